@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.22)
+project(plimsoll VERSION 0.1.0 LANGUAGES CXX)
+
+option(PLIMSOLL_TESTS "Build the unit tests" OFF)
+option(PLIMSOLL_FUZZERS "Build the libFuzzer targets (needs clang)" OFF)
+set(PLIMSOLL_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
+
+include(cmake/options.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/module.cmake)
+
+# A module sees the headers of the modules it names here, and of theirs, and no others.
+plimsoll_module(base USES fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+plimsoll_module(formats USES plimsoll_base)
+plimsoll_module(device USES plimsoll_base LINKS PkgConfig::hwloc)
+plimsoll_module(jinja USES plimsoll_base LINKS PkgConfig::utf8proc)
+plimsoll_module(hub USES plimsoll_formats LINKS CURL::libcurl OpenSSL::Crypto)
+plimsoll_module(kernels USES plimsoll_formats)
+plimsoll_module(model USES plimsoll_formats)
+plimsoll_module(text USES plimsoll_formats LINKS PkgConfig::pcre2 PkgConfig::utf8proc)
+plimsoll_module(chat USES plimsoll_formats plimsoll_jinja)
+plimsoll_module(program USES plimsoll_model plimsoll_kernels)
+plimsoll_module(plan USES plimsoll_program plimsoll_device)
+plimsoll_module(engine USES plimsoll_plan)
+plimsoll_module(tune USES plimsoll_engine)
+plimsoll_module(api USES plimsoll_tune plimsoll_text plimsoll_chat plimsoll_hub)
+plimsoll_module(cli USES plimsoll_api CLI11::CLI11)
+
+include(cmake/instruction_sets.cmake)
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/src/cli/main.cc)
+  add_executable(plimsoll src/cli/main.cc)
+  target_link_libraries(plimsoll PRIVATE plimsoll_cli)
+  install(TARGETS plimsoll)
+endif()

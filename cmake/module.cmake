@@ -1,0 +1,46 @@
+# plimsoll_module(NAME USES <public dependencies> LINKS <private dependencies>)
+#
+# Builds src/NAME into the library plimsoll_NAME. Its *_test.cc files become the program NAME_test, and each
+# *_fuzz.cc a libFuzzer program of that name.
+function(plimsoll_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LINKS")
+  set(folder ${PROJECT_SOURCE_DIR}/src/${name})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  set(tests ${sources})
+  set(fuzzers ${sources})
+  list(FILTER tests INCLUDE REGEX "_test\\.cc$")
+  list(FILTER fuzzers INCLUDE REGEX "_fuzz\\.cc$")
+  list(FILTER sources EXCLUDE REGEX "(_test|_fuzz|/main)\\.cc$")
+  if(NOT sources)
+    file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cc CONTENT "")
+    set(sources ${PROJECT_BINARY_DIR}/empty.cc)
+  endif()
+
+  # Each module gets an include root that holds it alone, so an include against the layering does not compile.
+  set(include_root ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${include_root})
+  file(CREATE_LINK ${folder} ${include_root}/${name} SYMBOLIC)
+
+  add_library(plimsoll_${name} STATIC ${sources})
+  target_include_directories(plimsoll_${name} PUBLIC ${include_root} ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(plimsoll_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LINKS})
+
+  if(PLIMSOLL_TESTS AND tests)
+    add_executable(${name}_test ${tests})
+    target_link_libraries(${name}_test PRIVATE plimsoll_${name} ${arg_LINKS} GTest::gtest_main)
+    target_compile_definitions(${name}_test PRIVATE PLIMSOLL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+    target_compile_options(${name}_test PRIVATE -O0) # Optimising test bodies would double the build's time.
+    gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+  endif()
+
+  foreach(source IN LISTS fuzzers)
+    get_filename_component(fuzzer ${source} NAME_WE)
+    if(PLIMSOLL_FUZZERS)
+      add_executable(${fuzzer} ${source})
+      target_link_options(${fuzzer} PRIVATE -fsanitize=fuzzer)
+    else()
+      add_library(${fuzzer} OBJECT EXCLUDE_FROM_ALL ${source}) # Gives clang-tidy a compile command.
+    endif()
+    target_link_libraries(${fuzzer} PRIVATE plimsoll_${name})
+  endforeach()
+endfunction()

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+
+namespace plimsoll {
+
+/// Bytes that can be read at any offset, from any thread: a file, a buffer, or a URL.
+class ByteSource {
+ public:
+  virtual ~ByteSource() = default;
+
+  /// What to call it in a message.
+  virtual const std::string& name() const = 0;
+  virtual uint64_t size() const = 0;
+  /// Fills `out` or throws: kBadModel past the end, kFailed on a read error.
+  virtual void read(uint64_t offset, std::span<std::byte> out) const = 0;
+
+  /// Everything; refuses (kBadModel) a source above `limit` bytes.
+  std::string read_all(uint64_t limit) const;
+};
+
+using ByteSourcePtr = std::shared_ptr<const ByteSource>;
+
+/// Opens a regular file for reading. Never blocks on a pipe or a device.
+ByteSourcePtr open_file(const std::filesystem::path& path);
+ByteSourcePtr memory_source(std::string name, std::string bytes);
+
+}  // namespace plimsoll

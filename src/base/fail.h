@@ -1,0 +1,24 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+
+#include "plimsoll/error.h"
+
+namespace plimsoll {
+
+/// Makes untrusted text safe for a terminal line: control characters and invalid UTF-8 become \xNN, and text
+/// beyond `limit` bytes becomes "...".
+std::string printable(std::string_view text, size_t limit = 120);
+
+[[noreturn]] void throw_error(ErrorKind kind, std::string_view code, fmt::string_view format, fmt::format_args args);
+
+/// Throws an Error. The message reads "cause; remedy", and is made printable, so it may quote untrusted text.
+template <class... Args>
+[[noreturn]] void fail(ErrorKind kind, std::string_view code, fmt::format_string<Args...> format, Args&&... args) {
+  throw_error(kind, code, format, fmt::make_format_args(args...));
+}
+
+}  // namespace plimsoll

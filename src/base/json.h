@@ -1,0 +1,19 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+
+namespace plimsoll {
+
+/// Keeps keys in order, as chat templates and readers of our output expect.
+using Json = nlohmann::ordered_json;
+
+/// Parses untrusted JSON as Python writes and Windows saves it: bare NaN and Infinity, a byte-order mark.
+/// Throws kBadModel, naming `name`, for bad syntax or nesting deeper than 64.
+Json parse_json(std::string_view text, std::string_view name);
+
+/// Never throws: invalid UTF-8 becomes U+FFFD. A negative `indent` gives one line.
+std::string dump_json(const Json& json, int indent = 2);
+
+}  // namespace plimsoll

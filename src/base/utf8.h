@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace plimsoll {
+
+constexpr char32_t kReplacementCharacter = 0xfffd;
+
+enum class Utf8Status { kValid, kInvalid, kIncomplete };
+
+struct Utf8Char {
+  char32_t code_point;  ///< kReplacementCharacter unless valid.
+  size_t length;        ///< At least 1. For a bad sequence, its longest prefix that could have been valid.
+  Utf8Status status;    ///< kIncomplete: the text ends inside a character that more bytes could finish.
+};
+
+/// The first character of a text that is not empty.
+Utf8Char decode_utf8(std::string_view text);
+void append_utf8(std::string& text, char32_t code_point);
+/// The offset of the first byte that is not part of a valid character, or npos.
+size_t find_invalid_utf8(std::string_view text);
+
+}  // namespace plimsoll

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/byte_source.h"
+#include "base/json.h"
+#include "formats/gguf_metadata.h"
+#include "formats/tensor_catalog.h"
+#include "plimsoll/resource_profile.h"
+
+namespace plimsoll {
+
+/// Opens a file of a model by its name within the model's folder or repository. Null if there is no such file.
+using OpenModelFile = std::function<ByteSourcePtr(const std::string& name)>;
+
+/// A model's headers, in either format. No weights have been read.
+struct Checkpoint {
+  std::string path;  ///< As the user named it.
+  ArtifactFormat format = ArtifactFormat::kGguf;
+  std::vector<ByteSourcePtr> shards;
+  TensorCatalog tensors;
+  GgufMetadata metadata;               ///< Empty for safetensors.
+  std::shared_ptr<const Json> config;  ///< config.json, an object; null for GGUF.
+  OpenModelFile open_sibling;          ///< For tokenizer.json and the like. Finds nothing for GGUF.
+
+  /// A JSON object among the model's small files, such as generation_config.json. Null if there is no such file.
+  std::shared_ptr<const Json> sibling_json(const std::string& name) const;
+};
+
+/// A .gguf file (any part of a split one), or a folder with config.json and safetensors.
+Checkpoint open_checkpoint(const std::filesystem::path& path);
+
+/// The same for files that may be elsewhere. `file_name` is any part of a split file.
+Checkpoint open_gguf(const std::string& path, const std::string& file_name, const OpenModelFile& open);
+Checkpoint open_safetensors(const std::string& path, const OpenModelFile& open);
+
+}  // namespace plimsoll
