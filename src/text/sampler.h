@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <random>
+#include <span>
+#include <vector>
+
+#include "base/token.h"
+
+namespace plimsoll {
+
+/// Applied in the order of transformers: penalty, temperature, top-k, top-p, min-p. The defaults are greedy, with
+/// every filter off.
+struct SamplingOptions {
+  float temperature = 0;  ///< 0 is greedy.
+  int top_k = 0;          ///< 0 keeps all. Ties with the k-th are kept.
+  float top_p = 1;
+  float min_p = 0;
+  float repeat_penalty = 1;
+  int repeat_window = 0;  ///< How many of the latest tokens are penalised; 0 is all of them.
+  uint64_t seed = 0;
+
+  /// Throws kUsage, naming the flag, for a value outside its range.
+  void validate() const;
+
+  bool operator==(const SamplingOptions&) const = default;
+};
+
+/// Picks tokens from logits. The same seed and logits give the same tokens on every platform.
+class Sampler {
+ public:
+  /// Validates the options.
+  Sampler(size_t vocabulary, const SamplingOptions& options);
+  static uint64_t resident_bytes(size_t vocabulary);
+
+  /// Overwrites `logits`, which holds `vocabulary` values; minus infinity rules a token out. Allocates nothing.
+  /// Throws kBadModel if a logit is NaN or plus infinity, or if all are ruled out.
+  Token sample(std::span<float> logits, std::span<const Token> history);
+
+ private:
+  struct Candidate {
+    float value;  ///< A logit at first, and then a weight.
+    Token token;
+  };
+
+  void penalise(std::span<float> logits, std::span<const Token> history);
+  float top_k_floor(std::span<const float> logits);
+  std::span<Candidate> weigh(std::span<const float> logits, float floor, float highest);
+  std::span<Candidate> keep_top_p(std::span<Candidate> candidates);
+  Token draw(std::span<const Candidate> candidates);
+
+  SamplingOptions options_;
+  std::mt19937_64 random_;
+  std::vector<Candidate> candidates_;
+  std::vector<Candidate> scratch_;
+  std::vector<bool> penalised_;
+};
+
+}  // namespace plimsoll
