@@ -14,6 +14,9 @@
 
 namespace plimsoll {
 
+constexpr const char* kSafetensorsFile = "model.safetensors";
+constexpr const char* kSafetensorsIndex = "model.safetensors.index.json";
+
 /// Opens a file of a model by its name within the model's folder or repository. Null if there is no such file.
 using OpenModelFile = std::function<ByteSourcePtr(const std::string& name)>;
 
@@ -31,7 +34,8 @@ struct Checkpoint {
   std::shared_ptr<const Json> sibling_json(const std::string& name) const;
 };
 
-/// A .gguf file (any part of a split one), or a folder with config.json and safetensors.
+/// A GGUF file (any part of a split one), a folder with one GGUF model, a folder with config.json and safetensors, or
+/// one of those files in it. A config without weights, alone or in a folder, fails with the code "no_weights".
 Checkpoint open_checkpoint(const std::filesystem::path& path);
 
 /// The same for files that may be elsewhere. `file_name` is any part of a split file.

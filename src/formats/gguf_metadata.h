@@ -2,17 +2,27 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
+#include "base/byte_source.h"
+#include "formats/gguf_value_type.h"
+
 namespace plimsoll {
+
+class ByteReader;
 
 /// A GGUF file's keys and values. Arrays stay in the file until asked for, so a header costs little memory.
 /// A getter gives nothing for an absent key, and throws kBadModel for a value of another type.
 class GgufMetadata {
  public:
+  /// Reads `count` keys with their values, and leaves `reader` after the last.
+  static GgufMetadata read(ByteReader& reader, uint64_t count);
+
   bool contains(std::string_view key) const;
   std::optional<int64_t> integer(std::string_view key) const;
   std::optional<double> number(std::string_view key) const;  ///< Of a float or an integer.
@@ -25,6 +35,30 @@ class GgufMetadata {
   std::optional<std::vector<float>> numbers(std::string_view key) const;
   /// Streams an array of strings; false if the key is absent.
   bool for_each_string(std::string_view key, const std::function<void(std::string_view)>& visit) const;
+
+ private:
+  /// An array's elements, or the bytes of a long string.
+  struct Extent {
+    uint64_t begin = 0;
+    uint64_t end = 0;
+  };
+  struct Array {
+    GgufValueType element_type;
+    uint64_t size = 0;
+    Extent extent;
+  };
+  using Value = std::variant<int64_t, uint64_t, double, bool, std::string, Extent, Array>;
+
+  static Value read_value(ByteReader& reader, GgufValueType type);
+  static Array skip_array(ByteReader& reader, int depth);
+  const Value* find(std::string_view key) const;
+  const Array* find_array(std::string_view key) const;
+  template <class T, class Convert>
+  std::optional<std::vector<T>> read_array(std::string_view key, Convert convert) const;
+  [[noreturn]] void fail_expected(std::string_view key, std::string_view expected) const;
+
+  ByteSourcePtr source_;
+  std::map<std::string, Value, std::less<>> values_;
 };
 
 }  // namespace plimsoll

@@ -25,7 +25,10 @@ struct TensorInfo {
 
 class TensorCatalog {
  public:
-  /// Throws kBadModel if the name is taken.
+  /// Checkpoints that store each expert apart have a few hundred thousand.
+  static constexpr size_t kMostTensors = 2'000'000;
+
+  /// Throws kBadModel if the name is taken, or the catalog is full.
   void add(TensorInfo tensor);
   /// Null if absent.
   const TensorInfo* find(std::string_view name) const;

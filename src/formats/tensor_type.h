@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 
 namespace plimsoll {
@@ -17,10 +18,48 @@ enum class TensorType : uint32_t {
   Q5_0 = 6,
   Q5_1 = 7,
   Q8_0 = 8,
+  Q8_1 = 9,
+  Q2_K = 10,
+  Q3_K = 11,
   Q4_K = 12,
   Q5_K = 13,
   Q6_K = 14,
+  Q8_K = 15,
+  IQ2_XXS = 16,
+  IQ2_XS = 17,
+  IQ3_XXS = 18,
+  IQ1_S = 19,
+  IQ4_NL = 20,
+  IQ3_S = 21,
+  IQ2_S = 22,
+  IQ4_XS = 23,
+  I8 = 24,
+  I16 = 25,
+  I32 = 26,
+  I64 = 27,
+  F64 = 28,
+  IQ1_M = 29,
   BF16 = 30,
+  TQ1_0 = 34,
+  TQ2_0 = 35,
+  MXFP4 = 39,
+  NVFP4 = 40,
+  Q1_0 = 41,
+  Q2_0 = 42,
+  F8_E4M3 = 43,
+  BOOL = 1000,
+  U8 = 1001,
+  U16 = 1002,
+  U32 = 1003,
+  U64 = 1004,
+  F8_E5M2 = 1005,
+  F8_E8M0 = 1006,
+  F8_E4M3FNUZ = 1007,
+  F8_E5M2FNUZ = 1008,
+  F6_E2M3 = 1009,
+  F6_E3M2 = 1010,
+  F4 = 1011,
+  C64 = 1012,
 };
 
 struct TensorTypeInfo {
@@ -31,6 +70,11 @@ struct TensorTypeInfo {
 };
 
 const TensorTypeInfo& type_info(TensorType type);
+std::span<const TensorTypeInfo> all_tensor_types();
+
+/// Nothing for a number or a name that the format does not define.
+std::optional<TensorType> gguf_tensor_type(uint32_t number);
+std::optional<TensorType> safetensors_tensor_type(std::string_view dtype);
 
 /// The bytes of `values` values, a whole number of blocks. Overflow-checked.
 uint64_t stored_bytes(TensorType type, uint64_t values);

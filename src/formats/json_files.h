@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string_view>
+
+#include "base/byte_source.h"
+#include "base/json.h"
+
+namespace plimsoll {
+
+/// A model's small JSON file, such as config.json. Throws kBadModel unless it is an object of at most 16 MiB.
+std::shared_ptr<const Json> read_json_object(const ByteSource& source);
+
+struct JsonEvent {
+  enum class Kind { kObject, kArray, kEnd, kString, kUnsigned, kOtherValue };
+
+  Kind kind;
+  size_t depth;          ///< 0 for the root, at its start and at its end.
+  std::string_view key;  ///< Of an object's member; else empty.
+  std::string_view text;
+  uint64_t number;
+};
+
+/// Walks standard JSON without building a tree. Throws kBadModel, naming `name`, for bad syntax or deep nesting.
+void scan_json(std::string_view text, std::string_view name, const std::function<void(const JsonEvent&)>& visit);
+
+}  // namespace plimsoll

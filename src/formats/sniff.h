@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/byte_source.h"
+
+namespace plimsoll {
+
+constexpr std::string_view kGgufMagic = "GGUF";
+
+bool has_gguf_magic(const ByteSource& source);
+
+enum class ExpectedContent { kWeights, kJson };
+
+/// Throws kBadModel, with the remedy, for what a failed download leaves in a file's place: nothing, zeros, a Git LFS
+/// pointer, a web page, or a server's error message. Reads at most 4 KiB. Returning does not mean the file is sound.
+void refuse_impostor(const ByteSource& source, ExpectedContent expected);
+
+}  // namespace plimsoll
