@@ -15,10 +15,11 @@ struct DownloadProgress {
   uint64_t total_bytes = 0;
 };
 
-/// Called when a file starts, a few times a second even while the network stalls, and once with `done_bytes ==
-/// total_bytes` when it is whole. May throw to cancel; the partial file stays for a resume.
+/// Called when a file starts, about ten times a second (once while the network stalls), and with `done_bytes ==
+/// total_bytes` only when it is whole. May throw to cancel; the partial file stays for a resume.
 using OnDownload = std::function<void(const DownloadProgress&)>;
 
+class HttpClient;
 class RemoteModel;
 
 /// The user's MODEL argument: a local path, `owner/name[:QUANT]` on the Hugging Face hub, or a URL.
@@ -37,7 +38,8 @@ class ModelLocation {
 
  private:
   std::string model_;
-  std::shared_ptr<RemoteModel> remote_;  ///< Null for a local path.
+  std::shared_ptr<HttpClient> client_;  ///< Both are null for a local path.
+  std::shared_ptr<RemoteModel> remote_;
 };
 
 }  // namespace plimsoll

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+#include "base/file_descriptor.h"
+#include "hub/retry.h"
+
+namespace plimsoll {
+
+/// Nothing unless `path` is, or links to, a regular file.
+std::optional<uint64_t> regular_file_size(const std::filesystem::path& path);
+
+[[noreturn]] void fail_write(const std::filesystem::path& path, std::error_code error);
+
+/// Opens for reading and writing, making the file and its folders if need be.
+FileDescriptor open_for_update(const std::filesystem::path& path);
+void write_at(int descriptor, uint64_t offset, std::string_view bytes, const std::filesystem::path& path);
+
+/// These two are atomic: another process sees the old or the new.
+void replace_file(const std::filesystem::path& path, std::string_view bytes);
+void replace_symlink(const std::filesystem::path& path, const std::filesystem::path& target);
+
+/// Throws unless the disk that holds `folder`, which need not exist yet, has `bytes` free.
+void require_free_space(const std::filesystem::path& folder, uint64_t bytes);
+
+/// Waits for an exclusive flock, which lasts as long as the descriptor.
+FileDescriptor lock_file(const std::filesystem::path& path, const Heartbeat& while_waiting);
+
+}  // namespace plimsoll

@@ -1,0 +1,168 @@
+#include "hub/gguf_choice.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "base/fail.h"
+#include "formats/split_name.h"
+#include "hub/names.h"
+
+namespace plimsoll {
+namespace {
+
+using Names = std::vector<std::string>;
+
+constexpr std::string_view kExtension = ".gguf";
+constexpr std::string_view kSeparators = "-./ ";  // Not '_', which would make Q4_K a component of Q4_K_M.
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+std::string first_part(const std::string& name) {
+  const std::optional<SplitName> split = SplitName::parse(name);
+  return split ? split->part(1) : name;
+}
+
+bool is_gguf(const std::string& name) { return lower_ascii(name).ends_with(kExtension); }
+
+/// Without the part number and the extension.
+std::string stem(const std::string& name) {
+  const std::optional<SplitName> split = SplitName::parse(name);
+  return split ? split->stem : name.substr(0, name.size() - kExtension.size());
+}
+
+/// Both in lower case. An underscore may come before, as in model_q4_0, but not after.
+bool has_component(std::string_view text, std::string_view component) {
+  const auto separates = [](char c) { return kSeparators.find(c) != std::string_view::npos; };
+  for (size_t at = text.find(component); at != std::string_view::npos; at = text.find(component, at + 1)) {
+    const size_t end = at + component.size();
+    const bool starts = at == 0 || separates(text[at - 1]) || text[at - 1] == '_';
+    if (starts && (end == text.size() || separates(text[end]))) return true;
+  }
+  return false;
+}
+
+bool looks_like_quant(std::string_view component) {
+  constexpr std::string_view kPrefixes[] = {"q", "iq", "tq", "f", "bf", "fp", "mxfp", "nvfp"};
+  const std::string lower = lower_ascii(component);
+  return std::ranges::any_of(kPrefixes, [&](std::string_view prefix) {
+    return lower.starts_with(prefix) && lower.size() > prefix.size() && is_digit(lower[prefix.size()]);
+  });
+}
+
+/// Empty if the name has none.
+std::string quant_label(const std::string& name) {
+  const Names components = split_at(stem(name), kSeparators);
+  const auto label = std::find_if(components.rbegin(), components.rend(), looks_like_quant);
+  return label == components.rend() ? "" : *label;
+}
+
+/// Models made with an importance matrix often say so in their names, but they also name a quantization.
+bool is_accessory(const std::string& name) {
+  const std::string file = lower_ascii(last_segment(name));
+  if (file.find("mmproj") != std::string::npos) return true;
+  return file.starts_with("imatrix") || (file.find("imatrix") != std::string::npos && quant_label(file).empty());
+}
+
+/// Whether `a` is the plain form of `b`: X-Q4_K_M beside X-UD-Q4_K_M, or one file beside the same in parts.
+bool is_plainer(const std::string& a, const std::string& b) {
+  if (stem(a) == stem(b)) return !SplitName::parse(a);
+  const auto components = [](const std::string& name) {
+    const Names pieces = split_at(lower_ascii(stem(name)), kSeparators);
+    return std::set<std::string>(pieces.begin(), pieces.end());
+  };
+  const std::set<std::string> of_a = components(a);
+  const std::set<std::string> of_b = components(b);
+  return of_a.size() < of_b.size() && std::ranges::includes(of_b, of_a);
+}
+
+Names match_component(Names models, std::string_view quant) {
+  const std::string wanted = lower_ascii(quant);
+  std::erase_if(models, [&](const std::string& name) { return !has_component(lower_ascii(stem(name)), wanted); });
+  if (models.empty()) return models;
+  const std::string shortest = *std::ranges::min_element(models, {}, &std::string::size);
+  const auto yields = [&](const std::string& other) { return other == shortest || is_plainer(shortest, other); };
+  return std::ranges::all_of(models, yields) ? Names{shortest} : models;
+}
+
+Names match_file_name(const Names& files, std::string_view name) {
+  if (std::ranges::find(files, name) != files.end()) return {first_part(std::string(name))};
+  Names matches;
+  for (const std::string& file : files) {
+    if (has_component(lower_ascii(file), lower_ascii(name))) matches.push_back(first_part(file));
+  }
+  return matches;
+}
+
+/// For each model, the shortest text that selects it.
+std::string list_choices(const Names& files, const Names& models) {
+  constexpr size_t kMostListed = 40;
+  std::string list;
+  for (size_t i = 0; i < std::min(models.size(), kMostListed); ++i) {
+    const std::string label = quant_label(models[i]);
+    const bool label_selects = !label.empty() && match_gguf(files, label) == Names{models[i]};
+    list += (i > 0 ? ", " : "") + (label_selects ? label : models[i]);
+  }
+  return models.size() > kMostListed ? list + ", ..." : list;
+}
+
+}  // namespace
+
+Names gguf_parts(const std::string& name) {
+  const std::optional<SplitName> split = SplitName::parse(name);
+  if (!split) return {name};
+  constexpr uint32_t kMostParts = 1000;
+  if (split->count > kMostParts) {
+    fail(ErrorKind::kBadModel, "too_many_shards", "{} claims more than {} parts; check that it is the right file", name,
+         kMostParts);
+  }
+  Names parts;
+  for (uint32_t part = 1; part <= split->count; ++part) parts.push_back(split->part(part));
+  return parts;
+}
+
+bool is_drafter(const std::string& name) {
+  const std::set<std::string> markers = {"draft", "drafter", "mtp", "eagle", "eagle3", "dflash"};
+  return std::ranges::any_of(split_at(lower_ascii(name), "-./ _"),
+                             [&](const std::string& word) { return markers.contains(word); });
+}
+
+Names gguf_models(const Names& files) {
+  std::set<std::string> first_parts;
+  for (const std::string& file : files) {
+    if (is_gguf(file) && !is_accessory(file)) first_parts.insert(first_part(file));
+  }
+  Names models(first_parts.begin(), first_parts.end());
+  // Where every file has such a word in its name, those files are what the repository is for.
+  if (!std::ranges::all_of(models, is_drafter)) std::erase_if(models, is_drafter);
+  return models;
+}
+
+Names match_gguf(const Names& files, std::string_view quant) {
+  if (is_gguf(std::string(quant))) return match_file_name(files, quant);
+  Names models = gguf_models(files);
+  if (!quant.empty()) return match_component(models, quant);
+  for (const std::string_view preferred : kPreferredQuants) {
+    Names matches = match_component(models, preferred);
+    if (!matches.empty()) return matches;
+  }
+  return models;
+}
+
+std::string choose_gguf(const Names& files, std::string_view quant, std::string_view repository) {
+  const Names matches = match_gguf(files, quant);
+  if (matches.size() == 1) return matches[0];
+  if (matches.size() > 1) {
+    fail(ErrorKind::kUsage, "ambiguous_quant", "{} has several GGUF files that fit; after the colon, name one of {}",
+         repository, list_choices(files, matches));
+  }
+  const Names models = gguf_models(files);
+  if (models.empty()) {
+    fail(ErrorKind::kUsage, "no_such_quant", "{} has no GGUF model; leave out :{}, or name a GGUF repository",
+         repository, quant);
+  }
+  fail(ErrorKind::kUsage, "no_such_quant", "{} has no {}; after the colon, name one of {}", repository, quant,
+       list_choices(files, models));
+}
+
+}  // namespace plimsoll

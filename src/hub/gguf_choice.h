@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace plimsoll {
+
+/// What a repository gives without `:QUANT`: four bits, then upwards, then downwards, then unquantized.
+inline constexpr std::string_view kPreferredQuants[] = {
+    "Q4_K_M", "Q4_K_S", "Q4_K_XL", "Q4_K",   "Q4_0", "IQ4_XS", "IQ4_NL", "MXFP4", "Q5_K_M", "Q5_K_S",
+    "Q5_0",   "Q6_K",   "Q8_0",    "Q3_K_M", "Q2_K", "BF16",   "F16",    "FP16",  "F32"};
+
+/// Every part of the split file that `name` is a part of, in order; `name` alone if it is not split.
+std::vector<std::string> gguf_parts(const std::string& name);
+
+/// Whether the name is that of a small model made to draft tokens for another.
+bool is_drafter(const std::string& name);
+
+/// The first part of each GGUF model among `files`: no projectors, importance matrices or drafters.
+std::vector<std::string> gguf_models(const std::vector<std::string>& files);
+
+/// The first parts of the models that `quant` means: one if it is clear. An empty `quant` means the preferred one.
+std::vector<std::string> match_gguf(const std::vector<std::string>& files, std::string_view quant);
+
+/// The one match, or a kUsage error that lists the choices.
+std::string choose_gguf(const std::vector<std::string>& files, std::string_view quant, std::string_view repository);
+
+}  // namespace plimsoll

@@ -1,0 +1,242 @@
+#include "hub/http_client.h"
+
+#include <curl/curl.h>
+
+#include <algorithm>
+#include <charconv>
+#include <exception>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "hub/names.h"
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+namespace plimsoll {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// "https://host:443". Empty unless it is a well-formed http or https URL.
+std::string origin_of(const std::string& url) {
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
+  if (!parsed || curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return {};
+  const auto part = [&](CURLUPart which) {
+    char* text = nullptr;
+    curl_url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT);
+    const std::unique_ptr<char, decltype(&curl_free)> owner(text, curl_free);
+    return lower_ascii(text == nullptr ? "" : text);
+  };
+  const std::string scheme = part(CURLUPART_SCHEME);
+  if (scheme != "http" && scheme != "https") return {};
+  return fmt::format("{}://{}:{}", scheme, part(CURLUPART_HOST), part(CURLUPART_PORT));
+}
+
+/// One request and its reply, as libcurl's callbacks see them.
+struct Exchange {
+  const HttpRequest& request;
+  HttpReply reply;
+  std::string redirect;
+  bool hung_up = false;
+  uint64_t ignored_bytes = 0;
+  Clock::time_point last_heard = Clock::now();
+  std::exception_ptr thrown;
+
+  void take_header(std::string_view line) {
+    constexpr uint64_t kMostHeaderBytes = 256 * kKiB;
+    ignored_bytes += line.size();
+    if (ignored_bytes > kMostHeaderBytes) throw TransientFailure("the reply's headers do not end");
+    if (line.starts_with("HTTP/")) {
+      reply = {.status = static_cast<long>(parse_count(line.substr(line.find(' ') + 1, 3)).value_or(0))};
+    } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
+      reply.headers[lower_ascii(line.substr(0, colon))] = trim_blanks(line.substr(colon + 1));
+    }
+    last_heard = Clock::now();
+  }
+
+  void take_body(std::string_view bytes) {
+    constexpr uint64_t kMostIgnoredBytes = 64 * kKiB;  // Reading a short error page to its end keeps the connection.
+    if (!reply.ok()) ignored_bytes += bytes.size();
+    hung_up = reply.ok() ? !request.on_body(reply, bytes) : ignored_bytes > kMostIgnoredBytes;
+    last_heard = Clock::now();
+  }
+
+  void tick() const {
+    if (Clock::now() - last_heard > request.timeout) {
+      throw TransientFailure(fmt::format("the server was silent for {} s", request.timeout.count()));
+    }
+    if (request.heartbeat) request.heartbeat();
+  }
+
+  /// Whether to go on. An exception must not pass through libcurl's C frames.
+  template <class Step>
+  bool guarded(Step step) noexcept {
+    try {
+      if (!thrown && !hung_up) step();
+    } catch (...) {
+      thrown = std::current_exception();
+    }
+    return !thrown && !hung_up;
+  }
+};
+
+size_t on_header(char* data, size_t /*one*/, size_t size, void* context) {
+  auto& exchange = *static_cast<Exchange*>(context);
+  return exchange.guarded([&] { exchange.take_header({data, size}); }) ? size : 0;
+}
+
+size_t on_write(char* data, size_t /*one*/, size_t size, void* context) {
+  auto& exchange = *static_cast<Exchange*>(context);
+  return exchange.guarded([&] { exchange.take_body({data, size}); }) ? size : 0;
+}
+
+int on_tick(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+  auto& exchange = *static_cast<Exchange*>(context);
+  return exchange.guarded([&] { exchange.tick(); }) ? 0 : 1;
+}
+
+[[noreturn]] void fail_transfer(CURLcode code, const std::string& cause, const std::string& url) {
+  if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE) {
+    fail(ErrorKind::kFailed, "bad_certificate",
+         "cannot trust {}: {}; install ca-certificates, or point CURL_CA_BUNDLE at your network's bundle",
+         displayed_url(url), cause);
+  }
+  throw TransientFailure(cause);
+}
+
+void throw_if_transient(const HttpReply& reply) {
+  if (reply.status != 408 && reply.status != 429 && reply.status < 500) return;
+  const char* meaning = reply.status == 429 ? " (too many requests)" : "";
+  throw TransientFailure(fmt::format("the server answered HTTP {}{}", reply.status, meaning),
+                         parse_count(reply.header("retry-after")));
+}
+
+}  // namespace
+
+class HttpClient::Session {
+ public:
+  Session() {
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK) curl_ = curl_easy_init();
+    if (curl_ == nullptr) fail(ErrorKind::kFailed, "network_failed", "libcurl did not start; reinstall it");
+  }
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session() {
+    curl_easy_cleanup(curl_);
+    curl_global_cleanup();
+#ifdef __GLIBC__
+    ::malloc_trim(0);  // The certificate store is megabytes of small blocks, which free() alone keeps resident.
+#endif
+  }
+
+  void perform(const std::string& url, const std::string& token, const std::string& ca_bundle, Exchange& exchange) {
+    if (std::ranges::any_of(token, [](unsigned char c) { return c <= ' ' || c >= 0x7f; })) {
+      fail(ErrorKind::kUsage, "bad_token", "the hub token holds a space or a control character; set HF_TOKEN again");
+    }
+    const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(
+        token.empty() ? nullptr : curl_slist_append(nullptr, ("Authorization: Bearer " + token).c_str()),
+        curl_slist_free_all);
+    configure(url, exchange);
+    curl_easy_setopt(curl_, CURLOPT_HTTPHEADER, headers.get());
+    if (!ca_bundle.empty()) curl_easy_setopt(curl_, CURLOPT_CAINFO, ca_bundle.c_str());
+
+    const CURLcode code = curl_easy_perform(curl_);
+    const std::string cause = error_[0] != '\0' ? error_ : curl_easy_strerror(code);
+    char* redirect = nullptr;
+    curl_easy_getinfo(curl_, CURLINFO_REDIRECT_URL, &redirect);
+    if (redirect != nullptr) exchange.redirect = redirect;
+    curl_easy_reset(curl_);  // Forgets the pointers into this frame, and keeps the connections.
+
+    if (exchange.thrown) std::rethrow_exception(exchange.thrown);
+    if (code != CURLE_OK && !exchange.hung_up) fail_transfer(code, cause, exchange.request.url);
+  }
+
+ private:
+  void configure(const std::string& url, Exchange& exchange) {
+    const HttpRequest& request = exchange.request;
+    error_[0] = '\0';
+    curl_easy_setopt(curl_, CURLOPT_ERRORBUFFER, error_);
+    curl_easy_setopt(curl_, CURLOPT_URL, url.c_str());
+    if (!request.range.empty()) curl_easy_setopt(curl_, CURLOPT_RANGE, request.range.c_str());
+    curl_easy_setopt(curl_, CURLOPT_USERAGENT, "plimsoll/" PLIMSOLL_VERSION);
+    // One stream at a time gains nothing from HTTP/2, whose buffers cost memory.
+    curl_easy_setopt(curl_, CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_1_1));
+    curl_easy_setopt(curl_, CURLOPT_BUFFERSIZE, static_cast<long>(64 * kKiB));
+    curl_easy_setopt(curl_, CURLOPT_CONNECTTIMEOUT, static_cast<long>(request.timeout.count()));
+    curl_easy_setopt(curl_, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(curl_, CURLOPT_HEADERDATA, &exchange);
+    curl_easy_setopt(curl_, CURLOPT_WRITEFUNCTION, on_write);
+    curl_easy_setopt(curl_, CURLOPT_WRITEDATA, &exchange);
+    curl_easy_setopt(curl_, CURLOPT_XFERINFOFUNCTION, on_tick);
+    curl_easy_setopt(curl_, CURLOPT_XFERINFODATA, &exchange);
+    curl_easy_setopt(curl_, CURLOPT_NOPROGRESS, 0L);
+  }
+
+  CURL* curl_ = nullptr;
+  char error_[CURL_ERROR_SIZE] = {};
+};
+
+std::string HttpReply::header(const std::string& name) const {
+  const auto found = headers.find(name);
+  return found == headers.end() ? std::string() : found->second;
+}
+
+std::optional<uint64_t> parse_count(std::string_view text) {
+  uint64_t count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return count;
+}
+
+HttpClient::HttpClient(HubSettings settings) : settings_(std::move(settings)) {}
+HttpClient::~HttpClient() = default;
+
+HttpReply HttpClient::get(const HttpRequest& request) {
+  constexpr int kMostRedirects = 10;
+  if (settings_.offline) {
+    fail(ErrorKind::kFailed, "offline", "{} is not in the cache, and HF_HUB_OFFLINE is set; unset it to download",
+         displayed_url(request.url));
+  }
+  std::string url = request.url;
+  std::string origin = origin_of(url);
+  if (origin.empty()) {
+    fail(ErrorKind::kUsage, "bad_url", "{} is not a valid http or https URL; check it, and HF_ENDPOINT if that is set",
+         displayed_url(url));
+  }
+
+  const KeepAlive keep_alive(*this);
+  const std::lock_guard lock(mutex_);
+  if (!session_) session_ = std::make_unique<Session>();
+  // Redirects are followed here, so that where the token goes does not depend on libcurl's version.
+  for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
+    Exchange exchange{.request = request};
+    session_->perform(url, origin == origin_of(settings_.endpoint) ? settings_.token : "", settings_.ca_bundle,
+                      exchange);
+    throw_if_transient(exchange.reply);
+    if (exchange.redirect.empty()) return std::move(exchange.reply);
+
+    url = exchange.redirect;
+    const std::string required = origin.starts_with("https") ? "https" : "http";
+    origin = origin_of(url);
+    if (!origin.starts_with(required)) {
+      fail(ErrorKind::kFailed, "bad_redirect", "{} redirects to an address that is not {}; use another source",
+           displayed_url(request.url), required);
+    }
+  }
+  fail(ErrorKind::kFailed, "bad_redirect", "{} redirects more than {} times; use another source",
+       displayed_url(request.url), kMostRedirects);
+}
+
+HttpClient::KeepAlive::KeepAlive(HttpClient& client) : client_(client) {
+  const std::lock_guard lock(client_.mutex_);
+  ++client_.keepers_;
+}
+
+HttpClient::KeepAlive::~KeepAlive() {
+  const std::lock_guard lock(client_.mutex_);
+  if (--client_.keepers_ == 0) client_.session_.reset();
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,83 @@
+#include "hub/hub_settings.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+
+#include "base/fail.h"
+#include "hub/names.h"
+
+namespace plimsoll {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The first of these variables that is set and not empty.
+std::string variable(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    const char* value = std::getenv(name);
+    if (value != nullptr && *value != '\0') return value;
+  }
+  return {};
+}
+
+bool is_on(std::initializer_list<const char*> names) {
+  const std::string value = lower_ascii(variable(names));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
+}
+
+fs::path user_home() {
+  if (const std::string home = variable({"HOME"}); !home.empty()) return home;
+  const passwd* user = ::getpwuid(::getuid());
+  if (user == nullptr) fail(ErrorKind::kFailed, "no_home", "there is no home folder for the cache; set HF_HOME");
+  return user->pw_dir;
+}
+
+/// Service files and .env files pass on a `~` as it was typed.
+fs::path expand_home(const std::string& path) {
+  return path == "~" || path.starts_with("~/") ? fs::path(user_home().string() + path.substr(1)) : fs::path(path);
+}
+
+fs::path path_in_hf_home(std::initializer_list<const char*> overrides, const char* name) {
+  if (const std::string path = variable(overrides); !path.empty()) return expand_home(path);
+  if (const std::string home = variable({"HF_HOME"}); !home.empty()) return expand_home(home) / name;
+  const std::string caches = variable({"XDG_CACHE_HOME"});
+  return expand_home(caches.empty() ? "~/.cache" : caches) / "huggingface" / name;
+}
+
+std::string read_token() {
+  if (is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return {};
+  std::string token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+  if (token.empty()) std::getline(std::ifstream(path_in_hf_home({"HF_TOKEN_PATH"}, "token")) >> std::ws, token);
+  return std::string(trim_blanks(token));
+}
+
+std::chrono::seconds timeout(const char* name) {
+  constexpr double kDefault = 10;
+  constexpr double kLongest = 600;
+  const double seconds = std::strtod(variable({name}).c_str(), nullptr);
+  return std::chrono::seconds(static_cast<int>(seconds > 0 ? std::clamp(seconds, 1.0, kLongest) : kDefault));
+}
+
+}  // namespace
+
+HubSettings HubSettings::from_environment() {
+  HubSettings settings;
+  std::error_code ignored;
+  const fs::path cache = path_in_hf_home({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, "hub");
+  settings.cache = (fs::current_path(ignored) / cache / "").lexically_normal().parent_path();
+  settings.endpoint = variable({"HF_ENDPOINT"});
+  while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();
+  if (settings.endpoint.empty()) settings.endpoint = "https://huggingface.co";
+  settings.token = read_token();
+  settings.ca_bundle = variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE"});
+  settings.offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
+  settings.listing_timeout = timeout("HF_HUB_ETAG_TIMEOUT");
+  settings.download_timeout = timeout("HF_HUB_DOWNLOAD_TIMEOUT");
+  return settings;
+}
+
+}  // namespace plimsoll

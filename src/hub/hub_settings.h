@@ -1,0 +1,22 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <string>
+
+namespace plimsoll {
+
+/// The environment, read as the hub's own client reads it.
+struct HubSettings {
+  std::filesystem::path cache;  ///< Absolute.
+  std::string endpoint;         ///< Without a final slash.
+  std::string token;            ///< May be empty.
+  std::string ca_bundle;        ///< Empty for libcurl's default.
+  bool offline = false;
+  std::chrono::seconds listing_timeout{};  ///< The longest silence from a server.
+  std::chrono::seconds download_timeout{};
+
+  static HubSettings from_environment();
+};
+
+}  // namespace plimsoll

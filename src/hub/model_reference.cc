@@ -1,0 +1,107 @@
+#include "hub/model_reference.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/fail.h"
+#include "hub/names.h"
+
+namespace plimsoll {
+namespace {
+
+/// The hub's own rule. It keeps `models--owner--name` one folder, and unique to its repository.
+bool is_repository_part(const std::string& part) {
+  constexpr size_t kLongestPart = 96;
+  return !part.empty() && part.size() <= kLongestPart && part.front() != '.' && part.front() != '-' &&
+         lower_ascii(part).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-._") == std::string::npos &&
+         part.find("--") == std::string::npos && part.find("..") == std::string::npos;
+}
+
+std::optional<HubReference> parse_repository(std::string_view text) {
+  const size_t colon = text.find(':');
+  HubReference reference{.repository = std::string(text.substr(0, colon))};
+  const std::vector<std::string> parts = split_at(reference.repository, "/");
+  if (parts.size() != 2 || !std::ranges::all_of(parts, is_repository_part)) return std::nullopt;
+  if (colon != std::string_view::npos) reference.quant = text.substr(colon + 1);
+  return reference;
+}
+
+bool names_a_model_file(std::string_view text) {
+  const std::string lower = lower_ascii(text);
+  return lower.ends_with(".gguf") || lower.ends_with(".safetensors") || lower.ends_with(".json");
+}
+
+/// What follows the host, if that is the hub's.
+std::optional<std::string> path_on_hub(std::string_view address) {
+  const size_t slash = address.find('/');
+  const std::string host = lower_ascii(address.substr(0, slash));
+  if (host != "huggingface.co" && host != "www.huggingface.co" && host != "hf.co") return std::nullopt;
+  std::string_view path = address.substr(0, address.find_first_of("?#"));
+  while (path.ends_with('/')) path.remove_suffix(1);
+  return std::string(path.substr(std::min(host.size() + 1, path.size())));
+}
+
+[[noreturn]] void fail_not_a_model_page(const std::string& model) {
+  fail(ErrorKind::kUsage, "bad_model_url", "{} is not the address of a model or of a GGUF file; give owner/name",
+       displayed_url(model));
+}
+
+/// owner/name, or owner/name/(tree|blob|resolve)/revision[/path].
+HubReference parse_hub_path(const std::string& path, const std::string& model) {
+  const std::vector<std::string> parts = split_at(path, "/");
+  if (parts.size() < 2 || parts[0] == "datasets" || parts[0] == "spaces") fail_not_a_model_page(model);
+  std::optional<HubReference> reference = parse_repository(parts[0] + "/" + percent_decode(parts[1]));
+  if (!reference) fail_not_a_model_page(model);
+  if (parts.size() == 2) return *reference;
+  if (parts.size() < 4 || (parts[2] != "tree" && parts[2] != "blob" && parts[2] != "resolve")) {
+    fail_not_a_model_page(model);
+  }
+
+  const size_t revision_end = parts[3] == "refs" ? std::min<size_t>(6, parts.size()) : 4;  // refs/pr/1
+  const auto join = [&](size_t begin, size_t end) {
+    std::string joined;
+    for (size_t i = begin; i < end; ++i) joined += (i > begin ? "/" : "") + percent_decode(parts[i]);
+    return joined;
+  };
+  reference->revision = join(3, revision_end);
+  if (!is_safe_relative_path(reference->revision)) fail_not_a_model_page(model);
+
+  const std::string file = join(revision_end, parts.size());
+  if (parts[2] == "tree" || lower_ascii(file).ends_with(".gguf")) {
+    reference->quant = file;
+  } else if (file.find('/') != std::string::npos) {
+    fail_not_a_model_page(model);  // Any file at the top stands for the repository; one below may be another model.
+  }
+  return *reference;
+}
+
+}  // namespace
+
+ModelReference parse_model_reference(const std::string& model) {
+  const std::string lower = lower_ascii(model);
+  if (lower.starts_with("ollama:")) {
+    fail(ErrorKind::kUsage, "ollama_unsupported",
+         "ollama: models are not supported yet; give a GGUF file, or owner/name on the Hugging Face hub");
+  }
+  const size_t scheme_end = model.find("://");
+  if (scheme_end != std::string::npos) {
+    if (!lower.starts_with("http://") && !lower.starts_with("https://")) {
+      fail(ErrorKind::kUsage, "bad_model_url", "{} is not an http or https URL; give one, or a path",
+           displayed_url(model));
+    }
+    if (const auto path = path_on_hub(model.substr(scheme_end + 3))) return parse_hub_path(*path, model);
+    return UrlReference{model.substr(0, model.find('#'))};
+  }
+  if (const auto path = path_on_hub(model)) return parse_hub_path(*path, model);
+
+  const std::optional<HubReference> reference = parse_repository(model);
+  if (!reference || names_a_model_file(reference->repository)) {
+    fail(
+        ErrorKind::kUsage, "no_such_file",
+        "no such file or folder: {}; give a .gguf file, a model's folder, owner/name on the Hugging Face hub, or a URL",
+        model);
+  }
+  return *reference;
+}
+
+}  // namespace plimsoll

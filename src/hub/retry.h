@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+namespace plimsoll {
+
+/// Called now and then during anything slow. May be empty, and may throw to cancel.
+using Heartbeat = std::function<void()>;
+
+/// A failure that another try might not have. It never leaves this module: `with_retries` turns it into an Error.
+struct TransientFailure : std::runtime_error {
+  explicit TransientFailure(const std::string& cause, std::optional<uint64_t> server_delay_s = {})
+      : std::runtime_error(cause), retry_after_s(server_delay_s) {}
+
+  std::optional<uint64_t> retry_after_s;
+};
+
+struct RetryPolicy {
+  int tries = 5;                       ///< In a row without progress.
+  std::function<uint64_t()> progress;  ///< Bytes so far. May be empty.
+  Heartbeat heartbeat;
+};
+
+/// Repeats `attempt` with back-off while it throws TransientFailure. `subject` names what is fetched.
+void with_retries(const std::string& subject, const RetryPolicy& policy, const std::function<void()>& attempt);
+
+void wait_for(std::chrono::milliseconds delay, const Heartbeat& heartbeat);
+
+}  // namespace plimsoll
