@@ -1,0 +1,59 @@
+# Each target installs what it is missing. The build itself is CMake's: see CMakePresets.json.
+
+PLIMSOLL := build/release/plimsoll
+IN_VENV := scripts/python-env.sh
+JOBS := $(shell nproc)
+CXX_FILES = $(shell find include src -name '*.cc' -o -name '*.h')
+SECONDS := 600
+FUZZ_FLAGS = --seconds $(SECONDS)
+
+.PHONY: build run test lint format fuzz sanitize help
+.NOTPARALLEL:
+
+build: ## Build the optimised, portable binary at build/release/plimsoll
+	@scripts/install-deps.sh build
+	cmake --preset release --log-level=WARNING
+	cmake --build --preset release --target plimsoll
+
+# Exit status 1 is a failure of the disk or the network. Any other is not the hub's doing, and stands.
+run: build ## Download a small chat model, plan it, and answer a question
+	@$(PLIMSOLL) run HuggingFaceTB/SmolLM2-135M-Instruct -p "Why is the sky blue?" || { \
+	  status=$$?; [ $$status -eq 1 ] || exit $$status; \
+	  echo "Trying openai-community/gpt2 instead, which continues a text." >&2; \
+	  $(PLIMSOLL) run openai-community/gpt2 -p "The line painted on a ship's hull shows" -n 48; }
+
+test: ## Run the unit tests, then the comparisons with Python's libraries (PYTEST_FLAGS='-k qwen3')
+	@scripts/install-deps.sh build test
+	cmake --preset release --log-level=WARNING -DPLIMSOLL_TESTS=ON
+	cmake --build --preset release
+	ctest --preset release --parallel $(JOBS) --no-tests=error
+	$(IN_VENV) python -m pytest $(PYTEST_FLAGS)
+
+lint: ## Check with clang-format, ruff, mypy and clang-tidy
+	@scripts/install-deps.sh build lint
+	@clang-format --dry-run --Werror $(CXX_FILES)
+	$(IN_VENV) ruff check .
+	$(IN_VENV) ruff format --check .
+	$(IN_VENV) mypy
+	cmake --preset release --log-level=WARNING -B build/lint -DPLIMSOLL_TESTS=ON
+	find src -name '*.cc' | sort | xargs -n1 -P$(JOBS) clang-tidy -p build/lint --quiet \
+	  --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
+
+format: ## Reformat the C++ and the Python
+	@scripts/install-deps.sh lint
+	@clang-format -i $(CXX_FILES)
+	$(IN_VENV) ruff check --select I --fix .
+	$(IN_VENV) ruff format .
+
+fuzz: ## Run each fuzzer for SECONDS=600 (or FUZZ_FLAGS='--runs 1000 gguf')
+	@scripts/install-deps.sh build fuzz
+	$(IN_VENV) python scripts/fuzz.py $(FUZZ_FLAGS)
+
+sanitize: ## Run the unit tests under AddressSanitizer and UndefinedBehaviorSanitizer
+	@scripts/install-deps.sh build test
+	cmake --preset sanitize --log-level=WARNING
+	cmake --build --preset sanitize
+	ctest --preset sanitize --parallel $(JOBS) --no-tests=error
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s%s\n", $$1, $$2 }' Makefile

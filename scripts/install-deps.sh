@@ -1,0 +1,87 @@
+#!/usr/bin/env bash
+# Installs whatever is missing from the named groups, on Debian 12+ or Ubuntu 22.04+.
+#
+#   build   the compiler, CMake and the libraries
+#   test    GoogleTest, Python and GNU time
+#   lint    clang-format and clang-tidy
+#   fuzz    clang and its sanitizer runtimes
+#
+# Python packages come from scripts/python-env.sh. PLIMSOLL_SKIP_INSTALL=1 leaves the system alone.
+set -euo pipefail
+
+declare -A PACKAGES=(
+  [build]="ca-certificates cmake g++ make ninja-build pkg-config libcli11-dev libcurl4-openssl-dev libfmt-dev
+           libhwloc-dev libpcre2-dev libssl-dev libutf8proc-dev nlohmann-json3-dev"
+  [test]="libgmock-dev libgtest-dev python3 python3-venv time"
+  [lint]="clang-format clang-tidy libgmock-dev libgtest-dev python3 python3-venv"
+  [fuzz]="clang python3 python3-venv"
+)
+
+say() { echo "install-deps: $*" >&2; }
+
+installed() {
+  case $1 in
+    # Its GnuTLS and NSS flavours serve as well, and apt would remove them to make room.
+    libcurl4-openssl-dev) pkg-config --exists libcurl 2>/dev/null ;;
+    *) dpkg-query -W -f='${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed ;;
+  esac
+}
+
+apt_get() {
+  local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@")
+  if ((EUID == 0)); then
+    "${command[@]}" >&2
+  elif command -v sudo >/dev/null; then
+    sudo "${command[@]}" >&2
+  else
+    say "this needs root, and there is no sudo; as root, run: $0 ${groups[*]}"
+    exit 1
+  fi
+}
+
+updated=false
+update_lists() {
+  # One unreachable third-party source should not stop the install.
+  $updated || apt_get update || say "apt-get update failed; going on with the package lists at hand"
+  updated=true
+}
+
+install_missing() {
+  local package missing=()
+  for package; do
+    installed "$package" || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  say "installing ${missing[*]}"
+  update_lists
+  apt_get install -y --no-install-recommends "${missing[@]}"
+}
+
+# Ubuntu 22.04 ships the runtimes with clang itself; later releases have a package for each version of clang.
+install_clang_runtimes() {
+  compgen -G "$(clang++ -print-resource-dir)/lib/*/libclang_rt.fuzzer*.a" >/dev/null && return
+  install_missing "libclang-rt-$(clang++ -dumpversion | cut -d. -f1)-dev"
+}
+
+groups=("$@")
+wanted=()
+for group in "${groups[@]:-none}"; do
+  if [[ ! -v PACKAGES[$group] ]]; then
+    say "usage: $0 build|test|lint|fuzz..."
+    exit 2
+  fi
+  mapfile -t -O "${#wanted[@]}" wanted < <(xargs -n1 <<<"${PACKAGES[$group]}")
+done
+
+[[ -z ${PLIMSOLL_SKIP_INSTALL:-} ]] || exit 0
+if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
+  say "only Debian and Ubuntu are set up automatically. Install your system's equivalents of"
+  say "  ${wanted[*]}"
+  say "and run this again with PLIMSOLL_SKIP_INSTALL=1 in the environment."
+  exit 1
+fi
+
+install_missing "${wanted[@]}"
+if [[ " ${groups[*]} " == *" fuzz "* ]]; then
+  install_clang_runtimes
+fi
