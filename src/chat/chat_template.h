@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/json.h"
+
+namespace plimsoll {
+
+struct Checkpoint;
+
+struct ChatMessage {
+  std::string role;
+  std::string content;
+};
+
+struct ChatOptions {
+  bool add_generation_prompt = true;
+  std::optional<bool> enable_thinking;  ///< Unset leaves the choice to the template.
+  uint64_t max_bytes = 16 << 20;        ///< The render's live heap, with its copy of the messages and the result.
+};
+
+/// Turns a conversation into the text that a model was trained on, as transformers does. Cheap to copy, and safe to
+/// render from several threads.
+///
+/// Loading and rendering throw kBadModel for a faulty template. Rendering also throws kUsage when the template calls
+/// raise_exception, and kDoesNotFit when the conversation alone is larger than `max_bytes`.
+class ChatTemplate {
+ public:
+  /// The model's own template; nothing if it has none.
+  static std::optional<ChatTemplate> load(const Checkpoint& checkpoint);
+  /// The user's template, with the model's special tokens.
+  static ChatTemplate load(const Checkpoint& checkpoint, std::string source);
+  /// A template without special tokens.
+  static ChatTemplate from_source(std::string source);
+
+  std::string render(std::span<const ChatMessage> messages, const ChatOptions& options) const;
+  /// `variables` is an object: messages, tools and any switches. They override the special tokens and the defaults
+  /// (`tools` and `documents` none, `add_generation_prompt` false).
+  std::string render(const Json& variables, uint64_t max_bytes) const;
+
+  /// The heap held between renders.
+  uint64_t resident_bytes() const;
+
+ private:
+  struct Parts;
+  explicit ChatTemplate(std::shared_ptr<const Parts> parts);
+
+  std::shared_ptr<const Parts> parts_;
+};
+
+}  // namespace plimsoll
