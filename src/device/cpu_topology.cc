@@ -1,0 +1,105 @@
+#include "device/cpu_topology.h"
+
+#include <fmt/core.h>
+#include <hwloc.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace plimsoll {
+namespace {
+
+using Topology = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
+using Bitmap = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
+
+/// hwloc's plugins pull in X11, OpenCL and libxml2, megabytes that a plan would have to count, and only the environment
+/// can keep them out.
+Topology start_without_plugins() {
+  constexpr const char* kVariable = "HWLOC_PLUGINS_PATH";
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  const bool was_set = std::getenv(kVariable) != nullptr;
+  if (!was_set) ::setenv(kVariable, "/dev/null", 0);
+  hwloc_topology_t topology = nullptr;
+  if (hwloc_topology_init(&topology) != 0) topology = nullptr;
+  if (!was_set) ::unsetenv(kVariable);
+  return {topology, hwloc_topology_destroy};
+}
+
+bool load_cpus_only(hwloc_topology_t topology) {
+  hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
+  hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+  // The x86 component moves the thread to every CPU in turn, to learn what sysfs has already said.
+  hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+  return hwloc_topology_load(topology) == 0;
+}
+
+std::vector<hwloc_obj_t> objects_in(hwloc_topology_t topology, hwloc_obj_type_t type, hwloc_const_cpuset_t cpus) {
+  std::vector<hwloc_obj_t> objects;
+  for (hwloc_obj_t object = hwloc_get_obj_by_type(topology, type, 0); object != nullptr; object = object->next_cousin) {
+    if (hwloc_bitmap_intersects(object->cpuset, cpus) != 0) objects.push_back(object);
+  }
+  return objects;
+}
+
+int count_in(hwloc_topology_t topology, hwloc_obj_type_t type, hwloc_const_cpuset_t cpus) {
+  return std::max(1, static_cast<int>(objects_in(topology, type, cpus).size()));
+}
+
+Observed<uint64_t> cache_bytes(const std::vector<hwloc_obj_t>& caches, std::string_view level) {
+  uint64_t bytes = 0;
+  for (const hwloc_obj* cache : caches) bytes += cache->attr->cache.size;
+  if (bytes == 0) return Observed<uint64_t>::unavailable(fmt::format("the system reports no {} cache", level));
+  return Observed<uint64_t>::exact(bytes, "hwloc");
+}
+
+const char* cpu_model(hwloc_topology_t topology) {
+  for (hwloc_obj_t object = hwloc_get_obj_by_type(topology, HWLOC_OBJ_PU, 0); object != nullptr;
+       object = object->parent) {
+    if (const char* model = hwloc_obj_get_info_by_name(object, "CPUModel")) return model;
+  }
+  return nullptr;
+}
+
+CpuTopology without_hwloc() {
+  const int cpus = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  const auto unknown = Observed<uint64_t>::unavailable("hwloc could not read this machine's topology");
+  return {.physical_cores = cpus, .logical_cpus = cpus, .usable_cores = cpus, .l2_bytes = unknown, .l3_bytes = unknown};
+}
+
+}  // namespace
+
+CpuTopology summarize_topology(hwloc_topology* topology, const hwloc_bitmap_s* affinity) {
+  const hwloc_const_cpuset_t all = hwloc_topology_get_topology_cpuset(topology);
+  // Some sandboxes show logical CPUs and no cores.
+  const hwloc_obj_type_t core = hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_CORE) > 0 ? HWLOC_OBJ_CORE : HWLOC_OBJ_PU;
+  std::vector<hwloc_obj_t> first_l2 = objects_in(topology, HWLOC_OBJ_L2CACHE, affinity);
+  first_l2.resize(std::min<size_t>(first_l2.size(), 1));
+
+  CpuTopology cpu{.physical_cores = count_in(topology, core, all),
+                  .logical_cpus = count_in(topology, HWLOC_OBJ_PU, all),
+                  .usable_cores = count_in(topology, core, affinity),
+                  .l2_bytes = cache_bytes(first_l2, "L2"),
+                  .l3_bytes = cache_bytes(objects_in(topology, HWLOC_OBJ_L3CACHE, affinity), "L3")};
+  if (const char* model = cpu_model(topology)) {
+    cpu.name = model;
+    cpu.name.erase(cpu.name.find_last_not_of(' ') + 1);
+  }
+  return cpu;
+}
+
+CpuTopology read_cpu_topology() {
+  const Topology topology = start_without_plugins();
+  const Bitmap affinity(hwloc_bitmap_alloc(), hwloc_bitmap_free);
+  if (!topology || !affinity || !load_cpus_only(topology.get())) return without_hwloc();
+  if (hwloc_get_cpubind(topology.get(), affinity.get(), HWLOC_CPUBIND_PROCESS) != 0) {
+    hwloc_bitmap_copy(affinity.get(), hwloc_topology_get_allowed_cpuset(topology.get()));
+  }
+  return summarize_topology(topology.get(), affinity.get());
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include "plimsoll/observed.h"
+#include "plimsoll/precision.h"
+
+namespace plimsoll {
+
+/// This machine, as far as this process may use it.
+struct Device {
+  std::string name;              ///< The CPU's model.
+  uint64_t memory_bytes = 0;     ///< Physical memory, or the container's limit if that is lower.
+  uint64_t available_bytes = 0;  ///< What could be taken now without swapping or meeting a limit.
+  std::string available_source;  ///< A noun phrase: "the kernel's MemAvailable".
+  int physical_cores = 1;        ///< Of the whole machine.
+  int logical_cpus = 1;
+  int threads = 1;               ///< The least of the cores in the affinity mask and the CPU quota.
+  std::string threads_reason;    ///< A noun phrase: "one for each physical core".
+  Observed<uint64_t> l2_bytes;   ///< The L2 cache that one core sees.
+  Observed<uint64_t> l3_bytes;   ///< All the L3 caches of the usable cores together.
+  uint64_t huge_page_bytes = 0;  ///< 0 if transparent huge pages are off.
+  PrecisionCapabilities precision = PrecisionCapabilities::cpu(0);
+
+  bool operator==(const Device&) const = default;
+};
+
+/// Sets an environment variable for a moment (see read_cpu_topology), so call it before starting threads.
+Device detect_device();
+
+struct CpuTopology;
+
+/// The same from the /proc and /sys under `root`.
+Device describe_device(const CpuTopology& cpu, const std::filesystem::path& root);
+
+/// Where calibration and history are kept: PLIMSOLL_HOME, else "plimsoll" in the XDG state folder. Empty if there is no
+/// home. The folder may not exist yet.
+std::filesystem::path plimsoll_home();
+
+}  // namespace plimsoll

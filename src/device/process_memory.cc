@@ -1,0 +1,53 @@
+#include "device/process_memory.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include <string_view>
+
+#include "base/arithmetic.h"
+#include "base/file_descriptor.h"
+
+namespace plimsoll {
+namespace {
+
+/// The number on the line that starts with `label`, which includes the newline before it. The file is matched as it
+/// streams by, since a long list of groups can push the line beyond any fixed buffer.
+std::optional<uint64_t> read_counter(const char* path, std::string_view label) {
+  const FileDescriptor file(::open(path, O_RDONLY | O_CLOEXEC));
+  char buffer[2048];
+  size_t matched = 0;
+  std::optional<uint64_t> number;
+  while (file) {
+    const ssize_t count = ::read(file.get(), buffer, sizeof buffer);
+    if (count <= 0) break;
+    for (const char c : std::string_view(buffer, static_cast<size_t>(count))) {
+      if (matched < label.size()) {
+        matched = c == label[matched] ? matched + 1 : c == '\n' ? 1 : 0;
+      } else if (c == '\n') {
+        return number;
+      } else if (c >= '0' && c <= '9') {
+        number = number.value_or(0) * 10 + static_cast<uint64_t>(c - '0');
+      }
+    }
+  }
+  return number;
+}
+
+}  // namespace
+
+uint64_t peak_resident_bytes() {
+  if (const std::optional<uint64_t> kib = read_counter("/proc/self/status", "\nVmHWM:")) return *kib * kKiB;
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+  return static_cast<uint64_t>(usage.ru_maxrss) * kKiB;
+}
+
+uint64_t resident_bytes() {
+  const std::optional<uint64_t> kib = read_counter("/proc/self/status", "\nVmRSS:");
+  return kib ? *kib * kKiB : peak_resident_bytes();
+}
+
+std::optional<uint64_t> disk_read_bytes() { return read_counter("/proc/self/io", "\nread_bytes:"); }
+
+}  // namespace plimsoll

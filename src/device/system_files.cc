@@ -1,0 +1,49 @@
+#include "device/system_files.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/file_descriptor.h"
+
+namespace plimsoll {
+
+std::string read_text(const std::filesystem::path& path, size_t limit) {
+  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string text;
+  char buffer[4096];
+  while (file && text.size() < limit) {
+    const ssize_t count = ::read(file.get(), buffer, std::min(sizeof buffer, limit - text.size()));
+    if (count <= 0) break;
+    text.append(buffer, static_cast<size_t>(count));
+  }
+  return text;
+}
+
+std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
+  std::vector<std::string_view> parts;
+  for (size_t begin = 0; begin < text.size();) {
+    const size_t end = std::min(text.find_first_of(separators, begin), text.size());
+    if (end > begin) parts.push_back(text.substr(begin, end - begin));
+    begin = end + 1;
+  }
+  return parts;
+}
+
+std::optional<uint64_t> leading_number(std::string_view text) {
+  uint64_t number = 0;
+  if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) return std::nullopt;
+  return number;
+}
+
+std::optional<uint64_t> number_after(std::string_view text, std::string_view key, size_t column) {
+  for (const std::string_view line : split(text, "\n")) {
+    if (!line.starts_with(key)) continue;
+    const std::vector<std::string_view> words = split(line, " \t");
+    if (words.size() > column && words[0] == key) return leading_number(words[column]);
+  }
+  return std::nullopt;
+}
+
+}  // namespace plimsoll

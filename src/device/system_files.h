@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/arithmetic.h"
+
+// The kernel's text files. Any of them may be absent, so none of these functions throws.
+
+namespace plimsoll {
+
+/// Up to `limit` bytes; empty if the file cannot be read.
+std::string read_text(const std::filesystem::path& path, size_t limit = kMiB);
+
+/// The parts that are not empty.
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+
+/// The number that `text` starts with. Nothing for "max" or "-1".
+std::optional<uint64_t> leading_number(std::string_view text);
+
+/// Word `column` of the line whose first word is `key`.
+std::optional<uint64_t> number_after(std::string_view text, std::string_view key, size_t column = 1);
+
+}  // namespace plimsoll
