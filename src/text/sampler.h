@@ -34,8 +34,8 @@ class Sampler {
   Sampler(size_t vocabulary, const SamplingOptions& options);
   static uint64_t resident_bytes(size_t vocabulary);
 
-  /// Overwrites `logits`, which holds `vocabulary` values; minus infinity rules a token out. Allocates nothing.
-  /// Throws kBadModel if a logit is NaN or plus infinity, or if all are ruled out.
+  /// `logits` holds `vocabulary` values, which the penalty changes; minus infinity rules a token out.
+  /// Allocates nothing. Throws kBadModel if a logit is NaN or plus infinity, or if all are ruled out.
   Token sample(std::span<float> logits, std::span<const Token> history);
 
  private:
@@ -47,13 +47,14 @@ class Sampler {
   void penalise(std::span<float> logits, std::span<const Token> history);
   float top_k_floor(std::span<const float> logits);
   std::span<Candidate> weigh(std::span<const float> logits, float floor, float highest);
-  std::span<Candidate> keep_top_p(std::span<Candidate> candidates);
+  static std::span<Candidate> keep_from(std::span<Candidate> candidates, float least);
+  std::span<Candidate> keep_top_p(std::span<Candidate> candidates) const;
   Token draw(std::span<const Candidate> candidates);
 
   SamplingOptions options_;
+  size_t vocabulary_;
   std::mt19937_64 random_;
   std::vector<Candidate> candidates_;
-  std::vector<Candidate> scratch_;
   std::vector<bool> penalised_;
 };
 

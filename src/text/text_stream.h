@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,7 +10,7 @@ namespace plimsoll {
 
 /// Turns the bytes of generated tokens into text that is safe to show: whole UTF-8 characters, with U+FFFD for
 /// invalid bytes as Python's errors="replace" has it, and nothing from a stop string on. The text does not depend on
-/// how the bytes are split: it ends before the first stop string to be completed, the longest if several are at once.
+/// how the bytes are split: it ends before the stop string that starts earliest.
 class TextStream {
  public:
   /// Empty stop strings are ignored; one that is not UTF-8 is a kUsage error.
@@ -25,20 +26,24 @@ class TextStream {
  private:
   /// A Knuth-Morris-Pratt matcher, so that a byte costs the same however long the stop string is.
   struct Stop {
+    explicit Stop(std::string stop_string);
+    /// Whether the byte completes the string.
+    bool advance(char byte);
+
     std::string text;
     std::vector<size_t> fallback;
     size_t matched = 0;
-
-    void advance(char byte);
   };
 
-  void append_character(std::string_view character);
-  std::string_view release(size_t held);
+  void drop_released();
+  void append(std::string_view character);
+  std::string_view release(size_t settled);
 
   std::vector<Stop> stops_;
   std::string undecoded_;
   std::string text_;
-  size_t released_ = 0;  ///< How much of `text_` the last call returned.
+  size_t released_ = 0;        ///< How much of `text_` the last call returned.
+  std::optional<size_t> cut_;  ///< In `text_`, where the earliest whole stop string starts.
   bool stopped_ = false;
 };
 

@@ -48,7 +48,7 @@ class Tokenizer {
   static uint64_t encode_peak_bytes(uint64_t text_bytes);
 
  private:
-  explicit Tokenizer(std::shared_ptr<const TokenizerParts> parts);
+  explicit Tokenizer(TokenizerParts parts);
 
   std::shared_ptr<const TokenizerParts> parts_;
 };

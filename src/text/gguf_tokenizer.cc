@@ -1,0 +1,161 @@
+#include <limits>
+#include <utility>
+
+#include "text/gguf_pre_tokenizers.h"
+#include "text/tokenizer_parts.h"
+
+namespace plimsoll {
+namespace {
+
+/// The values of tokenizer.ggml.token_type, which are SentencePiece's.
+enum class TokenType : uint8_t { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
+
+class GgufTokenizerReader {
+ public:
+  explicit GgufTokenizerReader(const GgufMetadata& metadata) : metadata_(metadata) {}
+
+  TokenizerParts read() {
+    const std::string model = metadata_.string("tokenizer.ggml.model").value_or("");
+    if (model == "gpt2") {
+      set_up_byte_level();
+    } else if (model == "llama" || model == "gemma4") {
+      set_up_sentencepiece(model == "llama");
+    } else {
+      fail_unsupported_tokenizer("model", model);
+    }
+    read_tokens();
+    if (model == "llama") {
+      read_scores();
+    } else {
+      read_merges();
+    }
+    if (options_.byte_fallback) options_.unknown = token_id("tokenizer.ggml.unknown_token_id");
+    parts_.bpe.finish(options_);
+    read_prompt_prefix(model == "llama" ? std::optional<Token>(1) : std::nullopt);
+    parts_.finish(declared_);
+    // The metadata hands over the types and the scores as whole arrays, which may stay in the heap.
+    parts_.load_transient_bytes += page_bytes(types_) + types_.size() * sizeof(float);
+    return std::move(parts_);
+  }
+
+ private:
+  void set_up_byte_level() {
+    const std::optional<std::string> name = metadata_.string("tokenizer.ggml.pre");
+    if (!name) {
+      fail(ErrorKind::kBadModel, "unsupported_tokenizer",
+           "the file does not name its pre-tokenizer (tokenizer.ggml.pre); use a newer conversion of the model");
+    }
+    const GgufPreTokenizer& known = find_gguf_pre_tokenizer(*name);
+    if (known.nfc) parts_.normalizers.push_back({.kind = Normalizer::Kind::kNormalForm, .form = NormalForm::kNfc});
+    for (const std::string_view pattern : known.patterns) {
+      if (!pattern.empty()) parts_.pre_tokenizers.push_back(PreTokenizer::split(Pattern::regex(pattern)));
+    }
+    parts_.pre_tokenizers.push_back(PreTokenizer::spell_bytes());
+    parts_.spelling.byte_level = true;
+    options_.ignore_merges = known.ignore_merges;
+    add_bos_ = known.add_bos;
+  }
+
+  void set_up_sentencepiece(bool prepends_by_default) {
+    parts_.prepends_space = metadata_.boolean("tokenizer.ggml.add_space_prefix").value_or(prepends_by_default);
+    if (parts_.prepends_space) parts_.normalizers.push_back({.kind = Normalizer::Kind::kPrepend, .text = " "});
+    parts_.pre_tokenizers.push_back(PreTokenizer::mark_spaces(kSpaceMark, PrependScheme::kNever));
+    parts_.spelling.byte_fallback = options_.byte_fallback = options_.fuse_unknown = true;
+    add_bos_ = true;
+    is_phi3_ = metadata_.string("general.architecture") == "phi3";
+  }
+
+  /// Checks an array's length before any of it is read.
+  bool has_one_for_each_token(std::string_view key) const {
+    if (!metadata_.contains(key)) return false;
+    if (metadata_.array_size(key) != types_.size()) {
+      fail_damaged_tokenizer(fmt::format("{} has not one value for each token", key));
+    }
+    return true;
+  }
+
+  void read_types(size_t count) {
+    constexpr std::string_view kKey = "tokenizer.ggml.token_type";
+    types_.assign(count, TokenType::kNormal);
+    if (!has_one_for_each_token(kKey)) return;
+    size_t id = 0;
+    for (const int32_t type : metadata_.integers(kKey).value_or(std::vector<int32_t>())) {
+      types_[id++] = type >= 1 && type <= 6 ? static_cast<TokenType>(type) : TokenType::kUnused;
+    }
+  }
+
+  void read_tokens() {
+    const uint64_t count = metadata_.array_size("tokenizer.ggml.tokens").value_or(0);
+    if (count == 0) fail_damaged_tokenizer("it has no tokenizer.ggml.tokens");
+    check_tokenizer_limit(count, kMostTokens, "token ids");
+    read_types(count);
+    TokenStrings spellings;
+    spellings.reserve(count, count * (kLongestTokenBytes + 3));
+    declared_.reserve(count);
+    Token id = 0;
+    metadata_.for_each_string("tokenizer.ggml.tokens", [&](std::string_view text) {
+      spellings.set(id, text);
+      declare_if_added(id++, text);
+    });
+    parts_.bpe = Bpe(Vocabulary(std::move(spellings)));
+  }
+
+  void declare_if_added(Token id, std::string_view text) {
+    const TokenType type = types_[id];
+    if (type != TokenType::kUnknown && type != TokenType::kControl && type != TokenType::kUserDefined) return;
+    // GGUF has no place for this setting of Phi-3's tokenizer.json, on which its chat format depends.
+    const bool strip_right = is_phi3_ && text != "<unk>" && text != "<s>" && text != "<|endoftext|>";
+    declared_.add({.text = std::string(text),
+                   .id = id,
+                   .special = type != TokenType::kUserDefined,
+                   .verbatim = true,
+                   .strip_right = strip_right});
+  }
+
+  void read_scores() {
+    constexpr std::string_view kKey = "tokenizer.ggml.scores";
+    if (!has_one_for_each_token(kKey)) fail_damaged_tokenizer("it has no tokenizer.ggml.scores");
+    std::vector<float> scores = metadata_.numbers(kKey).value_or(std::vector<float>());
+    for (size_t id = 0; id < scores.size(); ++id) {
+      const bool merges = types_[id] == TokenType::kNormal || types_[id] == TokenType::kUserDefined;
+      if (!merges) scores[id] = -std::numeric_limits<float>::infinity();
+    }
+    parts_.bpe.set_scores(scores);
+  }
+
+  void read_merges() {
+    const std::optional<uint64_t> count = metadata_.array_size("tokenizer.ggml.merges");
+    if (!count) fail_damaged_tokenizer("it has no tokenizer.ggml.merges");
+    check_tokenizer_limit(*count, kMostMerges, "merges");
+    parts_.bpe.reserve_merges(*count);
+    metadata_.for_each_string("tokenizer.ggml.merges", [&](std::string_view pair) { parts_.bpe.add_merge(pair); });
+  }
+
+  /// Converters write -1 or 2^32 - 1 for "none", so an id outside the vocabulary counts as absent.
+  std::optional<Token> token_id(std::string_view key, std::optional<Token> fallback = std::nullopt) const {
+    const int64_t id = metadata_.integer(key).value_or(fallback.value_or(-1));
+    if (id < 0 || static_cast<uint64_t>(id) >= types_.size()) return std::nullopt;
+    return static_cast<Token>(id);
+  }
+
+  void read_prompt_prefix(std::optional<Token> usual_bos) {
+    if (!metadata_.boolean("tokenizer.ggml.add_bos_token").value_or(add_bos_)) return;
+    if (const std::optional<Token> bos = token_id("tokenizer.ggml.bos_token_id", usual_bos)) {
+      parts_.prompt_prefix.push_back(*bos);
+    }
+  }
+
+  const GgufMetadata& metadata_;
+  TokenizerParts parts_;
+  PageVector<TokenType> types_;
+  AddedTokens declared_;
+  BpeOptions options_;
+  bool add_bos_ = false;
+  bool is_phi3_ = false;
+};
+
+}  // namespace
+
+TokenizerParts read_gguf_tokenizer(const GgufMetadata& metadata) { return GgufTokenizerReader(metadata).read(); }
+
+}  // namespace plimsoll

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "text/limits.h"
+#include "text/pattern.h"
+#include "text/unicode.h"
+
+namespace plimsoll {
+
+/// One rewriting of the text before it is split into words.
+struct Normalizer {
+  enum class Kind { kNormalForm, kLowercase, kStripLeft, kStripRight, kPrepend, kReplace };
+
+  Kind kind = Kind::kNormalForm;
+  NormalForm form = NormalForm::kNfc;
+  std::string text;  ///< What is prepended, or put in place of each match.
+  Pattern pattern;
+};
+
+std::string normalize(std::span<const Normalizer> stages, std::string_view text, const GrowthLimit& limit,
+                      MatchState& state);
+
+}  // namespace plimsoll

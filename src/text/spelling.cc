@@ -1,0 +1,83 @@
+#include "text/spelling.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <charconv>
+#include <cstdint>
+
+#include "base/utf8.h"
+
+namespace plimsoll {
+namespace {
+
+/// A byte that is a visible Latin-1 character stands for itself; the other 68 take U+0100 onwards, in order.
+struct ByteAlphabet {
+  std::array<char32_t, 256> character{};
+  std::array<int16_t, 256 + 68> byte{};
+
+  constexpr ByteAlphabet() {
+    byte.fill(-1);
+    char32_t spare = 256;
+    for (char32_t value = 0; value < 256; ++value) {
+      const bool visible = (value > 0x20 && value < 0x7f) || (value > 0xa0 && value != 0xad);
+      character[value] = visible ? value : spare++;
+      byte[character[value]] = static_cast<int16_t>(value);
+    }
+  }
+};
+constexpr ByteAlphabet kAlphabet;
+
+std::optional<std::string> read_byte_level(std::string_view spelled) {
+  std::string raw;
+  while (!spelled.empty()) {
+    const Utf8Char next = decode_utf8(spelled);
+    if (next.code_point >= kAlphabet.byte.size() || kAlphabet.byte[next.code_point] < 0) return std::nullopt;
+    raw += static_cast<char>(kAlphabet.byte[next.code_point]);
+    spelled.remove_prefix(next.length);
+  }
+  return raw;
+}
+
+std::optional<char> read_fallback_byte(std::string_view spelled) {
+  if (spelled.size() != 6 || !spelled.starts_with("<0x") || spelled.back() != '>') return std::nullopt;
+  unsigned value = 0;
+  if (std::from_chars(&spelled[3], &spelled[5], value, 16).ptr != &spelled[5]) return std::nullopt;
+  return static_cast<char>(value);
+}
+
+}  // namespace
+
+std::string Spelling::spell(std::string_view raw) const {
+  return byte_level ? spell_byte_level(raw) : replace_all(raw, " ", space_mark);
+}
+
+std::string Spelling::raw_bytes(std::string_view spelled) const {
+  if (byte_level) {
+    std::optional<std::string> raw = read_byte_level(spelled);
+    return raw ? std::move(*raw) : std::string(spelled);
+  }
+  if (const std::optional<char> byte = read_fallback_byte(spelled); byte && byte_fallback) return {*byte};
+  return replace_all(spelled, space_mark, " ");
+}
+
+std::string spell_byte_level(std::string_view raw) {
+  std::string spelled;
+  if (raw.size() > spelled.capacity()) spelled.reserve(2 * raw.size());
+  for (const char byte : raw) append_utf8(spelled, kAlphabet.character[static_cast<unsigned char>(byte)]);
+  return spelled;
+}
+
+std::string spell_fallback_byte(unsigned char byte) { return fmt::format("<0x{:02X}>", byte); }
+
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+    result.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  result.append(text);
+  return result;
+}
+
+}  // namespace plimsoll

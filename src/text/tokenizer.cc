@@ -1,0 +1,163 @@
+#include "text/tokenizer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "text/tokenizer_config.h"
+#include "text/tokenizer_parts.h"
+
+namespace plimsoll {
+namespace {
+
+/// Small objects, read buffers, and the pages of PCRE2's and utf8proc's code and tables.
+constexpr uint64_t kFixedBytes = 768 * kKiB;
+
+/// Keeps the length of any word within a Token, where BPE stores it.
+constexpr size_t kLongestTextBytes = 512 * kMiB;
+
+/// One call of encode.
+class Encoding {
+ public:
+  Encoding(const TokenizerParts& parts, std::string_view text) : parts_(parts), text_(text), limit_(text.size()) {}
+
+  std::vector<Token> run() {
+    parts_.added.split(
+        text_, [this](std::string_view stretch) { encode_stretch(stretch); }, on_token_);
+    return std::move(tokens_);
+  }
+
+ private:
+  void encode_stretch(std::string_view stretch) {
+    const bool at_start = stretch.data() == text_.data();
+    std::string normalized;
+    if (!parts_.normalizers.empty()) {
+      normalized = normalize(parts_.normalizers, stretch, limit_, state_);
+      // Summed, so that a normalizer cannot multiply the work by inflating each of many short stretches.
+      limit_.check_bytes(normalized_bytes_ += normalized.size());
+      stretch = normalized;
+    }
+    const auto on_text = [&](std::string_view text) {
+      splitter_.run(parts_.pre_tokenizers, text, at_start && text.data() == stretch.data());
+    };
+    parts_.added_after_normalizing.split(stretch, on_text, on_token_);
+  }
+
+  const TokenizerParts& parts_;
+  std::string_view text_;
+  GrowthLimit limit_;
+  size_t normalized_bytes_ = 0;
+  MatchState state_;
+  Bpe::Scratch scratch_;
+  std::vector<Token> tokens_;
+  WordSplitter splitter_{limit_, state_,
+                         [this](std::string_view word) { parts_.bpe.encode(word, limit_, scratch_, tokens_); }};
+  std::function<void(Token)> on_token_ = [this](Token token) {
+    tokens_.push_back(token);
+    limit_.check_tokens(tokens_.size());
+  };
+};
+
+std::optional<Token> find_token(const TokenizerParts& parts, std::string_view text) {
+  if (const std::optional<Token> added = parts.added.find(text)) return added;
+  if (!parts.added_after_normalizing.all().empty()) {
+    MatchState state;
+    const std::string normalized = normalize(parts.normalizers, text, GrowthLimit(text.size()), state);
+    if (const std::optional<Token> added = parts.added_after_normalizing.find(normalized)) return added;
+  }
+  const Vocabulary& vocabulary = parts.bpe.vocabulary();
+  const std::optional<Token> token = vocabulary.find(parts.spelling.spell(text));
+  if (token || text.size() != 1 || !parts.spelling.byte_fallback) return token;
+  return vocabulary.find(spell_fallback_byte(static_cast<unsigned char>(text[0])));
+}
+
+void refuse_other_tokenizer_files(const Checkpoint& checkpoint) {
+  for (const char* name : {"tokenizer.model", "vocab.json", "tekken.json"}) {
+    if (!checkpoint.open_sibling(name)) continue;
+    fail(ErrorKind::kBadModel, "unsupported_tokenizer",
+         "{} has {} but no tokenizer.json; save its tokenizer again with transformers, or use a GGUF file",
+         checkpoint.path, name);
+  }
+}
+
+}  // namespace
+
+Tokenizer::Tokenizer(TokenizerParts parts) : parts_(std::make_shared<const TokenizerParts>(std::move(parts))) {
+  for (const Token token : parts_->prompt_prefix) {
+    if (static_cast<size_t>(token) >= size()) fail_damaged_tokenizer("it starts a prompt with an id that has no token");
+  }
+}
+
+std::optional<Tokenizer> Tokenizer::load(const Checkpoint& checkpoint) {
+  if (checkpoint.format == ArtifactFormat::kGguf) {
+    const std::string model = checkpoint.metadata.string("tokenizer.ggml.model").value_or("none");
+    if (model == "none" || model == "no_vocab") return std::nullopt;
+    return from_gguf(checkpoint.metadata);
+  }
+  if (!checkpoint.open_sibling) return std::nullopt;
+  const ByteSourcePtr source = checkpoint.open_sibling("tokenizer.json");
+  if (!source) {
+    refuse_other_tokenizer_files(checkpoint);
+    return std::nullopt;
+  }
+  const TokenizerConfig config = read_tokenizer_config(checkpoint);
+  TokenizerParts parts = read_tokenizer_json(*source);
+  parts.load_transient_bytes = std::max(parts.load_transient_bytes, config.load_transient_bytes);
+  if (config.add_bos_token && parts.prompt_prefix.empty()) {
+    if (const std::optional<Token> bos = find_token(parts, config.bos_token)) parts.prompt_prefix.push_back(*bos);
+  }
+  return Tokenizer(std::move(parts));
+}
+
+Tokenizer Tokenizer::from_json(const ByteSource& tokenizer_json) {
+  return Tokenizer(read_tokenizer_json(tokenizer_json));
+}
+
+Tokenizer Tokenizer::from_gguf(const GgufMetadata& metadata) { return Tokenizer(read_gguf_tokenizer(metadata)); }
+
+std::vector<Token> Tokenizer::encode(std::string_view text) const {
+  if (text.size() > kLongestTextBytes) {
+    fail(ErrorKind::kUsage, "text_too_long", "the text is longer than {} MiB; split it", kLongestTextBytes / kMiB);
+  }
+  return Encoding(*parts_, text).run();
+}
+
+std::vector<Token> Tokenizer::encode_prompt(std::string_view text) const {
+  std::vector<Token> tokens = encode(text);
+  const std::vector<Token>& prefix = parts_->prompt_prefix;
+  if (tokens.size() < prefix.size() || !std::equal(prefix.begin(), prefix.end(), tokens.begin())) {
+    tokens.insert(tokens.begin(), prefix.begin(), prefix.end());
+  }
+  return tokens;
+}
+
+std::string_view Tokenizer::piece(Token token) const { return parts_->pieces[token]; }
+
+bool Tokenizer::is_special(Token token) const { return static_cast<size_t>(token) < size() && parts_->special[token]; }
+
+std::optional<Token> Tokenizer::find(std::string_view text) const { return find_token(*parts_, text); }
+
+size_t Tokenizer::size() const { return parts_->special.size(); }
+
+size_t Tokenizer::longest_piece_bytes() const { return parts_->pieces.longest(); }
+
+bool Tokenizer::strips_leading_space() const { return parts_->prepends_space; }
+
+uint64_t Tokenizer::resident_bytes() const {
+  uint64_t bytes = kFixedBytes + parts_->bpe.resident_bytes() + parts_->pieces.resident_bytes() + size() / 8 +
+                   parts_->added.resident_bytes() + parts_->added_after_normalizing.resident_bytes();
+  for (const Normalizer& stage : parts_->normalizers) bytes += stage.pattern.resident_bytes() + stage.text.size();
+  for (const PreTokenizer& stage : parts_->pre_tokenizers) bytes += stage.pattern.resident_bytes();
+  return bytes;
+}
+
+uint64_t Tokenizer::load_peak_bytes() const { return resident_bytes() + parts_->load_transient_bytes; }
+
+uint64_t Tokenizer::encode_peak_bytes(uint64_t text_bytes) {
+  // At worst the text is one word. Its tokens take 4 bytes, twice over for the blocks that their vector has outgrown
+  // and once more as it is copied, and their ranks under 5. It is held normalized, twice for the same reason, and
+  // as two pre-tokenizers rewrote it.
+  const GrowthLimit limit(std::min<uint64_t>(text_bytes, kLongestTextBytes));
+  return MatchState::kWorkingBytes + (3 * sizeof(Token) + 5) * limit.tokens + 4 * limit.bytes;
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "formats/checkpoint.h"
+
+namespace plimsoll {
+
+/// What tokenizer_config.json adds to tokenizer.json. A token that it does not name is empty.
+struct TokenizerConfig {
+  bool add_bos_token = false;
+  std::string bos_token;
+  std::string eos_token;
+  uint64_t load_transient_bytes = 0;
+};
+
+/// Streams the file, which can list thousands of tokens. The defaults if there is none.
+TokenizerConfig read_tokenizer_config(const Checkpoint& checkpoint);
+
+}  // namespace plimsoll

@@ -1,0 +1,125 @@
+#include "text/unicode.h"
+
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/utf8.h"
+#include "text/page_vector.h"
+
+namespace plimsoll {
+namespace {
+
+using CodePoints = PageVector<utf8proc_int32_t>;
+
+utf8proc_category_t category(char32_t code_point) {
+  return utf8proc_category(static_cast<utf8proc_int32_t>(code_point));
+}
+
+bool is_white_space(char32_t code_point) {
+  if ((code_point >= '\t' && code_point <= '\r') || code_point == 0x85) return true;
+  return category(code_point) >= UTF8PROC_CATEGORY_ZS && category(code_point) <= UTF8PROC_CATEGORY_ZP;
+}
+
+/// Letters, marks, digits, letter numbers, connectors and the two joiners.
+bool is_word_character(char32_t code_point) {
+  const utf8proc_category_t kind = category(code_point);
+  return (kind >= UTF8PROC_CATEGORY_LU && kind <= UTF8PROC_CATEGORY_NL) || kind == UTF8PROC_CATEGORY_PC ||
+         code_point == 0x200c || code_point == 0x200d;
+}
+
+Utf8Char last_character(std::string_view text) {
+  for (size_t length = 1; length <= std::min<size_t>(4, text.size()); ++length) {
+    const Utf8Char last = decode_utf8(text.substr(text.size() - length));
+    if (last.status == Utf8Status::kValid && last.length == length) return last;
+  }
+  return {kReplacementCharacter, 1, Utf8Status::kInvalid};
+}
+
+/// utf8proc's own ordering is quadratic in a run of combining marks.
+void order_marks(CodePoints& points) {
+  const auto mark_class = [](utf8proc_int32_t point) { return utf8proc_get_property(point)->combining_class; };
+  for (auto run = points.begin(); run != points.end();) {
+    const auto end = std::find_if(run, points.end(), [&](utf8proc_int32_t point) { return mark_class(point) == 0; });
+    if (end - run > 1) std::stable_sort(run, end, [&](auto a, auto b) { return mark_class(a) < mark_class(b); });
+    run = end == points.end() ? end : end + 1;
+  }
+}
+
+void flush(CodePoints& points, utf8proc_option_t options, std::string& out) {
+  auto count = static_cast<utf8proc_ssize_t>(points.size());
+  if (count > 1) {
+    order_marks(points);
+    count = utf8proc_normalize_utf32(points.data(), count, options);
+  }
+  for (utf8proc_ssize_t i = 0; i < count; ++i) append_utf8(out, static_cast<char32_t>(points[i]));
+  points.clear();
+}
+
+}  // namespace
+
+std::string to_normal_form(std::string_view text, NormalForm form, const GrowthLimit& limit) {
+  const bool composed = form == NormalForm::kNfc || form == NormalForm::kNfkc;
+  const bool compatible = form == NormalForm::kNfkc || form == NormalForm::kNfkd;
+  const auto options = static_cast<utf8proc_option_t>(
+      UTF8PROC_STABLE | (composed ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE) | (compatible ? UTF8PROC_COMPAT : 0));
+  std::string out;
+  out.reserve(text.size());
+  CodePoints points;
+  while (!text.empty()) {
+    const Utf8Char next = decode_utf8(text);
+    const auto point = static_cast<utf8proc_int32_t>(next.code_point);
+    // None of these combines with what precedes it, though utf8proc before 2.10 lets a Hangul syllable swallow U+11A7.
+    if (point < 0x80 || point == 0x11a7 || next.status != Utf8Status::kValid) flush(points, options, out);
+    if (next.status != Utf8Status::kValid) {
+      out += text.substr(0, next.length);
+    } else if (point < 0x80) {
+      points.push_back(point);
+    } else {
+      std::array<utf8proc_int32_t, 32> parts{};  // The longest decomposition, of U+FDFA, has 18.
+      int boundary = 0;
+      const utf8proc_ssize_t count = utf8proc_decompose_char(point, parts.data(), parts.size(), options, &boundary);
+      points.insert(points.end(), parts.begin(), parts.begin() + std::clamp<utf8proc_ssize_t>(count, 0, parts.size()));
+    }
+    limit.check_tokens(points.size());
+    limit.check_bytes(out.size());
+    text.remove_prefix(next.length);
+  }
+  flush(points, options, out);
+  return out;
+}
+
+std::string to_lowercase(std::string_view text) {
+  std::string out;
+  out.reserve(text.size());
+  while (!text.empty()) {
+    const Utf8Char next = decode_utf8(text);
+    if (next.status != Utf8Status::kValid) {
+      out += text.substr(0, next.length);
+    } else {
+      append_utf8(out, static_cast<char32_t>(utf8proc_tolower(static_cast<utf8proc_int32_t>(next.code_point))));
+      if (next.code_point == 0x130) append_utf8(out, 0x307);  // The dotted capital I keeps its dot.
+    }
+    text.remove_prefix(next.length);
+  }
+  return out;
+}
+
+std::string_view trim_left(std::string_view text) {
+  while (!text.empty() && is_white_space(decode_utf8(text).code_point)) text.remove_prefix(decode_utf8(text).length);
+  return text;
+}
+
+std::string_view trim_right(std::string_view text) {
+  while (is_white_space(last_character(text).code_point)) text.remove_suffix(last_character(text).length);
+  return text;
+}
+
+bool starts_with_word_character(std::string_view text) {
+  return !text.empty() && is_word_character(decode_utf8(text).code_point);
+}
+
+bool ends_with_word_character(std::string_view text) { return is_word_character(last_character(text).code_point); }
+
+}  // namespace plimsoll
