@@ -4,7 +4,7 @@
 #   build   the compiler, CMake and the libraries
 #   test    GoogleTest, Python and GNU time
 #   lint    clang-format and clang-tidy
-#   fuzz    clang and its sanitizer runtimes
+#   fuzz    clang, its sanitizer runtimes and its symbolizer
 #
 # Python packages come from scripts/python-env.sh. PLIMSOLL_SKIP_INSTALL=1 leaves the system alone.
 set -euo pipefail
@@ -14,7 +14,7 @@ declare -A PACKAGES=(
            libhwloc-dev libpcre2-dev libssl-dev libutf8proc-dev nlohmann-json3-dev"
   [test]="libgmock-dev libgtest-dev python3 python3-venv time"
   [lint]="clang-format clang-tidy libgmock-dev libgtest-dev python3 python3-venv"
-  [fuzz]="clang python3 python3-venv"
+  [fuzz]="clang llvm python3 python3-venv"
 )
 
 say() { echo "install-deps: $*" >&2; }
@@ -70,7 +70,9 @@ for group in "${groups[@]:-none}"; do
     say "usage: $0 build|test|lint|fuzz..."
     exit 2
   fi
-  mapfile -t -O "${#wanted[@]}" wanted < <(xargs -n1 <<<"${PACKAGES[$group]}")
+  for package in ${PACKAGES[$group]}; do
+    [[ " ${wanted[*]} " == *" $package "* ]] || wanted+=("$package")
+  done
 done
 
 [[ -z ${PLIMSOLL_SKIP_INSTALL:-} ]] || exit 0
