@@ -16,7 +16,7 @@ import tiny_models
 from test_logits import listed
 
 MIB = 2**20
-# 300 MB in Q4_K_M. A second copy of any large tensor, and not only of the whole, would exceed the slack.
+# 270 MB in Q4_K_M. A second copy of any large tensor, and not only of the whole, would exceed the slack.
 LARGE = shaped_gguf.Shape("llama", 6, 2048, 32, 8, 64, 8192, 32000, tied=True)
 # Cheap to compute, but with 64 KiB of cache a token and the tokenizer and logits of a large vocabulary.
 CACHE_HEAVY = shaped_gguf.Shape("qwen3", 8, 256, 16, 16, 128, 512, 151936, tied=True)
