@@ -19,8 +19,6 @@ uint64_t resumable_bytes(const Download& download) {
   return can_resume(download.file) && size <= download.file.size ? size : 0;
 }
 
-bool is_whole(const Download& download) { return regular_file_size(download.whole) == download.file.size; }
-
 class ProgressReporter {
  public:
   ProgressReporter(const RemoteFile& file, const OnDownload& on_download) : file_(file), on_download_(on_download) {}
@@ -112,10 +110,12 @@ void fetch_rest(HttpClient& client, const RemoteFile& file, PartialFile& partial
 
 }  // namespace
 
-uint64_t Download::missing_bytes() const { return is_whole(*this) ? 0 : file.size - resumable_bytes(*this); }
+bool Download::is_whole() const { return regular_file_size(whole) == file.size; }
+
+uint64_t Download::missing_bytes() const { return is_whole() ? 0 : file.size - resumable_bytes(*this); }
 
 void Download::run(HttpClient& client, const OnDownload& on_download) const {
-  if (is_whole(*this)) return;
+  if (is_whole()) return;
   if (client.settings().offline) {
     fail(ErrorKind::kFailed, "offline", "{} is not in the cache, and HF_HUB_OFFLINE is set; unset it to download",
          file.name);
@@ -124,7 +124,7 @@ void Download::run(HttpClient& client, const OnDownload& on_download) const {
   const Heartbeat report_partial = [&] { progress.update(resumable_bytes(*this)); };
   report_partial();
   const FileDescriptor held = lock_file(lock, report_partial);
-  if (!is_whole(*this)) {
+  if (!is_whole()) {
     require_free_space(whole.parent_path(), missing_bytes());
     PartialFile received(*this, report_partial);
     const bool resumed = received.size() > 0;

@@ -15,6 +15,7 @@ struct Download {
   std::filesystem::path partial;
   std::filesystem::path lock;
 
+  bool is_whole() const;
   uint64_t missing_bytes() const;
   /// Resumes from `partial`, or waits for another process that is at it already.
   void run(HttpClient& client, const OnDownload& on_download) const;

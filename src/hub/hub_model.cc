@@ -59,7 +59,7 @@ class HubModel final : public RemoteModel, public std::enable_shared_from_this<H
     resolve();
     std::vector<Download> downloads;
     for (const std::string& name : weights_) {
-      if (!has_weights(name)) downloads.push_back(download_of(name));
+      if (!is_linked(name)) downloads.push_back(download_of(name));
     }
     return downloads;
   }
@@ -112,7 +112,7 @@ class HubModel final : public RemoteModel, public std::enable_shared_from_this<H
       if (!contains(files, kSafetensorsFile) && !regular_file_size(path_of(kSafetensorsIndex))) return false;
       weights_ = safetensors_weights(files);
     }
-    return std::ranges::all_of(weights_, [&](const std::string& name) { return has_weights(name); });
+    return std::ranges::all_of(weights_, [&](const std::string& name) { return is_linked(name) || has_blob(name); });
   }
 
   void choose_online(const std::optional<std::string>& cached_commit) {
@@ -204,12 +204,15 @@ class HubModel final : public RemoteModel, public std::enable_shared_from_this<H
 
   std::filesystem::path path_of(const std::string& name) const { return cache_.snapshot(commit_) / name; }
 
-  bool has_weights(const std::string& name) const {
+  bool is_linked(const std::string& name) const {
     if (!is_safe_relative_path(name)) return false;
     const std::optional<uint64_t> size = regular_file_size(path_of(name));
     const ListedFile* file = listed(name);
     return size && (file == nullptr || file->size == *size);
   }
+
+  /// A file that has not changed since another commit was fetched is on disk, though not in this snapshot.
+  bool has_blob(const std::string& name) const { return listed(name) != nullptr && download_of(name).is_whole(); }
 
   Download download_of(const std::string& name) const {
     const ListedFile* file = listed(name);
@@ -243,10 +246,9 @@ class HubModel final : public RemoteModel, public std::enable_shared_from_this<H
   }
 
   ByteSourcePtr open_weights(const std::string& name) {
-    if (has_weights(name)) return open_file(path_of(name));
+    if (is_linked(name)) return open_file(path_of(name));
     const Download download = download_of(name);
-    if (regular_file_size(download.whole) == download.file.size) return open_file(download.whole);  // Another commit's.
-    return open_by_ranges(client_, download.file);
+    return download.is_whole() ? open_file(download.whole) : open_by_ranges(client_, download.file);
   }
 
   ByteSourcePtr open_small(const std::string& name) {
