@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -33,8 +34,9 @@ class GgufTokenizerReader {
     parts_.bpe.finish(options_);
     read_prompt_prefix(model == "llama" ? std::optional<Token>(1) : std::nullopt);
     parts_.finish(declared_);
-    // The metadata hands over the types and the scores as whole arrays, which may stay in the heap.
-    parts_.load_transient_bytes += page_bytes(types_) + types_.size() * sizeof(float);
+    // The metadata reads through a buffer of up to 1 MiB, and hands over the types and the scores as whole arrays.
+    const uint64_t buffer_bytes = std::min(kMiB, 2 * parts_.bpe.resident_bytes());
+    parts_.load_transient_bytes += buffer_bytes + page_bytes(types_) + types_.size() * sizeof(float);
     return std::move(parts_);
   }
 

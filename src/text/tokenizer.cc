@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <utility>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "text/tokenizer_config.h"
 #include "text/tokenizer_parts.h"
@@ -9,8 +12,9 @@
 namespace plimsoll {
 namespace {
 
-/// Small objects, read buffers, and the pages of PCRE2's and utf8proc's code and tables.
-constexpr uint64_t kFixedBytes = 768 * kKiB;
+/// Small objects, and the pages of code and Unicode tables that a tokenizer is the first to touch (up to 950 KiB
+/// measured on Debian 12).
+constexpr uint64_t kFixedBytes = 1280 * kKiB;
 
 /// Keeps the length of any word within a Token, where BPE stores it.
 constexpr size_t kLongestTextBytes = 512 * kMiB;
@@ -85,6 +89,9 @@ Tokenizer::Tokenizer(TokenizerParts parts) : parts_(std::make_shared<const Token
   for (const Token token : parts_->prompt_prefix) {
     if (static_cast<size_t>(token) >= size()) fail_damaged_tokenizer("it starts a prompt with an id that has no token");
   }
+#ifdef __GLIBC__
+  ::malloc_trim(0);  // What the readers freed would otherwise stay resident.
+#endif
 }
 
 std::optional<Tokenizer> Tokenizer::load(const Checkpoint& checkpoint) {
