@@ -1,5 +1,6 @@
 #include "formats/dequantize.h"
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -161,6 +162,17 @@ void floats(const TensorTypeInfo& /*info*/, Bytes stored, std::span<float> out) 
   if (!out.empty()) std::memcpy(out.data(), stored, out.size_bytes());
 }
 
+/// half_to_float with masks in place of its branches, which would keep a loop from being vectorised.
+inline float widen_half(uint16_t half) {
+  constexpr uint32_t kRebias = 112U << 23;
+  const uint32_t exponent = half & 0x7c00U;
+  const uint32_t if_special = -static_cast<uint32_t>(exponent == 0x7c00U);
+  const uint32_t if_subnormal = -static_cast<uint32_t>(exponent == 0);
+  const uint32_t normal = ((half & 0x7fffU) << 13) + kRebias + (kRebias & if_special);
+  const auto subnormal = std::bit_cast<uint32_t>(static_cast<float>(half & 0x3ff) * 0x1p-24F);
+  return std::bit_cast<float>((half & 0x8000U) << 16 | (subnormal & if_subnormal) | (normal & ~if_subnormal));
+}
+
 template <float (*kWiden)(uint16_t)>
 void halves(const TensorTypeInfo& /*info*/, Bytes stored, std::span<float> out) {
   // A fixed count, copied apart from `out`, lets the compiler vectorise at -O2.
@@ -177,7 +189,7 @@ void halves(const TensorTypeInfo& /*info*/, Bytes stored, std::span<float> out) 
 Decoder find_decoder(TensorType type) {
   switch (type) {
     case TensorType::F32: return floats;
-    case TensorType::F16: return halves<half_to_float>;
+    case TensorType::F16: return halves<widen_half>;
     case TensorType::BF16: return halves<bfloat_to_float>;
     case TensorType::Q4_0: return blocks<q4_0>;
     case TensorType::Q4_1: return blocks<q4_1>;

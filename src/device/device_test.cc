@@ -1,0 +1,285 @@
+#include "device/device.h"
+
+#include <hwloc.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/arithmetic.h"
+#include "base/json.h"
+#include "base/test_support.h"
+#include "device/cpu_topology.h"
+#include "device/process_memory.h"
+#include "device/system_files.h"
+#include "plimsoll/json.h"
+
+namespace plimsoll {
+namespace {
+
+using enum Precision;
+
+/// Eight cores and 64 GiB, of which 48 are available.
+class FakeMachine : public testing::Test {
+ protected:
+  FakeMachine() {
+    root_.write("proc/meminfo", "MemTotal:  67108864 kB\nMemFree:  1024 kB\nMemAvailable:  50331648 kB\n");
+  }
+
+  void join_v2(const std::string& group, const std::string& mounted_group = "/") const {
+    root_.write("proc/self/cgroup", "0::" + group + "\n");
+    root_.write("proc/self/mountinfo", "22 1 8:1 / / rw shared:1 - ext4 /dev/sda1 rw\n30 22 0:26 " + mounted_group +
+                                           " /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw\n");
+  }
+  void set(const std::string& file, const std::string& text) const {
+    root_.write("sys/fs/cgroup/" + file, text + "\n");
+  }
+  void set_gib(const std::string& file, uint64_t gib) const { set(file, std::to_string(gib * kGiB)); }
+  Device device() const { return describe_device(cpu_, root_.path()); }
+
+  TempFolder root_;
+  CpuTopology cpu_{.name = "Test CPU", .physical_cores = 8, .logical_cpus = 16, .usable_cores = 8};
+};
+
+TEST_F(FakeMachine, WithoutLimitsUsesMemAvailableAndPhysicalCores) {
+  join_v2("/user.slice");
+  set("user.slice/memory.max", "max");
+  set("user.slice/cpu.max", "max 100000");
+  EXPECT_EQ(device().memory_bytes, 64 * kGiB);
+  EXPECT_EQ(device().available_bytes, 48 * kGiB);
+  EXPECT_EQ(device().threads, 8);
+}
+
+// github.com/ollama/ollama/issues/15474
+TEST_F(FakeMachine, FileCacheInAFullContainerIsAvailable) {
+  join_v2("/");
+  set_gib("memory.max", 16);
+  set("memory.current", std::to_string(16 * kGiB - 4096));
+  set("memory.stat", fmt::format("anon {}\nfile {}\nshmem 0\ninactive_file {}\nactive_file {}", kGiB, 15 * kGiB - 4096,
+                                 5 * kGiB - 4096, 10 * kGiB));
+  EXPECT_EQ(device().memory_bytes, 16 * kGiB);
+  EXPECT_EQ(device().available_bytes, 15 * kGiB);
+  EXPECT_EQ(device().available_source, "the container's limit of 16.0 GiB, less 1.00 GiB in use");
+}
+
+TEST_F(FakeMachine, SharedMemoryIsNotAvailable) {
+  join_v2("/");
+  set_gib("memory.max", 16);
+  set_gib("memory.current", 16);
+  set("memory.stat", fmt::format("file {}\nshmem {}\ninactive_file {}\nactive_file 0", 15 * kGiB, 12 * kGiB, 3 * kGiB));
+  EXPECT_EQ(device().available_bytes, 3 * kGiB);
+}
+
+// github.com/ollama/ollama/issues/17916
+TEST_F(FakeMachine, ThreadsAreTheLeastOfCoresAffinityAndQuota) {
+  join_v2("/");
+  const std::pair<const char*, int> quotas[] = {
+      {"1600000 100000", 8}, {"250000 100000", 2}, {"50000 100000", 1}, {"1 0", 8}, {"400000 100000", 4}};
+  for (const auto& [quota, threads] : quotas) {
+    set("cpu.max", quota);
+    EXPECT_EQ(device().threads, threads) << quota;
+  }
+  EXPECT_EQ(device().threads_reason, "the container's quota of 4 CPUs");
+  cpu_.usable_cores = 3;
+  EXPECT_EQ(device().threads, 3);
+  EXPECT_EQ(device().threads_reason, "the affinity mask's 3 of 8 cores");
+}
+
+TEST_F(FakeMachine, TightestAncestorWins) {
+  join_v2("/pod/app");
+  set_gib("pod/memory.max", 12);
+  set_gib("pod/memory.current", 9);
+  set("pod/cpu.max", "200000 100000");
+  set_gib("pod/app/memory.max", 10);
+  set_gib("pod/app/memory.high", 8);
+  set_gib("pod/app/memory.current", 1);
+  set("pod/app/cpu.max", "600000 100000");
+  set_gib("pod/other/memory.max", 1);
+  EXPECT_EQ(device().memory_bytes, 8 * kGiB);
+  EXPECT_EQ(device().available_bytes, 3 * kGiB);
+  EXPECT_EQ(device().threads, 2);
+  set_gib("pod/app/memory.current", 9);
+  EXPECT_EQ(device().available_bytes, 0U);
+}
+
+TEST_F(FakeMachine, LimitAboveWhatTheHostHasChangesNothing) {
+  join_v2("/");
+  set_gib("memory.max", 128);
+  set_gib("memory.current", 1);
+  EXPECT_EQ(device().memory_bytes, 64 * kGiB);
+  EXPECT_EQ(device().available_bytes, 48 * kGiB);
+}
+
+TEST_F(FakeMachine, FindsItsGroupWhereverTheMountIsRooted) {
+  set_gib("memory.max", 4);
+  set_gib("job/memory.max", 2);
+  join_v2("/docker/a\\x2db:c/job", "/docker/a\\134x2db:c");
+  EXPECT_EQ(device().memory_bytes, 2 * kGiB);
+  join_v2("/docker/abc", "/docker/abc");
+  EXPECT_EQ(device().memory_bytes, 4 * kGiB);
+  join_v2("/", "/docker/abc");
+  EXPECT_EQ(device().memory_bytes, 4 * kGiB);
+  join_v2("/../job");
+  EXPECT_EQ(device().memory_bytes, 4 * kGiB);
+}
+
+TEST_F(FakeMachine, ReadsVersion1BesideAnEmptyVersion2) {
+  root_.write("proc/self/cgroup", "0::/\n5:cpuset:/\n4:memory:/docker/abc\n3:cpu,cpuacct:/docker/abc\n");
+  root_.write("proc/self/mountinfo",
+              "30 22 0:26 / /sys/fs/cgroup/unified rw - cgroup2 cgroup2 rw\n"
+              "31 22 0:27 / /sys/fs/cgroup/cpuset rw - cgroup cgroup rw,cpuset\n"
+              "32 22 0:28 /docker/abc /sys/fs/cgroup/memory ro - cgroup cgroup rw,memory\n"
+              "33 22 0:29 / /sys/fs/cgroup/cpu,cpuacct ro - cgroup cgroup rw,cpu,cpuacct\n");
+  set("memory/memory.limit_in_bytes", "9223372036854771712");
+  set("cpu,cpuacct/docker/abc/cpu.cfs_quota_us", "-1");
+  set("cpu,cpuacct/docker/abc/cpu.cfs_period_us", "100000");
+  EXPECT_EQ(device().available_bytes, 48 * kGiB);
+  EXPECT_EQ(device().threads, 8);
+
+  set("cpu,cpuacct/docker/abc/cpu.cfs_quota_us", "300000");
+  set_gib("memory/memory.limit_in_bytes", 8);
+  set_gib("memory/memory.usage_in_bytes", 5);
+  const std::string stat = fmt::format("active_file 1\ntotal_active_file {}\ntotal_inactive_file {}\n", kGiB, 2 * kGiB);
+  set("memory/memory.stat", stat);
+  EXPECT_EQ(device().available_bytes, 6 * kGiB);
+  EXPECT_EQ(device().threads, 3);
+  set("memory/memory.stat", stat + fmt::format("hierarchical_memory_limit {}", 6 * kGiB));
+  EXPECT_EQ(device().available_bytes, 4 * kGiB);
+}
+
+// github.com/ollama/ollama/issues/5700
+TEST_F(FakeMachine, ShrinkableZfsCacheIsAvailable) {
+  root_.write("proc/meminfo", "MemTotal: 67108864 kB\nMemAvailable: 1048576 kB\n");
+  root_.write("proc/spl/kstat/zfs/arcstats",
+              fmt::format("13 1 0x01 123 33456 1 2\nname  type data\nc_min  4  {}\nsize  4  {}\nl2_size  4  9\n",
+                          2 * kGiB, 32 * kGiB));
+  EXPECT_EQ(device().available_bytes, 31 * kGiB);
+  EXPECT_NE(device().available_source.find("30.0 GiB of ZFS"), std::string::npos);
+}
+
+TEST_F(FakeMachine, HugePagesFollowTheKernelsMode) {
+  EXPECT_EQ(device().huge_page_bytes, 0U);
+  root_.write("sys/kernel/mm/transparent_hugepage/hpage_pmd_size", "33554432\n");
+  root_.write("sys/kernel/mm/transparent_hugepage/enabled", "always madvise [never]\n");
+  EXPECT_EQ(device().huge_page_bytes, 0U);
+  root_.write("sys/kernel/mm/transparent_hugepage/enabled", "always [madvise] never\n");
+  EXPECT_EQ(device().huge_page_bytes, 32 * kMiB);
+  root_.write("proc/self/status", "Name:\tx\nTHP_enabled:\t0\n");
+  EXPECT_EQ(device().huge_page_bytes, 0U);
+}
+
+TEST_F(FakeMachine, PrecisionFollowsTheCpusFlags) {
+  root_.write("proc/cpuinfo", "processor\t: 0\nflags\t\t: fpu sse2\n");
+  EXPECT_TRUE(device().precision == PrecisionCapabilities::cpu(49152));
+  root_.write("proc/cpuinfo", "processor\t: 0\nflags\t\t: fpu f16c avx512_bf16\n");
+  EXPECT_EQ(device().precision.supported, (std::vector{INT8, BF16, FP16, FP32}));
+}
+
+TEST(CpuTopology, CountsCoresAndCachesInsideTheMask) {
+  hwloc_topology_t topology = nullptr;
+  ASSERT_EQ(hwloc_topology_init(&topology), 0);
+  ASSERT_EQ(hwloc_topology_set_synthetic(topology, "pack:1 l3:4(size=33554432) l2:2(size=1048576) core:1 pu:2"), 0);
+  ASSERT_EQ(hwloc_topology_load(topology), 0);
+  hwloc_bitmap_t mask = hwloc_bitmap_alloc();
+  hwloc_bitmap_set_range(mask, 0, 4);
+  const CpuTopology cpu = summarize_topology(topology, mask);
+  hwloc_bitmap_free(mask);
+  hwloc_topology_destroy(topology);
+
+  EXPECT_EQ(cpu.physical_cores, 8);
+  EXPECT_EQ(cpu.logical_cpus, 16);
+  EXPECT_EQ(cpu.usable_cores, 3);
+  EXPECT_EQ(cpu.l2_bytes.value(), kMiB);
+  EXPECT_EQ(cpu.l3_bytes.value(), 64 * kMiB);
+}
+
+TEST(ThisMachine, AgreesWithTheCLibrary) {
+  cpu_set_t mask;
+  ASSERT_EQ(sched_getaffinity(0, sizeof mask, &mask), 0);
+  const Device device = detect_device();
+  EXPECT_GE(device.threads, 1);
+  EXPECT_LE(device.threads, std::min(CPU_COUNT(&mask), device.physical_cores));
+  EXPECT_GE(device.logical_cpus, CPU_COUNT(&mask));
+  EXPECT_GT(device.available_bytes, 0U);
+  EXPECT_LE(device.available_bytes, device.memory_bytes);
+  EXPECT_LE(device.memory_bytes, static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)));
+  EXPECT_EQ(PrecisionCapabilities::detect().supported, device.precision.supported);
+}
+
+TEST(ThisMachine, PeakRemembersMemoryThatWasReturned) {
+  constexpr uint64_t kBytes = 64 * kMiB;
+  constexpr uint64_t kSlack = 8 * kMiB;  // The kernel batches its counters for each CPU.
+  const uint64_t before = resident_bytes();
+  void* memory = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  ASSERT_NE(memory, MAP_FAILED);
+  EXPECT_GT(resident_bytes(), before + kBytes - kSlack);
+  munmap(memory, kBytes);
+  EXPECT_LT(resident_bytes(), before + kSlack);
+  EXPECT_GT(peak_resident_bytes(), before + kBytes - kSlack);
+}
+
+TEST(ThisMachine, DiskReadsAreTheKernelsCount) {
+  const std::optional<uint64_t> before = number_after(read_text("/proc/self/io"), "read_bytes:");
+  const std::optional<uint64_t> reported = disk_read_bytes();
+  EXPECT_LE(before, reported);
+  EXPECT_LE(reported, number_after(read_text("/proc/self/io"), "read_bytes:"));
+}
+
+class ScopedVariable {
+ public:
+  ScopedVariable(const char* name, const char* value) : name_(name) {
+    if (const char* old = getenv(name)) old_ = old;
+    setenv(name, value, 1);
+  }
+  ~ScopedVariable() { old_ ? setenv(name_, old_->c_str(), 1) : unsetenv(name_); }
+
+ private:
+  const char* name_;
+  std::optional<std::string> old_;
+};
+
+TEST(Home, FollowsTheEnvironmentInOrder) {
+  const auto home_with = [](const char* chosen, const char* state, const char* home) {
+    const ScopedVariable variables[] = {{"PLIMSOLL_HOME", chosen}, {"XDG_STATE_HOME", state}, {"HOME", home}};
+    return plimsoll_home().string();
+  };
+  EXPECT_EQ(home_with("/a", "/b", "/c"), "/a");
+  EXPECT_EQ(home_with("", "/b", "/c"), "/b/plimsoll");
+  EXPECT_EQ(home_with("", "relative", "/c"), "/c/.local/state/plimsoll");
+  EXPECT_EQ(home_with("", "", ""), "");
+}
+
+TEST(PrecisionCapabilities, PresetsHaveTheDocumentedJson) {
+  EXPECT_TRUE(PrecisionCapabilities() == PrecisionCapabilities::modern_gpu(8192));
+  const std::pair<PrecisionCapabilities, const char*> cases[] = {
+      {PrecisionCapabilities::modern_gpu(1),
+       R"({"supported":["FP16","BF16","INT8","INT4","FP32"],"native":"FP16","int4_tensor_cores":true,)"
+       R"("int8_tensor_cores":true,"vram_mb":1,"compute_capability":{"major":8,"minor":6}})"},
+      {PrecisionCapabilities::legacy_gpu(2),
+       R"({"supported":["FP16","FP32"],"native":"FP32","int4_tensor_cores":false,)"
+       R"("int8_tensor_cores":false,"vram_mb":2,"compute_capability":{"major":6,"minor":1}})"},
+      {PrecisionCapabilities::cpu(3), R"({"supported":["INT8","FP32"],"native":"FP32","int4_tensor_cores":false,)"
+                                      R"("int8_tensor_cores":false,"vram_mb":3,"compute_capability":null})"}};
+  for (const auto& [preset, text] : cases) {
+    EXPECT_EQ(dump_json(preset, -1), text);
+    EXPECT_TRUE(parse_json(text, "test").get<PrecisionCapabilities>() == preset);
+    EXPECT_TRUE(nlohmann::json(preset).get<PrecisionCapabilities>() == preset);
+  }
+  EXPECT_EQ(nlohmann::json(FP8), "FP8");
+  EXPECT_EQ(error_from([] { nlohmann::json("FP64").get<Precision>(); }).code(), "bad_json");
+}
+
+TEST(PrecisionCapabilities, ChoosesAndEstimates) {
+  const PrecisionCapabilities gpu = PrecisionCapabilities::modern_gpu(1024);
+  EXPECT_EQ(gpu.best_supported(FP32), FP32);
+  EXPECT_EQ(gpu.best_supported(FP8), INT8);
+  EXPECT_EQ(PrecisionCapabilities::legacy_gpu(1).best_supported(INT8), FP32);
+  EXPECT_EQ(PrecisionCapabilities::estimate_vram(7'000'000'000, FP16), 14'000'000'000U);
+  EXPECT_EQ(PrecisionCapabilities::estimate_vram(3, INT4), 2U);
+  EXPECT_EQ(PrecisionCapabilities::estimate_vram(UINT64_MAX / 2, FP32), UINT64_MAX);
+  EXPECT_TRUE(gpu.fits_model(kGiB, INT8));
+  EXPECT_FALSE(gpu.fits_model(kGiB + 1, INT8));
+  EXPECT_FALSE(gpu.fits_model(1, FP8));
+}
+
+}  // namespace
+}  // namespace plimsoll
