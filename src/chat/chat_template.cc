@@ -1,0 +1,101 @@
+#include "chat/chat_template.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "chat/template_sources.h"
+#include "jinja/from_json.h"
+#include "jinja/template.h"
+
+namespace plimsoll {
+namespace {
+
+using jinja::Dict;
+using jinja::Value;
+
+jinja::Template parse(std::string source) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (source.starts_with(kByteOrderMark)) source.erase(0, kByteOrderMark.size());
+  return jinja::Template(std::move(source));
+}
+
+/// A longer context is given more memory, and needs more work in proportion.
+jinja::RenderLimits limits_for(uint64_t max_bytes) {
+  constexpr uint64_t kStepsPerByte = 8;
+  return {max_bytes, jinja::RenderLimits().max_steps + kStepsPerByte * std::min(max_bytes, 128 * kMiB)};
+}
+
+void define_defaults(const SpecialTokens& tokens, Dict& variables) {
+  for (const auto& [name, text] : tokens) variables.set(name, Value::string(text));
+  variables.set("tools", Value::none());
+  variables.set("documents", Value::none());
+  variables.set("add_generation_prompt", Value::boolean(false));
+}
+
+Value to_value(std::span<const ChatMessage> messages) {
+  jinja::Values items;
+  items.reserve(messages.size());
+  for (const ChatMessage& message : messages) {
+    items.push_back(Value::dict());
+    items.back().as<Dict>().entries = {{Value::string("role"), Value::string(message.role)},
+                                       {Value::string("content"), Value::string(message.content)}};
+  }
+  return Value::list(std::move(items));
+}
+
+}  // namespace
+
+struct ChatTemplate::Parts {
+  jinja::Template usual;
+  std::optional<jinja::Template> with_tools;
+  SpecialTokens special_tokens;
+};
+
+ChatTemplate::ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
+std::optional<ChatTemplate> ChatTemplate::load(const Checkpoint& checkpoint) {
+  TemplateSources sources = read_template_sources(checkpoint);
+  if (!sources.usual || sources.usual->empty()) return std::nullopt;
+  Parts parts{parse(std::move(*sources.usual)), std::nullopt, std::move(sources.special_tokens)};
+  if (sources.with_tools) parts.with_tools = parse(std::move(*sources.with_tools));
+  return ChatTemplate(std::make_shared<Parts>(std::move(parts)));
+}
+
+ChatTemplate ChatTemplate::load(const Checkpoint& checkpoint, std::string source) {
+  return ChatTemplate(std::make_shared<Parts>(Parts{parse(std::move(source)), {}, read_special_tokens(checkpoint)}));
+}
+
+ChatTemplate ChatTemplate::from_source(std::string source) {
+  return ChatTemplate(std::make_shared<Parts>(Parts{parse(std::move(source))}));
+}
+
+std::string ChatTemplate::render(std::span<const ChatMessage> messages, const ChatOptions& options) const {
+  const auto define = [&](Dict& variables) {
+    define_defaults(parts_->special_tokens, variables);
+    variables.set("messages", to_value(messages));
+    variables.set("add_generation_prompt", Value::boolean(options.add_generation_prompt));
+    if (options.enable_thinking) variables.set("enable_thinking", Value::boolean(*options.enable_thinking));
+  };
+  return parts_->usual.render(define, limits_for(options.max_bytes));
+}
+
+std::string ChatTemplate::render(const Json& variables, uint64_t max_bytes) const {
+  const auto define = [&](Dict& defined) {
+    define_defaults(parts_->special_tokens, defined);
+    jinja::define_members(variables, defined);
+  };
+  const Parts& parts = *parts_;
+  const bool has_tools = variables.contains("tools") && !variables["tools"].is_null();
+  return (has_tools && parts.with_tools ? *parts.with_tools : parts.usual).render(define, limits_for(max_bytes));
+}
+
+uint64_t ChatTemplate::resident_bytes() const {
+  constexpr uint64_t kTokenOverhead = 160;  // A map's node and the headers of two strings.
+  const Parts& parts = *parts_;
+  uint64_t bytes = sizeof(Parts) + parts.usual.resident_bytes();
+  if (parts.with_tools) bytes += parts.with_tools->resident_bytes();
+  for (const auto& [name, text] : parts.special_tokens) bytes += kTokenOverhead + name.size() + text.size();
+  return bytes;
+}
+
+}  // namespace plimsoll

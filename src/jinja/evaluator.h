@@ -1,0 +1,31 @@
+#pragma once
+
+#include "jinja/arguments.h"
+#include "jinja/scope.h"
+#include "jinja/syntax.h"
+
+namespace plimsoll::jinja {
+
+/// How a statement ended.
+enum class Flow : uint8_t { kNormal, kBreak, kContinue };
+
+void run(const Syntax& syntax, const Dict& variables, Text& out);
+
+// statements.cc
+Flow execute(const Node& statement, Scope& scope, Text& out);
+void assign(const Node& target, const Value& value, Scope& scope);
+
+// expressions.cc
+Value evaluate(const Node& expression, Scope& scope);
+/// `caller`, if not null, is passed under that name.
+Value evaluate_call(const Node& call, Scope& scope, const Value* caller);
+/// Runs a block's text through a chain of filters.
+Value filter_block(const Node* filters, const Value& text, Scope& scope);
+
+// loop.cc
+Flow execute_for(const Node& statement, Scope& scope, Text& out);
+
+// macro.cc
+Value make_macro(const Node& definition, Scope& scope);
+
+}  // namespace plimsoll::jinja

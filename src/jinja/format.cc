@@ -1,0 +1,259 @@
+#include "jinja/format.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <span>
+
+#include "jinja/access.h"
+#include "jinja/numbers.h"
+#include "jinja/operators.h"
+#include "jinja/repr.h"
+#include "jinja/text.h"
+
+namespace plimsoll::jinja {
+namespace {
+
+/// What the two kinds of pattern can both ask for.
+struct Layout {
+  std::string_view fill = " ";
+  char align = 0;  ///< One of "<>^=", or 0 for the type's own.
+  char sign = 0;
+  bool prefixed = false;
+  char separator = 0;
+  int64_t width = 0;
+  int64_t precision = -1;
+  char type = 0;
+};
+
+bool is_one_of(char byte, std::string_view set) { return set.find(byte) != kNotFound; }
+
+/// Removes and returns the first byte if it is in `set`, and else gives 0.
+char take(std::string_view& text, std::string_view set) {
+  if (text.empty() || !is_one_of(text[0], set)) return 0;
+  return std::exchange(text, text.substr(1))[0];
+}
+
+int64_t take_number(std::string_view& text) {
+  int64_t number = 0;
+  while (const char digit = take(text, "0123456789")) number = add(multiply(number, 10), digit - '0');
+  return number;
+}
+
+std::string_view take_until(std::string_view& text, std::string_view set) {
+  const std::string_view taken = text.substr(0, text.find_first_of(set));
+  text.remove_prefix(taken.size());
+  return taken;
+}
+
+void append_padded(Text& out, std::string_view sign, std::string_view body, const Layout& layout, char usual_align) {
+  const char align = layout.align != 0 ? layout.align : usual_align;
+  const int64_t gap = std::max<int64_t>(0, layout.width - static_cast<int64_t>(sign.size() + count_characters(body)));
+  const int64_t before = align == '<' ? 0 : align == '^' ? gap / 2 : gap;
+  if (align == '=') out += sign;
+  append_repeated(out, layout.fill, before);
+  if (align != '=') out += sign;
+  out += body;
+  append_repeated(out, layout.fill, gap - before);
+}
+
+void append_text(Text& out, std::string_view text, const Layout& layout, char usual_align) {
+  if (layout.precision >= 0) text = text.substr(0, character_offset(text, layout.precision));
+  append_padded(out, "", text, layout, usual_align);
+}
+
+std::string integer_digits(int64_t number, const Layout& layout) {
+  const int base = layout.type == 'b' ? 2 : layout.type == 'o' ? 8 : is_one_of(layout.type, "xX") ? 16 : 10;
+  const uint64_t magnitude = number < 0 ? 0 - static_cast<uint64_t>(number) : number;
+  char buffer[64];
+  std::string digits(buffer, std::to_chars(buffer, std::end(buffer), magnitude, base).ptr);
+  if (layout.precision > 100) reject("a precision is above 100");
+  if (layout.precision > std::ssize(digits)) digits.insert(0, layout.precision - digits.size(), '0');
+  return digits;
+}
+
+std::string real_digits(double magnitude, const Layout& layout) {
+  const int64_t precision = layout.precision < 0 ? 6 : layout.precision;
+  if (layout.type == '%') return format_real(magnitude * 100, 'f', precision) + '%';
+  if (layout.type != 0) return format_real(magnitude, static_cast<char>(layout.type | 0x20), precision);
+  if (layout.precision >= 0) reject("a format with a precision needs a type, such as 'f'");
+  return real_repr(magnitude);
+}
+
+void append_number(Text& out, const Value& number, const Layout& layout) {
+  spend(8);
+  if (layout.type != 0 && !is_one_of(layout.type, "bdoxXeEfFgG%")) reject("unknown format '{}'", layout.type);
+  const bool integral = is_one_of(layout.type, "bdoxX") || (layout.type == 0 && number.is_integral());
+  const double real = number.to_real();
+  std::string digits = integral ? integer_digits(number.to_int(), layout) : real_digits(std::abs(real), layout);
+  if (layout.separator != 0) {
+    if (is_one_of(layout.type, "boxX") || layout.fill == "0") reject("this use of digit grouping is not supported");
+    for (size_t end = std::min(digits.find_first_not_of("0123456789"), digits.size()); end > 3; end -= 3) {
+      digits.insert(end - 3, 1, layout.separator);
+    }
+  }
+  std::string sign = std::signbit(real) && !std::isnan(real) ? "-" : layout.sign == '+' ? "+" : "";
+  if (sign.empty() && layout.sign == ' ') sign = " ";
+  if (layout.prefixed && is_one_of(layout.type, "boxX")) sign += {'0', layout.type};
+  const Text body = is_one_of(layout.type, "XEFG") ? change_case(digits, Case::kUpper) : Text(std::string_view(digits));
+  append_padded(out, sign, body, layout, '>');
+}
+
+Value to_repr(const Value& value) {
+  Text text;
+  append_repr(text, value);
+  return Value::adopt(std::move(text));
+}
+
+Layout take_percent_layout(std::string_view& pattern) {
+  Layout layout;
+  bool zeros = false;
+  while (const char flag = take(pattern, "-+ #0")) {
+    if (flag == '-') layout.align = '<';
+    if (flag == '+' || (flag == ' ' && layout.sign == 0)) layout.sign = flag;
+    layout.prefixed |= flag == '#';
+    zeros |= flag == '0';
+  }
+  layout.width = take_number(pattern);
+  if (take(pattern, ".") != 0) layout.precision = take_number(pattern);
+  layout.type = take(pattern, "srcdiuoxXeEfFgG");
+  if (layout.type == 0) reject("a % format is incomplete or not supported");
+  if (is_one_of(layout.type, "iu")) layout.type = 'd';
+  if (zeros && layout.align == 0 && !is_one_of(layout.type, "src")) {
+    layout.fill = "0";
+    layout.align = '=';
+  }
+  return layout;
+}
+
+Value to_character(const Value& value) {
+  if (value.is(Kind::kString) && value.length() == 1) return value;
+  const int64_t code = value.to_int();
+  if (code < 0 || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) reject("{} is not a character", code);
+  Text text;
+  append_code_point(text, static_cast<char32_t>(code));
+  return Value::adopt(std::move(text));
+}
+
+void append_percent_field(Text& out, const Value& value, const Layout& layout, bool escape) {
+  if (is_one_of(layout.type, "src")) {
+    const Value text = layout.type == 's'   ? to_string(value)
+                       : layout.type == 'r' ? to_repr(value)
+                                            : to_character(value);
+    append_text(out, (escape ? to_escaped(text) : text).text(), layout, '>');
+  } else if (layout.type == 'd' && value.is(Kind::kFloat)) {
+    append_number(out, Value::integer(truncate_real(value.to_real())), layout);
+  } else {
+    append_number(out, value, layout);
+  }
+}
+
+Layout parse_brace_layout(std::string_view spec, bool for_number) {
+  Layout layout;
+  const std::string_view first = first_character(spec);
+  const bool has_fill = spec.size() > first.size() && is_one_of(spec[first.size()], "<>^=");
+  if (has_fill) layout.fill = std::exchange(spec, spec.substr(first.size())).substr(0, first.size());
+  layout.align = take(spec, "<>^=");
+  layout.sign = take(spec, "+- ");
+  layout.prefixed = take(spec, "#") != 0;
+  if (take(spec, "0") != 0 && !has_fill) {
+    layout.fill = "0";
+    if (layout.align == 0 && for_number) layout.align = '=';
+  }
+  layout.width = take_number(spec);
+  layout.separator = take(spec, ",_");
+  if (take(spec, ".") != 0) layout.precision = take_number(spec);
+  layout.type = take(spec, for_number ? "bdoxXeEfFgG%" : "s");
+  if (!spec.empty()) reject("the format '{}' is not supported here", printable(spec));
+  return layout;
+}
+
+Value index_or_name(std::string_view text) {
+  const bool numeric = !text.empty() && text.find_first_not_of("0123456789") == kNotFound;
+  return numeric ? Value::integer(take_number(text)) : Value::string(text);
+}
+
+/// The value that a field such as `0`, `name.part` or `name[2]` stands for.
+Value look_up_field(std::string_view path, const Arguments& arguments, size_t& next_position) {
+  const std::string_view head = take_until(path, ".[");
+  const Value key = head.empty() ? Value::count(next_position++) : index_or_name(head);
+  const Value* found = arguments.named.find(key);
+  if (key.is(Kind::kInt) && key.to_int() < std::ssize(arguments.positional))
+    found = &arguments.positional[key.to_int()];
+  if (found == nullptr) reject("format() has no argument for the field '{}'", printable(head));
+  Value value = *found;
+  while (const char opener = take(path, ".[")) {
+    value = opener == '.' ? get_attribute(value, take_until(path, ".["))
+                          : get_item(value, index_or_name(take_until(path, "]")));
+    take(path, "]");
+  }
+  return value;
+}
+
+void append_brace_field(Text& out, std::string_view field, const Arguments& arguments, size_t& next_position,
+                        bool escape) {
+  Value value = look_up_field(take_until(field, "!:"), arguments, next_position);
+  if (take(field, "!") != 0) {
+    const char conversion = take(field, "rs");
+    if (conversion == 0) reject("format() supports the conversions !r and !s");
+    value = conversion == 'r' ? to_repr(value) : to_string(value);
+  }
+  take(field, ":");
+  if (escape && !value.is_number()) value = to_escaped(value);
+  if (field.empty()) {
+    append_str(out, value);
+  } else if (value.is_number()) {
+    append_number(out, value, parse_brace_layout(field, true));
+  } else {
+    append_text(out, value.text(), parse_brace_layout(field, false), '<');
+  }
+}
+
+}  // namespace
+
+Value format_percent(const Value& pattern, const Value& operand) {
+  std::string_view rest = pattern.text();
+  spend_on_text(rest);
+  const std::span<const Value> values = operand.is(Kind::kTuple) ? operand.items() : std::span(&operand, 1);
+  size_t used = 0;
+  Text out;
+  for (out += take_until(rest, "%"); take(rest, "%") != 0; out += take_until(rest, "%")) {
+    if (take(rest, "%") != 0) {
+      out += '%';
+      continue;
+    }
+    const Value* value = nullptr;
+    if (take(rest, "(") != 0) {
+      if (operand.is(Kind::kDict)) value = operand.as<Dict>().find(take_until(rest, ")"));
+      take(rest, ")");
+    } else if (used < values.size()) {
+      value = &values[used++];
+    }
+    if (value == nullptr) reject("a % format has too few arguments");
+    append_percent_field(out, *value, take_percent_layout(rest), pattern.is_markup());
+  }
+  // Python takes anything with [] for a mapping, of which nothing need be used.
+  const bool is_mapping = operand.is(Kind::kDict) || operand.is(Kind::kList) || operand.is(Kind::kUndefined);
+  if (used < values.size() && !is_mapping) reject("a % format has too many arguments");
+  return Value::adopt(std::move(out)).with_markup(pattern.is_markup());
+}
+
+Value format_braces(const Value& pattern, const Arguments& arguments) {
+  std::string_view rest = pattern.text();
+  spend_on_text(rest);
+  size_t next_position = 0;
+  Text out;
+  for (out += take_until(rest, "{}"); !rest.empty(); out += take_until(rest, "{}")) {
+    const char brace = take(rest, "{}");
+    if (take(rest, {&brace, 1}) != 0) {
+      out += brace;
+      continue;
+    }
+    const std::string_view field = take_until(rest, "{}");
+    if (brace == '}' || take(rest, "}") == 0) reject("format() has a single or nested brace");
+    append_brace_field(out, field, arguments, next_position, pattern.is_markup());
+  }
+  return Value::adopt(std::move(out)).with_markup(pattern.is_markup());
+}
+
+}  // namespace plimsoll::jinja
