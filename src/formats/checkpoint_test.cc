@@ -121,7 +121,7 @@ class CountingSource final : public ByteSource {
 TEST(Gguf, StreamsALargeVocabularyInFewBoundedReads) {
   std::vector<std::string> tokens(150'000);
   for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = "token" + std::to_string(i);
-  const auto source = std::make_shared<CountingSource>(GgufWriter().set("tokens", tokens).set("last", 7).bytes());
+  auto source = std::make_shared<CountingSource>(GgufWriter().set("tokens", tokens).set("last", 7).bytes());
   const Checkpoint checkpoint = open_gguf("m", "m", [&](const std::string& /*name*/) { return source; });
   EXPECT_EQ(checkpoint.metadata.integer("last"), 7);
   EXPECT_TRUE(checkpoint.tensors.all().empty());

@@ -103,8 +103,8 @@ class GgufWriter {
     if constexpr (std::is_arithmetic_v<T>) {
       return raw_bytes(value);
     } else if constexpr (tag<T>() == GgufValueType::kString) {
-      const std::string text(value);
-      return raw_bytes(uint64_t{text.size()}) + text;
+      const std::string_view text = value;
+      return raw_bytes(uint64_t{text.size()}).append(text);
     } else {
       using Element = typename T::value_type;
       std::string encoded = raw_bytes(tag<Element>()) + raw_bytes(uint64_t{value.size()});
