@@ -13,7 +13,7 @@ from tokenizers import pre_tokenizers as pre
 
 SAMPLES = [
     "The ship's load line wasn't painted until 1876; THEY'LL say it's 12345.678 tonnes, or $9,000,000.",
-    'def mean(xs):\n\t"""Sum / len."""\n\treturn sum(xs) / len(xs)  # O(n)\r\n\r\n    x = {"a_b": [1, 2]}//\n/ HTTPServer',
+    'def mean(xs):\n\t"""Mean."""\n\treturn sum(xs) / len(xs)  # O(n)\r\n\r\n    x = {"a_b": [1, 2]}//\n/ HTTPServer',
     "船舶的载重线标志。積載量を示す線、プリムソル・マーク。만재 흘수선 ᄒ\u1161\u11ab 가\u11a7 １２３",
     "👩\u200d👩\u200d👧 🇳🇴 👍🏽 ❤\ufe0f🚢🚢 (◕‿◕) ½ ² Ⅷ ٣٤٥",
     "a\u00a0b \u180e c\u2003\u2003d\u3000\n\x0b\x0c\x1c\x1f\x85e\u2028\u2029 \u200b\ufeff \t \n \n\n   x   ",
@@ -243,7 +243,7 @@ def test_scores_against_sentencepiece(check):
     tokens, scores = [reference.id_to_piece(i) for i in ids], [reference.get_score(i) for i in ids]
     path = write_gguf(check.folder / "vocab.gguf", "llama", tokens, types, scores=scores)
     for text in TEXTS:
-        plain = text.replace("s>", "s")  # sentencepiece does not look for <s> and </s> in a text.
+        plain = text.replace("s>", "s)")  # sentencepiece does not look for <s> and </s> in a text.
         assert check.ids(path, plain) == reference.encode(plain), repr(plain[:200])
 
 
