@@ -16,7 +16,7 @@ SAMPLES = [
     'def mean(xs):\n\t"""Mean."""\n\treturn sum(xs) / len(xs)  # O(n)\r\n\r\n    x = {"a_b": [1, 2]}//\n/ HTTPServer',
     "船舶的载重线标志。積載量を示す線、プリムソル・マーク。만재 흘수선 ᄒ\u1161\u11ab 가\u11a7 １２３",
     "👩\u200d👩\u200d👧 🇳🇴 👍🏽 ❤\ufe0f🚢🚢 (◕‿◕) ½ ² Ⅷ ٣٤٥",
-    "a\u00a0b \u180e c\u2003\u2003d\u3000\n\x0b\x0c\x1c\x1f\x85e\u2028\u2029 \u200b\ufeff \t \n \n\n   x   ",
+    "a\u00a0b \u180e! \u180ec\u2003\u2003d\u3000\n\x0b\x0c\x1c\x1f\x85e\u2028\u2029 \u200b\ufeff \t \n \n\n   x   ",
     "Cafe\u0301 café A\u030a \u212b q\u0307\u0323 ﬁ İSTANBUL ΟΔΟΣ it'ſ ǅ हिन्दी ภาษาไทย Ватерлиния",
     "<s>[INST] hi</s> <s> there<end>  \n<end>user\n<think>\n\n</think><|im_start|>a<|endoftext|> <|im_end|",
     "▁already ▁▁marked <0x41> Ġ Ċ \x00\x01\x7f",
