@@ -78,7 +78,11 @@ def byte_level():
     document = train(
         models.BPE(), spelling=spell_bytes(), vocab_size=2500, initial_alphabet=alphabet, special_tokens=SPECIALS
     )
-    del document["model"]["merges"][-300:]  # Leaves tokens that only ignore_merges can reach.
+    model = document["model"]
+    model["merges"] = [pair for pair in model["merges"] if "".join(pair) != "Ġline"]
+    model["vocab"].setdefault("Ġline", len(model["vocab"]))  # A token that only ignore_merges can reach.
+    for token in document["added_tokens"]:
+        token["id"] = model["vocab"].setdefault(token["content"], len(model["vocab"]))
     return document
 
 
