@@ -23,29 +23,6 @@ constexpr size_t kMostValues = 1'000'000;  // A value takes up to about 200 byte
        kMostValues);
 }
 
-bool is_utf16(std::string_view text) { return text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"); }
-
-std::string utf16_to_utf8(std::string_view text, std::string_view name) {
-  if (text.size() % 2 != 0) fail_json(name, "is UTF-16 text that is cut short");
-  const size_t high_byte = text[0] == '\xff' ? 1 : 0;
-  const auto unit_at = [&](size_t i) -> char32_t {
-    if (i >= text.size()) return 0;
-    return static_cast<unsigned char>(text[i + high_byte]) << 8 | static_cast<unsigned char>(text[i + 1 - high_byte]);
-  };
-  std::string result;
-  for (size_t i = 2; i < text.size(); i += 2) {
-    char32_t code_point = unit_at(i);
-    if (code_point >= 0xd800 && code_point < 0xe000) {
-      i += 2;
-      const char32_t low = unit_at(i);
-      if (code_point >= 0xdc00 || low < 0xdc00 || low >= 0xe000) fail_json(name, "is not valid UTF-16");
-      code_point = 0x10000 + ((code_point - 0xd800) << 10) + (low - 0xdc00);
-    }
-    append_utf8(result, code_point);
-  }
-  return result;
-}
-
 /// Standard JSON, with `null` standing in for each of Python's bare NaN and Infinity.
 struct StandardJson {
   std::string text;
@@ -176,7 +153,9 @@ class TreeBuilder {
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view name) {
-  const StandardJson standard = is_utf16(text) ? standardize(utf16_to_utf8(text, name), name) : standardize(text, name);
+  const std::optional<std::string> decoded = decode_saved_text(std::string(text));
+  if (!decoded) fail_json(name, "is UTF-16 text that is damaged or cut short");
+  const StandardJson standard = standardize(*decoded, name);
   TreeBuilder builder(name, standard.nulls);
   Json::sax_parse(standard.text, &builder);
   return builder.take_root();

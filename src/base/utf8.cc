@@ -42,4 +42,27 @@ size_t find_invalid_utf8(std::string_view text) {
   return std::string_view::npos;
 }
 
+std::optional<std::string> decode_saved_text(std::string bytes) {
+  if (bytes.starts_with("\xef\xbb\xbf")) return std::move(bytes.erase(0, 3));
+  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) return bytes;
+  if (bytes.size() % 2 != 0) return {};
+  const size_t high_byte = bytes[0] == '\xff' ? 1 : 0;
+  const auto unit_at = [&](size_t i) -> char32_t {
+    if (i >= bytes.size()) return 0;
+    return static_cast<unsigned char>(bytes[i + high_byte]) << 8 | static_cast<unsigned char>(bytes[i + 1 - high_byte]);
+  };
+  std::string text;
+  for (size_t i = 2; i < bytes.size(); i += 2) {
+    char32_t code_point = unit_at(i);
+    if (code_point >= 0xd800 && code_point < 0xe000) {
+      i += 2;
+      const char32_t low = unit_at(i);
+      if (code_point >= 0xdc00 || low < 0xdc00 || low >= 0xe000) return {};
+      code_point = 0x10000 + ((code_point - 0xd800) << 10) + (low - 0xdc00);
+    }
+    append_utf8(text, code_point);
+  }
+  return text;
+}
+
 }  // namespace plimsoll

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -21,5 +22,9 @@ Utf8Char decode_utf8(std::string_view text);
 void append_utf8(std::string& text, char32_t code_point);
 /// The offset of the first byte that is not part of a valid character, or npos.
 size_t find_invalid_utf8(std::string_view text);
+
+/// A text file's bytes without their byte-order mark, converted to UTF-8 if the mark says UTF-16. Nothing if that
+/// UTF-16 is not valid.
+std::optional<std::string> decode_saved_text(std::string bytes);
 
 }  // namespace plimsoll

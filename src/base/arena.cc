@@ -1,0 +1,39 @@
+#include "base/arena.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "base/arithmetic.h"
+#include "base/units.h"
+
+namespace plimsoll {
+
+Arena::Arena(uint64_t bytes, ThreadPool& pool) {
+  constexpr uint64_t kHugePage = 2 * kMiB;
+  const auto page = static_cast<uint64_t>(::sysconf(_SC_PAGESIZE));
+  bytes_ = round_up(std::max<uint64_t>(bytes, 1), page);
+
+  void* mapped = ::mmap(nullptr, bytes_ + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) {
+    fail(ErrorKind::kDoesNotFit, "out_of_memory", "the system refused {} of memory ({}); lower --ctx or --memory",
+         format_bytes(bytes), std::strerror(errno));
+  }
+  const uint64_t skipped = -reinterpret_cast<uintptr_t>(mapped) % kHugePage;
+  data_ = static_cast<std::byte*>(mapped) + skipped;
+  if (skipped > 0) ::munmap(mapped, skipped);
+  ::munmap(data_ + bytes_, kHugePage - skipped);
+  ::madvise(data_, bytes_, MADV_HUGEPAGE);
+
+  pool.for_each(static_cast<int>(ceil_div(bytes_, kHugePage)), 1, [&](int piece, int /*thread*/) {
+    const uint64_t end = std::min(bytes_, (piece + 1) * kHugePage);
+    for (uint64_t offset = piece * kHugePage; offset < end; offset += page) data_[offset] = std::byte{0};
+  });
+}
+
+Arena::~Arena() { ::munmap(data_, bytes_); }
+
+}  // namespace plimsoll

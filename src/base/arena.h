@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/thread_pool.h"
+
+namespace plimsoll {
+
+/// One mapping of zeroed memory, on huge pages where the system gives them. It can never keep more than its size,
+/// rounded up to a small page, resident: a tail shorter than a huge page stays on small ones.
+class Arena {
+ public:
+  /// Touches every page, so that a shortage shows now and not in the middle of an answer.
+  Arena(uint64_t bytes, ThreadPool& pool);
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+  ~Arena();
+
+  std::byte* data() const { return data_; }
+
+ private:
+  std::byte* data_;
+  uint64_t bytes_;
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,177 @@
+#pragma once
+
+// Attention over a paged cache, with a running softmax and no mask tensor. The queries of a head's whole group are
+// stacked, so each key and value is read once for all of them.
+
+#include "kernels/generic/float_matmul.h"
+
+namespace plimsoll::generic {
+
+static_assert(kPageTokens == kPanelRows, "a key page is multiplied as a panel");
+
+/// Converts `count` floats and writes them `stride` elements apart.
+template <class S, class Element>
+PLIMSOLL_INLINE void write_elements(const float* values, int count, std::byte* out, size_t stride) {
+  for (int first = 0; first < count; first += S::kLanes) {
+    const int lanes = min<S>(S::kLanes, count - first);
+    typename S::F vector{};
+    if (lanes == S::kLanes) {
+      vector = load<S>(values + first);
+    } else {
+      __builtin_memcpy(&vector, values + first, lanes * sizeof(float));
+    }
+    std::byte converted[sizeof(vector)];
+    Element::write(converted, vector);
+    for (int lane = 0; lane < lanes; ++lane) {
+      __builtin_memcpy(out + (first + lane) * stride * Element::kBytes, converted + lane * Element::kBytes,
+                       Element::kBytes);
+    }
+  }
+}
+
+/// The pool's first slot of the page that holds `position`.
+template <class S>
+PLIMSOLL_INLINE size_t page_start_of(const CacheHead& cache, int position) {
+  return static_cast<size_t>(cache.pages[position / kPageTokens % cache.page_count]) * kPageTokens;
+}
+
+template <class S, class Element>
+void store_in_cache(const CacheHead& cache, int position, const float* key, const float* value) {
+  const size_t page_start = page_start_of<S>(cache, position);
+  const size_t slot = position % kPageTokens;
+  write_elements<S, Element>(key, cache.key_width, cache.keys + (page_start * cache.key_width + slot) * Element::kBytes,
+                             kPageTokens);
+  write_elements<S, Element>(value, cache.value_width,
+                             cache.values + (page_start + slot) * cache.value_width * Element::kBytes, 1);
+}
+
+template <class S, class Element>
+class Attention {
+ public:
+  static void run(const AttentionTask& task) {
+    Attention attention(task);
+    const int rows = task.tokens * task.heads;
+    for (int row = 0; row < rows; ++row) attention.start(row);
+    const int first_segment = attention.first_seen(0) / kAttentionSegment * kAttentionSegment;
+    for (int segment = first_segment; segment < attention.end_seen(rows - 1); segment += kAttentionSegment) {
+      for (int row = 0; row < rows; row += S::kFloatTileTokens) {
+        attention.add_segment(segment, row, min<S>(S::kFloatTileTokens, rows - row));
+      }
+    }
+    for (int row = 0; row < rows; ++row) attention.finish(row);
+  }
+
+ private:
+  using F = typename S::F;
+  static_assert(S::kFloatTileTokens <= 8, "see attention_scratch_bytes");
+  // The odd strides keep the rows of a tile out of each other's cache sets.
+  static constexpr size_t kScoreStride = kAttentionSegment + 16;
+  static constexpr float kMasked = -__builtin_inff();
+
+  static size_t padded(int width) { return (width + kPanelRows - 1) / kPanelRows * kPanelRows + 16; }
+
+  explicit Attention(const AttentionTask& task)
+      : task_(task),
+        query_stride_(padded(task.cache.key_width)),
+        sum_stride_(padded(task.cache.value_width)),
+        queries_(task.scratch),
+        sums_(queries_ + kAttentionRows * query_stride_),
+        scores_(sums_ + kAttentionRows * sum_stride_) {}
+
+  int end_seen(int row) const { return task_.first_position + row / task_.heads + 1; }
+  int first_seen(int row) const { return task_.window == 0 ? 0 : max<S>(0, end_seen(row) - task_.window); }
+
+  void start(int row) {
+    const int width = task_.cache.key_width;
+    const float* query = task_.queries + row / task_.heads * task_.query_stride + row % task_.heads * width;
+    __builtin_memcpy(queries_ + row * query_stride_, query, width * sizeof(float));
+    __builtin_memset(sums_ + row * sum_stride_, 0, sum_stride_ * sizeof(float));
+    largest_[row] = -__FLT_MAX__;
+    weight_[row] = 0;
+  }
+
+  void add_segment(int segment, int first_row, int rows) {
+    const int begin = max<S>(segment, first_seen(first_row)) / kPageTokens * kPageTokens;
+    const int end = min<S>(segment + kAttentionSegment, end_seen(first_row + rows - 1));
+    if (begin >= end) return;
+    const CacheHead& cache = task_.cache;
+    const auto page_start = [&](int position) { return page_start_of<S>(cache, position); };
+
+    for (int position = begin; position < end; position += kPageTokens) {
+      float_product<S, Element>({.weights = cache.keys + page_start(position) * cache.key_width * Element::kBytes,
+                                 .weight_stride = size_t{kPageTokens} * Element::kBytes,
+                                 .depth = cache.key_width,
+                                 .input = queries_ + first_row * query_stride_,
+                                 .input_stride = query_stride_,
+                                 .out = scores_ + (position - begin),
+                                 .out_stride = kScoreStride,
+                                 .accumulate = false},
+                                rows);
+    }
+    for (int i = 0; i < rows; ++i) soften(first_row + i, scores_ + i * kScoreStride, begin, end);
+
+    for (int position = begin, length = 0; position < end; position += length) {
+      // Pages that lie next to each other make one longer product.
+      length = kPageTokens;
+      while (position + length < end && page_start(position + length) == page_start(position) + length) {
+        length += kPageTokens;
+      }
+      for (int column = 0; column < cache.value_width; column += kPanelRows) {
+        float_product<S, Element>(
+            {.weights = cache.values + (page_start(position) * cache.value_width + column) * Element::kBytes,
+             .weight_stride = static_cast<size_t>(cache.value_width) * Element::kBytes,
+             .depth = min<S>(length, end - position),
+             .input = scores_ + (position - begin),
+             .input_stride = kScoreStride,
+             .out = sums_ + first_row * sum_stride_ + column,
+             .out_stride = sum_stride_,
+             .accumulate = true},
+            rows);
+      }
+    }
+  }
+
+  /// Turns a row's scores for positions [begin, end) into weights, and rescales what it has summed so far.
+  void soften(int row, float* scores, int begin, int end) {
+    const int count = (end - begin + kPageTokens - 1) / kPageTokens * kPageTokens;
+    for (int i = min<S>(count, first_seen(row) - begin) - 1; i >= 0; --i) scores[i] = kMasked;
+    for (int i = max<S>(0, end_seen(row) - begin); i < count; ++i) scores[i] = kMasked;
+
+    F largest = splat<S>(kMasked);
+    for (int i = 0; i < count; i += S::kLanes) largest = max<S>(largest, load<S>(scores + i));
+    const float shift = max<S>(largest_[row], S::largest(largest) * task_.scale);
+    F total{};
+    for (int i = 0; i < count; i += S::kLanes) {
+      const F weights = exp<S>(load<S>(scores + i) * task_.scale - shift);
+      store<S>(scores + i, weights);
+      total += weights;
+    }
+    if (shift != largest_[row]) {
+      const F decay = exp<S>(splat<S>(largest_[row] - shift));
+      float* sums = sums_ + row * sum_stride_;
+      for (int i = 0; i < task_.cache.value_width; i += S::kLanes) store<S>(sums + i, load<S>(sums + i) * decay);
+      weight_[row] *= decay[0];
+      largest_[row] = shift;
+    }
+    weight_[row] += S::sum(total);
+  }
+
+  void finish(int row) {
+    const int width = task_.cache.value_width;
+    float* sums = sums_ + row * sum_stride_;
+    for (int i = 0; i < width; i += S::kLanes) store<S>(sums + i, load<S>(sums + i) * (1 / weight_[row]));
+    __builtin_memcpy(task_.out + row / task_.heads * task_.out_stride + row % task_.heads * width, sums,
+                     width * sizeof(float));
+  }
+
+  const AttentionTask& task_;
+  size_t query_stride_;
+  size_t sum_stride_;
+  float* queries_;  // [rows][key_width]
+  float* sums_;     // [rows][value_width]
+  float* scores_;   // [rows of one tile][kAttentionSegment]
+  float largest_[kAttentionRows];
+  float weight_[kAttentionRows];
+};
+
+}  // namespace plimsoll::generic

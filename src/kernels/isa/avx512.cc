@@ -1,0 +1,66 @@
+// AVX-512 with VNNI: Ice Lake, Zen 4 and later.
+#if defined(__x86_64__)
+
+// GCC 12 warns about its own intrinsics' deliberately undefined vectors (GCC bug 105593).
+#if !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
+#include <immintrin.h>
+
+#include "kernels/generic/make_kernel_set.h"
+#include "kernels/isa/instruction_sets.h"
+
+namespace plimsoll {
+namespace {
+
+struct Avx512 {
+  static constexpr int kLanes = 16;
+  static constexpr int kIntegerTileTokens = 6;  // 12 integer and 12 float sums, of 32 registers.
+  static constexpr int kFloatTileTokens = 8;
+  using F = float __attribute__((vector_size(64)));
+  using I = int32_t __attribute__((vector_size(64)));
+  using U = uint32_t __attribute__((vector_size(64)));
+
+  PLIMSOLL_INLINE static F fma(F a, F b, F c) { return _mm512_fmadd_ps(a, b, c); }
+  PLIMSOLL_INLINE static I round(F values) { return reinterpret_cast<I>(_mm512_cvtps_epi32(values)); }
+  PLIMSOLL_INLINE static float sum(F values) { return _mm512_reduce_add_ps(values); }
+  PLIMSOLL_INLINE static float largest(F values) { return _mm512_reduce_max_ps(values); }
+
+  PLIMSOLL_INLINE static F load_half(const void* address) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(static_cast<const __m256i*>(address)));
+  }
+  PLIMSOLL_INLINE static U load_uint16(const void* address) {
+    return reinterpret_cast<U>(_mm512_cvtepu16_epi32(_mm256_loadu_si256(static_cast<const __m256i*>(address))));
+  }
+  PLIMSOLL_INLINE static void store_half(void* address, F values) {
+    _mm256_storeu_si256(static_cast<__m256i*>(address), _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+  }
+  PLIMSOLL_INLINE static void store_bytes(void* address, I values) {
+    _mm_storeu_si128(static_cast<__m128i*>(address), _mm512_cvtepi32_epi8(reinterpret_cast<__m512i>(values)));
+  }
+
+  // VNNI wants unsigned weights: flipping the top bit adds 128.
+  static constexpr int kSignedOffsetBits = 7;
+  PLIMSOLL_INLINE static U from_signed(U bytes) { return bytes ^ 0x80808080U; }
+
+  template <int kBits, int kSteps>
+  struct Dot {
+    U sum;
+    // With the intrinsic, GCC copies the sum to another register and back around each instruction.
+    PLIMSOLL_INLINE void add(U weights, U inputs, int /*step*/) {
+      U result = sum;
+      asm("vpdpbusd %2, %1, %0" : "+v"(result) : "v"(weights), "v"(inputs));
+      sum = result;
+    }
+  };
+};
+
+}  // namespace
+
+constinit const KernelSet kAvx512Kernels = generic::make_kernel_set<Avx512>("avx512");
+
+}  // namespace plimsoll
+
+#endif

@@ -1,0 +1,59 @@
+#include "kernels/kernel_set.h"
+
+#include <cstdlib>
+#include <string>
+
+#include "base/fail.h"
+#include "kernels/isa/instruction_sets.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+namespace plimsoll {
+
+std::vector<const KernelSet*> available_kernels() {
+  std::vector<const KernelSet*> sets = {&kScalarKernels};
+#if defined(__x86_64__)
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  const bool has_f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+  if (!has_f16c || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
+  sets.push_back(&kAvx2Kernels);
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vnni")) {
+    sets.push_back(&kAvx512Kernels);
+  }
+#endif
+  return sets;
+}
+
+const KernelSet& select_kernels() {
+  const std::vector<const KernelSet*> sets = available_kernels();
+  const char* wanted = std::getenv("PLIMSOLL_ISA");
+  if (wanted == nullptr || *wanted == '\0') return *sets.back();
+  std::string names;
+  for (const KernelSet* set : sets) {
+    if (std::string_view(wanted) == set->name) return *set;
+    names += (names.empty() ? "" : ", ") + std::string(set->name);
+  }
+  fail(ErrorKind::kUsage, "unavailable_isa", "PLIMSOLL_ISA={} cannot run here; unset it or choose one of {}",
+       printable(wanted), names);
+}
+
+bool has_kernel(TensorType type) { return kScalarKernels.panel_kernel(type) != nullptr; }
+
+bool takes_quantized_input(TensorType type) { return type_info(type).block_values > 1; }
+
+size_t panel_scratch_bytes(TensorType type, int columns) {
+  // An unpacked block of a row is 32 bytes, and up to two scales and two minimums.
+  constexpr size_t kUnpackedBlockBytes = ActivationBlock::kValues + 4 * sizeof(float);
+  return takes_quantized_input(type) ? kUnpackedBlockBytes * kPanelRows * (columns / ActivationBlock::kValues) : 0;
+}
+
+size_t attention_scratch_bytes(int key_width, int value_width) {
+  // Each row's query and sums, padded by under 48 floats each, and the scores of one tile of at most 8 rows.
+  return sizeof(float) *
+         (kAttentionRows * (key_width + value_width + size_t{96}) + 8 * (kAttentionSegment + size_t{16}));
+}
+
+}  // namespace plimsoll

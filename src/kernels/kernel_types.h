@@ -1,0 +1,98 @@
+#pragma once
+
+// The plain data that kernels take. Files compiled for wider instruction sets include this, so it defines no
+// function: the linker could pick that copy for a CPU that cannot run it.
+
+#include <cstddef>
+#include <cstdint>
+
+namespace plimsoll {
+
+/// A packed matrix is a list of panels, each interleaving this many rows so that vector lanes hold rows.
+constexpr int kPanelRows = 32;
+/// The tokens in one page of an attention cache.
+constexpr int kPageTokens = 32;
+/// The most (token, head) pairs in one AttentionTask.
+constexpr int kAttentionRows = 64;
+/// Softmax is merged across segments at fixed positions, so its result does not depend on the batch.
+constexpr int kAttentionSegment = 256;
+
+/// 32 activations rounded to 8 bits, with the sums that cancel the weights' offsets and minimums.
+struct ActivationBlock {
+  static constexpr int kValues = 32;
+  int8_t values[kValues];
+  float scale;
+  float scaled_sums[3];     ///< scale × the sum of all values, of the first half, of the second half.
+  int32_t negated_sums[3];  ///< Minus those sums.
+};
+
+/// out[token][row] = panel[row] · input[token]. Each result has the same bits whatever `tokens` is.
+struct PanelTask {
+  const std::byte* panel;
+  int columns;
+  const std::byte* input;  ///< Rows of ActivationBlock for quantized weights, else of float.
+  size_t input_stride;     ///< In bytes.
+  int tokens;
+  float* out;          ///< [tokens][kPanelRows]
+  size_t out_stride;   ///< In floats.
+  std::byte* scratch;  ///< panel_scratch_bytes(columns)
+};
+
+/// One key/value head's pool of pages. A key page is [key_width][kPageTokens], transposed so that lanes hold
+/// positions; a value page is [kPageTokens][value_width].
+struct CacheHead {
+  std::byte* keys;
+  std::byte* values;
+  const int32_t* pages;  ///< A sequence's page for each run of kPageTokens positions.
+  int page_count;        ///< Positions past this many pages wrap around, which is how a window keeps a ring.
+  int key_width;
+  int value_width;
+};
+
+/// Causal attention of consecutive tokens, for query heads that share one key/value head.
+struct AttentionTask {
+  CacheHead cache;
+  const float* queries;  ///< [tokens][heads][key_width]
+  size_t query_stride;   ///< Floats from one token to the next.
+  int tokens;
+  int heads;
+  int first_position;
+  int window;  ///< How many positions a token sees, itself included; 0 for all.
+  float scale;
+  float* out;  ///< [tokens][heads][value_width]
+  size_t out_stride;
+  float* scratch;  ///< attention_scratch_bytes(key_width, value_width)
+};
+
+enum class Activation { kSilu, kGeluTanh };
+
+struct CacheKernels {
+  void (*store)(const CacheHead& cache, int position, const float* key, const float* value);
+  void (*attend)(const AttentionTask& task);
+};
+
+using PanelKernel = void (*)(const PanelTask& task);
+enum class TensorType : uint32_t;
+
+/// Everything that is compiled once for each instruction set. No kernel allocates or schedules.
+struct KernelSet {
+  const char* name;
+  /// Null for a type that has no kernel.
+  PanelKernel (*panel_kernel)(TensorType type);
+  CacheKernels cache_f32;
+  CacheKernels cache_f16;
+  void (*quantize)(const float* values, int blocks, ActivationBlock* out);
+  /// `out` may be `values`.
+  void (*rms_norm)(const float* values, const float* weight, int count, float epsilon, float* out);
+  void (*layer_norm)(const float* values, const float* weight, int count, float epsilon, float* out);
+  /// Turns each pair (i, i + pairs) by its angle.
+  void (*rotate)(float* values, const float* cosines, const float* sines, int pairs);
+  /// values = activation(values) × factors, which may be null. `count` is a multiple of kPanelRows.
+  void (*activate)(Activation activation, float* values, const float* factors, int count);
+  /// For each of `rows` rows, out[0, count) += values[0, count). A stride of 0 repeats one row.
+  void (*add_rows)(const float* values, size_t values_stride, int rows, int count, float* out, size_t out_stride);
+  /// Reads every byte, as fast as this CPU can; for measuring bandwidth.
+  uint32_t (*read_bytes)(const std::byte* bytes, size_t count);
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,34 @@
+#pragma once
+
+// The layout that the kernels read. It is a permutation of the stored bytes, so it costs no memory or precision.
+//
+// A matrix is a list of panels of kPanelRows rows, the last padded with zeros. A panel is a list of blocks, left to
+// right; for float types a block is one column. A block has the stored block's 16-bit fields and then its 32-bit
+// words, each of them for all the rows in turn. One vector load so gives the same field of consecutive rows.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "formats/tensor_type.h"
+
+namespace plimsoll {
+
+struct MatrixShape {
+  TensorType type = TensorType::F32;
+  int rows = 0;
+  int columns = 0;
+
+  int panels() const;
+  uint64_t row_bytes() const;
+  uint64_t panel_bytes() const;
+  uint64_t packed_bytes() const;
+};
+
+/// Packs the kPanelRows stored rows that start `row_stride` bytes apart. `columns` may be a part of the matrix's width.
+void pack_panel(TensorType type, int columns, const std::byte* stored, size_t row_stride, std::byte* panel);
+
+/// The values of one row of a packed matrix, so that a tied output head also serves as the embedding table.
+void read_packed_row(const MatrixShape& shape, const std::byte* packed, int row, float* out);
+
+}  // namespace plimsoll
