@@ -1,0 +1,115 @@
+#include "engine/engine.h"
+
+#include <stdexcept>
+
+#include "base/fail.h"
+#include "base/stopwatch.h"
+#include "engine/steps/pass.h"
+#include "program/cost.h"
+
+namespace plimsoll {
+namespace {
+
+PartProfile& part_of(PhaseProfile& profile, Bucket bucket) {
+  switch (bucket) {
+    case Bucket::kGemmAttention: return profile.gemm_attn;
+    case Bucket::kGemmFfn: return profile.gemm_ffn;
+    case Bucket::kGemmHead: return profile.gemm_lm_head;
+    case Bucket::kAttention: return profile.attention;
+    case Bucket::kOther: break;
+  }
+  return profile.other;
+}
+
+class PartCounter final : public WorkSink {
+ public:
+  explicit PartCounter(PartProfile& part) : part_(part) {}
+
+  void add(const Work& work) override {
+    part_.bytes += work.bytes;
+    part_.operations += work.operations;
+  }
+
+ private:
+  PartProfile& part_;
+};
+
+}  // namespace
+
+void check_tokens(const ModelSpec& spec, std::span<const Token> tokens) {
+  for (const Token token : tokens) {
+    if (token < 0 || token >= spec.vocabulary) {
+      fail(ErrorKind::kUsage, "unknown_token", "token {} is outside the model's vocabulary; use ids from 0 to {}",
+           token, spec.vocabulary - 1);
+    }
+  }
+}
+
+Engine::Engine(Program program, const Checkpoint& checkpoint, const KernelSet& kernels,
+               const OnLoadProgress& on_progress)
+    : program_(std::move(program)),
+      kernels_(kernels),
+      pool_(program_.choices.threads),
+      arena_(program_.layout.total_bytes, pool_),
+      weights_(program_, checkpoint, arena_.data(), pool_, on_progress),
+      state_(program_, arena_.data()) {}
+
+void Engine::check(const Batch& batch) const {
+  const Choices& choices = program_.choices;
+  int64_t tokens = 0;
+  int64_t logit_rows = 0;
+  for (const Span& span : batch.spans) {
+    const auto same_sequence = [&](const Span& other) { return other.sequence == span.sequence; };
+    if (span.sequence < 0 || span.sequence >= choices.parallel || span.position != state_.length(span.sequence) ||
+        span.tokens < 1 || span.logit_rows < 0 || span.logit_rows > span.tokens ||
+        std::any_of(batch.spans.data(), &span, same_sequence)) {
+      throw std::invalid_argument("a span does not continue its sequence");
+    }
+    tokens += span.tokens;
+    logit_rows += span.logit_rows;
+  }
+  if (tokens != std::ssize(batch.tokens) || tokens > choices.chunk || logit_rows > choices.logit_rows) {
+    throw std::invalid_argument("a batch is not within its plan");
+  }
+  check_tokens(*program_.spec, batch.tokens);
+}
+
+void Engine::forward(const Batch& batch, PhaseProfile& profile) {
+  Stopwatch stopwatch;
+  check(batch);
+  for (const Span& span : batch.spans) state_.reserve(span.sequence, span.tokens);
+
+  Pass pass{program_, kernels_, pool_, weights_, state_, arena_.data(), batch, static_cast<int>(batch.tokens.size())};
+  for (const Step& step : program_.steps) {
+    if (pass.rows == 0) break;
+    std::visit([&](const auto& operation) { execute(operation, pass); }, step.operation);
+    weights_.release();
+    PartProfile& part = part_of(profile, step.bucket);
+    PartCounter counter(part);
+    count_work(program_, step, batch.spans, counter);
+    part.ms += 1000 * stopwatch.lap();
+  }
+
+  for (const Span& span : batch.spans) state_.commit(span.sequence, span.tokens);
+  profile.tokens += batch.tokens.size();
+}
+
+void Engine::append(int sequence, std::span<const Token> tokens, int logit_rows, PhaseProfile& profile) {
+  const int chunk = program_.choices.chunk;
+  while (!tokens.empty()) {
+    const auto left = static_cast<int>(tokens.size());
+    // The rows that need logits all go in the last batch.
+    const int count = left <= chunk ? left : std::min(chunk, left - logit_rows);
+    const Span span{sequence, state_.length(sequence), count, count == left ? logit_rows : 0};
+    forward({{&span, 1}, tokens.first(count)}, profile);
+    tokens = tokens.subspan(count);
+  }
+}
+
+std::span<float> Engine::logits(int row) const {
+  const Buffer& logits = program_.logits;
+  std::byte* start = arena_.data() + program_.layout.scratch.offset + logits.offset + row * logits.stride;
+  return {reinterpret_cast<float*>(start), static_cast<size_t>(logits.width)};
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+
+#include "base/arena.h"
+#include "base/thread_pool.h"
+#include "engine/resident_weights.h"
+#include "engine/state_store.h"
+#include "plimsoll/generate_profile.h"
+#include "program/batch.h"
+
+namespace plimsoll {
+
+/// Throws kUsage for a token outside the model's vocabulary.
+void check_tokens(const ModelSpec& spec, std::span<const Token> tokens);
+
+/// Maps a Program's layout once, loads the weights into it, and runs its steps. A pass allocates nothing.
+class Engine {
+ public:
+  Engine(Program program, const Checkpoint& checkpoint, const KernelSet& kernels,
+         const OnLoadProgress& on_progress = {});
+
+  const Program& program() const { return program_; }
+  StateStore& state() { return state_; }
+
+  /// Each span continues its sequence. Adds the pass's time and work to `profile`.
+  void forward(const Batch& batch, PhaseProfile& profile);
+
+  /// Appends any number of tokens to one sequence, a chunk at a time, with logits for the last `logit_rows` of them.
+  void append(int sequence, std::span<const Token> tokens, int logit_rows, PhaseProfile& profile);
+
+  /// A row of the last pass's logits, which the caller may overwrite.
+  std::span<float> logits(int row) const;
+
+ private:
+  void check(const Batch& batch) const;
+
+  Program program_;
+  const KernelSet& kernels_;
+  ThreadPool pool_;
+  Arena arena_;
+  ResidentWeights weights_;
+  StateStore state_;
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,121 @@
+#include "engine/state_store.h"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "base/arithmetic.h"
+
+namespace plimsoll {
+
+StateStore::StateStore(const Program& program, std::byte* arena)
+    : program_(program),
+      layout_(program.layout),
+      pool_(arena + layout_.page_pool.offset),
+      slots_(arena + layout_.slots.offset),
+      sequences_(program.choices.parallel),
+      free_pages_(sequences_.size() * layout_.pages_per_sequence),
+      page_users_(free_pages_.size()),
+      ring_pages_(layout_.pages_per_sequence) {
+  // Pages come off the back, so a lone sequence gets them in order and attention reads one long run.
+  std::iota(free_pages_.rbegin(), free_pages_.rend(), 0);
+  std::iota(ring_pages_.begin(), ring_pages_.end(), 0);
+  for (Sequence& sequence : sequences_) sequence.pages.reserve(layout_.pages_per_sequence);
+}
+
+int32_t StateStore::take_page() {
+  // The pool has a whole context for every sequence, so it cannot run out.
+  const int32_t page = free_pages_.back();
+  free_pages_.pop_back();
+  page_users_[page] = 1;
+  return page;
+}
+
+void StateStore::reserve(int sequence, int tokens) {
+  Sequence& target = sequences_[sequence];
+  if (tokens > program_.choices.context - target.length) {
+    fail(ErrorKind::kDoesNotFit, "context_length_exceeded", "{} tokens do not fit the context of {}; raise --ctx",
+         int64_t{target.length} + tokens, program_.choices.context);
+  }
+  if (target.length % kPageTokens != 0) {
+    int32_t& last = target.pages[target.length / kPageTokens];
+    if (page_users_[last] > 1) {
+      --page_users_[last];
+      const int32_t shared = std::exchange(last, take_page());
+      copy_page(shared, last);
+    }
+  }
+  while (target.pages.size() < ceil_div(target.length + tokens, kPageTokens)) target.pages.push_back(take_page());
+  target.furthest = std::max(target.furthest, target.length + tokens);
+}
+
+void StateStore::commit(int sequence, int tokens) { sequences_[sequence].length += tokens; }
+
+bool StateStore::can_rewind(const Sequence& sequence, int length) const {
+  for (size_t i = 0; i < layout_.states.size(); ++i) {
+    const StateLayout& state = layout_.states[i];
+    if (state.kind == StateLayout::Kind::kFixed) return false;
+    const int first_needed = std::max(0, length + 1 - program_.spec->states[i].window);
+    if (state.kind == StateLayout::Kind::kRing && sequence.furthest - state.pages * kPageTokens > first_needed)
+      return false;
+  }
+  return true;
+}
+
+int StateStore::rewind(int sequence, int length) {
+  Sequence& target = sequences_[sequence];
+  if (length >= target.length) return target.length;
+  target.length = can_rewind(target, length) ? length : 0;
+  if (target.length == 0) {
+    target.furthest = 0;
+    if (layout_.recurrent_bytes > 0) std::memset(slot(sequence), 0, layout_.slot_bytes);
+  }
+  for (; target.pages.size() > ceil_div(target.length, kPageTokens); target.pages.pop_back()) {
+    if (--page_users_[target.pages.back()] == 0) free_pages_.push_back(target.pages.back());
+  }
+  return target.length;
+}
+
+void StateStore::fork(int from, int to) {
+  if (from == to) return;
+  rewind(to, 0);
+  sequences_[to] = sequences_[from];  // Within the capacity that was reserved.
+  for (const int32_t page : sequences_[to].pages) ++page_users_[page];
+  std::memcpy(slot(to), slot(from), layout_.slot_bytes);
+}
+
+void StateStore::copy_page(int32_t from, int32_t to) const {
+  const size_t slot_bytes = size_t{kPageTokens} * layout_.cache_element_bytes;
+  const auto copy = [&](std::byte* pages, size_t bytes) {
+    std::memcpy(pages + to * bytes, pages + from * bytes, bytes);
+  };
+  for (int state = 0; state < std::ssize(layout_.states); ++state) {
+    if (layout_.states[state].kind != StateLayout::Kind::kPages) continue;
+    for (int head = 0; head < program_.spec->states[state].heads; ++head) {
+      const CacheHead cache = cache_head(state, 0, head);
+      copy(cache.keys, slot_bytes * cache.key_width);
+      copy(cache.values, slot_bytes * cache.value_width);
+    }
+  }
+}
+
+CacheHead StateStore::cache_head(int state, int sequence, int head) const {
+  const StateSpec& spec = program_.spec->states[state];
+  const StateLayout& place = layout_.states[state];
+  const bool is_ring = place.kind == StateLayout::Kind::kRing;
+  const size_t column_bytes = size_t{kPageTokens} * layout_.cache_element_bytes * place.pages;
+  std::byte* keys =
+      (is_ring ? slot(sequence) : pool_) + place.offset + column_bytes * head * (spec.key_width + spec.value_width);
+  return {.keys = keys,
+          .values = keys + column_bytes * spec.key_width,
+          .pages = is_ring ? ring_pages_.data() : sequences_[sequence].pages.data(),
+          .page_count = is_ring ? place.pages : layout_.pages_per_sequence,
+          .key_width = spec.key_width,
+          .value_width = spec.value_width};
+}
+
+float* StateStore::recurrent_state(int state, int sequence) const {
+  return reinterpret_cast<float*>(slot(sequence) + layout_.states[state].offset);
+}
+
+}  // namespace plimsoll

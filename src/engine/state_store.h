@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "program/program.h"
+
+namespace plimsoll {
+
+/// What each sequence remembers: pages from a shared, counted pool, and a slot for its windows and recurrent state.
+/// It only deals out the layout's bytes, and allocates nothing after it is made.
+class StateStore {
+ public:
+  StateStore(const Program& program, std::byte* arena);
+
+  int length(int sequence) const { return sequences_[sequence].length; }
+
+  /// Gives the sequence pages of its own for `tokens` more tokens. Throws kDoesNotFit past the context.
+  void reserve(int sequence, int tokens);
+  /// Those tokens have been computed.
+  void commit(int sequence, int tokens);
+  /// Keeps at most the first `length` tokens, and returns how many. That is fewer where state cannot go back: a
+  /// window that has moved on, or any recurrent layer.
+  int rewind(int sequence, int length);
+  /// Makes `to` a copy of `from`. They share pages until one of them writes.
+  void fork(int from, int to);
+
+  CacheHead cache_head(int state, int sequence, int head) const;
+  float* recurrent_state(int state, int sequence) const;
+
+ private:
+  struct Sequence {
+    std::vector<int32_t> pages;
+    int length = 0;
+    int furthest = 0;  ///< The most tokens it has had, which tells what its rings have overwritten.
+  };
+
+  std::byte* slot(int sequence) const { return slots_ + sequence * layout_.slot_bytes; }
+  bool can_rewind(const Sequence& sequence, int length) const;
+  int32_t take_page();
+  void copy_page(int32_t from, int32_t to) const;
+
+  const Program& program_;
+  const MemoryLayout& layout_;
+  std::byte* pool_;
+  std::byte* slots_;
+  std::vector<Sequence> sequences_;
+  std::vector<int32_t> free_pages_;
+  std::vector<int32_t> page_users_;
+  std::vector<int32_t> ring_pages_;  ///< 0, 1, 2...: the page table of every ring.
+};
+
+}  // namespace plimsoll

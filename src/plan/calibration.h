@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "formats/tensor_type.h"
+
+namespace plimsoll {
+
+/// One rate of a machine, which a short timed run of a real kernel can measure.
+struct Probe {
+  enum class Kind {
+    kRead,             ///< Bytes a second, read and nothing else.
+    kMatmulStream,     ///< Bytes of weights a second, for one token.
+    kMatmulTiled,      ///< Operations a second, for many tokens.
+    kAttentionStream,  ///< Bytes of cache a second, for one token.
+    kAttentionTiled,   ///< Operations a second, for many tokens.
+    kRows,             ///< Values normalised and rounded a second, on one thread.
+  };
+  /// The least memory that any probe needs, and what each thread adds.
+  static constexpr uint64_t kLeastBytes = uint64_t{4} << 20;
+  static constexpr uint64_t kThreadBytes = uint64_t{232} << 10;
+
+  Kind kind = Kind::kRead;
+  TensorType type = TensorType::F32;
+  uint64_t working_set = kLeastBytes;  ///< The bytes that it cycles through, since a small model stays in the cache.
+  int head_width = 0;
+  int group = 0;
+
+  /// Its name in a Calibration, such as "matmul_stream/Q4_K/256MiB".
+  std::string key() const;
+};
+
+/// Measured rates for one CPU, instruction set and number of threads.
+using Calibration = std::map<std::string, double>;
+
+/// The working set that stands for `bytes` of weights: a power of two, and no more than it takes to defeat the cache.
+uint64_t probe_working_set(uint64_t bytes, uint64_t cache_bytes);
+
+}  // namespace plimsoll

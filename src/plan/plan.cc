@@ -1,0 +1,210 @@
+#include "plan/plan.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/arithmetic.h"
+#include "base/thread_pool.h"
+#include "base/units.h"
+
+namespace plimsoll {
+namespace {
+
+constexpr int kUsefulContext = 8192;
+constexpr int kLeastChosenContext = 256;
+/// Past this a longer chunk saves no unpacking worth having, and its activations leave the CPU's cache.
+constexpr int kBestChunk = 256;
+constexpr int kLeastChunk = 32;
+
+using Level = Finding::Level;
+
+int power_of_two_for(int count) { return static_cast<int>(std::bit_ceil(static_cast<unsigned>(count))); }
+
+class Planner {
+ public:
+  Planner(const std::shared_ptr<const ModelSpec>& spec, const Device& device, const RuntimeNeeds& runtime,
+          const PlanRequest& request)
+      : spec_(spec), device_(device), runtime_(runtime), request_(request) {}
+
+  Plan plan() {
+    check_context();
+    notes_ = spec_->findings;
+    budget_ = choose_budget();
+    const std::vector<int> contexts = candidate_contexts();
+    Plan plan = first_that_fits(contexts);
+    explain_choices(plan, contexts.front());
+    plan.alternatives = alternatives_to(plan);
+    if (!plan.fits) explain_shortfall(plan);
+    plan.explanation = std::move(notes_);
+    return plan;
+  }
+
+ private:
+  template <class... Args>
+  void note(Level level, const char* code, fmt::format_string<Args...> format, Args&&... args) {
+    notes_.push_back({level, code, fmt::format(format, std::forward<Args>(args)...)});
+  }
+
+  void check_context() const {
+    const bool is_hard_limit = spec_->position_embedding != kNoWeight;
+    const int context = request_.context.value_or(spec_->trained_context);
+    if (is_hard_limit && context > spec_->trained_context) {
+      fail(ErrorKind::kUsage, "context_too_long", "this model has only {0} positions; use --ctx {0} or less",
+           spec_->trained_context);
+    }
+    if (request_.needed_context <= context) return;
+    const bool can_raise = request_.needed_context <= spec_->trained_context || !is_hard_limit;
+    fail(ErrorKind::kDoesNotFit, "context_length_exceeded",
+         "the input needs {} tokens of context, but {} is {}; shorten it{}", request_.needed_context,
+         request_.context ? "--ctx" : "the model's trained context", context,
+         can_raise ? fmt::format(" or pass --ctx {}", request_.needed_context) : "");
+  }
+
+  uint64_t choose_budget() {
+    const uint64_t available = device_.available_bytes;
+    if (request_.budget_bytes) {
+      if (*request_.budget_bytes > available) {
+        note(Level::kWarning, "budget_above_available", "--memory {} is more than the {} available now ({})",
+             format_bytes(*request_.budget_bytes), format_bytes(available), device_.available_source);
+      }
+      return *request_.budget_bytes;
+    }
+    const uint64_t reserve = std::min(available / 4, std::max(256 * kMiB, available / 20));
+    note(Level::kInfo, "budget", "the budget is the {} available now ({}), less a reserve of {}; --memory sets it",
+         format_bytes(available), device_.available_source, format_bytes(reserve));
+    return available - reserve;
+  }
+
+  /// Longest first. Powers of two, so that a little more or less free memory seldom changes the choice.
+  std::vector<int> candidate_contexts() const {
+    if (request_.context) return {*request_.context};
+    if (request_.only_needed_context) return {request_.needed_context};
+    const int least = std::max(kLeastChosenContext, request_.needed_context);
+    const int most = std::max({kUsefulContext, request_.wanted_context, least});
+    std::vector<int> contexts = {std::min(spec_->trained_context, power_of_two_for(most))};
+    while (contexts.back() > least) contexts.push_back(std::max(least, power_of_two_for(contexts.back()) / 2));
+    return contexts;
+  }
+
+  /// A shorter chunk costs a little prefill speed, and a shorter context costs what the model can see: chunks go first.
+  Plan first_that_fits(const std::vector<int>& contexts) const {
+    Plan plan;
+    for (const int context : contexts) {
+      for (int chunk = kBestChunk; chunk >= kLeastChunk; chunk /= 2) {
+        plan = evaluate(context, chunk);
+        if (plan.fits) return plan;
+      }
+    }
+    return plan;
+  }
+
+  Plan evaluate(int context, int chunk) const {
+    Choices choices{.context = context,
+                    .parallel = request_.parallel,
+                    .threads = request_.threads.value_or(device_.threads),
+                    .kv = request_.kv.value_or(KvType::kF16),
+                    .chunk = static_cast<int>(std::min<int64_t>(chunk, int64_t{context} * request_.parallel))};
+    choices.logit_rows = std::min(choices.chunk, std::max(request_.logit_rows, request_.parallel));
+    Plan plan{.budget_bytes = budget_, .program = lower(spec_, choices)};
+
+    const MemoryLayout& layout = plan.program.layout;
+    const uint64_t page_tables = uint64_t{4} * sizeof(int32_t) * layout.pages_per_sequence * choices.parallel;
+    // The planner holds two Programs at a time, and a growing list of steps holds its old copy too.
+    const uint64_t programs = 6 * sizeof(Step) * plan.program.steps.size();
+    const uint64_t held = runtime_.held_bytes + programs + ThreadPool::kThreadBytes * (choices.threads - 1);
+    const uint64_t running =
+        checked_add(layout.total_bytes, held + page_tables + runtime_.bytes_per_context_token * context);
+    plan.probe_working_set =
+        probe_working_set(layout.weights.bytes, device_.l3_bytes.has_value() ? device_.l3_bytes.value() : 0);
+    const uint64_t probing = held + plan.probe_working_set + Probe::kThreadBytes * choices.threads;
+    const uint64_t peak = std::max({running, probing, runtime_.setup_peak_bytes});
+
+    plan.memory = {layout.bytes_of(Part::kWeights),
+                   layout.bytes_of(Part::kKvCache),
+                   layout.bytes_of(Part::kState),
+                   layout.bytes_of(Part::kSnapshots),
+                   layout.bytes_of(Part::kScratch),
+                   peak - layout.total_bytes,
+                   peak};
+    plan.fits = peak <= budget_;
+    return plan;
+  }
+
+  void explain_choices(const Plan& plan, int longest_context) {
+    const Choices& choices = plan.program.choices;
+    if (choices.context > spec_->trained_context) {
+      note(Level::kWarning, "context_beyond_training", "the model was trained on {} tokens, and may ramble beyond them",
+           spec_->trained_context);
+    }
+    if (!plan.fits) return;
+    if (choices.context < longest_context) {
+      note(Level::kWarning, "context", "a context of {} tokens was chosen, since {} would need {}; --ctx sets it",
+           choices.context, longest_context, format_bytes(evaluate(longest_context, kLeastChunk).memory.peak_bytes));
+    } else if (!request_.context && !request_.only_needed_context) {
+      note(Level::kInfo, "context", "a context of {} tokens was chosen, of the model's {}; --ctx sets it",
+           choices.context, spec_->trained_context);
+    }
+    if (choices.chunk < std::min(kBestChunk, choices.context)) {
+      note(Level::kInfo, "chunk", "prompts are read {} tokens at a time rather than {}, to save memory", choices.chunk,
+           kBestChunk);
+    }
+    if (!request_.threads) {
+      note(Level::kInfo, "threads", "{} thread{}: {}; --threads sets it", choices.threads,
+           choices.threads == 1 ? "" : "s", device_.threads_reason);
+    } else if (choices.threads > device_.logical_cpus) {
+      note(Level::kWarning, "threads", "{} threads on {} CPUs will be no faster than {}", choices.threads,
+           device_.logical_cpus, device_.threads);
+    }
+    if (!request_.kv)
+      note(Level::kInfo, "kv", "keys and values are cached as f16; --kv f32 is exact, at twice the size");
+  }
+
+  std::vector<Alternative> alternatives_to(const Plan& plan) const {
+    std::vector<Alternative> alternatives;
+    for (int context = 2048, last = 0; last < spec_->trained_context; context *= 4) {
+      last = std::min(context, spec_->trained_context);
+      if (last == plan.program.choices.context) continue;
+      const Plan other = first_that_fits({last});
+      alternatives.push_back({last, other.memory.peak_bytes, other.fits});
+    }
+    return alternatives;
+  }
+
+  void explain_shortfall(const Plan& plan) {
+    std::string other_remedy = "a smaller model or quantization";
+    const int least = std::max(kLeastChosenContext, request_.needed_context);
+    for (int context = power_of_two_for(plan.program.choices.context) / 2; context >= least; context /= 2) {
+      if (!evaluate(context, kLeastChunk).fits) continue;
+      other_remedy = fmt::format("--ctx {}", context);
+      break;
+    }
+    const uint64_t peak = plan.memory.peak_bytes;
+    note(Level::kError, "does_not_fit",
+         "the model needs {} with a context of {}, which is {} over the budget of {}; allow --memory {}M, or use {}",
+         format_bytes(peak), plan.program.choices.context, format_bytes(peak - budget_), format_bytes(budget_),
+         ceil_div(peak, kMiB), other_remedy);
+  }
+
+  const std::shared_ptr<const ModelSpec>& spec_;
+  const Device& device_;
+  const RuntimeNeeds& runtime_;
+  const PlanRequest& request_;
+  uint64_t budget_ = 0;
+  std::vector<Finding> notes_;
+};
+
+void check_range(const char* flag, int value, int most) {
+  if (value < 1 || value > most) fail(ErrorKind::kUsage, "bad_value", "{} is {}; give 1 to {}", flag, value, most);
+}
+
+}  // namespace
+
+Plan make_plan(const std::shared_ptr<const ModelSpec>& spec, const Device& device, const RuntimeNeeds& runtime,
+               const PlanRequest& request) {
+  check_range("--ctx", request.context.value_or(1), PlanRequest::kLargestContext);
+  check_range("--threads", request.threads.value_or(1), PlanRequest::kMostThreads);
+  check_range("--parallel", request.parallel, PlanRequest::kMostSequences);
+  return Planner(spec, device, runtime, request).plan();
+}
+
+}  // namespace plimsoll

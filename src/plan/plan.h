@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "base/finding.h"
+#include "device/device.h"
+#include "plan/prediction.h"
+#include "program/program.h"
+
+namespace plimsoll {
+
+/// What the user has fixed, which is never changed, and what the work needs.
+struct PlanRequest {
+  static constexpr int kLargestContext = 1 << 24;
+  static constexpr int kMostSequences = 1024;
+  static constexpr int kMostThreads = 1024;
+
+  std::optional<uint64_t> budget_bytes;
+  std::optional<int> context;
+  std::optional<int> threads;
+  std::optional<KvType> kv;
+  int parallel = 1;
+
+  int needed_context = 0;  ///< The planner picks no less: a prompt's length.
+  int wanted_context = 0;  ///< It picks this much if that fits: a prompt and its answer.
+  bool only_needed_context = false;
+  int logit_rows = 1;
+};
+
+/// Bounds on the memory outside the layout: the process itself, the tokenizer, texts.
+struct RuntimeNeeds {
+  uint64_t held_bytes = 0;               ///< From start to end.
+  uint64_t bytes_per_context_token = 0;  ///< For texts as long as the context.
+  uint64_t setup_peak_bytes = 0;         ///< The whole process, before the layout is mapped.
+};
+
+/// The parts add up to `peak_bytes`.
+struct MemoryPlan {
+  uint64_t weights_bytes = 0;
+  uint64_t kv_cache_bytes = 0;
+  uint64_t state_bytes = 0;
+  uint64_t snapshot_bytes = 0;
+  uint64_t scratch_bytes = 0;
+  uint64_t runtime_bytes = 0;
+  uint64_t peak_bytes = 0;
+};
+
+struct Alternative {
+  int context;
+  uint64_t peak_bytes;
+  bool fits;
+};
+
+struct Plan {
+  static constexpr int kSchemaVersion = 1;
+
+  bool fits = false;
+  uint64_t budget_bytes = 0;
+  Program program;  ///< If nothing fits, the smallest that was tried.
+  MemoryPlan memory;
+  uint64_t probe_working_set = 0;  ///< Probes of this size are inside the peak.
+  std::optional<Prediction> predicted;
+  std::vector<Finding> explanation;  ///< If nothing fits, the last entry says by how much, and what would.
+  std::vector<Alternative> alternatives;
+};
+
+/// Chooses what the request leaves open, with all weights resident. A pure function; speed is left to `predict`.
+/// Throws kUsage for a request that cannot be met in any memory, and kDoesNotFit for a prompt beyond the context.
+Plan make_plan(const std::shared_ptr<const ModelSpec>& spec, const Device& device, const RuntimeNeeds& runtime,
+               const PlanRequest& request);
+
+}  // namespace plimsoll

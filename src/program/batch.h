@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+
+#include "base/token.h"
+
+namespace plimsoll {
+
+/// Consecutive tokens of one sequence.
+struct Span {
+  int sequence = 0;
+  int position = 0;
+  int tokens = 0;
+  int logit_rows = 0;  ///< How many of its last tokens need logits.
+};
+
+/// The input of one forward pass. Prefill, decode and several sequences at once are all the same case.
+struct Batch {
+  std::span<const Span> spans;    ///< At most one for each sequence.
+  std::span<const Token> tokens;  ///< Of all the spans, in order.
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,17 @@
+#pragma once
+
+namespace plimsoll {
+
+enum class KvType { kF16, kF32 };
+
+/// Everything that a plan decides. With a ModelSpec it determines the Program, and so the memory.
+struct Choices {
+  int context = 0;  ///< Tokens for each sequence.
+  int parallel = 1;
+  int threads = 1;
+  KvType kv = KvType::kF16;
+  int chunk = 0;       ///< The most tokens in one batch.
+  int logit_rows = 1;  ///< The most rows of logits from one batch.
+};
+
+}  // namespace plimsoll

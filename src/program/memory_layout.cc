@@ -1,0 +1,67 @@
+#include "program/memory_layout.h"
+
+#include "base/arithmetic.h"
+#include "kernels/kernel_set.h"
+
+namespace plimsoll {
+namespace {
+
+constexpr uint64_t kCacheLine = 64;
+
+/// Returns the old end, and moves it on by whole cache lines.
+uint64_t append(uint64_t& end, uint64_t bytes) {
+  return std::exchange(end, checked_add(end, round_up(bytes, kCacheLine)));
+}
+
+StateLayout place_state(const StateSpec& state, const Choices& choices, MemoryLayout& layout) {
+  if (state.kind == StateSpec::Kind::kRecurrent) {
+    const uint64_t bytes = checked_mul(state.floats, sizeof(float));
+    append(layout.recurrent_bytes, bytes);
+    return {StateLayout::Kind::kFixed, append(layout.slot_bytes, bytes)};
+  }
+  const uint64_t page_bytes = checked_mul(uint64_t{kPageTokens} * layout.cache_element_bytes * state.heads,
+                                          uint64_t{0} + state.key_width + state.value_width);
+  // A chunk is written before any of it attends, so the ring holds the chunk as well as its first token's window.
+  const auto ring_pages = static_cast<int>(ceil_div(state.window + choices.chunk - 1, kPageTokens));
+  if (state.window > 0 && ring_pages < layout.pages_per_sequence) {
+    return {StateLayout::Kind::kRing, append(layout.slot_bytes, checked_mul(page_bytes, ring_pages)), ring_pages};
+  }
+  const int pages = layout.pages_per_sequence * choices.parallel;
+  return {StateLayout::Kind::kPages, append(layout.page_pool.bytes, checked_mul(page_bytes, pages)), pages};
+}
+
+}  // namespace
+
+uint64_t MemoryLayout::bytes_of(Part part) const {
+  const uint64_t recurrent = slot_bytes == 0 ? 0 : slots.bytes / slot_bytes * recurrent_bytes;
+  switch (part) {
+    case Part::kWeights: return weights.bytes;
+    case Part::kKvCache: return page_pool.bytes + slots.bytes - recurrent;
+    case Part::kState: return recurrent;
+    case Part::kSnapshots: return 0;
+    case Part::kScratch: break;
+  }
+  return total_bytes - weights.bytes - page_pool.bytes - slots.bytes;
+}
+
+MemoryLayout lay_out(const ModelSpec& spec, const Choices& choices, uint64_t scratch_bytes, uint64_t thread_bytes) {
+  MemoryLayout layout;
+  for (const Weight& weight : spec.weights) {
+    layout.weight_offsets.push_back(append(layout.weights.bytes, weight.resident_bytes()));
+  }
+  layout.pages_per_sequence = static_cast<int>(ceil_div(choices.context, kPageTokens));
+  layout.cache_element_bytes = choices.kv == KvType::kF32 ? 4 : 2;
+  for (const StateSpec& state : spec.states) layout.states.push_back(place_state(state, choices, layout));
+  layout.slots.bytes = checked_mul(layout.slot_bytes, choices.parallel);
+  layout.scratch.bytes = scratch_bytes;
+  layout.thread_bytes = round_up(thread_bytes, kCacheLine);
+  layout.thread_scratch.bytes = checked_mul(layout.thread_bytes, choices.threads);
+
+  for (Region* region : {&layout.weights, &layout.page_pool, &layout.slots, &layout.scratch, &layout.thread_scratch}) {
+    // The gap lets attention read whole vectors at the end of a cache without meeting another thread's writes.
+    region->offset = append(layout.total_bytes, checked_add(region->bytes, kCacheOverreadBytes));
+  }
+  return layout;
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "program/choices.h"
+#include "program/memory_layout.h"
+#include "program/steps.h"
+
+namespace plimsoll {
+
+/// One forward pass and its memory. The planner, the engine and the profile all read this, so they cannot disagree.
+struct Program {
+  std::shared_ptr<const ModelSpec> spec;
+  Choices choices;
+  std::vector<Step> steps;
+  Buffer logits;
+  MemoryLayout layout;
+
+  /// A thread's scratch starts with two tiles of [chunk][kPanelRows] floats; the kernel's own scratch follows.
+  uint64_t tile_bytes() const { return sizeof(float) * kPanelRows * choices.chunk; }
+};
+
+Program lower(std::shared_ptr<const ModelSpec> spec, const Choices& choices);
+
+}  // namespace plimsoll

@@ -1,0 +1,81 @@
+#include "tune/calibration_store.h"
+
+#include <unistd.h>
+
+#include <cmath>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "base/arithmetic.h"
+#include "base/byte_source.h"
+#include "base/json.h"
+#include "tune/probes.h"
+
+namespace plimsoll {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kSchemaVersion = 1;
+
+/// One file for each machine and setting, so that a home shared between machines does no harm.
+fs::path file_for(const Device& device, const KernelSet& kernels, const CalibrationRequest& request) {
+  std::string name =
+      fmt::format("{:.60}-{}cpus-{}-{}threads", device.name, device.logical_cpus, kernels.name, request.threads);
+  for (char& letter : name) {
+    if (std::isalnum(static_cast<unsigned char>(letter)) == 0) letter = '-';
+  }
+  return request.home / fmt::format("calibration-v{}", kSchemaVersion) / (name + ".json");
+}
+
+/// Anything unreadable is simply measured again.
+Calibration load(const fs::path& file) {
+  Calibration rates;
+  try {
+    const Json stored = parse_json(open_file(file)->read_all(kMiB), file.string());
+    for (const auto& [key, rate] : stored.at("rates").items()) {
+      if (rate.is_number() && rate >= 1 && std::isfinite(rate.get<double>())) rates[key] = rate;
+    }
+  } catch (const Error&) {
+    return {};
+  } catch (const Json::exception&) {
+    return {};
+  }
+  return rates;
+}
+
+bool save(const fs::path& file, const Calibration& rates) {
+  std::error_code error;
+  fs::create_directories(file.parent_path(), error);
+  const fs::path partial = fmt::format("{}.{}.partial", file.string(), ::getpid());
+  std::ofstream out(partial);
+  out << dump_json({{"schema_version", kSchemaVersion}, {"rates", rates}}) << '\n';
+  out.close();
+  if (out) fs::rename(partial, file, error);
+  const bool saved = out && !error;
+  fs::remove(partial, error);
+  return saved;
+}
+
+}  // namespace
+
+Calibration calibrate(std::span<const Probe> probes, const Device& device, const KernelSet& kernels,
+                      const CalibrationRequest& request, std::vector<Finding>& findings) {
+  const fs::path file = file_for(device, kernels, request);
+  Calibration rates = request.home.empty() ? Calibration{} : load(file);
+  std::vector<Probe> missing;
+  for (const Probe& probe : probes) {
+    if (request.probe_again || !rates.contains(probe.key())) missing.push_back(probe);
+  }
+  if (missing.empty()) return rates;
+
+  for (const auto& [key, rate] : run_probes(missing, kernels, request.threads)) rates[key] = rate;
+  if (request.home.empty() || !save(file, rates)) {
+    findings.push_back({Finding::Level::kWarning, "calibration_not_saved",
+                        "this machine's measured speeds could not be saved, so each run measures them again; set "
+                        "PLIMSOLL_HOME to a folder that can be written"});
+  }
+  return rates;
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "base/finding.h"
+#include "device/device.h"
+#include "kernels/kernel_types.h"
+#include "plan/calibration.h"
+
+namespace plimsoll {
+
+struct CalibrationRequest {
+  std::filesystem::path home;  ///< Empty keeps nothing.
+  int threads = 1;
+  bool probe_again = false;
+};
+
+/// The rates of `probes`: from the home folder where they were measured before, and otherwise measured now and kept.
+/// A home that is damaged or cannot be written costs a warning in `findings`, never the run.
+Calibration calibrate(std::span<const Probe> probes, const Device& device, const KernelSet& kernels,
+                      const CalibrationRequest& request, std::vector<Finding>& findings);
+
+}  // namespace plimsoll

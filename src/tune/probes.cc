@@ -1,0 +1,161 @@
+#include "tune/probes.h"
+
+#include <algorithm>
+#include <cstring>
+#include <functional>
+#include <numeric>
+
+#include "base/arena.h"
+#include "base/arithmetic.h"
+#include "base/median.h"
+#include "base/stopwatch.h"
+#include "kernels/kernel_set.h"
+#include "kernels/packed_matrix.h"
+
+namespace plimsoll {
+namespace {
+
+/// Read as any weight type, scale or float, a run of this byte is an ordinary small number.
+constexpr int kHarmlessByte = 0x3c;
+constexpr int kColumns = 2048;
+constexpr int kTiledTokens = 256;
+constexpr int kWidestProbedHead = 256;
+constexpr double kSampleSeconds = 0.008;
+constexpr double kSecondsForEach = 0.2;
+constexpr double kSecondsInAll = 1.6;
+
+/// Does a little work, and returns how much.
+using Round = std::function<double()>;
+
+class Prober {
+ public:
+  Prober(const KernelSet& kernels, int threads, uint64_t bytes)
+      : kernels_(kernels), pool_(threads), bytes_(bytes), arena_(bytes + threads * Probe::kThreadBytes, pool_) {
+    pool_.for_each(static_cast<int>(bytes / kMiB), 1,
+                   [&](int piece, int /*thread*/) { std::memset(arena_.data() + piece * kMiB, kHarmlessByte, kMiB); });
+    std::iota(pages_.begin(), pages_.end(), 0);
+  }
+
+  Round round_for(const Probe& probe) {
+    switch (probe.kind) {
+      case Probe::Kind::kRead:
+        return stream(probe, 256 * kKiB, [this](std::byte* bytes, int) { kernels_.read_bytes(bytes, 256 * kKiB); });
+      case Probe::Kind::kMatmulStream:
+        return stream(probe, MatrixShape{probe.type, kPanelRows, kColumns}.panel_bytes(),
+                      [=, this](std::byte* panel, int thread) { multiply(probe.type, panel, 1, thread); });
+      case Probe::Kind::kMatmulTiled:
+        return repeat(2.0 * kPanelRows * kColumns * kTiledTokens,
+                      [=, this](int thread) { multiply(probe.type, arena_.data(), kTiledTokens, thread); });
+      case Probe::Kind::kAttentionStream:
+        return stream(probe, cache_bytes(probe),
+                      [=, this](std::byte* cache, int thread) { attend(probe, cache, 1, thread); });
+      case Probe::Kind::kAttentionTiled: {
+        const int tokens = kAttentionRows / heads(probe);
+        return repeat(4.0 * width(probe) * heads(probe) * tokens * (kDepth - (tokens - 1) / 2.0),
+                      [=, this](int thread) { attend(probe, arena_.data(), tokens, thread); });
+      }
+      case Probe::Kind::kRows: break;
+    }
+    return [this] { return prepare_rows(); };
+  }
+
+ private:
+  static constexpr int kDepth = 512;
+
+  static int width(const Probe& probe) { return std::min(probe.head_width, kWidestProbedHead); }
+  static int heads(const Probe& probe) { return std::min(probe.group, kAttentionRows); }
+  static uint64_t cache_bytes(const Probe& probe) {
+    return stored_bytes(probe.type, uint64_t{2} * kDepth * width(probe));
+  }
+
+  /// A thread's bytes: 64 KiB of results, and then the kernel's scratch.
+  float* results(int thread) const {
+    return reinterpret_cast<float*>(arena_.data() + bytes_ + thread * Probe::kThreadBytes);
+  }
+  float* scratch(int thread) const { return results(thread) + kAttentionRows * kWidestProbedHead; }
+  const float* inputs() const { return reinterpret_cast<const float*>(arena_.data()); }
+
+  /// Visits the working set's pieces in order, a matrix's worth in each round.
+  Round stream(const Probe& probe, uint64_t piece_bytes, const std::function<void(std::byte*, int)>& visit) {
+    const uint64_t round_bytes = std::min(probe.working_set, 4 * kMiB * pool_.threads());
+    const auto pieces = static_cast<int>((round_bytes - kCacheOverreadBytes) / piece_bytes);
+    return [=, this] {
+      if (cursor_ + round_bytes > probe.working_set) cursor_ = 0;
+      pool_.for_each(pieces, 1,
+                     [&](int piece, int thread) { visit(arena_.data() + cursor_ + piece * piece_bytes, thread); });
+      cursor_ += round_bytes;
+      return static_cast<double>(pieces * piece_bytes);
+    };
+  }
+
+  Round repeat(double operations, const std::function<void(int)>& task) {
+    return [=, this] {
+      const int tasks = 8 * pool_.threads();
+      pool_.for_each(tasks, 1, [&](int /*task*/, int thread) { task(thread); });
+      return tasks * operations;
+    };
+  }
+
+  void multiply(TensorType type, const std::byte* panel, int tokens, int thread) const {
+    const size_t stride = takes_quantized_input(type) ? kColumns / ActivationBlock::kValues * sizeof(ActivationBlock)
+                                                      : (kColumns + 16) * sizeof(float);
+    kernels_.panel_kernel(type)({panel, kColumns, arena_.data() + kMiB, stride, tokens, results(thread), kPanelRows,
+                                 reinterpret_cast<std::byte*>(scratch(thread))});
+  }
+
+  void attend(const Probe& probe, std::byte* cache, int tokens, int thread) const {
+    const CacheHead head{cache,       cache + cache_bytes(probe) / 2, pages_.data(), kDepth / kPageTokens, width(probe),
+                         width(probe)};
+    const size_t stride = static_cast<size_t>(heads(probe)) * width(probe);
+    (probe.type == TensorType::F32 ? kernels_.cache_f32 : kernels_.cache_f16)
+        .attend({head, inputs(), stride, tokens, heads(probe), kDepth - tokens, 0, 1, results(thread), stride,
+                 scratch(thread)});
+  }
+
+  double prepare_rows() const {
+    for (int row = 0; row < kTiledTokens; ++row) {
+      kernels_.rms_norm(inputs() + row * kColumns, inputs(), kColumns, 1, results(0));
+      kernels_.quantize(results(0), kColumns / ActivationBlock::kValues,
+                        reinterpret_cast<ActivationBlock*>(scratch(0)));
+    }
+    return kTiledTokens * kColumns;
+  }
+
+  const KernelSet& kernels_;
+  ThreadPool pool_;
+  uint64_t bytes_;
+  Arena arena_;
+  std::array<int32_t, kDepth / kPageTokens> pages_{};
+  uint64_t cursor_ = 0;  ///< Shared by the streams, so that none rereads what another left in the cache.
+};
+
+double sample_rate(const Round& round) {
+  const Stopwatch stopwatch;
+  double amount = 0;
+  do {
+    amount += round();
+  } while (stopwatch.seconds() < kSampleSeconds);
+  return amount / stopwatch.seconds();
+}
+
+}  // namespace
+
+Calibration run_probes(std::span<const Probe> probes, const KernelSet& kernels, int threads) {
+  uint64_t bytes = Probe::kLeastBytes;
+  for (const Probe& probe : probes) bytes = std::max(bytes, probe.working_set);
+  Prober prober(kernels, threads, bytes);
+
+  // The probes take turns, so that a burst of other load spoils a sample of each, which the median then drops.
+  std::vector<std::vector<double>> samples(probes.size());
+  const double seconds = std::min(kSecondsInAll, kSecondsForEach * static_cast<double>(probes.size()));
+  const Stopwatch stopwatch;
+  do {
+    for (size_t i = 0; i < probes.size(); ++i) samples[i].push_back(sample_rate(prober.round_for(probes[i])));
+  } while (stopwatch.seconds() < seconds);
+
+  Calibration rates;
+  for (size_t i = 0; i < probes.size(); ++i) rates[probes[i].key()] = median(samples[i]);
+  return rates;
+}
+
+}  // namespace plimsoll
