@@ -1,0 +1,46 @@
+#include "api/conversation.h"
+
+#include "api/planning.h"
+#include "base/fail.h"
+#include "base/units.h"
+
+namespace plimsoll {
+
+Conversation::Conversation(const Model& model, const std::optional<std::string>& system,
+                           std::optional<bool> enable_thinking)
+    : model_(model), enable_thinking_(enable_thinking) {
+  model.tokenizer();
+  if (model.chat_template() == nullptr) {
+    fail(ErrorKind::kUsage, "no_chat_template",
+         "{} has no chat template, so it only continues texts; give one text with -p, or a template with "
+         "--chat-template",
+         model.name());
+  }
+  if (system) add("system", *system);
+  kept_ = messages_.size();
+}
+
+void Conversation::add(std::string role, std::string content) {
+  content.shrink_to_fit();
+  messages_.push_back({std::move(role), std::move(content)});
+}
+
+std::vector<Token> Conversation::prompt(uint64_t text_limit) const {
+  const auto check = [&](uint64_t bytes) {
+    if (bytes <= text_limit) return;
+    fail(ErrorKind::kDoesNotFit, "context_length_exceeded",
+         "the conversation is longer than the {} of text that this context holds; shorten it or raise --ctx",
+         format_bytes(text_limit));
+  };
+  uint64_t content_bytes = 0;
+  for (const ChatMessage& message : messages_) content_bytes += message.content.size();
+  check(content_bytes);
+  // Each message also costs the template a few small objects.
+  const uint64_t memory = template_memory_limit(std::min(text_limit, 2 * content_bytes + 256 * messages_.size()));
+  const std::string text =
+      model_.chat_template()->render(messages_, {.enable_thinking = enable_thinking_, .max_bytes = memory});
+  check(text.size());
+  return model_.tokenizer().encode(text);
+}
+
+}  // namespace plimsoll

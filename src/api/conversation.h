@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/model.h"
+
+namespace plimsoll {
+
+/// A chat's messages, and the prompt that the model's template makes of them.
+class Conversation {
+ public:
+  /// Throws kUsage if the model has no chat template.
+  Conversation(const Model& model, const std::optional<std::string>& system, std::optional<bool> enable_thinking);
+
+  void add(std::string role, std::string content);
+  void remove_last() { messages_.pop_back(); }
+  /// Keeps only the system message.
+  void clear() { messages_.resize(kept_); }
+
+  /// The tokens that ask for the next answer. Throws kDoesNotFit for a text above `text_limit` bytes.
+  std::vector<Token> prompt(uint64_t text_limit) const;
+
+ private:
+  const Model& model_;
+  std::optional<bool> enable_thinking_;
+  std::vector<ChatMessage> messages_;
+  size_t kept_ = 0;
+};
+
+}  // namespace plimsoll

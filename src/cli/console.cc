@@ -1,0 +1,96 @@
+#include "cli/console.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "base/fail.h"
+#include "base/units.h"
+#include "base/utf8.h"
+
+namespace plimsoll {
+namespace {
+
+bool bar_is_showing = false;
+
+bool write_all(int descriptor, std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t count = ::write(descriptor, text.data(), text.size());
+    if (count < 0 && errno != EINTR) return false;
+    text.remove_prefix(std::max<ssize_t>(count, 0));
+  }
+  return true;
+}
+
+size_t terminal_columns() {
+  winsize size{};
+  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+void print_result(std::string_view text) {
+  ProgressBar::erase();
+  if (!write_all(STDOUT_FILENO, text)) {
+    fail(ErrorKind::kFailed, "write_failed", "cannot write the output: {}; check where it goes", std::strerror(errno));
+  }
+}
+
+void print_json(const Json& json) { print_result(dump_json(json) + "\n"); }
+
+void print_generated(std::string_view text) {
+  static const bool is_terminal = ::isatty(STDOUT_FILENO) != 0;
+  for (size_t at = 0; is_terminal && at < text.size();) {
+    const Utf8Char next = decode_utf8(text.substr(at));
+    const char32_t code = next.code_point;
+    if ((code < 0x20 && code != '\n' && code != '\t') || (code >= 0x7f && code < 0xa0)) {
+      print_result(text.substr(0, at));
+      text.remove_prefix(std::exchange(at, 0) + next.length);
+    } else {
+      at += next.length;
+    }
+  }
+  print_result(text);
+}
+
+void print_note(std::string_view text) {
+  ProgressBar::erase();
+  write_all(STDERR_FILENO, text);
+}
+
+void ProgressBar::erase() {
+  if (std::exchange(bar_is_showing, false)) write_all(STDERR_FILENO, "\r\x1b[K");
+}
+
+void ProgressBar::update(std::string_view label, uint64_t done_bytes, uint64_t total_bytes) {
+  if (label != label_ || done_bytes < first_bytes_) *this = ProgressBar{};
+  if (label_.empty()) {
+    label_ = label;
+    first_bytes_ = done_bytes;
+  }
+  if (done_bytes >= total_bytes) return erase();
+
+  const bool is_terminal = ::isatty(STDERR_FILENO) != 0;
+  const double seconds = elapsed_.seconds();
+  const double share = static_cast<double>(done_bytes) / static_cast<double>(total_bytes);
+  const auto tenth = static_cast<uint64_t>(10 * share);
+  if (is_terminal ? seconds < shown_at_ + 0.1 : seconds < shown_at_ + 2 || tenth == shown_tenth_) return;
+  shown_at_ = seconds;
+  shown_tenth_ = tenth;
+
+  const auto rate = static_cast<uint64_t>(static_cast<double>(done_bytes - first_bytes_) / seconds);
+  const std::string figures =
+      fmt::format("{:3.0f}% of {}, {}/s", 100 * share, format_bytes(total_bytes), format_bytes(rate));
+  if (!is_terminal) return print_note(fmt::format("{} {}\n", printable(label), figures));
+  constexpr size_t kBarWidth = 20;
+  const std::string filled(static_cast<size_t>(share * kBarWidth), '#');
+  const std::string tail = fmt::format(" [{:{}}] {}", filled, kBarWidth, figures);
+  const size_t room = terminal_columns() - std::min(terminal_columns(), tail.size() + 8);
+  write_all(STDERR_FILENO, "\r" + printable(label, room) + tail + "\x1b[K");
+  bar_is_showing = true;
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,36 @@
+#pragma once
+
+// Results go to standard output; progress, summaries and errors go to standard error.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+#include "base/stopwatch.h"
+
+namespace plimsoll {
+
+/// Throws kFailed if the output cannot be written.
+void print_result(std::string_view text);
+void print_json(const Json& json);
+/// The same for a model's words. On a terminal, control characters are dropped, so that they stay text.
+void print_generated(std::string_view text);
+void print_note(std::string_view text);
+
+/// A bar on a terminal. Elsewhere, a line for each tenth of anything that takes a while.
+class ProgressBar {
+ public:
+  void update(std::string_view label, uint64_t done_bytes, uint64_t total_bytes);
+  /// Removes the bar that is showing, if any, so that something else can be printed.
+  static void erase();
+
+ private:
+  std::string label_;
+  Stopwatch elapsed_;
+  uint64_t first_bytes_ = 0;
+  double shown_at_ = 0;
+  uint64_t shown_tenth_ = 0;
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,103 @@
+// `bench` and `score`.
+
+#include "api/measuring.h"
+#include "base/fail.h"
+#include "base/median.h"
+#include "cli/console.h"
+#include "cli/input.h"
+#include "cli/json_reports.h"
+#include "cli/npy_writer.h"
+#include "cli/setup.h"
+#include "cli/text_reports.h"
+#include "device/process_memory.h"
+
+namespace plimsoll {
+namespace {
+
+std::optional<double> median_of(const std::vector<double>& rates) {
+  return rates.empty() ? std::nullopt : std::optional(median(rates));
+}
+
+std::string bench_row(std::string_view name, int tokens, int depth, const std::vector<double>& rates) {
+  if (rates.empty()) return "";
+  const auto [slowest, fastest] = std::ranges::minmax(rates);
+  return fmt::format("{:8}{:6} tokens after {}: {:8.2f} tokens/s (median of {}, {:.2f} to {:.2f})\n", name, tokens,
+                     depth, median(rates), rates.size(), slowest, fastest);
+}
+
+std::vector<Token> read_scored_tokens(const Arguments& arguments, const Model& model) {
+  if (has_input(arguments) && arguments.tokens) return parse_tokens(*arguments.tokens);
+  const std::string text = read_input_text(arguments);
+  check_text_length(arguments, model, text);
+  return model.tokenizer().encode_prompt(text);
+}
+
+/// These commands know how much context they use, so they hold no more than that.
+PlanRequest request_for(const Arguments& arguments, int tokens) {
+  PlanRequest request = arguments.request;
+  request.needed_context = tokens;
+  request.only_needed_context = true;
+  return request;
+}
+
+}  // namespace
+
+int bench_command(const Arguments& arguments) {
+  const Workload workload = arguments.workload();
+  if (workload.prefill_tokens == 0 && workload.decode_tokens == 0) {
+    fail(ErrorKind::kUsage, "usage", "-p 0 and -n 0 leave nothing to time; raise one of them");
+  }
+  Model model = open_model(arguments);
+  const PlannedRun run = plan_here(arguments, model, request_for(arguments, context_for(workload)), workload);
+  if (!announce(arguments, model, run)) return kDoesNotFitStatus;
+
+  std::optional<Session> session(std::in_place, model, run, show_loading());
+  const BenchResult result = bench(session->engine(), workload, arguments.repetitions);
+  const Measured measured{session->load_ms(), median_of(result.prefill_tps), median_of(result.decode_tps),
+                          peak_resident_bytes(), disk_read_bytes()};
+  session.reset();
+  if (arguments.json) {
+    print_bench_json(result, run, measured);
+  } else {
+    print_result(bench_row("prefill", workload.prefill_tokens, workload.prefill_depth, result.prefill_tps) +
+                 bench_row("decode", workload.decode_tokens, workload.decode_depth, result.decode_tps));
+  }
+  print_note(predicted_beside_measured(run.plan, measured));
+  return 0;
+}
+
+int score_command(const Arguments& arguments) {
+  Model model = open_model(arguments);
+  const std::vector<Token> tokens = read_scored_tokens(arguments, model);
+  if (tokens.size() < 2) {
+    fail(ErrorKind::kUsage, "empty_prompt", "a token is scored after another, and the text has {}; give at least 2",
+         tokens.size());
+  }
+  check_tokens(*model.spec(), tokens);
+  const auto length = static_cast<int>(tokens.size());
+  PlanRequest request = request_for(arguments, length);
+  request.logit_rows = kScoreLogitRows;
+  const PlannedRun run =
+      plan_here(arguments, model, request, {.prefill_tokens = length, .decode_tokens = 0, .scores_every_token = true});
+  if (!announce(arguments, model, run)) return kDoesNotFitStatus;
+
+  std::optional<NpyWriter> logits;
+  if (arguments.logits_file) logits.emplace(*arguments.logits_file, tokens.size(), model.spec()->vocabulary);
+  std::optional<Session> session(std::in_place, model, run, show_loading());
+  const Score result = score(session->engine(), tokens, [&](std::span<const float> row) {
+    if (logits) logits->add_row(row);
+  });
+  if (logits) logits->finish();
+  const Measured measured{session->load_ms(), tokens_per_second(tokens.size(), result.profile.prefill_ms), std::nullopt,
+                          peak_resident_bytes(), disk_read_bytes()};
+  session.reset();  // The report is built in memory that the layout has given back.
+  if (arguments.json) {
+    print_score_json(result, tokens, run, measured);
+  } else {
+    print_result(fmt::format("perplexity {:.4f} over {} tokens\n", result.perplexity, result.logprobs.size()));
+  }
+  print_note(predicted_beside_measured(run.plan, measured));
+  return 0;
+}
+
+}  // namespace plimsoll

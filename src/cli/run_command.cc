@@ -1,0 +1,164 @@
+// `run`: one prompt, or a chat.
+
+#include <unistd.h>
+
+#include <random>
+
+#include "api/conversation.h"
+#include "api/measuring.h"
+#include "base/arithmetic.h"
+#include "cli/chat_input.h"
+#include "cli/console.h"
+#include "cli/input.h"
+#include "cli/json_reports.h"
+#include "cli/setup.h"
+#include "cli/text_reports.h"
+#include "device/process_memory.h"
+
+namespace plimsoll {
+namespace {
+
+/// For predicting an answer whose length is not known yet.
+constexpr int kTypicalAnswerTokens = 128;
+/// What the planner leaves for an answer after a long prompt, if it fits.
+constexpr int kRoomForAnswer = 1024;
+
+GenerateOptions generate_options(const Arguments& arguments, const Model& model) {
+  const SamplingOptions defaults = default_sampling(model.defaults());
+  GenerateOptions options{
+      .max_tokens = arguments.max_tokens,
+      .sampling = {arguments.temperature.value_or(defaults.temperature), arguments.top_k.value_or(defaults.top_k),
+                   arguments.top_p.value_or(defaults.top_p), arguments.min_p.value_or(defaults.min_p),
+                   arguments.repeat_penalty.value_or(defaults.repeat_penalty),
+                   arguments.repeat_window.value_or(defaults.repeat_window),
+                   arguments.seed.value_or(std::random_device()())},
+      .stop_strings = arguments.stop_strings,
+      .ignore_eos = arguments.ignore_eos};
+  options.sampling.validate();
+  if (!arguments.json) options.on_text = print_generated;
+  return options;
+}
+
+std::vector<Token> read_prompt(const Arguments& arguments, const Model& model) {
+  if (arguments.tokens) return parse_tokens(*arguments.tokens);
+  std::string text = read_input_text(arguments);
+  if (text.empty() && !has_input(arguments)) {
+    fail(ErrorKind::kUsage, "empty_prompt",
+         "standard input is empty; give a prompt with -p TEXT, or chat in a terminal");
+  }
+  check_text_length(arguments, model, text);
+  if (arguments.raw || (!arguments.system && model.chat_template() == nullptr))
+    return model.tokenizer().encode_prompt(text);
+  Conversation conversation(model, arguments.system, arguments.thinking);
+  conversation.add("user", std::move(text));
+  return conversation.prompt(kGiB);
+}
+
+/// Generates until Ctrl-C at the latest. Afterwards the plan's prediction is for the lengths that actually ran.
+Generation answer(Session& session, PlannedRun& run, std::span<const Token> prompt, GenerateOptions options) {
+  const InterruptGuard guard;
+  options.interrupt = &InterruptGuard::pressed();
+  Generation generation = session.generate(prompt, options);
+  const GenerateProfile& profile = generation.profile;
+  run.predict_for({static_cast<int>(profile.prefill.tokens), generation.reused_tokens,
+                   static_cast<int>(profile.decode.tokens), static_cast<int>(prompt.size())});
+  return generation;
+}
+
+Measured measure(const Session& session, const GenerateProfile& profile) {
+  return {session.load_ms(), tokens_per_second(profile.prefill.tokens, profile.prefill_ms),
+          tokens_per_second(profile.decode.tokens, profile.decode_ms), peak_resident_bytes(), disk_read_bytes()};
+}
+
+void print_ending(const Generation& generation, const PlannedRun& run, const Measured& measured) {
+  if (generation.stop_reason == StopReason::kContextFull) {
+    print_note(
+        fmt::format("the answer stopped at the end of the context of {} tokens\n", run.plan.program.choices.context));
+  }
+  print_note(predicted_beside_measured(run.plan, measured));
+}
+
+int run_once(const Arguments& arguments) {
+  Model model = open_model(arguments);
+  const GenerateOptions options = generate_options(arguments, model);
+  const std::vector<Token> prompt = read_prompt(arguments, model);
+  if (prompt.empty()) fail(ErrorKind::kUsage, "empty_prompt", "the prompt has no tokens; give some text");
+  check_tokens(*model.spec(), prompt);
+
+  const auto length = static_cast<int>(prompt.size());
+  PlanRequest request = arguments.request;
+  request.needed_context = length;
+  request.wanted_context = length + arguments.max_tokens.value_or(kRoomForAnswer);
+  PlannedRun run =
+      plan_here(arguments, model, request, {length, 0, arguments.max_tokens.value_or(kTypicalAnswerTokens), length});
+  if (!announce(arguments, model, run)) return kDoesNotFitStatus;
+
+  std::optional<Session> session(std::in_place, model, run, show_loading());
+  const Generation generation = answer(*session, run, prompt, options);
+  const Measured measured = measure(*session, generation.profile);
+  session.reset();  // The report is built in memory that the layout has given back.
+
+  const bool has_text = model.find_tokenizer() != nullptr;
+  if (arguments.json) {
+    print_generation_json(generation, prompt, options.sampling, has_text, run, measured);
+  } else {
+    print_result(has_text ? "\n" : token_line(generation.tokens));
+  }
+  print_ending(generation, run, measured);
+  return 0;
+}
+
+void chat_turn(Session& session, PlannedRun& run, Conversation& conversation, std::string message,
+               GenerateOptions& options) {
+  conversation.add("user", std::move(message));
+  try {
+    const std::vector<Token> prompt = conversation.prompt(chat_text_limit(run.plan.program.choices.context));
+    Generation generation = answer(session, run, prompt, options);
+    ++options.sampling.seed;
+    print_result("\n");
+    print_ending(generation, run, measure(session, generation.profile));
+    conversation.add("assistant", std::move(generation.text));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kDoesNotFit) throw;
+    conversation.remove_last();
+    print_note(fmt::format("plimsoll: {}. The message was not sent; /clear starts a new chat.\n", error.what()));
+  }
+}
+
+int chat(const Arguments& arguments) {
+  if (arguments.json || arguments.raw || has_input(arguments)) {
+    fail(ErrorKind::kUsage, "usage",
+         "a chat cannot have --json, --raw or a prompt; give one prompt with -p, or drop that flag");
+  }
+  Model model = open_model(arguments);
+  GenerateOptions options = generate_options(arguments, model);
+  Conversation conversation(model, arguments.system, arguments.thinking);
+  PlannedRun run = plan_here(arguments, model, arguments.request, {.prefill_tokens = 128}, TextUse::kChat);
+  if (!announce(arguments, model, run)) return kDoesNotFitStatus;
+  Session session(model, run, show_loading());
+
+  print_note("Ctrl-C stops an answer. /clear starts again, /exit or Ctrl-D leaves, and a final \\ continues a line.\n");
+  while (std::optional<std::string> message = read_chat_message(chat_text_limit(run.plan.program.choices.context))) {
+    if (*message == "/exit" || *message == "/quit") break;
+    if (*message == "/clear") {
+      conversation.clear();
+    } else if (!message->empty()) {
+      chat_turn(session, run, conversation, std::move(*message), options);
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+
+int run_command(const Arguments& arguments) {
+  if ((arguments.raw || arguments.tokens) && (arguments.system || arguments.chat_template_file || arguments.thinking)) {
+    fail(
+        ErrorKind::kUsage, "usage",
+        "--raw and --tokens use no chat template, so --system, --think and --chat-template would do nothing; drop one");
+  }
+  return arguments.chat || (!has_input(arguments) && ::isatty(STDIN_FILENO) != 0) ? chat(arguments)
+                                                                                  : run_once(arguments);
+}
+
+}  // namespace plimsoll

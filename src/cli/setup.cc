@@ -1,0 +1,67 @@
+#include "cli/setup.h"
+
+#include "base/fail.h"
+#include "base/units.h"
+#include "cli/console.h"
+#include "cli/input.h"
+#include "cli/json_reports.h"
+#include "cli/text_reports.h"
+
+namespace plimsoll {
+
+OnDownload show_downloads() {
+  return [bar = ProgressBar()](const DownloadProgress& progress) mutable {
+    bar.update("downloading " + progress.file, progress.done_bytes, progress.total_bytes);
+  };
+}
+
+OnLoadProgress show_loading() {
+  return [bar = ProgressBar()](uint64_t done, uint64_t total) mutable { bar.update("loading", done, total); };
+}
+
+Model open_model(const Arguments& arguments) {
+  ModelOptions options{.on_download = show_downloads()};
+  if (arguments.chat_template_file) options.chat_template = read_text_file(*arguments.chat_template_file);
+  return Model(arguments.model, options);
+}
+
+PlannedRun plan_here(const Arguments& arguments, const Model& model, PlanRequest request, const Workload& workload,
+                     TextUse text_use) {
+  const Device device = detect_device();
+  if (arguments.memory) request.budget_bytes = parse_size(*arguments.memory, device.available_bytes);
+  return plan_run(model, device, request, workload, {text_use, arguments.probe_again});
+}
+
+bool announce(const Arguments& arguments, const Model& model, const PlannedRun& run) {
+  if (run.plan.fits) {
+    print_note(plan_summary(model, run));
+    return true;
+  }
+  if (arguments.json) print_plan_json(run);
+  print_note("plimsoll: " + run.plan.explanation.back().detail + "\n");
+  return false;
+}
+
+void check_text_length(const Arguments& arguments, const Model& model, std::string_view text) {
+  const uint64_t context = arguments.request.context.value_or(model.spec()->trained_context);
+  if (text.size() > context * model.tokenizer().longest_piece_bytes()) {
+    fail(ErrorKind::kDoesNotFit, "context_length_exceeded",
+         "a text of {} cannot fit a context of {} tokens; shorten it or raise --ctx", format_bytes(text.size()),
+         context);
+  }
+  const uint64_t available = detect_device().available_bytes;
+  const uint64_t budget = arguments.memory ? parse_size(*arguments.memory, available) : available;
+  const uint64_t needed = template_memory_limit(text.size()) + Tokenizer::encode_peak_bytes(text.size());
+  // Every plan has room for a short text, so if that does not fit, the plan says so better.
+  if (needed > Probe::kLeastBytes && model.held_bytes() + needed > budget) {
+    fail(ErrorKind::kDoesNotFit, "text_too_long",
+         "tokenizing {} of text could take {}, past the budget; shorten it or raise --memory",
+         format_bytes(text.size()), format_bytes(needed));
+  }
+}
+
+int context_for(const Workload& workload) {
+  return std::max(workload.prefill_depth + workload.prefill_tokens, workload.decode_depth + workload.decode_tokens);
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,74 @@
+// `tokenize` and `template`, which need a model's text files only.
+
+#include <filesystem>
+
+#include "base/arithmetic.h"
+#include "cli/console.h"
+#include "cli/input.h"
+#include "cli/json_reports.h"
+#include "cli/setup.h"
+#include "cli/text_reports.h"
+
+#include <nlohmann/json.hpp>
+
+namespace plimsoll {
+namespace {
+
+namespace fs = std::filesystem;
+
+Tokenizer open_tokenizer(const std::string& model) {
+  std::error_code ignored;
+  for (const fs::path& path : {fs::path(model), fs::path(model) / "tokenizer.json"}) {
+    if (path.filename() == "tokenizer.json" && fs::is_regular_file(path, ignored))
+      return Tokenizer::from_json(*open_file(path));
+  }
+  const std::optional<Tokenizer> tokenizer = Tokenizer::load(ModelLocation(model, show_downloads()).open_headers());
+  if (!tokenizer) fail(ErrorKind::kBadModel, "no_tokenizer", "{} has no tokenizer; add its tokenizer.json", model);
+  return *tokenizer;
+}
+
+ChatTemplate open_template(const Arguments& arguments) {
+  if (arguments.model.empty()) {
+    if (!arguments.chat_template_file)
+      fail(ErrorKind::kUsage, "usage", "there is no template; give MODEL or --chat-template FILE");
+    return ChatTemplate::from_source(read_text_file(*arguments.chat_template_file));
+  }
+  const Checkpoint checkpoint = ModelLocation(arguments.model, show_downloads()).open_headers();
+  if (arguments.chat_template_file)
+    return ChatTemplate::load(checkpoint, read_text_file(*arguments.chat_template_file));
+  const std::optional<ChatTemplate> own = ChatTemplate::load(checkpoint);
+  if (!own)
+    fail(ErrorKind::kUsage, "no_chat_template", "{} has no chat template; give --chat-template FILE", arguments.model);
+  return *own;
+}
+
+}  // namespace
+
+int tokenize_command(const Arguments& arguments) {
+  const Tokenizer tokenizer = open_tokenizer(arguments.model);
+  const std::vector<Token> tokens = tokenizer.encode(read_input_text(arguments));
+  arguments.json ? print_tokens_json(tokens) : print_result(token_line(tokens));
+  return 0;
+}
+
+int template_command(const Arguments& arguments) {
+  constexpr uint64_t kRenderBytes = 256 * kMiB;
+  const ChatTemplate chat_template = open_template(arguments);
+  std::string text;
+  if (arguments.variables_file) {
+    if (has_input(arguments) || arguments.system) {
+      fail(ErrorKind::kUsage, "usage", "--variables holds the messages itself; drop -p, -f and --system");
+    }
+    text = chat_template.render(parse_json(read_text_file(*arguments.variables_file), *arguments.variables_file),
+                                kRenderBytes);
+  } else {
+    std::vector<ChatMessage> messages;
+    if (arguments.system) messages.push_back({"system", *arguments.system});
+    messages.push_back({"user", read_input_text(arguments)});
+    text = chat_template.render(messages, {.max_bytes = kRenderBytes});
+  }
+  arguments.json ? print_text_json(text) : print_generated(text);
+  return 0;
+}
+
+}  // namespace plimsoll
