@@ -5,10 +5,11 @@ import os
 from pathlib import Path
 
 import pytest
-from fuzz_seeds.template_seeds import CHAT_TEMPLATES, FAULTS, SNIPPETS
 from jinja2 import TemplateError
 from transformers import AutoTokenizer
 from transformers.utils.chat_template_utils import _compile_jinja_template
+
+from fuzz_seeds.template_seeds import CHAT_TEMPLATES, FAULTS, SNIPPETS
 
 USAGE = 2
 BAD_MODEL = 4
@@ -31,6 +32,7 @@ TOOLS = [
                         "description": "Around the centre",
                         "properties": {"radius": {"type": "number", "description": "In km", "minimum": 0.5}},
                         "required": ["radius"],
+                        "additionalProperties": {"type": "number"},
                     },
                 },
                 "required": ["city"],
@@ -69,6 +71,10 @@ CONVERSATIONS = {
     "reasoning": {"messages": [QUESTION, turn("assistant", "<think>\nHm.\n</think>\n\nSunny."), FOLLOW_UP]},
     "late_system": {"messages": [QUESTION, turn("assistant", "Sunny."), SYSTEM]},
     "parts": {"messages": [turn("user", [{"type": "text", "text": "One."}, {"type": "text", "text": "Two."}])]},
+    "translation": {
+        "messages": [turn("user", [{"type": "text", "text": "Hi", "source_lang_code": "en", "target_lang_code": "de"}])]
+    },
+    "functions": {"messages": [QUESTION], "functions": json.dumps(TOOLS), "datetime": "1 May 2024"},
     "tools": {"messages": [SYSTEM, QUESTION], "tools": TOOLS},
     "tool_call": {
         "messages": [QUESTION, turn("assistant", "", tool_calls=[WEATHER], **REASONING), WEATHER_RESULT],

@@ -82,11 +82,13 @@ TEST(TemplateErrors, TagsThatReadFilesAreRefusedByName) {
 }
 
 TEST(TemplateLimits, EndlessWorkRunsOutOfSteps) {
+  const char* shared_branches =
+      "{% set n = namespace(a=[], b=[]) %}{% for i in range(60) %}{% set n.a = [n.a, n.a] %}"
+      "{% set n.b = [n.b, n.b] %}{% endfor %}{{ n.a == n.b }}";
   for (const char* source : {
            "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
            "{% macro m(n) %}{% if n %}{{ m(n - 1) }}{{ m(n - 1) }}{% endif %}{% endmacro %}{{ m(50) }}",
-           "{% set n = namespace(a=[], b=[]) %}{% for i in range(60) %}{% set n.a = [n.a, n.a] %}"
-           "{% set n.b = [n.b, n.b] %}{% endfor %}{{ n.a == n.b }}",
+           shared_branches,
            "{{ ('a' * 200000 ~ 'b') in 'a' * 400000 }}",
            "{{ range(20000) | unique | list | length }}",
        }) {

@@ -24,8 +24,8 @@ range(3), range(1, 9, 3) | list, range(5, 0, -2) | list, range(10)[2:8:2], range
 ' a  b\u3000c '.split(), ' a b c '.split(None, 1), ' a b c '.rsplit(None, 1), 'a,,b,'.split(','), ''.split(',')
 'a::b::c'.split('::', 1), 'a::b::c'.rsplit('::', maxsplit=1), 'aaa'.rsplit('aa'), ''.split(), 'a b'.split(sep=' ')
 ' \n a\u00a0'.strip(), 'xxaxx'.lstrip('x'), 'aé日é'.rstrip('é日'), ' a '.strip(''), ' a '.strip(none)
-'abc'.startswith(('x', 'a')), 'abc'.endswith('bc'), 'abc'.startswith('b', 1), 'abc'.startswith('', 4)
-'日本日本'.find('本'), '日本日本'.rfind('本'), '日本日本'.index('日', 1), 'a'.find('b'), 'aaaa'.count('aa'), 'é'.count('')
+'abc'.startswith(('x', 'a')), 'abc'.endswith('bc'), 'abc'.startswith('b', 1), 'abc'.startswith('', 4), 'é'.count('')
+'日本日本'.find('本'), '日本日本'.rfind('本'), '日本日本'.index('日', 1), 'a'.find('b'), 'aaaa'.count('aa')
 'aaa'.replace('a', 'bb', 2), 'é日'.replace('', '-'), ''.replace('', '-'), 'ab'.replace('', '-', 2), 12 | replace(1, 3)
 'a=b=c'.partition('='), 'a=b=c'.rpartition('='), 'a'.rpartition('='), 'abc'.removeprefix('a').removesuffix('c')
 'a\nb\r\nc\rd\u2028e\n'.splitlines(), 'a\r\n\nb'.splitlines(true), '-'.join('abc'), ', '.join({'a': 1, 'b': 2})
@@ -105,7 +105,8 @@ STATEMENTS = [
     "{% macro m(a, b=a ~ '!', c=none) %}{{ a, b, c }}{% endmacro %}{{ m(1) }}{{ m(c=3, a=2) }}{{ m() }}{{ m }}",
     "{% macro m(a) %}{{ a, varargs, kwargs }}{% endmacro %}{{ m(1, 2, 3, k=4) }}{{ m(*[1, 2], **{'z': 0}) }}",
     "{% macro f(n) %}{{ n }}{{ f(n - 1) if n }}{% endmacro %}{{ f(40) | length }}",
-    "{% macro a() %}{{ b() }}{{ x }}{% endmacro %}{% macro b() %}b{% endmacro %}{% for x in [1] %}{{ a() }}{% endfor %}",
+    "{% macro a() %}{{ b() }}{{ x }}{% endmacro %}{% macro b() %}b{% endmacro %}"
+    "{% for x in [1] %}{{ a() }}{% endfor %}",
     "{% macro m(t) %}<{{ caller(t, 2) }}>{% endmacro %}{% for i in [7] %}{% call(a, b) m(1) %}{{ a, b, i }}"
     "{% endcall %}{% endfor %}",
     "{% macro m() %}{{ caller is defined }}{% endmacro %}{{ m() }}{% call m() %}{% endcall %}",
