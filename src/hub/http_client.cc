@@ -49,7 +49,7 @@ struct Exchange {
     ignored_bytes += line.size();
     if (ignored_bytes > kMostHeaderBytes) throw TransientFailure("the reply's headers do not end");
     if (line.starts_with("HTTP/")) {
-      reply = {.status = static_cast<long>(parse_count(line.substr(line.find(' ') + 1, 3)).value_or(0))};
+      reply = {.status = static_cast<long>(parse_header_number(line.substr(line.find(' ') + 1, 3)).value_or(0))};
     } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
       reply.headers[lower_ascii(line.substr(0, colon))] = trim_blanks(line.substr(colon + 1));
     }
@@ -110,7 +110,7 @@ void throw_if_transient(const HttpReply& reply) {
   if (reply.status != 408 && reply.status != 429 && reply.status < 500) return;
   const char* meaning = reply.status == 429 ? " (too many requests)" : "";
   throw TransientFailure(fmt::format("the server answered HTTP {}{}", reply.status, meaning),
-                         parse_count(reply.header("retry-after")));
+                         parse_header_number(reply.header("retry-after")));
 }
 
 }  // namespace
@@ -183,7 +183,7 @@ std::string HttpReply::header(const std::string& name) const {
   return found == headers.end() ? std::string() : found->second;
 }
 
-std::optional<uint64_t> parse_count(std::string_view text) {
+std::optional<uint64_t> parse_header_number(std::string_view text) {
   uint64_t count = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
   if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;

@@ -34,7 +34,7 @@ struct HttpRequest {
 };
 
 /// A whole decimal number, as in a header.
-std::optional<uint64_t> parse_count(std::string_view text);
+std::optional<uint64_t> parse_header_number(std::string_view text);
 
 /// GET requests, one at a time. libcurl holds memory only during a request, or while a KeepAlive exists.
 class HttpClient {

@@ -15,10 +15,10 @@ struct BodyExtent {
 };
 
 BodyExtent body_extent(const HttpReply& reply) {
-  if (reply.status != 206) return {0, parse_count(reply.header("content-length"))};
+  if (reply.status != 206) return {0, parse_header_number(reply.header("content-length"))};
   const std::vector<std::string> fields = split_at(reply.header("content-range"), " -/");  // bytes 0-99/1000
   if (fields.size() != 4) return {};
-  return {parse_count(fields[1]), parse_count(fields[3])};
+  return {parse_header_number(fields[1]), parse_header_number(fields[3])};
 }
 
 std::string version_of(const HttpReply& reply) {
