@@ -5,8 +5,7 @@
 //   weight = scale(sub, part) × (quant − 2^kOffsetBits) + minimum(sub, part)
 //
 // `sub` numbers runs of 32 weights, `part` the one or two parts of a run that have their own scale, and `group` the
-// eight groups of four weights in a run. quants() has one group of a row in each lane. All three are constants once
-// the caller's loops are unrolled.
+// eight groups of four weights in a run. quants() has one group of a row in each lane.
 
 #include "kernels/generic/simd.h"
 
@@ -44,6 +43,8 @@ class PackedBlock {
   }
   /// `width` bits from bit `from` of each byte, moved to bit `to`.
   PLIMSOLL_INLINE static U bits(U bytes, int from, int width, int to = 0) {
+    // One shift will do where its direction is known; otherwise two are cheaper than a branch.
+    if (!__builtin_constant_p(from >= to)) return (bytes >> from & ((1U << width) - 1) * 0x01010101U) << to;
     return (from >= to ? bytes >> (from - to) : bytes << (to - from)) & (((1U << width) - 1) << to) * 0x01010101U;
   }
   /// The 32 nibbles in four words from `first`: the low ones are weights 0 to 15.

@@ -74,7 +74,8 @@ void quantized_tile(const PanelTask& task, const std::byte* panel, int first_tok
     typename S::F totals[kTokens][kVectors] = {};
     const std::byte* block = panel;
     for (int run = 0; run < runs; run += Format::kSubBlocks, block += Format::kBytes) {
-      PLIMSOLL_UNROLL
+      // Unrolled, each load would stride by a whole block, and Zen 4 then streams at under two thirds of its speed.
+      PLIMSOLL_KEEP_LOOP
       for (int sub = 0; sub < Format::kSubBlocks; ++sub) {
         constexpr int kShare = Format::kBytes / Format::kSubBlocks;
         if constexpr (kFromMemory) prefetch<S>(block + sub * kShare, kShare);
@@ -99,11 +100,12 @@ void unpack_panel(const std::byte* block, int columns, std::byte* out) {
   using Code = typename Format::Code;
   using Unpacked = UnpackedBlock<S, Code>;
   for (int column = 0; column < columns; column += Format::kSubBlocks * ActivationBlock::kValues) {
-    prefetch<S>(block, Format::kBytes);
     for (int row = 0; row < kPanelRows; row += S::kLanes) {
       const Format format(block, row);
-      PLIMSOLL_UNROLL
+      PLIMSOLL_KEEP_LOOP
       for (int sub = 0; sub < Format::kSubBlocks; ++sub) {
+        constexpr int kShare = Format::kBytes / Format::kSubBlocks / (kPanelRows / S::kLanes);
+        prefetch<S>(block + (row / S::kLanes * Format::kSubBlocks + sub) * kShare, kShare);
         const auto field = [&](int index) { return out + sub * Unpacked::kBytes + 4 * (index * kPanelRows + row); };
         PLIMSOLL_UNROLL
         for (int group = 0; group < 8; ++group) store<S>(field(group), format.quants(sub, group));

@@ -13,12 +13,13 @@
 #ifndef PLIMSOLL_UNROLL
 #define PLIMSOLL_UNROLL _Pragma("GCC unroll 32")
 #endif
+#define PLIMSOLL_KEEP_LOOP _Pragma("GCC unroll 1")
 
 namespace plimsoll::generic {
 
 constexpr int kCacheLine = 64;
-/// How far ahead of a stream of weights to prefetch.
-constexpr int kPrefetchBytes = 2048;
+/// How far ahead a stream of weights is fetched into L2: more than any block, whose fields are not read in order.
+constexpr int kPrefetchBytes = 12288;
 
 template <class S, class Value = typename S::F>
 PLIMSOLL_INLINE Value load(const void* address) {
@@ -55,7 +56,8 @@ PLIMSOLL_INLINE Value min(Value a, Value b) {
 template <class S>
 PLIMSOLL_INLINE void prefetch(const std::byte* address, int bytes) {
   PLIMSOLL_UNROLL
-  for (int offset = 0; offset < bytes; offset += kCacheLine) __builtin_prefetch(address + offset + kPrefetchBytes);
+  for (int offset = 0; offset < bytes; offset += kCacheLine)
+    __builtin_prefetch(address + offset + kPrefetchBytes, 0, 2);
 }
 
 /// e^x to about one unit in the last place. Exactly 0 below -60, which keeps slow subnormals out of later products.
