@@ -141,6 +141,7 @@ def test_score_slices_its_logits(observe, plimsoll, shaped, tmp_path):
 @pytest.mark.parametrize("flags", [(), ("--kv", "f32"), ("--threads", 3)], ids=["defaults", "kv", "threads"])
 @pytest.mark.parametrize("name", ["tiny", "cache-heavy"])
 def test_plan_states_the_peak_that_run_does(plimsoll, shaped, name, flags):
+    flags += ("--memory", "1G")  # The default budget moves with the free memory.
     planned = plimsoll.json("plan", shaped(name), "--ctx", 1024, *flags)
     ran = plimsoll.json("run", shaped(name), "--ctx", 1024, *flags, "--tokens", "1,2,3", "-n", 1)
     assert ran["plan"]["memory"] == planned["memory"]

@@ -33,9 +33,10 @@ struct PanelTask {
   const std::byte* input;  ///< Rows of ActivationBlock for quantized weights, else of float.
   size_t input_stride;     ///< In bytes.
   int tokens;
-  float* out;          ///< [tokens][kPanelRows]
-  size_t out_stride;   ///< In floats.
-  std::byte* scratch;  ///< panel_scratch_bytes(columns)
+  float* out;                 ///< [tokens][kPanelRows]
+  size_t out_stride;          ///< In floats.
+  std::byte* scratch;         ///< panel_scratch_bytes(columns)
+  const int32_t* input_rows;  ///< The row of `input` for each token; null for the first `tokens` rows.
 };
 
 /// One key/value head's pool of pages. A key page is [key_width][kPageTokens], transposed so that lanes hold

@@ -1,4 +1,4 @@
-// Every kernel of every instruction set that this CPU has, against plain double-precision arithmetic.
+// The other kernels of every instruction set that this CPU has, against plain double-precision arithmetic.
 
 #include <gtest/gtest.h>
 
@@ -10,145 +10,11 @@
 
 #include "base/half.h"
 #include "base/test_support.h"
-#include "formats/dequantize.h"
 #include "kernels/kernel_set.h"
-#include "kernels/packed_matrix.h"
+#include "kernels/test_fixture.h"
 
 namespace plimsoll {
 namespace {
-
-std::vector<float> random_floats(size_t count, uint32_t seed, float deviation = 1) {
-  std::mt19937 random(seed);
-  std::normal_distribution<float> normal(0, deviation);
-  std::vector<float> values(count);
-  for (float& value : values) value = normal(random);
-  return values;
-}
-
-/// Makes the float fields of stored blocks finite and modest, leaving their integers as they are.
-void fill_random_scales(TensorType type, std::span<std::byte> stored, uint32_t seed) {
-  std::mt19937 random(seed);
-  std::uniform_real_distribution<float> uniform(-1, 1);
-  const auto put = [](std::byte* address, auto value) { std::memcpy(address, &value, sizeof(value)); };
-  const auto put_scale = [&](std::byte* address) { put(address, float_to_half(uniform(random) / 64)); };
-  for (size_t offset = 0; offset < stored.size(); offset += type_info(type).block_bytes) {
-    std::byte* block = stored.data() + offset;
-    switch (type) {
-      case TensorType::F32: put(block, uniform(random)); break;
-      case TensorType::F16: put(block, float_to_half(uniform(random))); break;
-      case TensorType::BF16: put(block, static_cast<uint16_t>(std::bit_cast<uint32_t>(uniform(random)) >> 16)); break;
-      case TensorType::Q6_K: put_scale(block + 208); break;
-      case TensorType::Q4_1:
-      case TensorType::Q5_1:
-      case TensorType::Q4_K:
-      case TensorType::Q5_K: put_scale(block + 2); [[fallthrough]];
-      default: put_scale(block);
-    }
-  }
-}
-
-void fill_random_weights(TensorType type, std::span<std::byte> stored, uint32_t seed) {
-  std::mt19937 random(seed);
-  for (std::byte& byte : stored) byte = static_cast<std::byte>(random());
-  fill_random_scales(type, stored, seed + 1);
-}
-
-std::vector<TensorType> runnable_types() {
-  std::vector<TensorType> types;
-  for (uint32_t number = 0; number < 64; ++number) {
-    if (has_kernel(TensorType{number})) types.push_back(TensorType{number});
-  }
-  return types;
-}
-
-class Kernels : public testing::TestWithParam<const char*> {
- protected:
-  void SetUp() override {
-    for (const KernelSet* set : available_kernels()) {
-      if (std::string_view(set->name) == GetParam()) kernels_ = set;
-    }
-    if (kernels_ == nullptr) GTEST_SKIP() << "THIS CPU CANNOT RUN THE " << GetParam() << " KERNELS";
-  }
-
-  /// Checks one panel against the dequantized weights, and that a token's result does not depend on its batch.
-  void check_panel(TensorType type, int columns, const std::vector<std::byte>& stored, std::vector<float> inputs) {
-    SCOPED_TRACE(type_info(type).name);
-    const MatrixShape shape{type, kPanelRows, columns};
-    const int tokens = static_cast<int>(inputs.size()) / columns;
-    std::vector<std::byte> panel(shape.panel_bytes());
-    pack_panel(type, columns, stored.data(), shape.row_bytes(), panel.data());
-
-    std::vector<ActivationBlock> blocks(inputs.size() / 32);
-    std::vector<std::byte> scratch(panel_scratch_bytes(type, columns));
-    PanelTask task{panel.data(), columns, reinterpret_cast<std::byte*>(inputs.data()), columns * sizeof(float)};
-    task.scratch = scratch.data();
-    if (takes_quantized_input(type)) {
-      kernels_->quantize(inputs.data(), static_cast<int>(blocks.size()), blocks.data());
-      for (size_t i = 0; i < inputs.size(); ++i) {
-        inputs[i] = blocks[i / 32].scale * static_cast<float>(blocks[i / 32].values[i % 32]);
-      }
-      task.input = reinterpret_cast<std::byte*>(blocks.data());
-      task.input_stride = columns / 32 * sizeof(ActivationBlock);
-    }
-    const auto multiply = [&](int count) {
-      std::vector<float> out(static_cast<size_t>(count) * kPanelRows);
-      task.tokens = count;
-      task.out = out.data();
-      task.out_stride = kPanelRows;
-      kernels_->panel_kernel(type)(task);
-      return out;
-    };
-
-    const std::vector<float> all = multiply(tokens);
-    std::vector<float> weights(columns);
-    std::vector<float> looked_up(columns);
-    for (int row = 0; row < kPanelRows; ++row) {
-      dequantize(type, stored.data() + row * shape.row_bytes(), weights);
-      read_packed_row(shape, panel.data(), row, looked_up.data());
-      ASSERT_EQ(looked_up, weights);
-      for (int token = 0; token < tokens; ++token) {
-        double expected = 0;
-        double magnitude = 0;
-        for (int k = 0; k < columns; ++k) {
-          const double term = static_cast<double>(weights[k]) * inputs[token * columns + k];
-          expected += term;
-          magnitude += std::abs(term);
-        }
-        ASSERT_NEAR(all[token * kPanelRows + row], expected, 2e-6 * magnitude) << "row " << row << " token " << token;
-      }
-    }
-    for (int count = 1; count < tokens; ++count) {
-      const std::vector<float> some = multiply(count);
-      ASSERT_TRUE(std::equal(some.begin(), some.end(), all.begin())) << count << " tokens";
-    }
-  }
-
-  const KernelSet* kernels_ = nullptr;
-};
-
-TEST_P(Kernels, MultiplyEveryTypeAtEveryBatchSize) {
-  ASSERT_GE(runnable_types().size(), 11U);
-  for (const TensorType type : runnable_types()) {
-    const int columns = takes_quantized_input(type) ? 3 * static_cast<int>(type_info(type).block_values) : 77;
-    std::vector<std::byte> stored(stored_bytes(type, columns) * kPanelRows);
-    fill_random_weights(type, stored, 1);
-    check_panel(type, columns, stored, random_floats(static_cast<size_t>(15) * columns, 2));
-  }
-}
-
-TEST_P(Kernels, IntegerSumsDoNotSaturateAtTheExtremes) {
-  for (const TensorType type : runnable_types()) {
-    if (!takes_quantized_input(type)) continue;
-    for (const std::byte fill : {std::byte{0xff}, std::byte{0x80}, std::byte{0x7f}, std::byte{0}}) {
-      constexpr int kColumns = 256;
-      std::vector<std::byte> stored(stored_bytes(type, kColumns) * kPanelRows, fill);
-      fill_random_scales(type, stored, 3);
-      std::vector<float> inputs(static_cast<size_t>(7) * kColumns, 1);
-      std::fill_n(inputs.begin(), kColumns, -1);
-      check_panel(type, kColumns, stored, inputs);
-    }
-  }
-}
 
 TEST_P(Kernels, QuantizeRoundsToTheNearestStep) {
   std::vector<float> values = random_floats(128, 4, 5);

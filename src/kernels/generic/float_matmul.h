@@ -42,14 +42,18 @@ struct FloatProduct {
   float* out;
   size_t out_stride;
   bool accumulate;
+  const int32_t* input_rows;  ///< As in PanelTask.
 };
 
 template <class S, class Element, int kTokens>
 void float_tile(const FloatProduct& product, int first_token) {
   using F = typename S::F;
   constexpr int kVectors = kTileVectors<S, kTokens>;
-  const float* input = product.input + first_token * product.input_stride;
-  const size_t input_stride = product.input_stride;
+  const float* inputs[kTokens];
+  PLIMSOLL_UNROLL
+  for (int t = 0; t < kTokens; ++t) {
+    inputs[t] = product.input + input_row<S>(product.input_rows, first_token + t) * product.input_stride;
+  }
   for (int row = 0; row < kPanelRows; row += kVectors * S::kLanes) {
     float* out = product.out + first_token * product.out_stride + row;
     F totals[kTokens][kVectors];
@@ -68,7 +72,7 @@ void float_tile(const FloatProduct& product, int first_token) {
       for (int v = 0; v < kVectors; ++v) weights[v] = Element::read(column + v * S::kLanes * Element::kBytes);
       PLIMSOLL_UNROLL
       for (int t = 0; t < kTokens; ++t) {
-        const F value = splat<S>(input[t * input_stride + k]);
+        const F value = splat<S>(inputs[t][k]);
         PLIMSOLL_UNROLL
         for (int v = 0; v < kVectors; ++v) totals[t][v] = S::fma(weights[v], value, totals[t][v]);
       }
@@ -96,7 +100,8 @@ void float_panel(const PanelTask& task) {
                              .input_stride = task.input_stride / sizeof(float),
                              .out = task.out,
                              .out_stride = task.out_stride,
-                             .accumulate = false},
+                             .accumulate = false,
+                             .input_rows = task.input_rows},
                             task.tokens);
 }
 

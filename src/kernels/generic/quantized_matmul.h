@@ -67,7 +67,8 @@ void quantized_tile(const PanelTask& task, const std::byte* panel, int first_tok
   const ActivationBlock* inputs[kTokens];
   PLIMSOLL_UNROLL
   for (int t = 0; t < kTokens; ++t) {
-    inputs[t] = reinterpret_cast<const ActivationBlock*>(task.input + (first_token + t) * task.input_stride);
+    inputs[t] = reinterpret_cast<const ActivationBlock*>(task.input + input_row<S>(task.input_rows, first_token + t) *
+                                                                          task.input_stride);
   }
 
   for (int row = 0; row < kPanelRows; row += kVectors * S::kLanes) {

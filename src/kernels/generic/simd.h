@@ -78,6 +78,11 @@ PLIMSOLL_INLINE typename S::F exp(typename S::F x) {
   return x < -kLimit ? F{} : series * power;
 }
 
+template <class S>
+PLIMSOLL_INLINE size_t input_row(const int32_t* rows, int token) {
+  return rows == nullptr ? token : rows[token];
+}
+
 template <int kValue>
 struct Constant {
   static constexpr int value = kValue;
