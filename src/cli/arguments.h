@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,9 +10,13 @@
 
 namespace plimsoll {
 
+struct Arguments;
+/// Returns the exit status.
+using RunCommand = std::function<int(const Arguments&)>;
+
 /// The command line, parsed and checked as far as it can be without the model.
 struct Arguments {
-  int (*command)(const Arguments&) = nullptr;  ///< Returns the exit status.
+  RunCommand command;
   std::string model;
   bool json = false;
 
@@ -53,17 +58,5 @@ struct Arguments {
 
   Workload workload() const { return {prefill_tokens, depth, decode_tokens, depth}; }
 };
-
-/// Leaves `command` null after printing help or the version. Throws kUsage.
-Arguments parse_arguments(int argc, const char* const* argv);
-
-int run_command(const Arguments& arguments);
-int inspect_command(const Arguments& arguments);
-int device_command(const Arguments& arguments);
-int plan_command(const Arguments& arguments);
-int bench_command(const Arguments& arguments);
-int score_command(const Arguments& arguments);
-int tokenize_command(const Arguments& arguments);
-int template_command(const Arguments& arguments);
 
 }  // namespace plimsoll

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "base/fail.h"
-#include "cli/arguments.h"
+#include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/json_reports.h"
 
@@ -24,12 +24,28 @@ int report(const Error& error, bool as_json) noexcept {
   return static_cast<int>(error.kind());
 }
 
+/// False after printing help or the version.
+bool parse_arguments(int argc, const char* const* argv, Arguments& to) {
+  CommandLine line(
+      "Plimsoll runs language models on this machine, and says first how much memory and time they will take.",
+      "  plimsoll run HuggingFaceTB/SmolLM2-135M-Instruct\n"
+      "  plimsoll plan model.gguf --memory 4G\n"
+      "  plimsoll run --help");
+  declare_run_command(line, to);
+  declare_plan_command(line, to);
+  declare_inspect_command(line, to);
+  declare_device_command(line, to);
+  declare_measure_commands(line, to);
+  declare_text_commands(line, to);
+  return line.parse(argc, argv);
+}
+
 int run_program(int argc, const char* const* argv) {
   // Known before parsing, since a usage error is reported as JSON too.
   const bool as_json = std::any_of(argv, argv + argc, [](std::string_view word) { return word == "--json"; });
   try {
-    const Arguments arguments = parse_arguments(argc, argv);
-    return arguments.command == nullptr ? 0 : arguments.command(arguments);
+    Arguments arguments;
+    return parse_arguments(argc, argv, arguments) ? arguments.command(arguments) : 0;
   } catch (const Error& error) {
     return report(error, as_json);
   } catch (const std::bad_alloc&) {

@@ -3,6 +3,7 @@
 #include "api/measuring.h"
 #include "base/fail.h"
 #include "base/median.h"
+#include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/input.h"
 #include "cli/json_reports.h"
@@ -37,10 +38,9 @@ PlanRequest request_for(const Arguments& arguments, int tokens) {
   PlanRequest request = arguments.request;
   request.needed_context = tokens;
   request.only_needed_context = true;
+  request.snapshots = arguments.depth > 0 ? 1 : 0;  // To repeat a test at that depth.
   return request;
 }
-
-}  // namespace
 
 int bench_command(const Arguments& arguments) {
   const Workload workload = arguments.workload();
@@ -98,6 +98,26 @@ int score_command(const Arguments& arguments) {
   }
   print_note(predicted_beside_measured(run.plan, measured));
   return 0;
+}
+
+}  // namespace
+
+void declare_measure_commands(CommandLine& line, Arguments& to) {
+  Command bench = add_command(line, to, "bench", "Time prefill and decode, beside the prediction", bench_command,
+                              "  plimsoll bench model.gguf\n  plimsoll bench model.gguf -p 0 -n 64 -d 4096 -r 5");
+  add_model(bench, to);
+  add_workload_flags(bench, to);
+  bench.count("-r", to.repetitions, 1, 1000, "Repetitions (default 3)");
+  add_planning_flags(bench, to);
+
+  Command score = add_command(
+      line, to, "score", "Give the log-probabilities and perplexity of a text", score_command,
+      "  plimsoll score model.gguf -f essay.txt\n  plimsoll score model.gguf --tokens 1,2,3 --logits out.npy");
+  add_model(score, to);
+  add_input_flags(score, to);
+  add_token_flag(score, to);
+  score.text("--logits", "OUT.npy", to.logits_file, "Save the logits: float32, tokens by vocabulary");
+  add_planning_flags(score, to);
 }
 
 }  // namespace plimsoll

@@ -8,6 +8,7 @@
 #include "api/measuring.h"
 #include "base/arithmetic.h"
 #include "cli/chat_input.h"
+#include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/input.h"
 #include "cli/json_reports.h"
@@ -112,7 +113,9 @@ void chat_turn(Session& session, PlannedRun& run, Conversation& conversation, st
                GenerateOptions& options) {
   conversation.add("user", std::move(message));
   try {
-    const std::vector<Token> prompt = conversation.prompt(chat_text_limit(run.plan.program.choices.context));
+    const uint64_t text_limit = chat_text_limit(run.plan.program.choices.context);
+    const std::vector<Token> prompt = conversation.prompt(text_limit);
+    options.stable_tokens = conversation.stable_tokens(prompt, text_limit);
     Generation generation = answer(session, run, prompt, options);
     ++options.sampling.seed;
     print_result("\n");
@@ -149,7 +152,26 @@ int chat(const Arguments& arguments) {
   return 0;
 }
 
-}  // namespace
+void add_generation_flags(Command& command, Arguments& to) {
+  constexpr int kMost = PlanRequest::kLargestContext;
+  command.flag("--raw", to.raw, "Continue the text, with no chat template")
+      .flag("--chat", to.chat, "Chat, a line for each message, even if the input is not a terminal")
+      .choice("--think", "on|off", "For templates that have a thinking switch",
+              [&to](const std::string& word) { to.thinking = word == "on"; })
+      .group("Generation (defaults are the model's own, else as shown)")
+      .count("-n,--max-tokens", to.max_tokens, 0, kMost, "The most tokens of an answer (default: until it ends)")
+      .number("--temp", to.temperature, "Temperature; 0 is greedy (0.7)")
+      .count("--top-k", to.top_k, 0, kMost, "Keep the N likeliest tokens; 0 keeps all (40)")
+      .number("--top-p", to.top_p, "Keep the likeliest tokens up to this total probability (0.95)")
+      .number("--min-p", to.min_p, "Drop tokens below this share of the likeliest one's probability (0)")
+      .number("--repeat-penalty", to.repeat_penalty, "Above 1, tokens already seen become less likely (1)")
+      .count("--repeat-window", to.repeat_window, 0, kMost, "Penalise only the last N tokens; 0 is all (0)")
+      .number("--seed", to.seed, "The same seed gives the same answer (random)")
+      .option(
+          "--stop", "TEXT", "End the answer before this text; may be repeated",
+          [&to](const std::string& value) { to.stop_strings.push_back(value); }, Command::Repeats::kAllCount)
+      .flag("--ignore-eos", to.ignore_eos, "Go on past the end-of-text token");
+}
 
 int run_command(const Arguments& arguments) {
   if ((arguments.raw || arguments.tokens) && (arguments.system || arguments.chat_template_file || arguments.thinking)) {
@@ -159,6 +181,21 @@ int run_command(const Arguments& arguments) {
   }
   return arguments.chat || (!has_input(arguments) && ::isatty(STDIN_FILENO) != 0) ? chat(arguments)
                                                                                   : run_once(arguments);
+}
+
+}  // namespace
+
+void declare_run_command(CommandLine& line, Arguments& to) {
+  Command run = add_command(line, to, "run", "Plan, load and generate; chats when there is no prompt", run_command,
+                            "  plimsoll run HuggingFaceTB/SmolLM2-135M-Instruct\n"
+                            "  plimsoll run model.gguf -p \"Why is the sky blue?\" --temp 0 --memory 2G\n"
+                            "  plimsoll run openai-community/gpt2 -p \"Once upon a time\" -n 64 --json");
+  add_model(run, to);
+  add_input_flags(run, to);
+  add_token_flag(run, to);
+  add_template_flags(run, to);
+  add_generation_flags(run, to);
+  add_planning_flags(run, to);
 }
 
 }  // namespace plimsoll

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/arithmetic.h"
+#include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/input.h"
 #include "cli/json_reports.h"
@@ -42,8 +43,6 @@ ChatTemplate open_template(const Arguments& arguments) {
   return *own;
 }
 
-}  // namespace
-
 int tokenize_command(const Arguments& arguments) {
   const Tokenizer tokenizer = open_tokenizer(arguments.model);
   const std::vector<Token> tokens = tokenizer.encode(read_input_text(arguments));
@@ -69,6 +68,26 @@ int template_command(const Arguments& arguments) {
   }
   arguments.json ? print_text_json(text) : print_generated(text);
   return 0;
+}
+
+}  // namespace
+
+void declare_text_commands(CommandLine& line, Arguments& to) {
+  Command tokenize =
+      add_command(line, to, "tokenize", "Give a text's token ids, adding no special token", tokenize_command,
+                  "  plimsoll tokenize openai-community/gpt2 -p \"Hello world\"\n"
+                  "  plimsoll tokenize model.gguf -f essay.txt --json");
+  add_model(tokenize, to);
+  add_input_flags(tokenize, to);
+
+  Command render = add_command(line, to, "template", "Show the text that a chat template makes", template_command,
+                               "  plimsoll template model.gguf -p \"Hello\"\n"
+                               "  plimsoll template --chat-template mine.jinja --variables chat.json");
+  add_model(render, to, false);
+  add_input_flags(render, to);
+  add_template_flags(render, to);
+  render.text("--variables", "FILE", to.variables_file,
+              "A JSON object with messages, tools and switches, instead of a text");
 }
 
 }  // namespace plimsoll

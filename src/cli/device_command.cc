@@ -1,7 +1,8 @@
-// `inspect`, `device` and `plan`, which load no weights.
+// `device`: what this machine has.
 
 #include "base/arithmetic.h"
 #include "base/units.h"
+#include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/json_reports.h"
 #include "cli/setup.h"
@@ -29,14 +30,6 @@ Observed<double> measure_bandwidth(const Arguments& arguments, const Device& dev
       fmt::format("reading {} on {} thread(s)", format_bytes(probe.working_set), threads));
 }
 
-}  // namespace
-
-int inspect_command(const Arguments& arguments) {
-  const Inspection inspection = inspect(ModelLocation(arguments.model, show_downloads()).open_headers());
-  arguments.json ? print_inspection_json(inspection) : print_result(inspection_report(inspection));
-  return 0;
-}
-
 int device_command(const Arguments& arguments) {
   const Device device = detect_device();
   const KernelSet& kernels = select_kernels();
@@ -46,24 +39,13 @@ int device_command(const Arguments& arguments) {
   return 0;
 }
 
-int plan_command(const Arguments& arguments) {
-  const Model model = open_model(arguments);
-  PlanRequest request = arguments.request;
-  Workload workload = arguments.workload();
-  // The default workload is only an example, so it shrinks to the context; a depth that was asked for must fit.
-  request.needed_context = workload.prefill_depth > 0 ? context_for(workload) : 0;
-  request.wanted_context = context_for(workload);
-  PlannedRun run = plan_here(arguments, model, request, workload);
-  if (run.plan.fits) {
-    const int context = run.plan.program.choices.context;
-    workload.prefill_tokens = std::min(workload.prefill_tokens, context);
-    workload.decode_tokens = std::min(workload.decode_tokens, context);
-    run.predict_for(workload);
-  }
-  arguments.json ? print_plan_json(run) : print_result(plan_report(model, run));
-  if (run.plan.fits) return 0;
-  print_note("plimsoll: " + run.plan.explanation.back().detail + "\n");
-  return kDoesNotFitStatus;
+}  // namespace
+
+void declare_device_command(CommandLine& line, Arguments& to) {
+  Command device = add_command(line, to, "device", "Show this machine's memory, cores and bandwidth", device_command,
+                               "  plimsoll device\n  plimsoll device --probe --json");
+  add_probe_flag(device, to);
+  add_threads_flag(device, to);
 }
 
 }  // namespace plimsoll

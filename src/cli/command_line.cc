@@ -1,0 +1,99 @@
+#include "cli/command_line.h"
+
+#include <CLI/CLI.hpp>
+
+#include "cli/console.h"
+
+namespace plimsoll {
+
+Command& Command::group(const char* heading) {
+  group_ = heading;
+  return *this;
+}
+
+Command& Command::positional(const char* name, std::string& target, const char* help, bool required) {
+  app_->add_option(name, target, help)->required(required)->type_name("");
+  return *this;
+}
+
+Command& Command::positionals(const char* name, std::vector<std::string>& target, const char* help) {
+  const auto set = [&target](const CLI::results_t& values) {
+    target = values;
+    return true;
+  };
+  app_->add_option(name, set, help)->expected(0, -1)->allow_extra_args()->type_name("");
+  return *this;
+}
+
+Command& Command::flag(const char* names, bool& target, const char* help) {
+  app_->add_flag(names, target, help)->group(group_);
+  return *this;
+}
+
+Command& Command::option(const char* names, const char* kind, const char* help, const Setter& set, Repeats repeats) {
+  const auto set_each = [=](const CLI::results_t& values) {
+    try {
+      for (const std::string& value : values) set(value);
+    } catch (const Error& error) {
+      const std::string_view all = names;
+      fail(ErrorKind::kUsage, error.code(), "{}: {}", all.substr(0, all.find(',')), error.what());
+    }
+    return true;
+  };
+  CLI::Option* added = app_->add_option(names, set_each, help)->type_name(kind)->group(group_);
+  repeats == Repeats::kAllCount ? added->take_all() : added->take_last();
+  return *this;
+}
+
+Command& Command::text(const char* names, const char* kind, std::optional<std::string>& target, const char* help) {
+  return option(names, kind, help, [&target](const std::string& value) { target = value; });
+}
+
+Command& Command::choice(const char* names, const char* words, const char* help, const Setter& set) {
+  return option(names, words, help, [words, set](const std::string& value) {
+    const std::vector<std::string> allowed = CLI::detail::split(words, '|');
+    const auto found = std::find(allowed.begin(), allowed.end(), CLI::detail::to_lower(value));
+    if (found == allowed.end()) {
+      fail(ErrorKind::kUsage, "bad_value", "\"{}\" is not available; give one of {}", printable(value),
+           CLI::detail::join(allowed, ", "));
+    }
+    set(*found);
+  });
+}
+
+CommandLine::CommandLine(const char* description, const char* examples)
+    : app_(std::make_unique<CLI::App>(description, "plimsoll")) {
+  app_->set_version_flag("--version", "plimsoll " PLIMSOLL_VERSION);
+  app_->require_subcommand(0, 1);
+  app_->footer(std::string("Examples:\n") + examples);
+}
+
+CommandLine::~CommandLine() = default;
+
+Command CommandLine::add(const char* name, const char* description, const char* examples,
+                         std::function<void()> on_chosen) {
+  CLI::App& command = *app_->add_subcommand(name, description);
+  command.footer(std::string("Examples:\n") + examples);
+  command.callback(std::move(on_chosen));
+  return Command(command);
+}
+
+bool CommandLine::parse(int argc, const char* const* argv) {
+  try {
+    app_->parse(argc, argv);
+  } catch (const CLI::CallForVersion& version) {
+    print_result(std::string(version.what()) + "\n");
+    return false;
+  } catch (const CLI::Success&) {
+    print_result(app_->help());
+    return false;
+  } catch (const CLI::ParseError& error) {
+    const std::string command = app_->get_subcommands().empty() ? "" : app_->get_subcommands()[0]->get_name() + " ";
+    fail(ErrorKind::kUsage, "usage", "{}; see `plimsoll {}--help`", printable(error.what(), 400), command);
+  }
+  if (!app_->get_subcommands().empty()) return true;
+  if (argc == 1) print_note(app_->help());
+  fail(ErrorKind::kUsage, "usage", "no command was given; try `plimsoll run MODEL`");
+}
+
+}  // namespace plimsoll
