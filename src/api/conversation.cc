@@ -1,5 +1,7 @@
 #include "api/conversation.h"
 
+#include <algorithm>
+
 #include "api/planning.h"
 #include "base/fail.h"
 #include "base/units.h"
@@ -25,7 +27,13 @@ void Conversation::add(std::string role, std::string content) {
   messages_.push_back({std::move(role), std::move(content)});
 }
 
-std::vector<Token> Conversation::prompt(uint64_t text_limit) const {
+int Conversation::stable_tokens(std::span<const Token> prompt, uint64_t text_limit) const {
+  const std::vector<Token> messages = encode(text_limit, false);
+  const auto shared = std::ranges::mismatch(prompt, messages).in1 - prompt.begin();
+  return static_cast<int>(std::min(shared, std::ssize(prompt) - 1));
+}
+
+std::vector<Token> Conversation::encode(uint64_t text_limit, bool asks_for_answer) const {
   const auto check = [&](uint64_t bytes) {
     if (bytes <= text_limit) return;
     fail(ErrorKind::kDoesNotFit, "context_length_exceeded",
@@ -37,8 +45,7 @@ std::vector<Token> Conversation::prompt(uint64_t text_limit) const {
   check(content_bytes);
   // Each message also costs the template a few small objects.
   const uint64_t memory = template_memory_limit(std::min(text_limit, 2 * content_bytes + 256 * messages_.size()));
-  const std::string text =
-      model_.chat_template()->render(messages_, {.enable_thinking = enable_thinking_, .max_bytes = memory});
+  const std::string text = model_.chat_template()->render(messages_, {asks_for_answer, enable_thinking_, memory});
   check(text.size());
   return model_.tokenizer().encode(text);
 }

@@ -20,9 +20,13 @@ class Conversation {
   void clear() { messages_.resize(kept_); }
 
   /// The tokens that ask for the next answer. Throws kDoesNotFit for a text above `text_limit` bytes.
-  std::vector<Token> prompt(uint64_t text_limit) const;
+  std::vector<Token> prompt(uint64_t text_limit) const { return encode(text_limit, true); }
+  /// How many of `prompt`'s tokens are the messages so far. Templates rewrite what follows them once it is answered.
+  int stable_tokens(std::span<const Token> prompt, uint64_t text_limit) const;
 
  private:
+  std::vector<Token> encode(uint64_t text_limit, bool asks_for_answer) const;
+
   const Model& model_;
   std::optional<bool> enable_thinking_;
   std::vector<ChatMessage> messages_;

@@ -21,6 +21,7 @@ PhaseProfile repeat_test(Engine& engine, std::span<const Token> tokens, int dept
     PhaseProfile untimed;
     const int kept = engine.state().rewind(0, depth);
     engine.append(0, tokens.subspan(kept, depth - kept), 0, untimed);
+    engine.state().save_snapshot(0);
     for (int done = 0; done < count; done += batch) engine.append(0, tokens.subspan(depth + done, batch), 1, profile);
     rates.push_back(1000 * count / total_ms(profile));
   }

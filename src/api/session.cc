@@ -80,9 +80,12 @@ bool Session::prefill(std::span<const Token> prompt, const GenerateOptions& opti
   while (history_.size() < prompt.size()) {
     if (is_interrupted(options)) return false;
     const std::span<const Token> rest = prompt.subspan(history_.size());
-    const std::span<const Token> tokens = rest.first(std::min(chunk, rest.size()));
-    engine_->append(0, tokens, rest.size() <= chunk ? 1 : 0, profile);
+    const size_t stable = engine_->program().layout.snapshots.bytes == 0 ? 0 : options.stable_tokens;
+    const size_t until_stop = history_.size() < stable ? stable - history_.size() : rest.size();
+    const std::span<const Token> tokens = rest.first(std::min({chunk, until_stop, rest.size()}));
+    engine_->append(0, tokens, tokens.size() == rest.size() ? 1 : 0, profile);
     history_.insert(history_.end(), tokens.begin(), tokens.end());
+    if (history_.size() == stable) engine_->state().save_snapshot(0);
   }
   return true;
 }

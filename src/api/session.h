@@ -17,6 +17,8 @@ struct GenerateOptions {
   SamplingOptions sampling;
   std::vector<std::string> stop_strings;
   bool ignore_eos = false;
+  /// How much of the prompt the next one will start with too: the end of its last message. A snapshot is taken there.
+  int stable_tokens = 0;
   std::function<void(std::string_view)> on_text;  ///< Gets whole UTF-8 characters.
   const std::atomic<bool>* interrupt = nullptr;   ///< Ends the generation once it is set.
 };

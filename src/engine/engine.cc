@@ -52,7 +52,9 @@ Engine::Engine(Program program, const Checkpoint& checkpoint, const KernelSet& k
       pool_(program_.choices.threads),
       arena_(program_.layout.total_bytes, pool_),
       weights_(program_, checkpoint, arena_.data(), pool_, on_progress),
-      state_(program_, arena_.data()) {}
+      state_(program_, arena_.data()) {
+  spans_.reserve(program_.choices.parallel);
+}
 
 void Engine::check(const Batch& batch) const {
   const Choices& choices = program_.choices;
@@ -79,7 +81,10 @@ void Engine::forward(const Batch& batch, PhaseProfile& profile) {
   check(batch);
   for (const Span& span : batch.spans) state_.reserve(span.sequence, span.tokens);
 
-  Pass pass{program_, kernels_, pool_, weights_, state_, arena_.data(), batch, static_cast<int>(batch.tokens.size())};
+  spans_.assign(batch.spans.begin(), batch.spans.end());
+  Pass pass{program_,     kernels_, pool_,
+            weights_,     state_,   arena_.data(),
+            batch.tokens, spans_,   static_cast<int>(batch.tokens.size())};
   for (const Step& step : program_.steps) {
     if (pass.rows == 0) break;
     std::visit([&](const auto& operation) { execute(operation, pass); }, step.operation);

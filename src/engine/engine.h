@@ -41,6 +41,7 @@ class Engine {
   Arena arena_;
   ResidentWeights weights_;
   StateStore state_;
+  std::vector<Span> spans_;  ///< A pass's own copy.
 };
 
 }  // namespace plimsoll

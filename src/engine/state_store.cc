@@ -13,6 +13,8 @@ StateStore::StateStore(const Program& program, std::byte* arena)
       layout_(program.layout),
       pool_(arena + layout_.page_pool.offset),
       slots_(arena + layout_.slots.offset),
+      saved_(arena + layout_.snapshots.offset),
+      snapshots_(layout_.slot_bytes == 0 ? 0 : program.choices.snapshots),
       sequences_(program.choices.parallel),
       free_pages_(sequences_.size() * layout_.pages_per_sequence),
       page_users_(free_pages_.size()),
@@ -62,13 +64,43 @@ bool StateStore::can_rewind(const Sequence& sequence, int length) const {
   return true;
 }
 
+void StateStore::save_snapshot(int sequence) {
+  const Sequence& source = sequences_[sequence];
+  const auto is_same = [&](const Snapshot& each) { return each.sequence == sequence && each.length == source.length; };
+  if (snapshots_.empty() || source.length == 0 || std::ranges::any_of(snapshots_, is_same)) return;
+  Snapshot& oldest = *std::ranges::min_element(snapshots_, {}, &Snapshot::age);
+  oldest = {sequence, source.length, source.furthest, ++snapshots_saved_};
+  std::memcpy(bytes_of(oldest), slot(sequence), layout_.slot_bytes);
+}
+
+/// Goes back to the latest snapshot of at most `length` tokens, or else to the start.
+void StateStore::restore(int sequence, int length) {
+  Sequence& target = sequences_[sequence];
+  const Snapshot* best = nullptr;
+  target.length = target.furthest = 0;
+  for (const Snapshot& snapshot : snapshots_) {
+    if (snapshot.sequence != sequence || snapshot.length > length || snapshot.length <= target.length) continue;
+    best = &snapshot;
+    target.length = snapshot.length;
+    target.furthest = snapshot.furthest;
+  }
+  if (best != nullptr) {
+    std::memcpy(slot(sequence), bytes_of(*best), layout_.slot_bytes);
+  } else if (layout_.recurrent_bytes > 0) {
+    std::memset(slot(sequence), 0, layout_.slot_bytes);
+  }
+}
+
 int StateStore::rewind(int sequence, int length) {
   Sequence& target = sequences_[sequence];
   if (length >= target.length) return target.length;
-  target.length = can_rewind(target, length) ? length : 0;
-  if (target.length == 0) {
-    target.furthest = 0;
-    if (layout_.recurrent_bytes > 0) std::memset(slot(sequence), 0, layout_.slot_bytes);
+  if (length > 0 && can_rewind(target, length)) {
+    target.length = length;
+  } else {
+    restore(sequence, length);
+  }
+  for (Snapshot& snapshot : snapshots_) {
+    if (snapshot.sequence == sequence && snapshot.length > target.length) snapshot = {};
   }
   for (; target.pages.size() > ceil_div(target.length, kPageTokens); target.pages.pop_back()) {
     if (--page_users_[target.pages.back()] == 0) free_pages_.push_back(target.pages.back());
@@ -94,7 +126,7 @@ void StateStore::copy_page(int32_t from, int32_t to) const {
     for (int head = 0; head < program_.spec->states[state].heads; ++head) {
       const CacheHead cache = cache_head(state, 0, head);
       copy(cache.keys, slot_bytes * cache.key_width);
-      copy(cache.values, slot_bytes * cache.value_width);
+      if (cache.values != nullptr) copy(cache.values, slot_bytes * cache.value_width);
     }
   }
 }
@@ -104,10 +136,9 @@ CacheHead StateStore::cache_head(int state, int sequence, int head) const {
   const StateLayout& place = layout_.states[state];
   const bool is_ring = place.kind == StateLayout::Kind::kRing;
   const size_t column_bytes = size_t{kPageTokens} * layout_.cache_element_bytes * place.pages;
-  std::byte* keys =
-      (is_ring ? slot(sequence) : pool_) + place.offset + column_bytes * head * (spec.key_width + spec.value_width);
+  std::byte* keys = (is_ring ? slot(sequence) : pool_) + place.offset + column_bytes * head * spec.cached_width();
   return {.keys = keys,
-          .values = keys + column_bytes * spec.key_width,
+          .values = spec.values_in_keys ? nullptr : keys + column_bytes * spec.key_width,
           .pages = is_ring ? ring_pages_.data() : sequences_[sequence].pages.data(),
           .page_count = is_ring ? place.pages : layout_.pages_per_sequence,
           .key_width = spec.key_width,

@@ -20,8 +20,10 @@ class StateStore {
   /// Those tokens have been computed.
   void commit(int sequence, int tokens);
   /// Keeps at most the first `length` tokens, and returns how many. That is fewer where state cannot go back: a
-  /// window that has moved on, or any recurrent layer.
+  /// window that has moved on, or any recurrent layer, resumes from its latest snapshot that is early enough.
   int rewind(int sequence, int length);
+  /// Lets a later rewind stop at the sequence's present length. With the plan's pool full, it replaces the oldest.
+  void save_snapshot(int sequence);
   /// Makes `to` a copy of `from`. They share pages until one of them writes.
   void fork(int from, int to);
 
@@ -35,6 +37,18 @@ class StateStore {
     int furthest = 0;  ///< The most tokens it has had, which tells what its rings have overwritten.
   };
 
+  /// A copy of a slot. The sequence's pages complete it, so it is dropped when they are.
+  struct Snapshot {
+    int sequence = 0;
+    int length = 0;  ///< 0 if unused.
+    int furthest = 0;
+    uint64_t age = 0;  ///< Higher is newer.
+  };
+
+  std::byte* bytes_of(const Snapshot& snapshot) const {
+    return saved_ + (&snapshot - snapshots_.data()) * layout_.slot_bytes;
+  }
+  void restore(int sequence, int length);
   std::byte* slot(int sequence) const { return slots_ + sequence * layout_.slot_bytes; }
   bool can_rewind(const Sequence& sequence, int length) const;
   int32_t take_page();
@@ -44,6 +58,9 @@ class StateStore {
   const MemoryLayout& layout_;
   std::byte* pool_;
   std::byte* slots_;
+  std::byte* saved_;
+  std::vector<Snapshot> snapshots_;
+  uint64_t snapshots_saved_ = 0;
   std::vector<Sequence> sequences_;
   std::vector<int32_t> free_pages_;
   std::vector<int32_t> page_users_;

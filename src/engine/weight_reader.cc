@@ -1,15 +1,38 @@
 #include "engine/weight_reader.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <cstring>
 
+#include "base/arithmetic.h"
+#include "base/half.h"
 #include "formats/dequantize.h"
 #include "kernels/kernel_types.h"
 
 namespace plimsoll {
+namespace {
 
-WeightReader::WeightReader(const Checkpoint& checkpoint, const Weight& weight)
-    : weight_(weight), tensor_(checkpoint.tensors.all()[weight.tensor]), file_(*checkpoint.shards[tensor_.shard]) {}
+/// E4M3: a sign, four bits of exponent biased by 7, and three of mantissa. All ones is NaN; there is no infinity.
+const std::array<float, 256> kFp8Values = []() noexcept {
+  std::array<float, 256> values{};
+  for (int code = 0; code < 128; ++code) {
+    const int exponent = code >> 3;
+    const int mantissa = (code & 7) + (exponent > 0 ? 8 : 0);
+    values[code] = code == 127 ? NAN : std::ldexp(static_cast<float>(mantissa), std::max(exponent, 1) - 10);
+    values[code + 128] = -values[code];
+  }
+  return values;
+}();
+
+}  // namespace
+
+WeightReader::WeightReader(const Checkpoint& checkpoint, const Weight& weight, int slice)
+    : checkpoint_(checkpoint),
+      weight_(weight),
+      source_(weight.sources[weight.sources.size() == 1 ? 0 : slice]),
+      tensor_(checkpoint.tensors.all()[source_.values]),
+      start_(weight.sources.size() == 1 ? slice * weight.slice_stride : 0) {}
 
 int WeightReader::pieces() const {
   if (weight_.form == Weight::Form::kVector) return 1;
@@ -22,16 +45,79 @@ void WeightReader::read(int piece, std::byte* staging, std::byte* out) const {
   read_panel(piece, staging, out + piece * weight_.shape.panel_bytes());
 }
 
+void WeightReader::read_bytes(const TensorInfo& tensor, uint64_t offset, uint64_t bytes, std::byte* out) const {
+  checkpoint_.shards[tensor.shard]->read(tensor.offset + offset, {out, bytes});
+}
+
+void WeightReader::read_rows(int64_t first, int count, std::byte* out, std::byte* spare) const {
+  first += start_;
+  if (weight_.encoding == Weight::Encoding::kSplitMxfp4) return join_mxfp4(first, count, out, spare);
+  if (weight_.encoding == Weight::Encoding::kScaledFp8) return widen_fp8(first, count, out, spare);
+  read_bytes(tensor_, first * weight_.stored_row_bytes(), count * weight_.stored_row_bytes(), out);
+}
+
+/// safetensors has neighbours in one byte. A GGUF block is its exponent, then values i and 16 + i in byte i.
+void WeightReader::join_mxfp4(int64_t first, int count, std::byte* out, std::byte* spare) const {
+  const uint64_t row_blocks = weight_.stored_width / 32;
+  const uint64_t blocks = count * row_blocks;
+  std::byte* exponents = spare + 16 * blocks;
+  read_bytes(tensor_, 16 * first * row_blocks, 16 * blocks, spare);
+  read_bytes(checkpoint_.tensors.all()[source_.scales], first * row_blocks, blocks, exponents);
+  constexpr std::byte kLow{0x0f};
+  for (uint64_t block = 0; block < blocks; ++block, spare += 16) {
+    *out++ = exponents[block];
+    for (int i = 0; i < 8; ++i) {
+      *out++ = (spare[i] & kLow) | spare[8 + i] << 4;
+      *out++ = spare[i] >> 4 | (spare[8 + i] & ~kLow);
+    }
+  }
+}
+
+void WeightReader::widen_fp8(int64_t first, int count, std::byte* out, std::byte* spare) const {
+  const TensorInfo& scales = checkpoint_.tensors.all()[source_.scales];
+  const uint64_t width = weight_.stored_width;
+  const uint64_t height = tensor_.shape[tensor_.shape.size() - 2];
+  const uint64_t scale_row_bytes = stored_bytes(scales.type, scales.shape.back());
+  std::byte* stored_scales = spare + count * width;
+  read_bytes(tensor_, first * width, count * width, spare);
+  for (uint64_t row = first, loaded = UINT64_MAX; row < static_cast<uint64_t>(first + count); ++row) {
+    const uint64_t scale_row = row / height * ceil_div(height, weight_.scale_rows) + row % height / weight_.scale_rows;
+    if (std::exchange(loaded, scale_row) != scale_row)
+      read_bytes(scales, scale_row * scale_row_bytes, scale_row_bytes, stored_scales);
+    for (uint64_t column = 0; column < width; column += weight_.scale_columns) {
+      float scale = 0;
+      dequantize(scales.type, stored_scales + stored_bytes(scales.type, column / weight_.scale_columns), {&scale, 1});
+      for (uint64_t i = column; i < std::min(width, column + weight_.scale_columns); ++i, out += sizeof(uint16_t)) {
+        const uint16_t half = float_to_half(kFp8Values[std::to_integer<size_t>(*spare++)] * scale);
+        std::memcpy(out, &half, sizeof(half));
+      }
+    }
+  }
+}
+
 void WeightReader::read_panel(int panel, std::byte* staging, std::byte* out) const {
   const MatrixShape& shape = weight_.shape;
   const uint64_t row_bytes = shape.row_bytes();
   const int first = panel * kPanelRows;
   const int rows = std::min(kPanelRows, shape.rows - first);
-  for (int row = 0, run = 0; row < rows; row += run) {
-    const int64_t source = source_row(first + row);
-    run = 1;
-    while (row + run < rows && source_row(first + row + run) == source + run) ++run;
-    file_.read(tensor_.offset + source * row_bytes, {staging + row * row_bytes, run * row_bytes});
+  if (weight_.is_stored_plainly()) {
+    read_rows(first, rows, staging, nullptr);
+  } else {
+    std::byte* nearby = staging + shape.panel_bytes();
+    // Rows that are close together, such as every second one, come in one read.
+    for (int row = 0, end = 0; row < rows; row = end) {
+      const int64_t low = source_row(first + row);
+      int64_t high = low;
+      for (end = row + 1; end < rows; ++end) {
+        const int64_t next = source_row(first + end);
+        if (next < low || next >= low + Weight::kRowsInOneRead) break;
+        high = std::max(high, next);
+      }
+      read_rows(low, static_cast<int>(high - low + 1), nearby, nearby + Weight::kRowsInOneRead * row_bytes);
+      for (int i = row; i < end; ++i) {
+        std::memcpy(staging + i * row_bytes, nearby + (source_row(first + i) - low) * row_bytes, row_bytes);
+      }
+    }
   }
   std::memset(staging + rows * row_bytes, 0, (kPanelRows - rows) * row_bytes);
   pack_panel(shape.type, shape.columns, staging, row_bytes, out);
@@ -41,11 +127,13 @@ void WeightReader::read_panel(int panel, std::byte* staging, std::byte* out) con
 void WeightReader::read_column(int column, std::byte* staging, std::byte* out) const {
   const MatrixShape& shape = weight_.shape;
   const uint64_t element = type_info(shape.type).block_bytes;
-  file_.read(tensor_.offset + (column * tensor_.shape.back() + source_row(0)) * element,
-             {staging, shape.rows * element});
+  const uint64_t panel_bytes = shape.panel_bytes();
+  read_rows(column, 1, staging, staging + weight_.stored_row_bytes());
   out += element * kPanelRows * column;
-  for (int row = 0; row < shape.rows; row += kPanelRows, out += shape.panel_bytes()) {
-    std::memcpy(out, staging + row * element, std::min(kPanelRows, shape.rows - row) * element);
+  for (int row = 0; row < shape.rows; ++row) {
+    std::byte* to = out + row / kPanelRows * panel_bytes + row % kPanelRows * element;
+    const std::byte* from = staging + source_row(row) * element;
+    element == 4 ? std::memcpy(to, from, 4) : std::memcpy(to, from, 2);  // Constant sizes compile to one move.
   }
 }
 
@@ -55,15 +143,14 @@ void WeightReader::read_vector(float* out) const {
   float values[kValuesAtOnce];
   int64_t loaded = -1;
   for (int i = 0; i < weight_.shape.columns; ++i) {
-    const int64_t source = source_row(i);
+    const int64_t source = start_ + source_row(i);
     const int64_t first = source / kValuesAtOnce * kValuesAtOnce;
-    if (first != loaded) {
+    if (std::exchange(loaded, first) != first) {
       const size_t count = std::min<uint64_t>(kValuesAtOnce, tensor_.elements() - first);
-      file_.read(tensor_.offset + stored_bytes(tensor_.type, first), {stored, stored_bytes(tensor_.type, count)});
+      read_bytes(tensor_, stored_bytes(tensor_.type, first), stored_bytes(tensor_.type, count), stored);
       dequantize(tensor_.type, stored, {values, count});
-      loaded = first;
     }
-    out[i] = values[source - first];
+    out[i] = weight_.value_map ? weight_.value_map(values[source - first]) : values[source - first];
   }
 }
 

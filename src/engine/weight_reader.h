@@ -5,25 +5,34 @@
 
 namespace plimsoll {
 
-/// Turns a stored tensor into a Weight's run-time encoding, in pieces that threads can take independently. It reads
-/// with pread: a mapping would hold the file's pages as well as ours, and make a truncated file a SIGBUS.
+/// Turns stored tensors into one slice of a Weight in its run-time encoding, in pieces that threads can take
+/// independently. It reads with pread: a mapping would hold the file's pages as well as ours, and make a truncated
+/// file a SIGBUS.
 class WeightReader {
  public:
-  WeightReader(const Checkpoint& checkpoint, const Weight& weight);
+  WeightReader(const Checkpoint& checkpoint, const Weight& weight, int slice);
 
   int pieces() const;
-  /// `out` is the start of the whole weight; `staging` is a thread's scratch.
+  /// `out` is the start of the slice; `staging` has Weight::staging_bytes().
   void read(int piece, std::byte* staging, std::byte* out) const;
 
  private:
   int64_t source_row(int row) const { return weight_.source_row ? weight_.source_row(row) : row; }
+  void read_bytes(const TensorInfo& tensor, uint64_t offset, uint64_t bytes, std::byte* out) const;
+  /// Consecutive stored rows of this slice, in the weight's type. `spare` has room for as many, and for their scales.
+  void read_rows(int64_t first, int count, std::byte* out, std::byte* spare) const;
+  void join_mxfp4(int64_t first, int count, std::byte* out, std::byte* spare) const;
+  void widen_fp8(int64_t first, int count, std::byte* out, std::byte* spare) const;
+
   void read_panel(int panel, std::byte* staging, std::byte* out) const;
   void read_column(int column, std::byte* staging, std::byte* out) const;
   void read_vector(float* out) const;
 
+  const Checkpoint& checkpoint_;
   const Weight& weight_;
+  const Weight::Source& source_;
   const TensorInfo& tensor_;
-  const ByteSource& file_;
+  int64_t start_;  ///< The slice's first stored row, or element.
 };
 
 }  // namespace plimsoll

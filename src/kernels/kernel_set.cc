@@ -50,10 +50,11 @@ size_t panel_scratch_bytes(TensorType type, int columns) {
   return takes_quantized_input(type) ? kUnpackedBlockBytes * kPanelRows * (columns / ActivationBlock::kValues) : 0;
 }
 
-size_t attention_scratch_bytes(int key_width, int value_width) {
+size_t attention_scratch_bytes(int key_width, int value_width, bool values_in_keys) {
   // Each row's query and sums, padded by under 48 floats each, and the scores of one tile of at most 8 rows.
-  return sizeof(float) *
-         (kAttentionRows * (key_width + value_width + size_t{96}) + 8 * (kAttentionSegment + size_t{16}));
+  const size_t floats = kAttentionRows * (key_width + value_width + size_t{96}) + 8 * (kAttentionSegment + size_t{16});
+  return sizeof(float) * floats +
+         (values_in_keys ? sizeof(float) * kAttentionSegment * value_width + kCacheOverreadBytes : 0);
 }
 
 }  // namespace plimsoll

@@ -20,7 +20,7 @@ bool has_kernel(TensorType type);
 bool takes_quantized_input(TensorType type);
 
 size_t panel_scratch_bytes(TensorType type, int columns);
-size_t attention_scratch_bytes(int key_width, int value_width);
+size_t attention_scratch_bytes(int key_width, int value_width, bool values_in_keys = false);
 /// Value pages are read in whole vectors, so this much after the last one must be readable.
 constexpr size_t kCacheOverreadBytes = kPanelRows * sizeof(float);
 

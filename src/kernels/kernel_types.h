@@ -43,7 +43,7 @@ struct PanelTask {
 /// positions; a value page is [kPageTokens][value_width].
 struct CacheHead {
   std::byte* keys;
-  std::byte* values;
+  std::byte* values;     ///< Null if the values are the last `value_width` of each key.
   const int32_t* pages;  ///< A sequence's page for each run of kPageTokens positions.
   int page_count;        ///< Positions past this many pages wrap around, which is how a window keeps a ring.
   int key_width;
@@ -62,10 +62,53 @@ struct AttentionTask {
   float scale;
   float* out;  ///< [tokens][heads][value_width]
   size_t out_stride;
-  float* scratch;  ///< attention_scratch_bytes(key_width, value_width)
+  float* scratch;      ///< attention_scratch_bytes()
+  const float* sinks;  ///< Null, or for each head a score that joins the softmax and has no value.
 };
 
-enum class Activation { kSilu, kGeluTanh };
+/// A causal convolution, in place, of some of a row's channels.
+struct ConvolutionTask {
+  float* values;
+  size_t values_stride;
+  int tokens;
+  int channels;
+  int all_channels;  ///< The stride of `kernel` and `history`.
+  int taps;
+  const float* kernel;  ///< [taps][channels]
+  const float* bias;    ///< May be null.
+  float* history;       ///< [taps - 1][channels]: the latest inputs, the oldest first.
+};
+
+/// For each token: state = decay × state + key ⊗ (strength × value), and out = stateᵀ query + skip × value.
+struct RecurrenceTask {
+  float* state;  ///< [key_width][kPanelRows]
+  int key_width;
+  int columns;  ///< Of values: at most kPanelRows.
+  int tokens;
+  const float* queries;
+  const float* keys;
+  const float* values;
+  size_t stride;  ///< Of those three.
+  const float* decays;
+  const float* strengths;
+  bool corrects;  ///< The delta rule: what the decayed state holds under the key is first taken off the value.
+  float skip;
+  float* out;
+  size_t out_stride;
+};
+
+enum class Activation {
+  kIdentity,
+  kSigmoid,
+  kTanh,
+  kSilu,
+  kGeluTanh,
+  kSquaredRelu,
+  /// gpt-oss's gate: g × sigmoid(1.702 g) × (u + 1), with g at most 7 and u within ±7.
+  kClampedSwiglu,
+};
+
+constexpr int kMostTaps = 16;
 
 struct CacheKernels {
   void (*store)(const CacheHead& cache, int position, const float* key, const float* value);
@@ -83,7 +126,7 @@ struct KernelSet {
   CacheKernels cache_f32;
   CacheKernels cache_f16;
   void (*quantize)(const float* values, int blocks, ActivationBlock* out);
-  /// `out` may be `values`.
+  /// `weight` may be null, and `out` may be `values`.
   void (*rms_norm)(const float* values, const float* weight, int count, float epsilon, float* out);
   void (*layer_norm)(const float* values, const float* weight, int count, float epsilon, float* out);
   /// Turns each pair (i, i + pairs) by its angle.
@@ -92,6 +135,10 @@ struct KernelSet {
   void (*activate)(Activation activation, float* values, const float* factors, int count);
   /// For each of `rows` rows, out[0, count) += values[0, count). A stride of 0 repeats one row.
   void (*add_rows)(const float* values, size_t values_stride, int rows, int count, float* out, size_t out_stride);
+  /// out = (or +=) values × factors × scale. `factors` may be null.
+  void (*multiply)(const float* values, const float* factors, float scale, int count, bool accumulate, float* out);
+  void (*convolve)(const ConvolutionTask& task);
+  void (*recur)(const RecurrenceTask& task);
   /// Reads every byte, as fast as this CPU can; for measuring bandwidth.
   uint32_t (*read_bytes)(const std::byte* bytes, size_t count);
 };

@@ -24,9 +24,34 @@ void add_stored_sizes(const Checkpoint& checkpoint, ModelResourceProfile& profil
   profile.largest_stored_tensor_bytes = Count::exact(largest, "tensor headers");
 }
 
+struct RoutedExperts {
+  uint64_t bytes = 0;
+  uint64_t idle_parameters = 0;  ///< Those that one token does not use.
+};
+
+RoutedExperts count_routed_experts(const ModelSpec& spec) {
+  RoutedExperts total;
+  for (const Layer& layer : spec.layers) {
+    for (const Block& block : layer.blocks) {
+      const auto* experts = std::get_if<Experts>(&block.operation);
+      if (experts == nullptr) continue;
+      const auto& [activation, gate, up, down] = experts->routed;
+      for (const WeightId id : {gate.weight, gate.bias, up.weight, up.bias, down.weight, down.bias}) {
+        if (id == kNoWeight) continue;
+        const Weight& weight = spec.weights[id];
+        total.bytes += weight.parameter_bytes();
+        total.idle_parameters += weight.parameters() / weight.slices * (weight.slices - experts->routing.used);
+      }
+    }
+  }
+  return total;
+}
+
 void add_structure(const ModelSpec& spec, Inspection& inspection) {
   std::vector<uint64_t> layers(spec.layers.size());
   uint64_t pinned = 0;
+  const WeightId table = spec.layer_inputs.table;
+  const uint64_t lookup = table == kNoWeight ? 0 : spec.weights[table].parameter_bytes();
   uint64_t total = 0;
   for (const Weight& weight : spec.weights) {
     (weight.layer == Weight::kOutsideLayers ? pinned : layers[weight.layer]) += weight.parameter_bytes();
@@ -39,13 +64,16 @@ void add_structure(const ModelSpec& spec, Inspection& inspection) {
   ModelResourceProfile& profile = inspection.profile;
   profile.model_family = spec.family;
   profile.materialized_parameter_bytes = exact(total);
-  profile.pinned_parameter_bytes = exact(pinned);
+  profile.pinned_parameter_bytes = exact(pinned - lookup);
   profile.largest_execution_group_bytes = exact(*std::max_element(layers.begin(), layers.end()));
   profile.largest_adjacent_execution_groups_bytes = exact(adjacent);
-  // Every tensor is accounted for, and these families have none of the three.
-  profile.expert_parameter_bytes = profile.lookup_table_bytes = profile.embedded_draft_layers = exact(0);
-  inspection.parameter_count = inspection.text_parameter_count = inspection.active_parameter_count =
-      exact(spec.parameter_count);
+  const RoutedExperts experts = count_routed_experts(spec);
+  profile.expert_parameter_bytes = exact(experts.bytes);
+  profile.lookup_table_bytes = exact(lookup);
+  profile.embedded_draft_layers = Count::exact(spec.draft_layers, "the model's settings");
+  inspection.parameter_count = exact(spec.parameter_count + spec.tower_parameters);
+  inspection.text_parameter_count = exact(spec.parameter_count);
+  inspection.active_parameter_count = exact(spec.parameter_count - experts.idle_parameters);
   inspection.findings = spec.findings;
 }
 

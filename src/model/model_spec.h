@@ -7,41 +7,25 @@
 #include <vector>
 
 #include "base/finding.h"
-#include "kernels/kernel_types.h"
-#include "model/weight.h"
+#include "model/operations.h"
 
 namespace plimsoll {
 
-constexpr int kNone = -1;
-
-struct Linear {
-  WeightId weight = kNoWeight;
-  WeightId bias = kNoWeight;
-
-  explicit operator bool() const { return weight != kNoWeight; }
-};
-
-struct Norm {
-  enum class Kind { kAbsent, kRms, kLayer };
-
-  Kind kind = Kind::kAbsent;
-  WeightId weight = kNoWeight;
-  WeightId bias = kNoWeight;
-  float epsilon = 0;
-
-  explicit operator bool() const { return kind != Kind::kAbsent; }
-};
-
-/// Rotary positions. Of a head's first 2n values, pair (i, n + i) turns by position × frequencies[i].
+/// Rotary positions. Of a head's first 2n values, pair (i, n + i) turns by position × frequencies[i] / divisors[i].
 struct Rope {
   std::vector<float> frequencies;
-  WeightId divisors = kNoWeight;  ///< GGUF stores Llama 3's scaling as a divisor for each frequency.
+  WeightId divisors = kNoWeight;  ///< Optional: GGUF stores some scalings this way.
   float magnitude = 1;
+
+  /// LongRoPE: a plan whose context is longer than this, if it is not 0, uses the two below instead.
+  int short_context = 0;
+  std::vector<float> long_frequencies;
+  WeightId long_divisors = kNoWeight;
 
   bool operator==(const Rope&) const = default;
 };
 
-/// What one layer remembers of a sequence.
+/// What a layer remembers of a sequence.
 struct StateSpec {
   enum class Kind {
     kKeysAndValues,  ///< Grows with the context, or up to `window` positions.
@@ -52,39 +36,35 @@ struct StateSpec {
   int heads = 0;
   int key_width = 0;
   int value_width = 0;
-  int window = 0;  ///< 0 for all positions.
+  int window = 0;               ///< 0 for all positions.
+  bool values_in_keys = false;  ///< The values are the last `value_width` of each key, and take no room.
   uint64_t floats = 0;
+
+  /// What one head keeps of one token.
+  int cached_width() const { return key_width + (values_in_keys ? 0 : value_width); }
 };
 
-struct Attention {
-  int heads = 0;
-  int state = kNone;  ///< An index into ModelSpec::states, which has the key/value heads and the widths.
-  int rope = kNone;   ///< An index into ModelSpec::ropes.
-  float scale = 1;
-  Linear query;
-  Linear key;
-  Linear value;
-  Linear output;
-  Norm query_norm;  ///< Over each head.
-  Norm key_norm;
-};
-
-/// down(activation(gate(x)) × up(x)), or down(activation(up(x))) without a gate.
-struct FeedForward {
-  Activation activation = Activation::kSilu;
-  Linear gate;
-  Linear up;
-  Linear down;
-};
-
-/// x += operation(norm(x))
+/// x += output_scale × output_norm(operation(norm(x)))
 struct Block {
   Norm norm;
-  std::variant<Attention, FeedForward> operation;
+  std::variant<Attention, LatentAttention, ShortConvolution, GatedDelta, StateSpace, FeedForward, Experts, LayerInput>
+      operation;
+  Norm output_norm;
+  float output_scale = 1;
 };
 
 struct Layer {
   std::vector<Block> blocks;
+  WeightId scale = kNoWeight;  ///< Optional: one value, which multiplies x after the blocks.
+};
+
+/// A second, short input for each layer: scale × (norm(projection(embedding)) + table_scale × table[token]).
+struct LayerInputs {
+  WeightId table = kNoWeight;  ///< [vocabulary][layers × width], if the model has them at all.
+  float table_scale = 1;
+  Linear projection;
+  Norm norm;  ///< With a `group` of one layer's width.
+  float scale = 1;
 };
 
 struct ModelSpec {
@@ -94,15 +74,21 @@ struct ModelSpec {
   int trained_context = 0;
 
   WeightId embedding = kNoWeight;
+  float embedding_scale = 1;
   WeightId position_embedding = kNoWeight;  ///< If there is one, `trained_context` is a hard limit.
+  LayerInputs layer_inputs;
   std::vector<Layer> layers;
   Norm final_norm;
   Linear head;  ///< Its weight is `embedding` when the two are tied.
+  float logit_scale = 1;
+  float logit_cap = 0;  ///< Unless 0, logits become cap × tanh(logit / cap).
 
   std::vector<Weight> weights;
   std::vector<StateSpec> states;
   std::vector<Rope> ropes;
-  uint64_t parameter_count = 0;  ///< Of the tensors that are used, each once.
+  uint64_t parameter_count = 0;   ///< Of the tensors that are used, each once.
+  uint64_t tower_parameters = 0;  ///< Of vision and audio towers, which are not loaded.
+  int draft_layers = 0;           ///< Multi-token-prediction layers, which are not loaded either.
   std::vector<Finding> findings;
 };
 

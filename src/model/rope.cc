@@ -12,6 +12,8 @@ namespace {
 constexpr double kTurn = 2 * std::numbers::pi;
 constexpr Name kFactor{"factor", "rope.scaling.factor"};
 constexpr Name kOriginalContext{"original_max_position_embeddings", "rope.scaling.original_context_length"};
+constexpr Name kContext{"max_position_embeddings", "context_length"};
+constexpr Name kAllMscale{"mscale_all_dim", "rope.scaling.yarn_log_multiplier"};
 
 /// transformers 4 has `rope_scaling`; 5 has `rope_parameters`, either flat or with an object for each layer kind.
 Settings parameters_for(const Settings& settings, std::string_view layer_kind) {
@@ -19,6 +21,31 @@ Settings parameters_for(const Settings& settings, std::string_view layer_kind) {
   if (!parameters) parameters = settings.section("rope_parameters");
   if (!parameters) return settings;
   return parameters->section(layer_kind).value_or(*parameters);
+}
+
+std::string kind_of(const Settings& parameters) {
+  // GGUF's oldest files give a linear factor and no type.
+  const std::string unnamed = parameters.text({"type"}).value_or(parameters.is_gguf() ? "linear" : "default");
+  const std::string kind = parameters.text({"rope_type", "rope.scaling.type"}).value_or(unnamed);
+  const bool is_early_phi3 = kind == "su" || (kind == "yarn" && parameters.mentions({"long_factor"}));
+  return is_early_phi3 ? "longrope" : kind;
+}
+
+/// For settings in which 0 stands for "not set".
+double positive_or(const Settings& settings, Name name, double fallback) {
+  return settings.number(name).value_or(0) == 0 ? fallback : settings.positive(name);
+}
+
+/// The context before scaling. Phi-3 states it outside the parameters, and that one wins.
+int original_context(const Settings& settings, const Settings& parameters) {
+  if (settings.count(kOriginalContext).value_or(0) > 0) return settings.size(kOriginalContext);
+  return parameters.count(kOriginalContext).value_or(0) > 0 ? parameters.size(kOriginalContext)
+                                                            : settings.size(kContext);
+}
+
+double stretch(const Settings& settings, const Settings& parameters) {
+  const double implied = settings.size(kContext) / static_cast<double>(original_context(settings, parameters));
+  return positive_or(parameters, kFactor, settings.is_gguf() ? 1 : implied);
 }
 
 /// `kept` of a frequency stays as trained; the rest is slowed by `factor`.
@@ -37,35 +64,118 @@ void scale_as_llama3(const Settings& parameters, Rope& rope) {
   }
 }
 
+double yarn_gain(double factor, double mscale) { return factor <= 1 ? 1 : 1 + 0.1 * mscale * std::log(factor); }
+
+double yarn_magnitude(const Settings& parameters, double factor, const RopeDefaults& defaults) {
+  const double all_mscale = positive_or(parameters, kAllMscale, 0);
+  const double unrecorded = defaults.mscales_agree ? all_mscale : 1;
+  const double mscale = positive_or(parameters, {"mscale"}, parameters.is_gguf() ? unrecorded : 0);
+  const double usual =
+      mscale > 0 && all_mscale > 0 ? yarn_gain(factor, mscale) / yarn_gain(factor, all_mscale) : yarn_gain(factor, 1);
+  const double stated = parameters.positive({"attention_factor", "rope.scaling.yarn_attn_factor"}, usual);
+  // GGUF's key also receives `attn_factor`, which some configs set to 1 / usual and which transformers ignores.
+  return parameters.is_gguf() && std::abs(stated * usual - 1) < 1e-4 ? usual : stated;
+}
+
+/// Pairs that turn often within the original context stay as trained, those that turn seldom are slowed, and a ramp
+/// joins the two.
+void scale_as_yarn(const Settings& settings, const Settings& parameters, double base, const RopeDefaults& defaults,
+                   Rope& rope) {
+  if (parameters.number({"extrapolation_factor", "rope.scaling.yarn_ext_factor"}).value_or(1) != 1) {
+    settings.refuse("unsupported_rope", "YaRN with an extrapolation factor");
+  }
+  if (base <= 1) settings.reject({"rope_theta", "rope.freq_base"}, "must be above 1");
+  const auto pairs = static_cast<double>(rope.frequencies.size());
+  const auto pair_that_turns = [&](double times) {
+    return pairs * std::log(original_context(settings, parameters) / (times * kTurn)) / std::log(base);
+  };
+  double first = pair_that_turns(positive_or(parameters, {"beta_fast", "rope.scaling.yarn_beta_fast"}, 32));
+  double last = pair_that_turns(positive_or(parameters, {"beta_slow", "rope.scaling.yarn_beta_slow"}, 1));
+  if (parameters.flag({"truncate", "rope.scaling.yarn_truncate"}).value_or(defaults.yarn_truncates)) {
+    first = std::floor(first);
+    last = std::ceil(last);
+  }
+  first = std::max(first, 0.0);
+  last = std::min(last, 2 * pairs - 1);
+  const double ramp = first == last ? 0.001 : last - first;
+  const double factor = stretch(settings, parameters);
+  double pair = 0;
+  for (float& frequency : rope.frequencies) frequency = blend(frequency, 1 - (pair++ - first) / ramp, factor);
+  rope.magnitude = static_cast<float>(yarn_magnitude(parameters, factor, defaults));
+}
+
+std::vector<float> divided(std::vector<float> frequencies, const Settings& parameters, Name name) {
+  const std::vector<float> divisors = parameters.numbers(name);
+  const auto is_usable = [](float divisor) { return std::isnormal(divisor) && divisor > 0; };
+  if (divisors.size() != frequencies.size() || !std::ranges::all_of(divisors, is_usable)) {
+    parameters.reject(name, fmt::format("is not a list of {} numbers above 0", frequencies.size()));
+  }
+  for (size_t i = 0; i < divisors.size(); ++i) frequencies[i] /= divisors[i];
+  return frequencies;
+}
+
+void scale_as_long_rope(const Settings& settings, const Settings& parameters, Rope& rope) {
+  rope.short_context = original_context(settings, parameters);
+  rope.long_frequencies = divided(rope.frequencies, parameters, {"long_factor"});
+  rope.frequencies = divided(rope.frequencies, parameters, {"short_factor"});
+  const double factor = std::max(1.0, stretch(settings, parameters));
+  const double usual = std::sqrt(1 + std::log(factor) / std::log(std::max(2, rope.short_context)));
+  rope.magnitude = static_cast<float>(parameters.positive({"attention_factor"}, usual));
+}
+
 }  // namespace
 
-Rope read_rope(const Settings& settings, int head_width, std::string_view layer_kind, double default_base) {
+void use_stored_long_rope(const Settings& settings, Rope& rope) {
+  rope.short_context = original_context(settings, settings);
+  rope.long_frequencies = rope.frequencies;
+}
+
+double deepseek_score_factor(const Settings& settings) {
+  const Settings parameters = parameters_for(settings, "full_attention");
+  if (kind_of(parameters) == "default") return 1;
+  // For this family alone, GGUF holds a tenth of the setting.
+  const double mscale = positive_or(parameters, kAllMscale, 0) * (settings.is_gguf() ? 10 : 1);
+  return std::pow(yarn_gain(stretch(settings, parameters), mscale), 2);
+}
+
+Rope read_rope(const Settings& settings, int head_width, std::string_view layer_kind, double default_base,
+               const RopeDefaults& defaults) {
   const Settings parameters = parameters_for(settings, layer_kind);
+  if (parameters.number({"llama_4_scaling_beta", "attention.temperature_scale"}).value_or(0) != 0) {
+    settings.refuse("unsupported_rope", "attention temperature scaling");
+  }
   constexpr Name kBase{"rope_theta", "rope.freq_base"};
   constexpr Name kShare{"partial_rotary_factor"};
+  const std::string kind = kind_of(parameters);
   const double base = parameters.positive(kBase, settings.positive(kBase, default_base));
-  const double share = std::min(2.0, parameters.positive(kShare, settings.positive(kShare, 1)));
-  const int width = settings.count({"", "rope.dimension_count"}).value_or(static_cast<int>(head_width * share));
-  if (width % 2 != 0 || width > head_width) {
-    settings.reject({"head_dim", "rope.dimension_count"}, fmt::format("rotates {} of {} values", width, head_width));
+  const double share = std::min(2.0, parameters.positive(kShare, settings.positive(kShare, defaults.rotated_share)));
+  const int turning = settings.count({"", "rope.dimension_count"}).value_or(static_cast<int>(head_width * share));
+  // A proportional rotation pairs up the whole head, and leaves its slowest pairs still.
+  const int width = kind == "proportional" ? head_width : turning;
+  if (width % 2 != 0 || turning > head_width) {
+    settings.reject({"head_dim", "rope.dimension_count"}, fmt::format("rotates {} of {} values", turning, head_width));
   }
 
   Rope rope;
   for (int i = 0; i < width; i += 2) {
     // In float, as transformers does: the rounding shows at large positions.
-    rope.frequencies.push_back(1 /
-                               std::pow(static_cast<float>(base), static_cast<float>(i) / static_cast<float>(width)));
+    const float period = std::pow(static_cast<float>(base), static_cast<float>(i) / static_cast<float>(width));
+    rope.frequencies.push_back(i + 1 < turning ? 1 / period : 0);
   }
 
-  const std::string kind =
-      parameters.text({"rope_type", "rope.scaling.type"}).value_or(parameters.text({"type"}).value_or("default"));
-  if (kind == "linear") {
-    for (float& frequency : rope.frequencies) frequency = blend(frequency, 0, parameters.positive(kFactor, 1));
+  if (kind == "linear" || kind == "proportional") {
+    const double factor = positive_or(parameters, kFactor, positive_or(parameters, {"", "rope.scale_linear"}, 1));
+    for (float& frequency : rope.frequencies) frequency = blend(frequency, 0, factor);
   } else if (kind == "llama3") {
     scale_as_llama3(parameters, rope);
+  } else if (kind == "yarn") {
+    scale_as_yarn(settings, parameters, base, defaults, rope);
+  } else if (kind == "longrope" && !settings.is_gguf()) {  // Phi-3's GGUF names no type; others' lack the factors.
+    scale_as_long_rope(settings, parameters, rope);
   } else if (kind != "default" && kind != "none") {
     settings.refuse("unsupported_rope", fmt::format("the RoPE scaling \"{}\"", printable(kind)));
   }
+  rope.magnitude *= static_cast<float>(settings.positive({"", "rope.scaling.attn_factor"}, 1));
   return rope;
 }
 

@@ -7,8 +7,22 @@
 
 namespace plimsoll {
 
+/// What a family implies where its settings are silent.
+struct RopeDefaults {
+  double rotated_share = 1;
+  bool yarn_truncates = true;  ///< YaRN's ramp starts and ends at whole pairs.
+  bool mscales_agree = false;  ///< GGUF records only one of YaRN's two `mscale`s; the other is the same, not 1.
+};
+
 /// The rotation of heads of `head_width` values in layers of one kind ("full_attention", "sliding_attention"), from
 /// any of the spellings that transformers has used, or from GGUF. An unknown scaling is refused by name.
-Rope read_rope(const Settings& settings, int head_width, std::string_view layer_kind, double default_base = 10000);
+Rope read_rope(const Settings& settings, int head_width, std::string_view layer_kind, double default_base = 10000,
+               const RopeDefaults& defaults = {});
+
+/// What DeepSeek's attention multiplies its scores by, to make up for a stretched context.
+double deepseek_score_factor(const Settings& settings);
+
+/// Completes a rotation whose LongRoPE factors are tensors, as in GGUF.
+void use_stored_long_rope(const Settings& settings, Rope& rope);
 
 }  // namespace plimsoll

@@ -1,6 +1,7 @@
 #include "model/settings.h"
 
 #include <cmath>
+#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
@@ -9,6 +10,32 @@ namespace plimsoll {
 
 Settings::Settings(const Checkpoint& checkpoint) : checkpoint_(&checkpoint), json_(checkpoint.config.get()) {
   if (is_gguf()) gguf_prefix_ = model_type() + ".";
+  const std::optional<Settings> text = section("text_config");
+  if (text && text->mentions({"model_type"})) json_ = text->json_;
+}
+
+void Settings::fall_back_on(std::string_view defaults) { defaults_ = std::make_shared<Json>(Json::parse(defaults)); }
+
+Settings Settings::outermost() const {
+  Settings outer = *this;
+  outer.defaults_ = nullptr;
+  outer.json_ = checkpoint_->config.get();
+  return outer;
+}
+
+std::optional<bool> Settings::ties_embeddings() const {
+  const std::optional<bool> outer = outermost().flag({"tie_word_embeddings"});
+  return outer ? outer : flag({"tie_word_embeddings"});
+}
+
+std::optional<Settings> Settings::quantization() const {
+  const std::optional<Settings> outer = outermost().section("quantization_config");
+  return outer ? outer : section("quantization_config");
+}
+
+std::vector<int> Settings::fp8_block() const {
+  const std::optional<Settings> settings = quantization();
+  return settings ? settings->counts({"weight_block_size"}) : std::vector<int>{};
 }
 
 std::string Settings::model_type() const {
@@ -19,8 +46,10 @@ std::string Settings::model_type() const {
 
 const Json* Settings::find(Name name) const {
   if (is_gguf() || name.transformers.empty()) return nullptr;
-  const auto found = json_->find(std::string(name.transformers));
-  return found == json_->end() || found->is_null() ? nullptr : &*found;
+  const std::string key(name.transformers);
+  const Json& holder = defaults_ && !json_->contains(key) ? *defaults_ : *json_;
+  const auto found = holder.find(key);
+  return found == holder.end() || found->is_null() ? nullptr : &*found;
 }
 
 std::string Settings::gguf_key(Name name) const { return gguf_prefix_ + std::string(name.gguf); }
@@ -92,12 +121,52 @@ std::vector<std::string> Settings::texts(Name name) const {
   return json->get<std::vector<std::string>>();
 }
 
+std::vector<float> Settings::numbers(Name name) const {
+  std::vector<float> values;
+  if (is_gguf() && checkpoint_->metadata.array_size(gguf_key(name)))
+    values = *checkpoint_->metadata.numbers(gguf_key(name));
+  if (const Json* json = find(name); json != nullptr && json->is_array()) {
+    for (const Json& item : *json) {
+      if (item.is_object() && item.contains("__float__") && item["__float__"] == "Infinity") {  // transformers 5's.
+        values.push_back(std::numeric_limits<float>::infinity());
+        continue;
+      }
+      if (!item.is_number() && !item.is_boolean()) reject(name, "is not a list of numbers");
+      values.push_back(item.is_boolean() ? static_cast<float>(item.get<bool>()) : item.get<float>());
+    }
+  }
+  return values;
+}
+
+std::vector<int> Settings::counts(Name name) const {
+  const auto checked = [&](double value) {
+    if (!(value >= 0 && value <= kLargestCount) || value != std::floor(value)) reject(name, "is not a list of counts");
+    return static_cast<int>(value);
+  };
+  std::vector<int> values;
+  if (!is_gguf()) {
+    for (const float value : numbers(name)) values.push_back(checked(value));
+  } else if (checkpoint_->metadata.array_size(gguf_key(name))) {
+    values = *checkpoint_->metadata.integers(gguf_key(name));
+    for (const int value : values) checked(value);
+  }
+  return values;
+}
+
 std::optional<Settings> Settings::section(std::string_view key) const {
   Settings nested = *this;
   nested.json_ = find({key});
   if (nested.json_ == nullptr) return {};
+  nested.defaults_ = nullptr;
   if (!nested.json_->is_object()) reject({key}, "is not an object");
   return nested;
+}
+
+std::vector<std::string> Settings::keys() const {
+  std::vector<std::string> keys;
+  if (is_gguf()) return keys;
+  for (const auto& item : json_->items()) keys.push_back(item.key());
+  return keys;
 }
 
 void Settings::reject(Name name, std::string_view problem) const {

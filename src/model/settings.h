@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,7 +23,11 @@ class Settings {
   /// No count is larger, so products of two fit 64 bits and sums fit an int.
   static constexpr int kLargestCount = 1 << 24;
 
+  /// Of the text decoder, where a config.json nests that in `text_config`.
   explicit Settings(const Checkpoint& checkpoint);
+
+  /// Takes what config.json leaves out from a JSON object: transformers saves a nested config without its defaults.
+  void fall_back_on(std::string_view defaults);
 
   bool is_gguf() const { return json_ == nullptr; }
   /// `model_type`, or GGUF's `general.architecture`.
@@ -41,8 +46,19 @@ class Settings {
   std::optional<std::string> text(Name name) const;
   /// Empty if absent.
   std::vector<std::string> texts(Name name) const;
+  /// Empty if absent or not a list. Flags count as 0 and 1.
+  std::vector<int> counts(Name name) const;
+  std::vector<float> numbers(Name name) const;
   /// An object within config.json.
   std::optional<Settings> section(std::string_view key) const;
+  /// Of config.json, or of such an object.
+  std::vector<std::string> keys() const;
+
+  /// These three may stand beside `text_config` instead of in it.
+  std::optional<bool> ties_embeddings() const;
+  std::optional<Settings> quantization() const;
+  /// The rows and columns that one FP8 scale covers.
+  std::vector<int> fp8_block() const;
 
   [[noreturn]] void reject(Name name, std::string_view problem) const;
   /// For a setting that is valid, but that we cannot run.
@@ -50,10 +66,12 @@ class Settings {
 
  private:
   const Json* find(Name name) const;
+  Settings outermost() const;
   std::string gguf_key(Name name) const;
 
   const Checkpoint* checkpoint_;
   const Json* json_;
+  std::shared_ptr<const Json> defaults_;
   std::string gguf_prefix_;
 };
 

@@ -4,22 +4,46 @@
 
 #include <algorithm>
 
-#include "base/fail.h"
+#include "base/arithmetic.h"
 #include "formats/dequantize.h"
 #include "kernels/kernel_set.h"
 
 namespace plimsoll {
 namespace {
 
-Weight vector_of(int count, RowMap source_row = {}) {
-  return {.form = Weight::Form::kVector, .shape = {TensorType::F32, 1, count}, .source_row = std::move(source_row)};
+using Use = SpecBuilder::Use;
+
+/// The name itself or, if it has "{}", the name of each slice. Stops at the first that is absent, so that a wild
+/// count costs nothing.
+std::vector<std::string> slice_names(const TensorCatalog& tensors, const std::string& name, int slices) {
+  const size_t hole = name.find("{}");
+  if (hole == std::string::npos) return {name};
+  std::vector<std::string> names;
+  for (int slice = 0; slice < slices; ++slice) {
+    names.push_back(std::string(name).replace(hole, 2, std::to_string(slice)));
+    if (tensors.find(names.back() + ".weight") == nullptr) break;
+  }
+  return names;
 }
 
 }  // namespace
 
+RowMap rows_from(int64_t first) {
+  return [first](int row) { return first + row; };
+}
+
 int SpecBuilder::add_state(const StateSpec& state) {
   spec.states.push_back(state);
   return static_cast<int>(spec.states.size()) - 1;
+}
+
+void SpecBuilder::add_state_for(Recurrence& recurrence) {
+  if (recurrence.value_heads % recurrence.key_heads != 0) {
+    settings.refuse("unsupported_architecture", "a recurrent layer whose value heads do not form equal groups");
+  }
+  const uint64_t head = checked_mul(recurrence.key_width, round_up(recurrence.value_width, kPanelRows));
+  recurrence.state =
+      add_state({.kind = StateSpec::Kind::kRecurrent, .floats = checked_mul(head, recurrence.value_heads)});
 }
 
 int SpecBuilder::add_rope(const Rope& rope) {
@@ -30,7 +54,7 @@ int SpecBuilder::add_rope(const Rope& rope) {
 
 TensorScope TensorScope::in(Name prefix) const {
   TensorScope scope = *this;
-  scope.prefix_ = full_name(prefix, "");
+  scope.prefix_ = full_name(prefix);
   return scope;
 }
 
@@ -45,21 +69,23 @@ std::string TensorScope::full_name(Name name, std::string_view suffix) const {
   return fmt::format("{}{}{}", prefix_, builder_->settings.is_gguf() ? name.gguf : name.transformers, suffix);
 }
 
-const TensorInfo* TensorScope::find(Name name, std::string_view suffix) const {
-  return builder_->checkpoint.tensors.find(full_name(name, suffix));
-}
-
-const TensorInfo& TensorScope::require(Name name, std::string_view suffix) const {
-  const TensorInfo* tensor = find(name, suffix);
+const TensorInfo& TensorScope::require(const std::string& name) const {
+  const TensorInfo* tensor = find(name);
   if (tensor == nullptr) {
     fail(ErrorKind::kBadModel, "missing_tensor", "{} has no tensor {}; download the whole model again",
-         builder_->checkpoint.path, full_name(name, suffix));
+         builder_->checkpoint.path, name);
   }
   return *tensor;
 }
 
+size_t TensorScope::use(const TensorInfo& tensor, Use use) const {
+  const size_t index = &tensor - builder_->checkpoint.tensors.all().data();
+  if (use != Use::kIgnored || builder_->uses[index] == Use::kUnknown) builder_->uses[index] = use;
+  return index;
+}
+
 int TensorScope::rows_of(Name name) const {
-  const TensorInfo& tensor = require(name, "");
+  const TensorInfo& tensor = require(full_name(name));
   if (tensor.shape.empty() || tensor.shape[0] == 0 || tensor.shape[0] > Settings::kLargestCount) {
     fail(ErrorKind::kBadModel, "wrong_shape", "{}: {} has the shape [{}], which cannot be right; download it again",
          builder_->checkpoint.path, tensor.name, fmt::join(tensor.shape, ", "));
@@ -68,54 +94,155 @@ int TensorScope::rows_of(Name name) const {
 }
 
 void TensorScope::ignore(Name name) const {
-  if (const TensorInfo* tensor = find(name, "")) {
-    builder_->uses[tensor - builder_->checkpoint.tensors.all().data()] = SpecBuilder::Use::kIgnored;
+  if (const TensorInfo* tensor = find(full_name(name))) use(*tensor, Use::kIgnored);
+}
+
+void TensorScope::ignore_rest() const {
+  for (const TensorInfo& tensor : builder_->checkpoint.tensors.all()) {
+    if (tensor.name.starts_with(prefix_)) use(tensor, Use::kIgnored);
   }
 }
 
-WeightId TensorScope::bind(const TensorInfo& tensor, std::initializer_list<int> stored_shape, Weight weight) const {
-  const Checkpoint& checkpoint = builder_->checkpoint;
-  const bool is_matrix = weight.form == Weight::Form::kMatrix;
-  const bool is_readable = is_matrix ? has_kernel(tensor.type) : can_dequantize(tensor.type);
-  if (!is_readable || (weight.transposed && takes_quantized_input(tensor.type))) {
+/// Leading dimensions may be split or joined. With no `rows`, only the number of values matters.
+void TensorScope::check_shape(const TensorInfo& tensor, uint64_t rows, uint64_t columns) const {
+  const bool has_values = columns > 0 && tensor.elements() == checked_mul(std::max<uint64_t>(rows, 1), columns);
+  if (has_values && (rows == 0 || (!tensor.shape.empty() && tensor.shape.back() == columns))) return;
+  fail(ErrorKind::kBadModel, "wrong_shape",
+       "{}: {} has the shape [{}], but the model's settings call for [{}{}]; download the model again",
+       builder_->checkpoint.path, tensor.name, fmt::join(tensor.shape, ", "),
+       rows == 0 ? "" : fmt::format("{}, ", rows), columns);
+}
+
+size_t TensorScope::fp8_scales(const TensorInfo& values, Weight& weight) const {
+  const TensorInfo* scales = find(values.name + "_scale_inv");
+  const std::vector<int> block = builder_->settings.fp8_block();
+  if (scales == nullptr || block.size() != 2 || block[0] == 0 || block[1] == 0 || values.shape.size() < 2 ||
+      !can_dequantize(scales->type) || takes_quantized_input(scales->type)) {
+    builder_->settings.refuse("unsupported_type", fmt::format("FP8 without block scales for {}", values.name));
+  }
+  weight.scale_rows = block[0];
+  weight.scale_columns = block[1];
+  const uint64_t height = values.shape[values.shape.size() - 2];
+  check_shape(*scales, values.elements() / values.shape.back() / height * ceil_div(height, block[0]),
+              ceil_div(values.shape.back(), block[1]));
+  return use(*scales, Use::kIgnored);
+}
+
+void TensorScope::add_source(const std::string& name, uint64_t rows, Weight& weight) const {
+  const TensorInfo* nibbles = find(name + "_blocks");
+  const TensorInfo* bare = find(name);
+  const TensorInfo& tensor = nibbles != nullptr ? *nibbles : bare != nullptr ? *bare : require(name + ".weight");
+  const auto refuse = [&] {
     builder_->settings.refuse("unsupported_type", fmt::format("{} for {}", type_info(tensor.type).name, tensor.name));
+  };
+  TensorType type = tensor.type;
+  Weight::Encoding encoding = Weight::Encoding::kAsStored;
+  Weight::Source source;
+  if (nibbles != nullptr) {
+    const TensorInfo& exponents = require(name + "_scales");
+    if (type != TensorType::U8 || exponents.type != TensorType::U8 || weight.stored_width % 32 != 0) refuse();
+    check_shape(tensor, checked_mul(rows, weight.stored_width / 32), 16);
+    check_shape(exponents, rows, weight.stored_width / 32);
+    type = TensorType::MXFP4;
+    encoding = Weight::Encoding::kSplitMxfp4;
+    source = {use(tensor, Use::kPackedNibbles), use(exponents, Use::kIgnored)};
+  } else {
+    if (type != TensorType::F8_E4M3 && !has_kernel(type)) refuse();
+    check_shape(tensor, rows, weight.stored_width);
+    source.values = use(tensor, Use::kParameter);
+    if (type == TensorType::F8_E4M3) {
+      type = TensorType::F16;
+      encoding = Weight::Encoding::kScaledFp8;
+      source.scales = fp8_scales(tensor, weight);
+    }
   }
-  if (!std::ranges::equal(tensor.shape, stored_shape, [](uint64_t a, int b) { return std::cmp_equal(a, b); })) {
-    fail(ErrorKind::kBadModel, "wrong_shape",
-         "{}: {} has the shape [{}], but the model's settings call for [{}]; download the model again", checkpoint.path,
-         tensor.name, fmt::join(tensor.shape, ", "), fmt::join(stored_shape, ", "));
-  }
-  if (is_matrix) weight.shape.type = tensor.type;
+  const bool differs = !weight.sources.empty() && (type != weight.shape.type || encoding != weight.encoding);
+  if (differs || !has_kernel(type) || (weight.transposed && takes_quantized_input(type))) refuse();
+  weight.shape.type = type;
+  weight.encoding = encoding;
+  weight.sources.push_back(source);
+}
+
+WeightId TensorScope::add(Weight weight) const {
   weight.layer = layer_;
-  weight.tensor = &tensor - checkpoint.tensors.all().data();
-  builder_->uses[weight.tensor] = SpecBuilder::Use::kParameter;
   builder_->spec.weights.push_back(std::move(weight));
   return static_cast<WeightId>(builder_->spec.weights.size()) - 1;
 }
 
 WeightId TensorScope::matrix(Name name, int rows, int columns) const {
-  return bind(require(name, ""), {rows, columns}, {.shape = {.rows = rows, .columns = columns}});
+  Weight weight{.shape = {.rows = rows, .columns = columns}, .stored_width = columns};
+  add_source(require(full_name(name)).name, rows, weight);
+  return add(std::move(weight));
 }
 
-WeightId TensorScope::vector(Name name, int count) const { return bind(require(name, ""), {count}, vector_of(count)); }
+WeightId TensorScope::bind_vector(const std::vector<std::string>& names, int slices, int count,
+                                  const VectorOptions& options) const {
+  const int stored = options.stored_count == 0 ? count : options.stored_count;
+  Weight weight{.form = Weight::Form::kVector,
+                .shape = {TensorType::F32, 1, count},
+                .slices = slices,
+                .slice_stride = stored,
+                .source_row = options.source,
+                .value_map = options.value_map};
+  for (const std::string& name : names) {
+    const TensorInfo& tensor = require(name);
+    if (!can_dequantize(tensor.type)) {
+      builder_->settings.refuse("unsupported_type", fmt::format("{} for {}", type_info(tensor.type).name, name));
+    }
+    check_shape(tensor, 0, checked_mul(stored, names.size() == 1 ? slices : 1));
+    weight.sources.push_back({use(tensor, options.is_parameter ? Use::kParameter : Use::kIgnored)});
+  }
+  return add(std::move(weight));
+}
+
+WeightId TensorScope::vector(Name name, int count, const VectorOptions& options) const {
+  return bind_vector({full_name(name)}, 1, count, options);
+}
 
 Linear TensorScope::linear(Name name, int rows, int columns, const LinearOptions& options) const {
-  const int stored_rows = options.stored_rows == 0 ? rows : options.stored_rows;
-  const TensorInfo& tensor = require(name, ".weight");
-  const Weight weight{
-      .shape = {.rows = rows, .columns = columns}, .source_row = options.source_row, .transposed = options.transposed};
-  Linear linear{options.transposed ? bind(tensor, {columns, stored_rows}, weight)
-                                   : bind(tensor, {stored_rows, columns}, weight)};
-  if (options.needs_bias || find(name, ".bias") != nullptr) {
-    linear.bias = bind(require(name, ".bias"), {stored_rows}, vector_of(rows, options.source_row));
+  const int outputs = options.stored_rows == 0 ? rows : options.stored_rows;
+  const int inputs = options.stored_columns == 0 ? columns : options.stored_columns;
+  std::vector<std::string> names = slice_names(builder_->checkpoint.tensors, full_name(name), options.slices);
+  // safetensors' MXFP4 has rows of inputs, even for a family whose plain weights are transposed.
+  const bool transposed = options.transposed && find(names[0] + "_blocks") == nullptr;
+  Weight weight{.shape = {.rows = rows, .columns = columns},
+                .slices = options.slices,
+                .slice_stride = transposed ? inputs : outputs,
+                .source_row = options.source_row,
+                .transposed = transposed,
+                .stored_width = transposed ? outputs : inputs};
+  const bool is_stacked = names[0] == full_name(name);
+  for (const std::string& each : names)
+    add_source(each, weight.slice_stride * (is_stacked ? options.slices : 1), weight);
+  if (rows <= 0 || rows > outputs)
+    builder_->settings.refuse("unsupported_architecture", "a projection with no outputs");
+  Linear linear{add(std::move(weight))};
+
+  const char* suffix = find(names[0] + "_bias") != nullptr ? "_bias" : ".bias";
+  for (std::string& each : names) each += suffix;
+  if (options.needs_bias || find(names[0]) != nullptr) {
+    linear.bias = bind_vector(names, options.slices, rows, {outputs, options.source_row});
   }
   return linear;
 }
 
-Norm TensorScope::norm(Name name, Norm::Kind kind, int count, float epsilon) const {
-  Norm norm{kind, bind(require(name, ".weight"), {count}, vector_of(count)), kNoWeight, epsilon};
-  if (kind == Norm::Kind::kLayer) norm.bias = bind(require(name, ".bias"), {count}, vector_of(count));
+Norm TensorScope::norm(Name name, Norm::Kind kind, int count, float epsilon, const ValueMap& value_map) const {
+  Norm norm{kind, bind_vector({full_name(name, ".weight")}, 1, count, {.value_map = value_map}), kNoWeight, epsilon};
+  if (kind == Norm::Kind::kLayer) norm.bias = bind_vector({full_name(name, ".bias")}, 1, count, {});
   return norm;
+}
+
+Convolution TensorScope::convolution(Name name, int channels, int taps) const {
+  if (taps > kMostTaps || int64_t{channels} * taps > Settings::kLargestCount) {
+    builder_->settings.refuse("unsupported_architecture", fmt::format("a convolution of {} by {}", channels, taps));
+  }
+  const RowMap by_tap = [=](int index) { return int64_t{index % channels} * taps + index / channels; };
+  Convolution convolution{taps, bind_vector({full_name(name, ".weight")}, 1, channels * taps, {.source = by_tap})};
+  if (find(full_name(name, ".bias")) != nullptr)
+    convolution.bias = bind_vector({full_name(name, ".bias")}, 1, channels, {});
+  convolution.state = builder_->add_state(
+      {.kind = StateSpec::Kind::kRecurrent, .floats = static_cast<uint64_t>(channels) * (taps - 1)});
+  return convolution;
 }
 
 }  // namespace plimsoll

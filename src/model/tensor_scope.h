@@ -1,6 +1,5 @@
 #pragma once
 
-#include <initializer_list>
 #include <string>
 #include <vector>
 
@@ -11,12 +10,14 @@ namespace plimsoll {
 
 /// A ModelSpec under construction, and which of the checkpoint's tensors it has accounted for.
 struct SpecBuilder {
-  enum class Use : uint8_t { kUnknown, kParameter, kIgnored };
+  enum class Use : uint8_t { kUnknown, kParameter, kPackedNibbles, kIgnored };
 
   explicit SpecBuilder(const Checkpoint& source)
       : checkpoint(source), settings(source), uses(source.tensors.all().size()) {}
 
   int add_state(const StateSpec& state);
+  /// Checks the recurrence's sizes, and adds the state that holds its matrices.
+  void add_state_for(Recurrence& recurrence);
   /// Layers that turn their heads alike share one table of angles.
   int add_rope(const Rope& rope);
 
@@ -28,10 +29,22 @@ struct SpecBuilder {
 
 struct LinearOptions {
   bool needs_bias = false;  ///< A bias is used whenever it is there.
-  int stored_rows = 0;      ///< When the rows are a part of a fused tensor.
-  RowMap source_row;
-  bool transposed = false;
+  int stored_rows = 0;      ///< The outputs that are stored (for each slice), when `rows` are a part of them.
+  RowMap source_row;        ///< Which those are.
+  bool transposed = false;  ///< Stored as [inputs][outputs].
+  int slices = 1;           ///< Stacked in one tensor or, if the name has "{}" for their number, in one tensor each.
+  int stored_columns = 0;  ///< If transposed: the inputs stored for each slice, when only the first `columns` are used.
 };
+
+struct VectorOptions {
+  int stored_count = 0;  ///< When `count` values are a part of those stored.
+  RowMap source;
+  ValueMap value_map;
+  bool is_parameter = true;  ///< Buffers, such as a router's bias for choosing, are not counted as parameters.
+};
+
+/// Rows [first, first + the count that is asked for).
+RowMap rows_from(int64_t first);
 
 /// The tensors under one prefix. Binding one checks its presence, shape and type, and adds a Weight to the spec.
 class TensorScope {
@@ -42,23 +55,36 @@ class TensorScope {
   /// "<prefix><index>.", whose weights count towards that layer.
   TensorScope layer(Name prefix, int index) const;
 
-  bool has(Name name) const { return find(name, "") != nullptr; }
+  bool has(Name name) const { return find(full_name(name)) != nullptr; }
   /// The outermost dimension, for sizes that only the tensors state.
   int rows_of(Name name) const;
   /// Accounts for a tensor that is not needed, if it is there.
   void ignore(Name name) const;
+  /// The same for every tensor of this scope that is not bound.
+  void ignore_rest() const;
 
   WeightId matrix(Name name, int rows, int columns) const;
-  WeightId vector(Name name, int count) const;
-  /// Binds "<name>.weight" and "<name>.bias".
+  /// From a tensor of any shape with the right number of values.
+  WeightId vector(Name name, int count, const VectorOptions& options = {}) const;
+  /// Binds "<name>.weight" and "<name>.bias", or "<name>" and "<name>_bias". FP8 scales in "<name>.weight_scale_inv",
+  /// and MXFP4 in "<name>_blocks" and "<name>_scales", are found too.
   Linear linear(Name name, int rows, int columns, const LinearOptions& options = {}) const;
-  Norm norm(Name name, Norm::Kind kind, int count, float epsilon) const;
+  Norm norm(Name name, Norm::Kind kind, int count, float epsilon, const ValueMap& value_map = {}) const;
+  /// Binds "<name>.weight", stored as [channels][taps], and any bias, and adds the state for its last inputs.
+  Convolution convolution(Name name, int channels, int taps) const;
 
  private:
-  std::string full_name(Name name, std::string_view suffix) const;
-  const TensorInfo* find(Name name, std::string_view suffix) const;
-  const TensorInfo& require(Name name, std::string_view suffix) const;
-  WeightId bind(const TensorInfo& tensor, std::initializer_list<int> stored_shape, Weight weight) const;
+  std::string full_name(Name name, std::string_view suffix = "") const;
+  const TensorInfo* find(const std::string& name) const { return builder_->checkpoint.tensors.find(name); }
+  const TensorInfo& require(const std::string& name) const;
+  size_t use(const TensorInfo& tensor, SpecBuilder::Use use) const;
+  void check_shape(const TensorInfo& tensor, uint64_t rows, uint64_t columns) const;
+  /// Adds one source of `rows` stored rows to a matrix.
+  void add_source(const std::string& name, uint64_t rows, Weight& weight) const;
+  size_t fp8_scales(const TensorInfo& values, Weight& weight) const;
+  WeightId bind_vector(const std::vector<std::string>& names, int slices, int count,
+                       const VectorOptions& options) const;
+  WeightId add(Weight weight) const;
 
   SpecBuilder* builder_;
   std::string prefix_;

@@ -17,6 +17,7 @@ std::string Probe::key() const {
     case Kind::kAttentionStream:
       return fmt::format("attention_stream/{}/{}x{}/{}MiB", name, group, head_width, mebibytes);
     case Kind::kAttentionTiled: return fmt::format("attention_tiled/{}/{}x{}", name, group, head_width);
+    case Kind::kRecurrence: return "recurrence";
     case Kind::kRows: break;
   }
   return "rows";

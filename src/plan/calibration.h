@@ -16,6 +16,7 @@ struct Probe {
     kMatmulTiled,      ///< Operations a second, for many tokens.
     kAttentionStream,  ///< Bytes of cache a second, for one token.
     kAttentionTiled,   ///< Operations a second, for many tokens.
+    kRecurrence,       ///< Operations a second, on a state that is in the cache.
     kRows,             ///< Values normalised and rounded a second, on one thread.
   };
   /// The least memory that any probe needs, and what each thread adds.

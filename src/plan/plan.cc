@@ -14,17 +14,34 @@ constexpr int kUsefulContext = 8192;
 constexpr int kLeastChosenContext = 256;
 /// Past this a longer chunk saves no unpacking worth having, and its activations leave the CPU's cache.
 constexpr int kBestChunk = 256;
+/// Each expert sees only a few of a chunk's tokens, so it takes more to pay for reading them all.
+constexpr int kBestChunkWithExperts = 512;
 constexpr int kLeastChunk = 32;
 
 using Level = Finding::Level;
 
 int power_of_two_for(int count) { return static_cast<int>(std::bit_ceil(static_cast<unsigned>(count))); }
 
+int best_chunk_for(const ModelSpec& spec) {
+  for (const Layer& layer : spec.layers) {
+    for (const Block& block : layer.blocks) {
+      if (std::holds_alternative<Experts>(block.operation)) return kBestChunkWithExperts;
+    }
+  }
+  return kBestChunk;
+}
+
+/// LongRoPE's long factors change the answers to short prompts too, so they are used only when needed.
+int useful_context_for(const ModelSpec& spec) {
+  const int short_context = spec.ropes.empty() ? 0 : spec.ropes[0].short_context;
+  return short_context > 0 ? std::min(short_context, kUsefulContext) : kUsefulContext;
+}
+
 class Planner {
  public:
   Planner(const std::shared_ptr<const ModelSpec>& spec, const Device& device, const RuntimeNeeds& runtime,
           const PlanRequest& request)
-      : spec_(spec), device_(device), runtime_(runtime), request_(request) {}
+      : spec_(spec), device_(device), runtime_(runtime), request_(request), best_chunk_(best_chunk_for(*spec)) {}
 
   Plan plan() {
     check_context();
@@ -80,31 +97,35 @@ class Planner {
     if (request_.context) return {*request_.context};
     if (request_.only_needed_context) return {request_.needed_context};
     const int least = std::max(kLeastChosenContext, request_.needed_context);
-    const int most = std::max({kUsefulContext, request_.wanted_context, least});
+    const int most = std::max({useful_context_for(*spec_), request_.wanted_context, least});
     std::vector<int> contexts = {std::min(spec_->trained_context, power_of_two_for(most))};
     while (contexts.back() > least) contexts.push_back(std::max(least, power_of_two_for(contexts.back()) / 2));
     return contexts;
   }
 
-  /// A shorter chunk costs a little prefill speed, and a shorter context costs what the model can see: chunks go first.
+  /// What is given up first: a little prefill speed, then resuming a chat, and last what the model can see.
   Plan first_that_fits(const std::vector<int>& contexts) const {
     Plan plan;
     for (const int context : contexts) {
-      for (int chunk = kBestChunk; chunk >= kLeastChunk; chunk /= 2) {
-        plan = evaluate(context, chunk);
-        if (plan.fits) return plan;
+      for (int snapshots = request_.snapshots; snapshots >= 0; --snapshots) {
+        for (int chunk = best_chunk_; chunk >= kLeastChunk; chunk /= 2) {
+          plan = evaluate(context, chunk, snapshots);
+          if (plan.fits) return plan;
+        }
+        if (plan.memory.snapshot_bytes == 0) break;
       }
     }
     return plan;
   }
 
-  Plan evaluate(int context, int chunk) const {
+  Plan evaluate(int context, int chunk, int snapshots = 0) const {
     Choices choices{.context = context,
                     .parallel = request_.parallel,
                     .threads = request_.threads.value_or(device_.threads),
                     .kv = request_.kv.value_or(KvType::kF16),
                     .chunk = static_cast<int>(std::min<int64_t>(chunk, int64_t{context} * request_.parallel))};
     choices.logit_rows = std::min(choices.chunk, std::max(request_.logit_rows, request_.parallel));
+    choices.snapshots = snapshots * request_.parallel;
     Plan plan{.budget_bytes = budget_, .program = lower(spec_, choices)};
 
     const MemoryLayout& layout = plan.program.layout;
@@ -144,9 +165,14 @@ class Planner {
       note(Level::kInfo, "context", "a context of {} tokens was chosen, of the model's {}; --ctx sets it",
            choices.context, spec_->trained_context);
     }
-    if (choices.chunk < std::min(kBestChunk, choices.context)) {
+    if (choices.chunk < std::min(best_chunk_, choices.context)) {
       note(Level::kInfo, "chunk", "prompts are read {} tokens at a time rather than {}, to save memory", choices.chunk,
-           kBestChunk);
+           best_chunk_);
+    }
+    if (plan.program.layout.slot_bytes > 0 && request_.snapshots > 0) {
+      note(choices.snapshots == 0 ? Level::kWarning : Level::kInfo, "snapshots",
+           "this model's state cannot rewind, so a chat resumes from snapshots; the plan has room for {}",
+           choices.snapshots);
     }
     if (!request_.threads) {
       note(Level::kInfo, "threads", "{} thread{}: {}; --threads sets it", choices.threads,
@@ -189,6 +215,7 @@ class Planner {
   const Device& device_;
   const RuntimeNeeds& runtime_;
   const PlanRequest& request_;
+  int best_chunk_;
   uint64_t budget_ = 0;
   std::vector<Finding> notes_;
 };

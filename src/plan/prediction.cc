@@ -38,6 +38,10 @@ class Clock final : public WorkSink {
         attention_ += std::max(seconds(work.bytes, Probe::Kind::kAttentionStream, working_set_),
                                seconds(work.operations, Probe::Kind::kAttentionTiled));
         break;
+      case Work::Kind::kRecurrence:
+        memory_ += seconds(work.bytes / 2, Probe::Kind::kRead, working_set_);  // The writes drain behind other work.
+        attention_ += seconds(work.operations, Probe::Kind::kRecurrence);
+        break;
       case Work::Kind::kRows:
         compute_ += seconds(work.operations, Probe::Kind::kRows) / std::min(work.tokens, program_.choices.threads);
         break;

@@ -12,6 +12,7 @@ struct Choices {
   KvType kv = KvType::kF16;
   int chunk = 0;       ///< The most tokens in one batch.
   int logit_rows = 1;  ///< The most rows of logits from one batch.
+  int snapshots = 0;   ///< Saved copies of the state that cannot rewind.
 };
 
 }  // namespace plimsoll

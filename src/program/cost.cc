@@ -1,6 +1,7 @@
 #include "program/cost.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace plimsoll {
 namespace {
@@ -12,48 +13,79 @@ uint64_t positions_seen(uint64_t tokens, uint64_t window) {
 }
 
 struct WorkCounter {
-  void operator()(const EmbedStep& step) const { pass_over(kSlowPass * step.out.width); }
+  void operator()(const EmbedStep& step) const { pass_over(kSlowPass * step.out.buffer.width); }
   void operator()(const AnglesStep& step) const { pass_over(kSlowPass * step.out.width); }
   void operator()(const PrepareStep& step) const { pass_over(step.input.width); }
-  void operator()(const KeepLogitRowsStep& step) const { pass_over(step.rows.width); }
+  void operator()(const CombineStep& step) const { pass_over(step.out.buffer.width); }
+  void operator()(const KeepLogitRowsStep& /*step*/) const { pass_over(program.spec->width); }
   void operator()(const RememberStep& step) const { pass_over(step.queries.width + 4 * step.keys.width); }
+  void operator()(const ConvolveStep& step) const { pass_over(2 * uint64_t{1} * step.values.width); }
+  void operator()(const RouteStep& step) const { pass_over(kSlowPass * step.routing.experts * 2); }
 
   void operator()(const ProjectStep& step) const {
-    for (const ProjectStep::Product& product : step.products) multiply(product.linear);
+    for (const ProjectStep::Product& product : step.products) multiply(product.linear, 1, 1);
   }
 
-  void operator()(const ExpandStep& step) const {
-    if (step.network.gate) multiply(step.network.gate);
-    multiply(step.network.up);
-    pass_over(program.spec->weights[step.network.up.weight].shape.rows);
+  void operator()(const HeadProjectStep& step) const {
+    const int heads = program.spec->weights[step.linear.weight].slices;
+    multiply(step.linear, heads, heads);
+  }
+
+  void operator()(const ExpandStep& step, int slices_a_row = 1, double slices_read = 1) const {
+    if (step.network.gate) multiply(step.network.gate, slices_a_row, slices_read);
+    multiply(step.network.up, slices_a_row, slices_read);
+    pass_over(uint64_t{1} * slices_a_row * program.spec->weights[step.network.up.weight].shape.rows);
+  }
+
+  void operator()(const ExpertsExpandStep& step) const {
+    (*this)(step.expand, step.assignments.used, touched(step.assignments));
+  }
+  void operator()(const ExpertsReduceStep& step) const {
+    multiply(step.down, step.assignments.used, touched(step.assignments));
   }
 
   void operator()(const AttendStep& step) const {
-    const StateSpec& state = program.spec->states[step.attention.state];
-    const uint64_t widths = state.key_width + state.value_width;
+    const StateSpec& state = program.spec->states[step.state];
     for (const Span& span : spans) {
+      const int tokens = logit_rows_only ? span.logit_rows : span.tokens;
+      if (tokens == 0) continue;
       const int end = span.position + span.tokens;
-      const uint64_t read = state.window == 0 ? end : std::min(end, state.window + span.tokens - 1);
-      const uint64_t seen = positions_seen(end, state.window) - positions_seen(span.position, state.window);
-      sink.add({Work::Kind::kAttention, program.choices.kv == KvType::kF32 ? TensorType::F32 : TensorType::F16,
-                span.tokens, read * state.heads * widths * program.layout.cache_element_bytes,
-                2 * seen * step.attention.heads * widths, state.key_width, step.attention.heads / state.heads});
+      const uint64_t read = state.window == 0 ? end : std::min(end, state.window + tokens - 1);
+      const uint64_t seen = positions_seen(end, state.window) - positions_seen(end - tokens, state.window);
+      sink.add({Work::Kind::kAttention, program.choices.kv == KvType::kF32 ? TensorType::F32 : TensorType::F16, tokens,
+                read * state.heads * state.cached_width() * program.layout.cache_element_bytes,
+                2 * seen * step.heads * (state.key_width + state.value_width), state.key_width,
+                step.heads / state.heads});
     }
   }
 
-  void multiply(const Linear& linear) const {
+  void operator()(const RecurStep& step) const {
+    // The state is read and written once. Each cell is decayed, updated, read, and for the delta rule read again.
+    const uint64_t cells = program.spec->states[step.recurrence.state].floats;
+    sink.add({Work::Kind::kRecurrence, TensorType::F32, rows, 2 * sizeof(float) * cells * spans.size(),
+              (step.strengths ? 8 : 6) * cells * rows});
+  }
+
+  /// How many experts a batch reaches, if tokens choose evenly and independently.
+  double touched(const Assignments& assignments) const {
+    return assignments.experts * (1 - std::pow(1 - static_cast<double>(assignments.used) / assignments.experts, rows));
+  }
+
+  void multiply(const Linear& linear, int slices_a_row, double slices_read) const {
     const MatrixShape& shape = program.spec->weights[linear.weight].shape;
-    sink.add(
-        {Work::Kind::kMatmul, shape.type, rows, shape.packed_bytes(), uint64_t{2} * rows * shape.rows * shape.columns});
+    sink.add({Work::Kind::kMatmul, shape.type, rows,
+              static_cast<uint64_t>(std::llround(static_cast<double>(shape.packed_bytes()) * slices_read)),
+              uint64_t{2} * rows * slices_a_row * shape.rows * shape.columns});
   }
 
   void pass_over(uint64_t width) const { sink.add({.tokens = rows, .operations = rows * width}); }
 
-  /// Table look-ups and sines are scalar code, which costs about this many vector passes.
+  /// Table look-ups, sines and sorting are scalar code, which costs about this many vector passes.
   static constexpr uint64_t kSlowPass = 16;
 
   const Program& program;
   std::span<const Span> spans;
+  bool logit_rows_only;
   int rows;
   WorkSink& sink;
 };
@@ -63,7 +95,7 @@ struct WorkCounter {
 void count_work(const Program& program, const Step& step, std::span<const Span> spans, WorkSink& sink) {
   int rows = 0;
   for (const Span& span : spans) rows += step.logit_rows_only ? span.logit_rows : span.tokens;
-  if (rows > 0) std::visit(WorkCounter{program, spans, rows, sink}, step.operation);
+  if (rows > 0) std::visit(WorkCounter{program, spans, step.logit_rows_only, rows, sink}, step.operation);
 }
 
 }  // namespace plimsoll

@@ -9,7 +9,7 @@ namespace plimsoll {
 
 /// What one kernel does within a step.
 struct Work {
-  enum class Kind { kMatmul, kAttention, kRows };
+  enum class Kind { kMatmul, kAttention, kRecurrence, kRows };
 
   Kind kind = Kind::kRows;
   TensorType type = TensorType::F32;  ///< Of the weights, or of the cache.

@@ -1,81 +1,97 @@
-// From a ModelSpec's blocks to steps.
+// The frame of a forward pass: the embedding, each block's place in the residual stream, and the head.
 
-#include "kernels/kernel_set.h"
 #include "program/lowering.h"
 
 namespace plimsoll {
 namespace {
 
-/// The buffers that last for the whole pass.
-struct Stream {
-  Buffer residual;
-  std::vector<Buffer> angles;  ///< By rope.
-};
-
-void lower_block(Lowering& to, const Stream& stream, const Norm& norm, const Attention& attention) {
-  const StateSpec& state = to.spec().states[attention.state];
-  const Buffer queries = to.floats(attention.heads * state.key_width);
-  {
-    const Lowering::Scope scope(to);
-    const Buffer keys = to.floats(state.heads * state.key_width);
-    const Buffer values = to.floats(state.heads * state.value_width);
-    const Operand input = to.prepare(stream.residual, norm, {attention.query, attention.key, attention.value});
-    to.add(ProjectStep{input, {{attention.query, queries}, {attention.key, keys}, {attention.value, values}}},
-           Bucket::kGemmAttention);
-    const Buffer angles = attention.rope == kNone ? Buffer{} : stream.angles[attention.rope];
-    to.add(RememberStep{attention, queries, keys, values, angles}, Bucket::kAttention);
-  }
-  const Buffer mixed = to.floats(attention.heads * state.value_width);
-  to.need_thread_bytes(attention_scratch_bytes(state.key_width, state.value_width));
-  to.add(AttendStep{attention, queries, mixed}, Bucket::kAttention);
-  const Operand input = to.prepare(mixed, {}, {attention.output});
-  to.add(ProjectStep{input, {{attention.output, stream.residual}}, true}, Bucket::kGemmAttention);
+bool writes_state(const Block& block) {
+  const auto& operation = block.operation;
+  if (const auto* attention = std::get_if<Attention>(&operation)) return static_cast<bool>(attention->key);
+  return !std::holds_alternative<FeedForward>(operation) && !std::holds_alternative<Experts>(operation) &&
+         !std::holds_alternative<LayerInput>(operation);
 }
 
-void lower_block(Lowering& to, const Stream& stream, const Norm& norm, const FeedForward& network) {
-  const Operand input = to.prepare(stream.residual, norm, {network.gate, network.up});
-  const Operand hidden = to.operand_for({network.down});
-  to.add(ExpandStep{input, network, hidden}, Bucket::kGemmFfn);
-  to.add(ProjectStep{hidden, {{network.down, stream.residual}}, true}, Bucket::kGemmFfn);
-}
-
-/// After this block no token affects another, so the rows that need no logits can be dropped.
-const Block* last_mixing_block(const ModelSpec& spec) {
+/// After this block no token leaves anything for another, so the rows that need no logits can be dropped.
+const Block* last_block_with_state(const ModelSpec& spec) {
   const Block* last = &spec.layers.front().blocks.front();
   for (const Layer& layer : spec.layers) {
     for (const Block& block : layer.blocks) {
-      if (!std::holds_alternative<FeedForward>(block.operation)) last = &block;
+      if (writes_state(block)) last = &block;
     }
   }
   return last;
+}
+
+void embed(Lowering& to, const EmbedStep& step) {
+  to.need_thread_bytes(sizeof(float) * step.out.buffer.width);
+  to.add(step, Bucket::kOther);
+}
+
+BlockInput lower_inputs(Lowering& to) {
+  const ModelSpec& spec = to.spec();
+  BlockInput in{to.floats(spec.width)};
+  embed(to, {spec.embedding, spec.embedding_scale, {in.residual}});
+  if (spec.position_embedding != kNoWeight) embed(to, {spec.position_embedding, 1, {in.residual, true}, true});
+
+  if (const LayerInputs& inputs = spec.layer_inputs; inputs.table != kNoWeight) {
+    in.layer_inputs = to.output_of(inputs.projection);
+    to.project(in.residual, {}, {{inputs.projection, in.layer_inputs}}, Bucket::kGemmFfn);
+    to.combine({.input = in.layer_inputs, .norm = inputs.norm, .scale = inputs.scale, .out = {in.layer_inputs}});
+    embed(to, {inputs.table, inputs.table_scale * inputs.scale, {in.layer_inputs, true}});
+  }
+  for (int rope = 0; rope < std::ssize(spec.ropes); ++rope) {
+    in.angles.push_back(to.floats(2 * std::ssize(spec.ropes[rope].frequencies)));
+    to.add(AnglesStep{rope, in.angles.back()}, Bucket::kOther);
+  }
+  return in;
+}
+
+void lower_residual_block(Lowering& to, BlockInput& in, const Block& block) {
+  const Lowering::Scope scope(to);
+  const bool adds_directly = !block.output_norm && block.output_scale == 1;
+  const Target residual{in.residual, true};
+  const Target out = adds_directly ? residual : Target{to.floats(in.residual.width)};
+  in.norm = block.norm;
+  std::visit([&](const auto& operation) { lower_block(to, in, operation, out); }, block.operation);
+  if (!adds_directly)
+    to.combine({.input = out.buffer, .norm = block.output_norm, .scale = block.output_scale, .out = residual});
+}
+
+Buffer lower_head(Lowering& to, const Buffer& residual) {
+  const ModelSpec& spec = to.spec();
+  const Buffer logits = to.output_of(spec.head);
+  to.project(residual, spec.final_norm, {{spec.head, logits}}, Bucket::kGemmHead);
+  if (spec.logit_cap > 0) {
+    to.combine({.scale = spec.logit_cap,
+                .factors = logits,
+                .activation = Activation::kTanh,
+                .factor_scale = spec.logit_scale / spec.logit_cap,
+                .out = {logits}});
+  } else if (spec.logit_scale != 1) {
+    to.combine({.input = logits, .scale = spec.logit_scale, .out = {logits}});
+  }
+  return logits;
 }
 
 }  // namespace
 
 Program lower(std::shared_ptr<const ModelSpec> model, const Choices& choices) {
   Lowering to(std::move(model), choices);
-  const ModelSpec& spec = to.spec();
-
-  Stream stream{to.floats(spec.width)};
-  to.need_thread_bytes(sizeof(float) * spec.width);
-  to.add(EmbedStep{spec.embedding, spec.position_embedding, stream.residual}, Bucket::kOther);
-  for (int rope = 0; rope < std::ssize(spec.ropes); ++rope) {
-    stream.angles.push_back(to.floats(2 * static_cast<int>(spec.ropes[rope].frequencies.size())));
-    to.add(AnglesStep{rope, stream.angles.back()}, Bucket::kOther);
-  }
-
-  const Block* last_mixer = last_mixing_block(spec);
-  for (const Layer& layer : spec.layers) {
+  BlockInput in = lower_inputs(to);
+  const Block* last_with_state = last_block_with_state(to.spec());
+  for (const Layer& layer : to.spec().layers) {
     for (const Block& block : layer.blocks) {
-      const Lowering::Scope scope(to);
-      std::visit([&](const auto& operation) { lower_block(to, stream, block.norm, operation); }, block.operation);
-      if (&block == last_mixer) to.keep_logit_rows(stream.residual);
+      lower_residual_block(to, in, block);
+      if (&block != last_with_state) continue;
+      std::vector<Buffer> lasting = in.angles;
+      lasting.insert(lasting.end(), {in.residual, in.layer_inputs});
+      to.keep_logit_rows(std::move(lasting));
     }
+    if (layer.scale != kNoWeight)
+      to.combine({.input = in.residual, .learned_scale = layer.scale, .out = {in.residual}});
   }
-
-  const Operand input = to.prepare(stream.residual, spec.final_norm, {spec.head});
-  const Buffer logits = to.floats(spec.vocabulary);
-  to.add(ProjectStep{input, {{spec.head, logits}}}, Bucket::kGemmHead);
+  const Buffer logits = lower_head(to, in.residual);
   return std::move(to).finish(logits);
 }
 

@@ -9,42 +9,42 @@ Lowering::Lowering(std::shared_ptr<const ModelSpec> spec, const Choices& choices
   for (const Weight& weight : program_.spec->weights) {
     if (weight.form != Weight::Form::kMatrix) continue;
     need_thread_bytes(2 * program_.tile_bytes() + panel_scratch_bytes(weight.shape.type, weight.shape.columns));
-    // Loading borrows the same bytes for a panel's stored rows, or for one stored row of a transposed matrix.
-    need_thread_bytes(weight.transposed ? stored_bytes(weight.shape.type, weight.shape.rows)
-                                        : weight.shape.panel_bytes());
+    need_thread_bytes(weight.staging_bytes());  // Loading borrows the same bytes.
   }
 }
 
-Buffer Lowering::allocate(int width, uint64_t stride) {
-  const Buffer buffer{top_, stride, width};
-  const int rows = logit_rows_only_ ? program_.choices.logit_rows : program_.choices.chunk;
+Buffer Lowering::allocate(int64_t width, uint64_t stride, uint64_t rows) {
+  if (width > std::numeric_limits<int>::max() / 8) fail_size_overflow();
+  const Buffer buffer{top_, stride, static_cast<int>(width)};
   top_ = round_up(checked_add(top_, checked_mul(stride, rows)), 64);
   scratch_bytes_ = std::max(scratch_bytes_, top_);
   return buffer;
 }
 
-Buffer Lowering::floats(int width) {
+Buffer Lowering::floats(int64_t width, int rows_for_each) {
   // Room for a whole last panel, and one more cache line so that the rows of a tile fall in different cache sets.
-  return allocate(width, (round_up(width, kPanelRows) + 16) * sizeof(float));
+  return allocate(width, (round_up(width, kPanelRows) + 16) * sizeof(float), checked_mul(rows(), rows_for_each));
 }
 
-Operand Lowering::operand_for(std::initializer_list<Linear> products) {
+Buffer Lowering::array(int64_t items) { return allocate(items, items * sizeof(int32_t), 1); }
+
+Operand Lowering::operand_for(const std::vector<Linear>& products, int width, int rows_for_each) {
   Operand operand;
   for (const Linear& product : products) {
     if (!product) continue;
-    const int width = shape(product).columns;
     if (!takes_quantized_input(shape(product).type)) {
-      if (!operand.floats) operand.floats = floats(width);
+      if (!operand.floats) operand.floats = floats(width, rows_for_each);
     } else if (!operand.blocks) {
-      operand.blocks = allocate(width, width / ActivationBlock::kValues * sizeof(ActivationBlock));
+      operand.blocks = allocate(width, width / ActivationBlock::kValues * sizeof(ActivationBlock),
+                                checked_mul(rows(), rows_for_each));
     }
   }
   return operand;
 }
 
-Operand Lowering::prepare(const Buffer& input, const Norm& norm, std::initializer_list<Linear> products) {
+Operand Lowering::prepare(const Buffer& input, const Norm& norm, const std::vector<Linear>& products) {
   const uint64_t top = top_;
-  Operand operand = operand_for(products);
+  Operand operand = operand_for(products, input.width);
   if (!norm && !operand.blocks) {
     top_ = top;
     return {input};
@@ -55,13 +55,32 @@ Operand Lowering::prepare(const Buffer& input, const Norm& norm, std::initialize
   return operand;
 }
 
+void Lowering::project(const Operand& input, std::vector<ProjectStep::Product> products, Bucket bucket,
+                       bool accumulate) {
+  std::erase_if(products, [](const ProjectStep::Product& product) { return !product.linear; });
+  if (!products.empty()) add(ProjectStep{input, std::move(products), accumulate}, bucket);
+}
+
+void Lowering::project(const Buffer& input, const Norm& norm, const std::vector<ProjectStep::Product>& products,
+                       Bucket bucket, bool accumulate) {
+  const Scope scope(*this);
+  std::vector<Linear> linears(products.size());
+  std::ranges::transform(products, linears.begin(), &ProjectStep::Product::linear);
+  project(prepare(input, norm, linears), products, bucket, accumulate);
+}
+
+void Lowering::combine(const CombineStep& step, Bucket bucket) {
+  need_thread_bytes(2 * sizeof(float) * round_up(step.piece(), kPanelRows));
+  add(step, bucket);
+}
+
 void Lowering::add(decltype(Step::operation) operation, Bucket bucket) {
   program_.steps.push_back({std::move(operation), bucket, logit_rows_only_});
 }
 
-void Lowering::keep_logit_rows(const Buffer& rows) {
+void Lowering::keep_logit_rows(std::vector<Buffer> buffers) {
   logit_rows_only_ = true;
-  add(KeepLogitRowsStep{rows}, Bucket::kOther);
+  add(KeepLogitRowsStep{std::move(buffers)}, Bucket::kOther);
 }
 
 Program Lowering::finish(const Buffer& logits) && {

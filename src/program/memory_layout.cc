@@ -19,8 +19,8 @@ StateLayout place_state(const StateSpec& state, const Choices& choices, MemoryLa
     append(layout.recurrent_bytes, bytes);
     return {StateLayout::Kind::kFixed, append(layout.slot_bytes, bytes)};
   }
-  const uint64_t page_bytes = checked_mul(uint64_t{kPageTokens} * layout.cache_element_bytes * state.heads,
-                                          uint64_t{0} + state.key_width + state.value_width);
+  const uint64_t page_bytes =
+      checked_mul(uint64_t{kPageTokens} * layout.cache_element_bytes * state.heads, state.cached_width());
   // A chunk is written before any of it attends, so the ring holds the chunk as well as its first token's window.
   const auto ring_pages = static_cast<int>(ceil_div(state.window + choices.chunk - 1, kPageTokens));
   if (state.window > 0 && ring_pages < layout.pages_per_sequence) {
@@ -38,10 +38,10 @@ uint64_t MemoryLayout::bytes_of(Part part) const {
     case Part::kWeights: return weights.bytes;
     case Part::kKvCache: return page_pool.bytes + slots.bytes - recurrent;
     case Part::kState: return recurrent;
-    case Part::kSnapshots: return 0;
+    case Part::kSnapshots: return snapshots.bytes;
     case Part::kScratch: break;
   }
-  return total_bytes - weights.bytes - page_pool.bytes - slots.bytes;
+  return total_bytes - weights.bytes - page_pool.bytes - slots.bytes - snapshots.bytes;
 }
 
 MemoryLayout lay_out(const ModelSpec& spec, const Choices& choices, uint64_t scratch_bytes, uint64_t thread_bytes) {
@@ -53,11 +53,13 @@ MemoryLayout lay_out(const ModelSpec& spec, const Choices& choices, uint64_t scr
   layout.cache_element_bytes = choices.kv == KvType::kF32 ? 4 : 2;
   for (const StateSpec& state : spec.states) layout.states.push_back(place_state(state, choices, layout));
   layout.slots.bytes = checked_mul(layout.slot_bytes, choices.parallel);
+  layout.snapshots.bytes = checked_mul(layout.slot_bytes, choices.snapshots);
   layout.scratch.bytes = scratch_bytes;
   layout.thread_bytes = round_up(thread_bytes, kCacheLine);
   layout.thread_scratch.bytes = checked_mul(layout.thread_bytes, choices.threads);
 
-  for (Region* region : {&layout.weights, &layout.page_pool, &layout.slots, &layout.scratch, &layout.thread_scratch}) {
+  for (Region* region : {&layout.weights, &layout.page_pool, &layout.slots, &layout.snapshots, &layout.scratch,
+                         &layout.thread_scratch}) {
     // The gap lets attention read whole vectors at the end of a cache without meeting another thread's writes.
     region->offset = append(layout.total_bytes, checked_add(region->bytes, kCacheOverreadBytes));
   }

@@ -33,7 +33,8 @@ struct StateLayout {
 struct MemoryLayout {
   Region weights;
   Region page_pool;
-  Region slots;  ///< `slot_bytes` for each sequence.
+  Region slots;      ///< `slot_bytes` for each sequence.
+  Region snapshots;  ///< And for each snapshot.
   Region scratch;
   Region thread_scratch;  ///< `thread_bytes` for each thread.
   uint64_t total_bytes = 0;

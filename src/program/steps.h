@@ -2,7 +2,6 @@
 
 // The fused steps that a Program is made of. Each is one pass of the thread pool.
 
-#include <optional>
 #include <variant>
 #include <vector>
 
@@ -17,6 +16,8 @@ struct Buffer {
   int width = 0;        ///< In values; 0 for no buffer.
 
   explicit operator bool() const { return width > 0; }
+  /// Some of the columns of a buffer of floats.
+  Buffer columns(int first, int count) const { return {offset + first * sizeof(float), stride, count}; }
 };
 
 /// The input of matrix products, in whichever of the two forms their weights take.
@@ -25,10 +26,17 @@ struct Operand {
   Buffer blocks;
 };
 
+/// Where a result goes. Adding to the residual stream this way saves a pass over it.
+struct Target {
+  Buffer buffer;
+  bool accumulate = false;
+};
+
 struct EmbedStep {
-  WeightId tokens;
-  WeightId positions;
-  Buffer out;
+  WeightId table;
+  float scale = 1;
+  Target out;
+  bool by_position = false;  ///< Rather than by token.
 };
 
 /// Each token's cosines and then its sines, once for all the layers.
@@ -44,6 +52,22 @@ struct PrepareStep {
   Operand out;
 };
 
+/// scale × norm(input) × activation(factor_scale × factors), element by element. Either buffer may be absent, or be
+/// `out`. `factors` may have one column, for the whole row.
+struct CombineStep {
+  Buffer input;
+  Norm norm;
+  float scale = 1;
+  WeightId learned_scale = kNoWeight;
+  Buffer factors;
+  Activation activation = Activation::kIdentity;
+  float factor_scale = 1;
+  Target out;
+
+  /// How many columns are worked on at a time.
+  int piece() const { return !norm ? 1024 : norm.group > 0 ? norm.group : out.buffer.width; }
+};
+
 /// Products that share their input.
 struct ProjectStep {
   static constexpr size_t kMostProducts = 4;
@@ -53,7 +77,16 @@ struct ProjectStep {
   };
   Operand input;
   std::vector<Product> products;
-  bool accumulate = false;  ///< Adds to `out`: the residual connection.
+  bool accumulate = false;
+};
+
+/// A product for each head, with that head's slice of the weights and its columns of the input. A head's result
+/// follows its columns of `leading`, if there is that buffer.
+struct HeadProjectStep {
+  Operand input;
+  Linear linear;
+  Buffer leading;
+  Buffer out;
 };
 
 /// Gate, up, activation and rounding, a panel at a time, so the wide hidden rows are never stored as floats.
@@ -63,31 +96,89 @@ struct ExpandStep {
   Operand out;
 };
 
-/// Head norms and rotation of Q and K, and the write of K and V to the cache.
+/// Head norms and rotation of Q and K, and the write of K and V to the cache. Without `keys`, only Q's part.
 struct RememberStep {
-  Attention attention;
+  int state;
   Buffer queries;
+  Norm query_norm;
   Buffer keys;
+  Norm key_norm;
   Buffer values;
   Buffer angles;
 };
 
 struct AttendStep {
-  Attention attention;
+  int state;
+  int heads;
+  float scale;
+  WeightId sinks;
   Buffer queries;
   Buffer out;
 };
 
-/// Moves the rows that need logits to the front. The steps after it see only those.
+/// In place.
+struct ConvolveStep {
+  Convolution convolution;
+  Activation activation;
+  Buffer values;
+};
+
+/// The delta rule if there are `strengths`, and otherwise Mamba-2. The first three are columns of one buffer.
+struct RecurStep {
+  Recurrence recurrence;
+  Buffer queries;
+  Buffer keys;
+  Buffer values;
+  Buffer steps;
+  Buffer strengths;
+  float least_step = 0;
+  float largest_step = std::numeric_limits<float>::infinity();
+  WeightId skip = kNoWeight;
+  Buffer out;
+};
+
+/// A batch's (token, expert) pairs, sorted by expert. Each is a plain array of 4-byte items.
+struct Assignments {
+  int experts = 0;
+  int used = 0;
+  Buffer choices;  ///< For each token: its experts, then their weights.
+  Buffer starts;   ///< Where each expert's pairs start, and their end.
+  Buffer active;   ///< How many experts have any, then those experts.
+  Buffer rows;     ///< Each pair's token.
+  Buffer weights;  ///< Each pair's weight.
+};
+
+struct RouteStep {
+  Routing routing;
+  Buffer scores;
+  Assignments out;
+};
+
+/// ExpandStep for each expert's tokens together. `out` has a row for each pair.
+struct ExpertsExpandStep {
+  Assignments assignments;
+  ExpandStep expand;
+};
+
+/// Each expert's down projection, weighted and added in the order of the experts.
+struct ExpertsReduceStep {
+  Assignments assignments;
+  Operand input;
+  Linear down;
+  Target out;
+};
+
+/// Moves the rows that need logits to the front of each buffer. The steps after it see only those.
 struct KeepLogitRowsStep {
-  Buffer rows;
+  std::vector<Buffer> buffers;
 };
 
 /// Where GenerateProfile counts a step.
 enum class Bucket { kGemmAttention, kGemmFfn, kGemmHead, kAttention, kOther };
 
 struct Step {
-  std::variant<EmbedStep, AnglesStep, PrepareStep, ProjectStep, ExpandStep, RememberStep, AttendStep, KeepLogitRowsStep>
+  std::variant<EmbedStep, AnglesStep, PrepareStep, CombineStep, ProjectStep, HeadProjectStep, ExpandStep, RememberStep,
+               AttendStep, ConvolveStep, RecurStep, RouteStep, ExpertsExpandStep, ExpertsReduceStep, KeepLogitRowsStep>
       operation;
   Bucket bucket = Bucket::kOther;
   bool logit_rows_only = false;

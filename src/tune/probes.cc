@@ -54,6 +54,8 @@ class Prober {
         return repeat(4.0 * width(probe) * heads(probe) * tokens * (kDepth - (tokens - 1) / 2.0),
                       [=, this](int thread) { attend(probe, arena_.data(), tokens, thread); });
       }
+      case Probe::Kind::kRecurrence:
+        return repeat(8.0 * kStateRows * kPanelRows * kTiledTokens, [this](int thread) { recur(thread); });
       case Probe::Kind::kRows: break;
     }
     return [this] { return prepare_rows(); };
@@ -61,6 +63,7 @@ class Prober {
 
  private:
   static constexpr int kDepth = 512;
+  static constexpr int kStateRows = 128;
 
   static int width(const Probe& probe) { return std::min(probe.head_width, kWidestProbedHead); }
   static int heads(const Probe& probe) { return std::min(probe.group, kAttentionRows); }
@@ -110,6 +113,12 @@ class Prober {
     (probe.type == TensorType::F32 ? kernels_.cache_f32 : kernels_.cache_f16)
         .attend({head, inputs(), stride, tokens, heads(probe), kDepth - tokens, 0, 1, results(thread), stride,
                  scratch(thread)});
+  }
+
+  void recur(int thread) const {
+    std::fill_n(scratch(thread), kStateRows * kPanelRows, 0.0F);
+    kernels_.recur({scratch(thread), kStateRows, kPanelRows, kTiledTokens, inputs(), inputs(), inputs(), kColumns + 16,
+                    inputs(), inputs(), true, 0, results(thread), kPanelRows});
   }
 
   double prepare_rows() const {

@@ -15,11 +15,10 @@ int parts_of(int count, int part) { return static_cast<int>(ceil_div(count, part
 }  // namespace
 
 void execute(const RememberStep& step, Pass& pass) {
-  const Attention& attention = step.attention;
-  const StateSpec& state = pass.spec().states[attention.state];
-  const BoundNorm query_norm(pass, attention.query_norm);
-  const BoundNorm key_norm(pass, attention.key_norm);
-  const int group = attention.heads / state.heads;
+  const StateSpec& state = pass.spec().states[step.state];
+  const BoundNorm query_norm(pass, step.query_norm);
+  const BoundNorm key_norm(pass, step.key_norm);
+  const int group = step.queries.width / state.key_width / state.heads;
   const int pairs = step.angles.width / 2;
 
   // Head by head, so that two threads seldom write to one transposed page of keys.
@@ -34,48 +33,50 @@ void execute(const RememberStep& step, Pass& pass) {
     };
     for (int i = 0; i < group; ++i)
       prepare(query_norm, pass.row(step.queries, row) + (head * group + i) * state.key_width);
+    if (!step.keys) return;
     float* key = pass.row(step.keys, row) + head * state.key_width;
     prepare(key_norm, key);
     const Span place = pass.locate(row);
-    cache_kernels(pass).store(pass.state.cache_head(attention.state, place.sequence, head), place.position, key,
+    cache_kernels(pass).store(pass.state.cache_head(step.state, place.sequence, head), place.position, key,
                               pass.row(step.values, row) + head * state.value_width);
   });
 }
 
 void execute(const AttendStep& step, Pass& pass) {
-  const Attention& attention = step.attention;
-  const StateSpec& state = pass.spec().states[attention.state];
-  const int group = attention.heads / state.heads;
+  const StateSpec& state = pass.spec().states[step.state];
+  const int group = step.heads / state.heads;
   // A task takes a whole group, to read the cache once for it, unless that would leave threads idle.
   const int wanted_parts = parts_of(pass.pool.threads(), state.heads * pass.rows);
   const int task_heads = std::min(kAttentionRows, parts_of(group, wanted_parts));
   const int task_tokens = kAttentionRows / task_heads;
   const int group_parts = parts_of(group, task_heads);
 
+  const float* sinks = pass.vector(step.sinks);
   int tiles = 0;
-  for (const Span& span : pass.batch.spans) tiles += parts_of(span.tokens, task_tokens);
+  for (const Span& span : pass.spans) tiles += parts_of(span.tokens, task_tokens);
   pass.pool.for_each(state.heads * group_parts * tiles, 1, [&](int item, int thread) {
     const int head = item / tiles / group_parts;
     const int in_group = item / tiles % group_parts * task_heads;
     int tile = item % tiles;
     int row = 0;
-    const Span* span = pass.batch.spans.data();
+    const Span* span = pass.spans.data();
     for (; tile >= parts_of(span->tokens, task_tokens); row += span->tokens, ++span) {
       tile -= parts_of(span->tokens, task_tokens);
     }
     const int first = tile * task_tokens;
     const int first_head = head * group + in_group;
-    cache_kernels(pass).attend({.cache = pass.state.cache_head(attention.state, span->sequence, head),
+    cache_kernels(pass).attend({.cache = pass.state.cache_head(step.state, span->sequence, head),
                                 .queries = pass.row(step.queries, row + first) + first_head * state.key_width,
                                 .query_stride = step.queries.stride / sizeof(float),
                                 .tokens = std::min(task_tokens, span->tokens - first),
                                 .heads = std::min(task_heads, group - in_group),
                                 .first_position = span->position + first,
                                 .window = state.window,
-                                .scale = attention.scale,
+                                .scale = step.scale,
                                 .out = pass.row(step.out, row + first) + first_head * state.value_width,
                                 .out_stride = step.out.stride / sizeof(float),
-                                .scratch = pass.thread_scratch(thread)});
+                                .scratch = pass.thread_scratch(thread),
+                                .sinks = sinks == nullptr ? nullptr : sinks + first_head});
   });
 }
 

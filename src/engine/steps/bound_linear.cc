@@ -1,5 +1,7 @@
 #include "engine/steps/bound_linear.h"
 
+#include <cstring>
+
 #include "kernels/kernel_set.h"
 
 namespace plimsoll {
@@ -7,9 +9,10 @@ namespace plimsoll {
 BoundLinear::BoundLinear(const Pass& pass, const Linear& linear, const Operand& input) : pass_(&pass) {
   if (!linear) return;
   const MatrixShape& shape = pass.spec().weights[linear.weight].shape;
-  const Buffer& rows = takes_quantized_input(shape.type) ? input.blocks : input.floats;
+  is_quantized_ = takes_quantized_input(shape.type);
+  const Buffer& rows = is_quantized_ ? input.blocks : input.floats;
   kernel_ = pass.kernels.panel_kernel(shape.type);
-  task_ = {pass.weights.acquire(linear.weight), shape.columns, pass.row<std::byte>(rows, 0), rows.stride, pass.rows};
+  task_ = {pass.weights.acquire(linear.weight), shape.columns, pass.row<std::byte>(rows, 0), rows.stride};
   bias_ = pass.vector(linear.bias);
   panel_bytes_ = shape.panel_bytes();
   panels_ = shape.panels();
@@ -18,19 +21,47 @@ BoundLinear::BoundLinear(const Pass& pass, const Linear& linear, const Operand& 
 
 int BoundLinear::grain() const {
   constexpr uint64_t kBytesWorthSharing = 32768;
-  return static_cast<int>(std::max<uint64_t>(1, kBytesWorthSharing / (panel_bytes_ * task_.tokens)));
+  return static_cast<int>(std::max<uint64_t>(1, kBytesWorthSharing / (panel_bytes_ * pass_->rows)));
 }
 
-void BoundLinear::compute(int panel, int thread, float* out, size_t out_stride) const {
+void BoundLinear::compute(const Selection& selection, int panel, int thread, float* out, size_t out_stride) const {
   PanelTask task = task_;
-  task.panel += panel * panel_bytes_;
+  task.panel += (int64_t{selection.slice} * panels_ + panel) * panel_bytes_;
+  task.input += selection.first_row * task.input_stride +
+                (is_quantized_ ? selection.first_column / ActivationBlock::kValues * sizeof(ActivationBlock)
+                               : selection.first_column * sizeof(float));
+  task.input_rows = selection.row_list;
+  task.tokens = selection.rows;
   task.out = out;
   task.out_stride = out_stride;
   task.scratch = pass_->thread_scratch<std::byte>(thread) + 2 * pass_->program.tile_bytes();
   kernel_(task);
   if (bias_ == nullptr) return;
   const int first = panel * kPanelRows;
-  pass_->kernels.add_rows(bias_ + first, 0, task.tokens, std::min(kPanelRows, matrix_rows_ - first), out, out_stride);
+  pass_->kernels.add_rows(bias_ + int64_t{selection.slice} * matrix_rows_ + first, 0, task.tokens,
+                          std::min(kPanelRows, matrix_rows_ - first), out, out_stride);
+}
+
+BoundExpand::BoundExpand(const Pass& pass, const ExpandStep& step)
+    : pass_(pass),
+      step_(step),
+      activated_(pass, step.network.gate ? step.network.gate : step.network.up, step.input),
+      factor_(pass, step.network.gate ? step.network.up : Linear{}, step.input) {}
+
+void BoundExpand::compute(const Selection& selection, int panel, int thread, int first_out_row) const {
+  static_assert(kPanelRows == ActivationBlock::kValues, "a panel's results make one block");
+  float* values = pass_.thread_scratch(thread);
+  float* factors = step_.network.gate ? values + pass_.program.tile_bytes() / sizeof(float) : nullptr;
+  activated_.compute(selection, panel, thread, values, kPanelRows);
+  if (factors != nullptr) factor_.compute(selection, panel, thread, factors, kPanelRows);
+  pass_.kernels.activate(step_.network.activation, values, factors, selection.rows * kPanelRows);
+  for (int row = first_out_row; row < first_out_row + selection.rows; ++row, values += kPanelRows) {
+    if (step_.out.blocks) {
+      pass_.kernels.quantize(values, 1, pass_.row<ActivationBlock>(step_.out.blocks, row) + panel);
+    } else {
+      std::memcpy(pass_.row(step_.out.floats, row) + panel * kPanelRows, values, sizeof(float) * kPanelRows);
+    }
+  }
 }
 
 }  // namespace plimsoll

@@ -4,17 +4,27 @@
 
 namespace plimsoll {
 
+/// Which of a Linear's slices multiplies which part of its input.
+struct Selection {
+  int rows = 0;
+  int slice = 0;
+  int first_row = 0;
+  int first_column = 0;
+  const int32_t* row_list = nullptr;  ///< Instead of consecutive rows.
+};
+
 /// A Linear with its weights, kernel and input at hand, for any thread to compute a panel of.
 class BoundLinear {
  public:
   BoundLinear() = default;
   BoundLinear(const Pass& pass, const Linear& linear, const Operand& input);
 
+  /// Of one slice.
   int panels() const { return panels_; }
   /// The least number of panels worth handing to another thread.
   int grain() const;
-  /// Writes kPanelRows results, bias included, for each row of the input.
-  void compute(int panel, int thread, float* out, size_t out_stride) const;
+  /// Writes kPanelRows results, bias included, for each selected row.
+  void compute(const Selection& selection, int panel, int thread, float* out, size_t out_stride) const;
 
  private:
   const Pass* pass_ = nullptr;
@@ -24,6 +34,24 @@ class BoundLinear {
   uint64_t panel_bytes_ = 0;
   int panels_ = 0;
   int matrix_rows_ = 0;
+  bool is_quantized_ = false;
+};
+
+/// An ExpandStep made ready in the same way.
+class BoundExpand {
+ public:
+  BoundExpand(const Pass& pass, const ExpandStep& step);
+
+  int panels() const { return activated_.panels(); }
+  int grain() const { return activated_.grain(); }
+  /// Writes one panel's columns of the output rows from `first_out_row`.
+  void compute(const Selection& selection, int panel, int thread, int first_out_row) const;
+
+ private:
+  const Pass& pass_;
+  const ExpandStep& step_;
+  BoundLinear activated_;
+  BoundLinear factor_;
 };
 
 }  // namespace plimsoll

@@ -1,7 +1,6 @@
 // The steps that multiply by weights. A task is one panel for all the rows of the batch.
 
 #include <array>
-#include <cstring>
 
 #include "engine/steps/bound_linear.h"
 
@@ -20,32 +19,35 @@ void execute(const ProjectStep& step, Pass& pass) {
     const Buffer& buffer = step.products[which].out;
     float* out = pass.row(buffer, 0) + panel * kPanelRows;
     const size_t out_stride = buffer.stride / sizeof(float);
-    if (!step.accumulate) return linears[which].compute(panel, thread, out, out_stride);
+    if (!step.accumulate) return linears[which].compute({pass.rows}, panel, thread, out, out_stride);
     float* tile = pass.thread_scratch(thread);
-    linears[which].compute(panel, thread, tile, kPanelRows);
+    linears[which].compute({pass.rows}, panel, thread, tile, kPanelRows);
     pass.kernels.add_rows(tile, kPanelRows, pass.rows, kPanelRows, out, out_stride);
   });
 }
 
-void execute(const ExpandStep& step, Pass& pass) {
-  static_assert(kPanelRows == ActivationBlock::kValues, "a panel's results make one block");
-  const FeedForward& network = step.network;
-  const BoundLinear activated(pass, network.gate ? network.gate : network.up, step.input);
-  const BoundLinear factor(pass, network.gate ? network.up : Linear{}, step.input);
-  pass.pool.for_each(activated.panels(), activated.grain(), [&](int panel, int thread) {
-    float* values = pass.thread_scratch(thread);
-    float* factors = network.gate ? values + pass.program.tile_bytes() / sizeof(float) : nullptr;
-    activated.compute(panel, thread, values, kPanelRows);
-    if (factors != nullptr) factor.compute(panel, thread, factors, kPanelRows);
-    pass.kernels.activate(network.activation, values, factors, pass.rows * kPanelRows);
-    for (int row = 0; row < pass.rows; ++row, values += kPanelRows) {
-      if (step.out.blocks) {
-        pass.kernels.quantize(values, 1, pass.row<ActivationBlock>(step.out.blocks, row) + panel);
-      } else {
-        std::memcpy(pass.row(step.out.floats, row) + panel * kPanelRows, values, sizeof(float) * kPanelRows);
-      }
+void execute(const HeadProjectStep& step, Pass& pass) {
+  const Weight& weight = pass.spec().weights[step.linear.weight];
+  const BoundLinear linear(pass, step.linear, step.input);
+  const int leading = step.leading.width / weight.slices;
+  pass.pool.for_each(weight.slices * linear.panels(), linear.grain(), [&](int item, int thread) {
+    const int head = item / linear.panels();
+    const int first = item % linear.panels() * kPanelRows;
+    float* tile = pass.thread_scratch(thread);
+    linear.compute({.rows = pass.rows, .slice = head, .first_column = head * weight.shape.columns}, first / kPanelRows,
+                   thread, tile, kPanelRows);
+    for (int row = 0; row < pass.rows; ++row) {
+      float* out = pass.row(step.out, row) + head * (leading + weight.shape.rows);
+      if (first == 0) std::copy_n(pass.row(step.leading, row) + head * leading, leading, out);
+      std::copy_n(tile + row * kPanelRows, std::min(kPanelRows, weight.shape.rows - first), out + leading + first);
     }
   });
+}
+
+void execute(const ExpandStep& step, Pass& pass) {
+  const BoundExpand expand(pass, step);
+  pass.pool.for_each(expand.panels(), expand.grain(),
+                     [&](int panel, int thread) { expand.compute({pass.rows}, panel, thread, 0); });
 }
 
 }  // namespace plimsoll

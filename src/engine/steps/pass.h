@@ -18,8 +18,9 @@ struct Pass {
   WeightSource& weights;
   StateStore& state;
   std::byte* arena;
-  const Batch& batch;
-  int rows;  ///< All the batch's tokens, until a KeepLogitRowsStep.
+  std::span<const Token> tokens;
+  std::span<Span> spans;  ///< A KeepLogitRowsStep cuts these two down to the rows that need logits.
+  int rows;
 
   const ModelSpec& spec() const { return *program.spec; }
 
@@ -48,7 +49,7 @@ struct Pass {
 
   /// A row's place in its sequence, as a span of one token.
   Span locate(int index) const {
-    const Span* span = batch.spans.data();
+    const Span* span = spans.data();
     for (; index >= span->tokens; ++span) index -= span->tokens;
     return {span->sequence, span->position + index, 1};
   }
@@ -58,14 +59,22 @@ struct Pass {
 class BoundNorm {
  public:
   BoundNorm(const Pass& pass, const Norm& norm)
-      : kernels_(pass.kernels), norm_(norm), weight_(pass.vector(norm.weight)), bias_(pass.vector(norm.bias)) {}
+      : kernels_(pass.kernels),
+        norm_(norm),
+        weight_(pass.vector(norm.weight)),
+        bias_(pass.vector(norm.bias)),
+        weight_count_(weight_ == nullptr ? 1 : pass.spec().weights[norm.weight].shape.columns) {}
 
-  /// `out` may be `values`. Without a norm it does nothing.
-  void apply(const float* values, int count, float* out) const {
+  /// `values` start at `column` of their row, and `out` may be `values`. Without a norm it does nothing.
+  void apply(const float* values, int count, float* out, int column = 0) const {
     if (!norm_) return;
-    (norm_.kind == Norm::Kind::kRms ? kernels_.rms_norm : kernels_.layer_norm)(values, weight_, count, norm_.epsilon,
-                                                                               out);
-    if (bias_ != nullptr) kernels_.add_rows(bias_, 0, 1, count, out, 0);
+    const auto kernel = norm_.kind == Norm::Kind::kRms ? kernels_.rms_norm : kernels_.layer_norm;
+    const int group = norm_.group > 0 ? norm_.group : count;
+    for (int first = 0; first < count; first += group) {
+      const int offset = (column + first) % weight_count_;
+      kernel(values + first, weight_ == nullptr ? nullptr : weight_ + offset, group, norm_.epsilon, out + first);
+      if (bias_ != nullptr) kernels_.add_rows(bias_ + offset, 0, 1, group, out + first, 0);
+    }
   }
 
  private:
@@ -73,15 +82,23 @@ class BoundNorm {
   const Norm& norm_;
   const float* weight_;
   const float* bias_;
+  int weight_count_;
 };
 
 void execute(const EmbedStep& step, Pass& pass);
 void execute(const AnglesStep& step, Pass& pass);
 void execute(const PrepareStep& step, Pass& pass);
+void execute(const CombineStep& step, Pass& pass);
 void execute(const KeepLogitRowsStep& step, Pass& pass);
 void execute(const ProjectStep& step, Pass& pass);
+void execute(const HeadProjectStep& step, Pass& pass);
 void execute(const ExpandStep& step, Pass& pass);
 void execute(const RememberStep& step, Pass& pass);
 void execute(const AttendStep& step, Pass& pass);
+void execute(const ConvolveStep& step, Pass& pass);
+void execute(const RecurStep& step, Pass& pass);
+void execute(const RouteStep& step, Pass& pass);
+void execute(const ExpertsExpandStep& step, Pass& pass);
+void execute(const ExpertsReduceStep& step, Pass& pass);
 
 }  // namespace plimsoll

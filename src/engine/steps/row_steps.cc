@@ -3,33 +3,33 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/arithmetic.h"
 #include "engine/steps/pass.h"
 
 namespace plimsoll {
 
 void execute(const EmbedStep& step, Pass& pass) {
-  const std::vector<Weight>& weights = pass.spec().weights;
-  const std::byte* tokens = pass.weights.acquire(step.tokens);
-  const std::byte* positions = step.positions == kNoWeight ? nullptr : pass.weights.acquire(step.positions);
-  pass.for_rows(step.out.width, [&](int row, int thread) {
-    float* out = pass.row(step.out, row);
-    read_packed_row(weights[step.tokens].shape, tokens, pass.batch.tokens[row], out);
-    if (positions == nullptr) return;
-    float* position = pass.thread_scratch(thread);
-    read_packed_row(weights[step.positions].shape, positions, pass.locate(row).position, position);
-    pass.kernels.add_rows(position, 0, 1, step.out.width, out, 0);
+  const MatrixShape& shape = pass.spec().weights[step.table].shape;
+  const std::byte* table = pass.weights.acquire(step.table);
+  pass.for_rows(shape.columns, [&](int row, int thread) {
+    float* values = pass.thread_scratch(thread);
+    read_packed_row(shape, table, step.by_position ? pass.locate(row).position : pass.tokens[row], values);
+    pass.kernels.multiply(values, nullptr, step.scale, shape.columns, step.out.accumulate,
+                          pass.row(step.out.buffer, row));
   });
 }
 
 void execute(const AnglesStep& step, Pass& pass) {
   const Rope& rope = pass.spec().ropes[step.rope];
-  const float* divisors = pass.vector(rope.divisors);
+  const bool is_long = rope.short_context > 0 && pass.program.choices.context > rope.short_context;
+  const std::vector<float>& frequencies = is_long ? rope.long_frequencies : rope.frequencies;
+  const float* divisors = pass.vector(is_long ? rope.long_divisors : rope.divisors);
   const int pairs = step.out.width / 2;
   pass.for_rows(step.out.width, [&](int row, int /*thread*/) {
     float* out = pass.row(step.out, row);
     const auto position = static_cast<float>(pass.locate(row).position);
     for (int i = 0; i < pairs; ++i) {
-      const float angle = position * (divisors == nullptr ? rope.frequencies[i] : rope.frequencies[i] / divisors[i]);
+      const float angle = position * (divisors == nullptr ? frequencies[i] : frequencies[i] / divisors[i]);
       out[i] = rope.magnitude * std::cos(angle);
       out[pairs + i] = rope.magnitude * std::sin(angle);
     }
@@ -48,16 +48,50 @@ void execute(const PrepareStep& step, Pass& pass) {
   });
 }
 
+void execute(const CombineStep& step, Pass& pass) {
+  const KernelSet& kernels = pass.kernels;
+  const BoundNorm norm(pass, step.norm);
+  const float scale = step.scale * (step.learned_scale == kNoWeight ? 1 : *pass.vector(step.learned_scale));
+  const int width = step.out.buffer.width;
+  const int piece = step.piece();
+  const bool has_one_factor = step.factors.width == 1;
+  pass.for_rows(width, [&](int row, int thread) {
+    float* normalised = pass.thread_scratch(thread);
+    float* factors = normalised + round_up(piece, kPanelRows);
+    for (int first = 0; first < width; first += piece) {
+      const int count = std::min(piece, width - first);
+      const float* input = step.input ? pass.row(step.input, row) + first : factors;
+      if (step.norm) {
+        norm.apply(input, count, normalised, first);
+        input = normalised;
+      }
+      if (step.factors) {
+        const int taken = has_one_factor ? 1 : count;
+        kernels.multiply(pass.row(step.factors, row) + (has_one_factor ? 0 : first), nullptr, step.factor_scale, taken,
+                         false, factors);
+        kernels.activate(step.activation, factors, nullptr, static_cast<int>(round_up(taken, kPanelRows)));
+      }
+      const bool has_both = step.input && step.factors;
+      kernels.multiply(input, has_both && !has_one_factor ? factors : nullptr,
+                       has_both && has_one_factor ? scale * factors[0] : scale, count, step.out.accumulate,
+                       pass.row(step.out.buffer, row) + first);
+    }
+  });
+}
+
 void execute(const KeepLogitRowsStep& step, Pass& pass) {
-  int kept = 0;
+  pass.rows = 0;
   int end = 0;
-  for (const Span& span : pass.batch.spans) {
+  for (Span& span : pass.spans) {
     end += span.tokens;
-    std::memmove(pass.row(step.rows, kept), pass.row(step.rows, end - span.logit_rows),
-                 span.logit_rows * step.rows.stride);
-    kept += span.logit_rows;
+    for (const Buffer& buffer : step.buffers) {
+      std::memmove(pass.row(buffer, pass.rows), pass.row(buffer, end - span.logit_rows),
+                   span.logit_rows * buffer.stride);
+    }
+    pass.rows += span.logit_rows;
+    span.position += span.tokens - span.logit_rows;
+    span.tokens = span.logit_rows;
   }
-  pass.rows = kept;
 }
 
 }  // namespace plimsoll

@@ -41,6 +41,7 @@ void store_in_cache(const CacheHead& cache, int position, const float* key, cons
   const size_t slot = position % kPageTokens;
   write_elements<S, Element>(key, cache.key_width, cache.keys + (page_start * cache.key_width + slot) * Element::kBytes,
                              kPageTokens);
+  if (cache.values == nullptr) return;
   write_elements<S, Element>(value, cache.value_width,
                              cache.values + (page_start + slot) * cache.value_width * Element::kBytes, 1);
 }
@@ -54,6 +55,7 @@ class Attention {
     for (int row = 0; row < rows; ++row) attention.start(row);
     const int first_segment = attention.first_seen(0) / kAttentionSegment * kAttentionSegment;
     for (int segment = first_segment; segment < attention.end_seen(rows - 1); segment += kAttentionSegment) {
+      if (task.cache.values == nullptr) attention.gather_values(segment, attention.end_seen(rows - 1));
       for (int row = 0; row < rows; row += S::kFloatTileTokens) {
         attention.add_segment(segment, row, min<S>(S::kFloatTileTokens, rows - row));
       }
@@ -76,7 +78,8 @@ class Attention {
         sum_stride_(padded(task.cache.value_width)),
         queries_(task.scratch),
         sums_(queries_ + kAttentionRows * query_stride_),
-        scores_(sums_ + kAttentionRows * sum_stride_) {}
+        scores_(sums_ + kAttentionRows * sum_stride_),
+        gathered_(reinterpret_cast<std::byte*>(scores_ + S::kFloatTileTokens * kScoreStride)) {}
 
   int end_seen(int row) const { return task_.first_position + row / task_.heads + 1; }
   int first_seen(int row) const { return task_.window == 0 ? 0 : max<S>(0, end_seen(row) - task_.window); }
@@ -86,8 +89,21 @@ class Attention {
     const float* query = task_.queries + row / task_.heads * task_.query_stride + row % task_.heads * width;
     __builtin_memcpy(queries_ + row * query_stride_, query, width * sizeof(float));
     __builtin_memset(sums_ + row * sum_stride_, 0, sum_stride_ * sizeof(float));
-    largest_[row] = -__FLT_MAX__;
-    weight_[row] = 0;
+    largest_[row] = task_.sinks == nullptr ? -__FLT_MAX__ : task_.sinks[row % task_.heads];
+    weight_[row] = task_.sinks == nullptr ? 0 : 1;
+  }
+
+  /// Where values are a part of the transposed keys, lays a segment's out as a value page has them.
+  void gather_values(int segment, int end) {
+    const CacheHead& cache = task_.cache;
+    const size_t skipped = static_cast<size_t>(cache.key_width - cache.value_width) * kPageTokens;
+    std::byte* out = gathered_;
+    for (int position = segment; position < min<S>(segment + kAttentionSegment, end); ++position) {
+      const size_t first = page_start_of<S>(cache, position) * cache.key_width + skipped + position % kPageTokens;
+      for (int i = 0; i < cache.value_width; ++i, out += Element::kBytes) {
+        __builtin_memcpy(out, cache.keys + (first + i * kPageTokens) * Element::kBytes, Element::kBytes);
+      }
+    }
   }
 
   void add_segment(int segment, int first_row, int rows) {
@@ -116,17 +132,19 @@ class Attention {
       while (position + length < end && page_start(position + length) == page_start(position) + length) {
         length += kPageTokens;
       }
+      const size_t value_bytes = static_cast<size_t>(cache.value_width) * Element::kBytes;
+      const std::byte* values = cache.values == nullptr ? gathered_ + (position - segment) * value_bytes
+                                                        : cache.values + page_start(position) * value_bytes;
       for (int column = 0; column < cache.value_width; column += kPanelRows) {
-        float_product<S, Element>(
-            {.weights = cache.values + (page_start(position) * cache.value_width + column) * Element::kBytes,
-             .weight_stride = static_cast<size_t>(cache.value_width) * Element::kBytes,
-             .depth = min<S>(length, end - position),
-             .input = scores_ + (position - begin),
-             .input_stride = kScoreStride,
-             .out = sums_ + first_row * sum_stride_ + column,
-             .out_stride = sum_stride_,
-             .accumulate = true},
-            rows);
+        float_product<S, Element>({.weights = values + column * Element::kBytes,
+                                   .weight_stride = value_bytes,
+                                   .depth = min<S>(length, end - position),
+                                   .input = scores_ + (position - begin),
+                                   .input_stride = kScoreStride,
+                                   .out = sums_ + first_row * sum_stride_ + column,
+                                   .out_stride = sum_stride_,
+                                   .accumulate = true},
+                                  rows);
       }
     }
   }
@@ -167,9 +185,10 @@ class Attention {
   const AttentionTask& task_;
   size_t query_stride_;
   size_t sum_stride_;
-  float* queries_;  // [rows][key_width]
-  float* sums_;     // [rows][value_width]
-  float* scores_;   // [rows of one tile][kAttentionSegment]
+  float* queries_;       // [rows][key_width]
+  float* sums_;          // [rows][value_width]
+  float* scores_;        // [rows of one tile][kAttentionSegment]
+  std::byte* gathered_;  // [kAttentionSegment][value_width]
   float largest_[kAttentionRows];
   float weight_[kAttentionRows];
 };

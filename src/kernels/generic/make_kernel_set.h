@@ -2,6 +2,7 @@
 
 #include "kernels/generic/attention.h"
 #include "kernels/generic/panel_kernels.h"
+#include "kernels/generic/recurrence.h"
 #include "kernels/generic/vector_ops.h"
 
 namespace plimsoll::generic {
@@ -18,6 +19,9 @@ constexpr KernelSet make_kernel_set(const char* name) {
           .rotate = rotate<S>,
           .activate = activate<S>,
           .add_rows = add_rows<S>,
+          .multiply = multiply<S>,
+          .convolve = convolve<S>,
+          .recur = recur<S>,
           .read_bytes = read_bytes<S>};
 }
 

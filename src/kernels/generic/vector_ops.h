@@ -71,7 +71,8 @@ void normalize(const float* values, const float* weight, int count, float epsilo
   const float variance = mean<S>(values, count, [&](auto x) { return (x - centre) * (x - centre); });
   const float factor = 1 / __builtin_sqrtf(variance + epsilon);
   for_lanes<S>(count, [&]<class Value>(int i, Value) {
-    store<S>(out + i, (load<S, Value>(values + i) - centre) * factor * load<S, Value>(weight + i));
+    const Value normalised = (load<S, Value>(values + i) - centre) * factor;
+    store<S>(out + i, weight == nullptr ? normalised : normalised * load<S, Value>(weight + i));
   });
 }
 
@@ -88,15 +89,42 @@ void rotate(float* values, const float* cosines, const float* sines, int pairs) 
 }
 
 template <class S>
-void activate(Activation activation, float* values, const float* factors, int count) {
+PLIMSOLL_INLINE typename S::F activated(Activation activation, typename S::F x, typename S::F factor) {
   using F = typename S::F;
-  for (int i = 0; i < count; i += S::kLanes) {
-    const F x = load<S>(values + i);
-    // Both are x × sigmoid(z): for GELU, (1 + tanh(u)) / 2 = sigmoid(2u), with u = sqrt(2/pi) (x + 0.044715 x^3).
-    const F z = activation == Activation::kSilu ? x : 1.59576912F * (x + 0.044715F * x * x * x);
-    const F result = x / (1.0F + exp<S>(-z));
-    store<S>(values + i, factors == nullptr ? result : result * load<S>(factors + i));
+  const auto times_sigmoid = [](F value, F z) { return value / (1.0F + exp<S>(-z)); };
+  switch (activation) {
+    case Activation::kIdentity: break;
+    case Activation::kSigmoid: return times_sigmoid(factor, x);
+    case Activation::kTanh: return (times_sigmoid(splat<S>(2), x + x) - 1.0F) * factor;
+    case Activation::kSilu: return times_sigmoid(x, x) * factor;
+    // (1 + tanh(u)) / 2 is sigmoid(2u), with u = sqrt(2 / pi) (x + 0.044715 x^3).
+    case Activation::kGeluTanh: return times_sigmoid(x, 1.59576912F * (x + 0.044715F * x * x * x)) * factor;
+    case Activation::kSquaredRelu: return max<S>(F{}, x) * x * factor;
+    case Activation::kClampedSwiglu: {
+      const F limit = splat<S>(7);
+      const F gate = min<S>(limit, x);
+      return times_sigmoid(gate, 1.702F * gate) * (min<S>(limit, max<S>(-limit, factor)) + 1.0F);
+    }
   }
+  return x * factor;
+}
+
+template <class S>
+void activate(Activation activation, float* values, const float* factors, int count) {
+  if (activation == Activation::kIdentity && factors == nullptr) return;
+  for (int i = 0; i < count; i += S::kLanes) {
+    store<S>(values + i,
+             activated<S>(activation, load<S>(values + i), factors == nullptr ? splat<S>(1) : load<S>(factors + i)));
+  }
+}
+
+template <class S>
+void multiply(const float* values, const float* factors, float scale, int count, bool accumulate, float* out) {
+  for_lanes<S>(count, [&]<class Value>(int i, Value) {
+    Value product = load<S, Value>(values + i) * scale;
+    if (factors != nullptr) product *= load<S, Value>(factors + i);
+    store<S>(out + i, accumulate ? load<S, Value>(out + i) + product : product);
+  });
 }
 
 template <class S>

@@ -1,5 +1,6 @@
 #include "model/families/decoder.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/fail.h"
@@ -10,17 +11,27 @@ namespace {
 
 constexpr Name kHeads{"num_attention_heads", "attention.head_count"};
 constexpr Name kKvHeads{"num_key_value_heads", "attention.head_count_kv"};
+constexpr Name kLayers{"num_hidden_layers", "block_count"};
 
-/// GGUF keeps each rotated pair side by side; we keep a head's two halves apart, as transformers does.
-RowMap separate_pairs(int head_width) {
-  return [=](int row) {
-    const int index = row % head_width;
-    const int half = head_width / 2;
-    return int64_t{row - index + (index < half ? 2 * index : 2 * (index - half) + 1)};
-  };
+/// Where a checkpoint keeps its text decoder, which depends on what else it holds.
+TensorScope find_body(SpecBuilder& builder, Name final_norm) {
+  const TensorScope root(builder);
+  const std::string weight = fmt::format("{}.weight", final_norm.transformers);
+  for (const char* prefix : {"", "model.language_model.", "language_model.model.", "backbone."}) {
+    if (root.in({prefix}).has({weight})) return root.in({prefix});
+  }
+  return root.in({"model."});
 }
 
 }  // namespace
+
+RowMap separate_pairs(int head_width, int rotated) {
+  return [=](int row) {
+    const int index = row % head_width;
+    const int half = rotated / 2;
+    return int64_t{index >= rotated ? row : row - index + (index < half ? 2 * index : 2 * (index - half) + 1)};
+  };
+}
 
 int checked_width(const Settings& settings, Name name, int a, int b) {
   if (int64_t{a} * b > Settings::kLargestCount) settings.reject(name, "is too large");
@@ -32,16 +43,35 @@ Activation read_activation(const Settings& settings, Name name, Activation fallb
   if (!text) return fallback;
   if (*text == "silu" || *text == "swish") return Activation::kSilu;
   if (*text == "gelu_new" || *text == "gelu_pytorch_tanh" || *text == "gelu_fast") return Activation::kGeluTanh;
+  if (*text == "relu2") return Activation::kSquaredRelu;
   settings.refuse("unsupported_activation", fmt::format("the activation \"{}\"", printable(*text)));
+}
+
+Routing read_routing(const Settings& settings, Name experts, Name used) {
+  const Routing routing{.experts = settings.size(experts), .used = settings.size(used)};
+  constexpr int kMostUsed = 256;
+  if (routing.used > std::min(routing.experts, kMostUsed))
+    settings.reject(used, "is more than the experts, or than 256");
+  return routing;
+}
+
+void read_expert_groups(const Settings& settings, Routing& routing) {
+  constexpr Name kGroups{"n_group", "expert_group_count"};
+  routing.groups = std::max(1, settings.count(kGroups).value_or(1));
+  routing.groups_used = std::max(1, settings.count({"topk_group", "expert_group_used_count"}).value_or(routing.groups));
+  if (routing.experts % routing.groups != 0 || routing.groups_used > routing.groups ||
+      routing.experts / routing.groups * routing.groups_used < routing.used) {
+    settings.reject(kGroups, "does not suit the number of experts");
+  }
 }
 
 void bind_embedding_and_head(SpecBuilder& builder, const TensorScope& body, Name embedding, bool tied_by_default) {
   constexpr Name kHead{"lm_head.weight", "output.weight"};
   const Settings& settings = builder.settings;
-  const TensorScope root(builder);
+  TensorScope root(builder);
+  if (root.in({"language_model."}).has(kHead)) root = root.in({"language_model."});
   ModelSpec& spec = builder.spec;
-  const bool is_tied =
-      settings.is_gguf() ? !root.has(kHead) : settings.flag({"tie_word_embeddings"}).value_or(tied_by_default);
+  const bool is_tied = settings.is_gguf() ? !root.has(kHead) : settings.ties_embeddings().value_or(tied_by_default);
 
   if (is_tied && !body.has(embedding) && root.has(kHead)) {  // safetensors may keep either name of a tied pair.
     spec.vocabulary = settings.size({"vocab_size"}, root.rows_of(kHead));
@@ -54,86 +84,168 @@ void bind_embedding_and_head(SpecBuilder& builder, const TensorScope& body, Name
   spec.head = is_tied ? Linear{spec.embedding} : root.linear({"lm_head", "output"}, spec.vocabulary, spec.width);
 }
 
-Decoder::Decoder(SpecBuilder& builder, int default_head_width) : builder_(builder), body_(builder) {
+Decoder::Decoder(SpecBuilder& builder, const DecoderOptions& options)
+    : builder_(builder), options_(options), body_(find_body(builder, options.final_norm)) {
   const Settings& settings = builder.settings;
-  layer_count = settings.size({"num_hidden_layers", "block_count"});
-  width = settings.size({"hidden_size", "embedding_length"});
+  ModelSpec& spec = builder.spec;
+  const int drafts = settings.count({"num_nextn_predict_layers", "nextn_predict_layers"}).value_or(0);
+  // GGUF counts draft layers among its blocks.
+  layer_count = options.layer_count ? *options.layer_count : settings.size(kLayers) - (settings.is_gguf() ? drafts : 0);
+  if (layer_count < 1 || std::cmp_greater(layer_count + drafts, builder.uses.size())) {
+    settings.reject(kLayers, "does not suit the tensors that are there");
+  }
+  for (int i = layer_count; i < layer_count + drafts; ++i) layer(i).ignore_rest();
+  spec.draft_layers = std::max(drafts, settings.count({"mtp_num_hidden_layers"}).value_or(0));
+
+  width = spec.width = settings.size({"hidden_size", "embedding_length"});
   heads = settings.size(kHeads);
-  kv_heads = settings.size(kKvHeads, heads);
-  head_width =
-      settings.size({"head_dim", "attention.key_length"}, default_head_width > 0 ? default_head_width : width / heads);
-  epsilon = static_cast<float>(settings.positive({"rms_norm_eps", "attention.layer_norm_rms_epsilon"}, 1e-6));
-  if (heads % kv_heads != 0) settings.reject(kKvHeads, "does not divide the number of heads");
+  layer_kv_heads_ = settings.counts(kKvHeads);
+  kv_heads = layer_kv_heads_.empty() ? settings.size(kKvHeads, heads) : std::ranges::max(layer_kv_heads_);
+  const int usual_width =
+      options.default_head_width > 0 && !settings.is_gguf() ? options.default_head_width : width / heads;
+  head_width = settings.size({"head_dim", "attention.key_length"}, usual_width);
   checked_width(settings, kHeads, heads, head_width);
+  epsilon = static_cast<float>(settings.positive(options.epsilon, options.default_epsilon));
+  activation = read_activation(settings, {"hidden_act"}, Activation::kSilu);
   layer_kinds_ = settings.texts({"layer_types"});
   if (!layer_kinds_.empty() && std::ssize(layer_kinds_) < layer_count) settings.reject({"layer_types"}, "is too short");
+  if (!layer_kv_heads_.empty() && std::ssize(layer_kv_heads_) < layer_count) settings.reject(kKvHeads, "is too short");
 
-  if (!body_.has({"norm.weight", "output_norm.weight"})) body_ = body_.in({"model."});
-  ModelSpec& spec = builder.spec;
-  spec.width = width;
   spec.trained_context = settings.size({"max_position_embeddings", "context_length"});
-  bind_embedding_and_head(builder, body_, {"embed_tokens.weight", "token_embd.weight"}, false);
-  spec.final_norm = norm(body_, {"norm", "output_norm"});
+  bind_embedding_and_head(builder, body_, options.embedding, options.tied_by_default);
+  spec.final_norm = norm(body_, options.final_norm);
+  bind_rope_divisors();
+}
 
-  constexpr Name kDivisors{"rotary_emb.inv_freq", "rope_freqs.weight"};
-  if (settings.is_gguf() && body_.has(kDivisors)) {
-    rope_divisors_ = body_.vector(kDivisors, static_cast<int>(read_rope(settings, head_width, "").frequencies.size()));
-  }
-  body_.ignore(kDivisors);  // Not a parameter.
+void Decoder::bind_rope_divisors() {
+  body_.ignore({"rotary_emb.inv_freq"});
+  const auto bind = [&](std::string_view gguf_name, WeightId& id) {
+    const Name name{"", gguf_name};
+    if (body_.has(name)) id = body_.vector(name, body_.rows_of(name), {.is_parameter = false});
+  };
+  bind("rope_freqs.weight", rope_divisors_);
+  bind("rope_factors_short.weight", rope_divisors_);
+  bind("rope_factors_long.weight", long_rope_divisors_);
 }
 
 std::optional<std::string> Decoder::layer_kind(int index) const {
   return layer_kinds_.empty() ? std::nullopt : std::optional(layer_kinds_[index]);
 }
 
-Norm Decoder::norm(const TensorScope& scope, Name name) const {
-  return scope.norm(name, Norm::Kind::kRms, width, epsilon);
+int Decoder::kv_heads_at(int index) const { return layer_kv_heads_.empty() ? kv_heads : layer_kv_heads_[index]; }
+
+Norm Decoder::norm(const TensorScope& scope, Name name, int count) const {
+  ValueMap offset;
+  if (options_.norms_add_one && !builder_.settings.is_gguf()) offset = [](float weight) { return 1 + weight; };
+  return scope.norm(name, Norm::Kind::kRms, count == 0 ? width : count, epsilon, offset);
+}
+
+Rope Decoder::rope(int head_values, std::string_view kind) const {
+  Rope rope = read_rope(builder_.settings, head_values, kind, options_.default_rope_base);
+  rope.divisors = rope_divisors_;
+  rope.long_divisors = long_rope_divisors_;
+  if (long_rope_divisors_ != kNoWeight) use_stored_long_rope(builder_.settings, rope);
+  return rope;
 }
 
 Attention Decoder::attention(const TensorScope& scope, const AttentionOptions& options) const {
   const Settings& settings = builder_.settings;
-  const TensorScope tensors = scope.in({"self_attn."});
-  const LinearOptions plain{.needs_bias = options.needs_qkv_bias || settings.flag({"attention_bias"}).value_or(false)};
+  const TensorScope tensors = scope.in(options.prefix);
+  const int groups = options.kv_heads > 0 ? options.kv_heads : kv_heads;
+  const int head = options.head_width > 0 ? options.head_width : head_width;
+  if (groups == 0 || heads % groups != 0) settings.reject(kKvHeads, "does not divide the number of heads");
+  const int queries = checked_width(settings, kHeads, heads, head);
+  const int keys = groups * head;
+
+  Attention attention{.heads = heads, .state = options.shared_state, .scale = 1 / std::sqrt(static_cast<float>(head))};
+  const LinearOptions plain{.needs_bias = options.needs_qkv_bias};
   LinearOptions rotated = plain;
-  if (settings.is_gguf() && options.gguf_interleaves_pairs) rotated.source_row = separate_pairs(head_width);
-
-  Attention attention{.heads = heads, .scale = 1 / std::sqrt(static_cast<float>(head_width))};
-  attention.query = tensors.linear({"q_proj", "attn_q"}, heads * head_width, width, rotated);
-  attention.key = tensors.linear({"k_proj", "attn_k"}, kv_heads * head_width, width, rotated);
-  attention.value = tensors.linear({"v_proj", "attn_v"}, kv_heads * head_width, width, plain);
-  attention.output = tensors.linear({"o_proj", "attn_output"}, width, heads * head_width);
-  if (options.has_head_norms) {
-    attention.query_norm = tensors.norm({"q_norm", "attn_q_norm"}, Norm::Kind::kRms, head_width, epsilon);
-    attention.key_norm = tensors.norm({"k_norm", "attn_k_norm"}, Norm::Kind::kRms, head_width, epsilon);
+  int rotated_width = head;
+  if (options.rotates) {
+    const Rope turns =
+        options.rope ? *options.rope : rope(head, options.window > 0 ? "sliding_attention" : "full_attention");
+    attention.rope = builder_.add_rope(turns);
+    rotated_width = 2 * static_cast<int>(turns.frequencies.size());
+    if (rotated_width > head) settings.reject({"head_dim", "rope.dimension_count"}, "does not suit the rotation");
   }
+  if (settings.is_gguf() && options.gguf_interleaves_pairs) rotated.source_row = separate_pairs(head, rotated_width);
+
+  constexpr Name kQuery{"q_proj", "attn_q"};
+  const auto fused_part = [&](int first, int rows) {
+    return tensors.linear({"qkv_proj", "attn_qkv"}, rows, width,
+                          {plain.needs_bias, queries + 2 * keys, rows_from(first)});
+  };
+  const auto query_half = [&](int half) {
+    const RowMap rows = [=](int row) { return int64_t{row / head * 2 + half} * head + row % head; };
+    return tensors.linear(kQuery, queries, width, {plain.needs_bias, 2 * queries, rows});
+  };
+  const bool is_fused = options.layout == AttentionOptions::Layout::kFused;
+  if (options.layout == AttentionOptions::Layout::kGatedQueries) {
+    attention.query = query_half(0);
+    attention.gate = query_half(1);
+  } else {
+    attention.query = is_fused ? fused_part(0, queries) : tensors.linear(kQuery, queries, width, rotated);
+  }
+  if (options.has_head_norms) attention.query_norm = norm(tensors, options.query_norm, head);
+  if (options.shared_state == kNone) {
+    attention.key = is_fused ? fused_part(queries, keys) : tensors.linear({"k_proj", "attn_k"}, keys, width, rotated);
+    if (!options.values_are_keys) {
+      attention.value =
+          is_fused ? fused_part(queries + keys, keys) : tensors.linear({"v_proj", "attn_v"}, keys, width, plain);
+    }
+    if (options.has_head_norms) attention.key_norm = norm(tensors, options.key_norm, head);
+    attention.state =
+        builder_.add_state({.heads = groups, .key_width = head, .value_width = head, .window = options.window});
+  } else if (const StateSpec& state = builder_.spec.states[attention.state];
+             state.heads != groups || state.key_width != head) {
+    settings.reject(kKvHeads, "differs between layers that share a cache");
+  }
+  attention.output = tensors.linear(options.output, width, queries);
   tensors.ignore({"rotary_emb.inv_freq"});
-
-  Rope rope = read_rope(settings, head_width, options.window > 0 ? "sliding_attention" : "full_attention");
-  if (rotated.source_row && 2 * std::ssize(rope.frequencies) != head_width) {
-    settings.refuse("unsupported_rope", "a partial rotation of interleaved pairs");
-  }
-  rope.divisors = rope_divisors_;
-  attention.rope = builder_.add_rope(rope);
-  attention.state = builder_.add_state(
-      {.heads = kv_heads, .key_width = head_width, .value_width = head_width, .window = options.window});
   return attention;
 }
 
-FeedForward Decoder::feed_forward(const TensorScope& scope) const {
-  const Settings& settings = builder_.settings;
-  const TensorScope tensors = scope.in({"mlp."});
-  const int hidden = settings.size({"intermediate_size", "feed_forward_length"});
-  const LinearOptions options{.needs_bias = settings.flag({"mlp_bias"}).value_or(false)};
-  return {.activation = read_activation(settings, {"hidden_act"}, Activation::kSilu),
-          .gate = tensors.linear({"gate_proj", "ffn_gate"}, hidden, width, options),
-          .up = tensors.linear({"up_proj", "ffn_up"}, hidden, width, options),
-          .down = tensors.linear({"down_proj", "ffn_down"}, width, hidden, options)};
+FeedForward Decoder::feed_forward(const TensorScope& scope, int hidden, const FeedForwardNames& names) const {
+  if (hidden == 0) hidden = builder_.settings.size({"intermediate_size", "feed_forward_length"});
+  return {.activation = activation,
+          .gate = names.gate.transformers.empty() ? Linear{} : scope.linear(names.gate, hidden, width),
+          .up = scope.linear(names.up, hidden, width),
+          .down = scope.linear(names.down, width, hidden)};
+}
+
+FeedForward Decoder::routed_experts(const TensorScope& scope, std::string_view prefix, int experts, int hidden,
+                                    const FeedForwardNames& names, int inputs) const {
+  if (inputs == 0) inputs = width;
+  const TensorScope tensors = scope.in({prefix});
+  const auto bind = [&](Name numbered, Name stacked, int rows, int columns) {
+    const std::string pattern = fmt::format("{{}}.{}", numbered.transformers);
+    return tensors.linear(tensors.has(stacked) ? stacked : Name{pattern, stacked.gguf}, rows, columns,
+                          {.slices = experts});
+  };
+  FeedForward network{.activation = activation};
+  if (tensors.has({"gate_up_proj", "ffn_gate_up_exps.weight"})) {
+    constexpr Name kFused{"gate_up_proj", "ffn_gate_up_exps"};
+    network.gate = tensors.linear(kFused, hidden, inputs, {.stored_rows = 2 * hidden, .slices = experts});
+    network.up = tensors.linear(kFused, hidden, inputs, {false, 2 * hidden, rows_from(hidden), false, experts});
+  } else {
+    if (!names.gate.transformers.empty())
+      network.gate = bind(names.gate, {"gate_proj", "ffn_gate_exps"}, hidden, inputs);
+    network.up = bind(names.up, {"up_proj", "ffn_up_exps"}, hidden, inputs);
+  }
+  network.down = bind(names.down, {"down_proj", "ffn_down_exps"}, inputs, hidden);
+  return network;
+}
+
+void Decoder::add_layer(const TensorScope& scope, const decltype(Block::operation)& mixer,
+                        const decltype(Block::operation)& network, Name second_norm) const {
+  builder_.spec.layers.push_back(
+      {{{norm(scope, {"input_layernorm", "attn_norm"}), mixer}, {norm(scope, second_norm), network}}});
 }
 
 void Decoder::add_plain_layer(int index, const AttentionOptions& options) const {
   const TensorScope scope = layer(index);
-  builder_.spec.layers.push_back({{{norm(scope, {"input_layernorm", "attn_norm"}), attention(scope, options)},
-                                   {norm(scope, {"post_attention_layernorm", "ffn_norm"}), feed_forward(scope)}}});
+  const Attention mixer = attention(scope, options);
+  add_layer(scope, mixer, feed_forward(scope));
 }
 
 }  // namespace plimsoll

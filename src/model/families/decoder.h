@@ -4,46 +4,113 @@
 
 namespace plimsoll {
 
+struct DecoderOptions {
+  int default_head_width = 0;  ///< When the settings give none; 0 is width / heads.
+  bool tied_by_default = false;
+  bool norms_add_one = false;  ///< transformers multiplies by 1 + weight. GGUF has the 1 folded in.
+  Name final_norm = {"norm", "output_norm"};
+  Name embedding = {"embed_tokens.weight", "token_embd.weight"};
+  Name epsilon = {"rms_norm_eps", "attention.layer_norm_rms_epsilon"};
+  double default_epsilon = 1e-6;
+  double default_rope_base = 10000;
+  std::optional<int> layer_count;  ///< When the settings do not state it in the usual way.
+};
+
 struct AttentionOptions {
+  enum class Layout {
+    kSeparate,
+    kFused,         ///< Q, K and V in one tensor.
+    kGatedQueries,  ///< Each head's query is followed by its output gate.
+  };
+
   int window = 0;
   bool needs_qkv_bias = false;
   bool has_head_norms = false;
   bool gguf_interleaves_pairs = false;  ///< llama.cpp's converter reorders Q's and K's rows for this family.
+  Layout layout = Layout::kSeparate;
+  bool rotates = true;
+  std::optional<Rope> rope;  ///< Instead of the one that the settings give.
+  int kv_heads = 0;          ///< These two, unless 0, replace the Decoder's.
+  int head_width = 0;
+  int shared_state = kNone;  ///< An earlier layer's, to read instead of having keys and values.
+  bool values_are_keys = false;
+  Name prefix = {"self_attn."};
+  Name output = {"o_proj", "attn_output"};
+  Name query_norm = {"q_norm", "attn_q_norm"};
+  Name key_norm = {"k_norm", "attn_k_norm"};
 };
 
-/// The parts of a decoder that are laid out and named as Llama's are, which most families share.
+/// The names of a feed-forward network's tensors within a layer.
+struct FeedForwardNames {
+  Name gate = {"mlp.gate_proj", "ffn_gate"};  ///< Empty for a network without one.
+  Name up = {"mlp.up_proj", "ffn_up"};
+  Name down = {"mlp.down_proj", "ffn_down"};
+};
+
+/// The parts of a decoder that are laid out and named as Llama's are, which most families share. Making one binds the
+/// embedding, the final norm and the head.
 class Decoder {
  public:
-  explicit Decoder(SpecBuilder& builder, int default_head_width = 0);
+  explicit Decoder(SpecBuilder& builder, const DecoderOptions& options = {});
 
+  const TensorScope& body() const { return body_; }
   TensorScope layer(int index) const { return body_.layer({"layers.", "blk."}, index); }
   /// config.json's `layer_types` entry, if it has that list.
   std::optional<std::string> layer_kind(int index) const;
+  /// GGUF may list a number for each layer, with 0 for layers without attention.
+  int kv_heads_at(int index) const;
 
-  Norm norm(const TensorScope& scope, Name name) const;
+  /// An RMS norm of `count` values; 0 is the model's width.
+  Norm norm(const TensorScope& scope, Name name, int count = 0) const;
+  /// The rotation that the settings give, with any divisors that a GGUF file has.
+  Rope rope(int head_values, std::string_view kind = "full_attention") const;
   Attention attention(const TensorScope& scope, const AttentionOptions& options) const;
-  FeedForward feed_forward(const TensorScope& scope) const;
-  /// Adds a layer of attention and then a feed-forward network, each after its norm.
+  /// A `hidden` of 0 is the usual setting's.
+  FeedForward feed_forward(const TensorScope& scope, int hidden = 0, const FeedForwardNames& names = {}) const;
+  /// Routed experts, stacked in one tensor for each projection or, in `scope.in(prefix)`, numbered. Gate and up may be
+  /// fused. `names` are those of one numbered expert's tensors; `inputs` of 0 is the model's width.
+  FeedForward routed_experts(const TensorScope& scope, std::string_view prefix, int experts, int hidden,
+                             const FeedForwardNames& names = {{"gate_proj"}, {"up_proj"}, {"down_proj"}},
+                             int inputs = 0) const;
+
+  /// Adds a layer of two blocks under Llama's names for their norms.
+  void add_layer(const TensorScope& scope, const decltype(Block::operation)& mixer,
+                 const decltype(Block::operation)& network,
+                 Name second_norm = {"post_attention_layernorm", "ffn_norm"}) const;
   void add_plain_layer(int index, const AttentionOptions& options) const;
 
-  int layer_count;
+  int layer_count;  ///< Without draft layers.
   int width;
   int heads;
-  int kv_heads;
+  int kv_heads;  ///< The largest of any layer.
   int head_width;
   float epsilon;
+  Activation activation;
 
  private:
+  void bind_rope_divisors();
+
   SpecBuilder& builder_;
+  DecoderOptions options_;
   TensorScope body_;
   std::vector<std::string> layer_kinds_;
+  std::vector<int> layer_kv_heads_;
   WeightId rope_divisors_ = kNoWeight;
+  WeightId long_rope_divisors_ = kNoWeight;
 };
 
 /// Binds the input embedding and the output head, once if they are tied, and sets the vocabulary's size.
 void bind_embedding_and_head(SpecBuilder& builder, const TensorScope& body, Name embedding, bool tied_by_default);
 
 Activation read_activation(const Settings& settings, Name name, Activation fallback);
+
+/// The number of experts and of those used for each token, checked; the rest is left at its defaults.
+Routing read_routing(const Settings& settings, Name experts, Name used = {"num_experts_per_tok", "expert_used_count"});
+/// Adds DeepSeek's choice among groups of experts, if the settings have it.
+void read_expert_groups(const Settings& settings, Routing& routing);
+
+/// For stored heads whose first `rotated` values are pairs side by side: we keep the two halves apart.
+RowMap separate_pairs(int head_width, int rotated);
 
 /// a × b, refused if it is larger than any tensor's side.
 int checked_width(const Settings& settings, Name name, int a, int b);

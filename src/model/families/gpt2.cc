@@ -31,7 +31,7 @@ void describe_gpt2(SpecBuilder& builder) {
   for (int i = 0; i < settings.size({"n_layer", "block_count"}); ++i) {
     const TensorScope layer = body.layer({"h.", "blk."}, i);
     const auto third = [&](int which) {
-      const RowMap rows = [=](int row) { return int64_t{which} * width + row; };
+      const RowMap rows = rows_from(int64_t{which} * width);
       return layer.linear({"attn.c_attn", "attn_qkv"}, width, width, {true, 3 * width, rows, options.transposed});
     };
     Attention attention{.heads = heads, .query = third(0), .key = third(1), .value = third(2)};

@@ -1,22 +1,48 @@
-// Llama 1 to 3, SmolLM2 and Mistral.
+// Llama 1 to 3, SmolLM2, Mistral, Mistral Small and Mixtral.
 
 #include "model/families/decoder.h"
 #include "model/families/families.h"
 
 namespace plimsoll {
+namespace {
+
+constexpr Name kExperts{"num_local_experts", "expert_count"};
+
+int read_window(const Settings& settings) {
+  constexpr Name kWindow{"sliding_window", "attention.sliding_window"};
+  if (!settings.is_gguf() && settings.model_type() == "llama") return 0;
+  // transformers' default; null means no window.
+  if (settings.model_type() == "mistral" && !settings.mentions(kWindow)) return 4096;
+  return settings.count(kWindow).value_or(0);
+}
+
+Experts mixtral_experts(const Settings& settings, const Decoder& decoder, const TensorScope& layer) {
+  const TensorScope tensors = layer.in({layer.has({"mlp.gate.weight"}) ? "mlp." : "block_sparse_moe."});
+  const Routing routing = read_routing(settings, kExperts);
+  const int hidden = settings.size({"intermediate_size", "feed_forward_length"});
+  return {.router = tensors.linear({"gate", "ffn_gate_inp"}, routing.experts, decoder.width),
+          .routing = routing,
+          .routed = decoder.routed_experts(tensors, "experts.", routing.experts, hidden, {{"w1"}, {"w3"}, {"w2"}})};
+}
+
+}  // namespace
 
 void describe_llama(SpecBuilder& builder) {
   const Settings& settings = builder.settings;
-  if (settings.count({"", "expert_count"}).value_or(0) > 0) settings.refuse("unsupported_architecture", "experts");
-  constexpr Name kWindow{"sliding_window", "attention.sliding_window"};
-  const bool is_mistral = settings.model_type() == "mistral";
-  int window = 0;
-  if (is_mistral || settings.is_gguf()) window = settings.count(kWindow).value_or(0);
-  if (is_mistral && !settings.mentions(kWindow)) window = 4096;  // transformers' default; null means no window.
-
-  const Decoder decoder(builder);
+  const bool is_mixtral =
+      settings.is_gguf() ? settings.count(kExperts).value_or(0) > 0 : settings.model_type() == "mixtral";
+  const bool has_own_defaults = is_mixtral && !settings.is_gguf();
+  const Decoder decoder(
+      builder, has_own_defaults ? DecoderOptions{.default_epsilon = 1e-5, .default_rope_base = 1e6} : DecoderOptions{});
+  const AttentionOptions options{.window = read_window(settings), .gguf_interleaves_pairs = true};
   for (int i = 0; i < decoder.layer_count; ++i) {
-    decoder.add_plain_layer(i, {.window = window, .gguf_interleaves_pairs = true});
+    if (is_mixtral) {
+      const TensorScope layer = decoder.layer(i);
+      const Attention attention = decoder.attention(layer, options);
+      decoder.add_layer(layer, attention, mixtral_experts(settings, decoder, layer));
+    } else {
+      decoder.add_plain_layer(i, options);
+    }
   }
 }
 

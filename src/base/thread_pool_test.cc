@@ -1,0 +1,97 @@
+#include "base/thread_pool.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <chrono>
+#include <ctime>
+#include <stdexcept>
+#include <thread>
+
+#include "base/stopwatch.h"
+
+namespace plimsoll {
+namespace {
+
+using namespace std::chrono_literals;
+
+bool runs_each_item_once(ThreadPool& pool, int count, int grain) {
+  std::vector<int> runs(count);  // Not atomic, so that ThreadSanitizer checks the loop's ordering too.
+  pool.for_each(count, grain, [&](int item, int) { ++runs.at(item); });
+  return std::ranges::count(runs, 1) == count;
+}
+
+/// Each item waits for all the others to start, which takes every thread. Gives each item's thread, or -1 for a
+/// timeout.
+std::vector<int> meet(ThreadPool& pool) {
+  std::vector<int> threads(pool.threads(), -1);
+  std::atomic<int> arrived = 0;
+  const Stopwatch waited;
+  pool.for_each(pool.threads(), 1, [&](int item, int thread) {
+    ++arrived;
+    while (arrived < pool.threads() && waited.seconds() < 10) std::this_thread::sleep_for(100us);
+    if (arrived == pool.threads()) threads[item] = thread;
+  });
+  std::ranges::sort(threads);
+  return threads;
+}
+
+/// The share of one CPU that this process uses while the caller sleeps.
+double cpu_share_over(std::chrono::duration<double> time) {
+  const std::clock_t before = std::clock();
+  std::this_thread::sleep_for(time);
+  return static_cast<double>(std::clock() - before) / CLOCKS_PER_SEC / time.count();
+}
+
+TEST(ThreadPool, RunsEveryItemOnce) {
+  for (const int threads : {1, 2, 5}) {
+    ThreadPool pool(threads);
+    for (const int count : {0, 1, 2, 7, 64, 1001}) {
+      for (const int grain : {0, 1, 3, 64, 5000}) {
+        EXPECT_TRUE(runs_each_item_once(pool, count, grain)) << threads << " threads, " << count << " by " << grain;
+      }
+    }
+  }
+}
+
+TEST(ThreadPool, KeepsLoopsApartWithMoreThreadsThanCores) {
+  ThreadPool pool(4 * static_cast<int>(std::thread::hardware_concurrency()) + 1);
+  for (int loop = 0; loop < 2000; ++loop) ASSERT_TRUE(runs_each_item_once(pool, 2 + loop % 50, 1)) << loop;
+}
+
+TEST(ThreadPool, WakesEveryThreadAfterTheyHaveSleptAndNumbersEach) {
+  ThreadPool pool(4);
+  for (const auto pause : {0ms, 2ms, 3ms, 50ms, 50ms}) {
+    std::this_thread::sleep_for(pause);
+    ASSERT_EQ(meet(pool), (std::vector{0, 1, 2, 3}));
+  }
+}
+
+TEST(ThreadPool, RethrowsFromAnyThreadAndStaysUsable) {
+  ThreadPool pool(3);
+  for (int thrower = 0; thrower < 3; ++thrower) {
+    std::atomic<int> arrived = 0;
+    const Stopwatch waited;
+    const auto body = [&](int, int thread) {
+      ++arrived;
+      while (arrived < 3 && waited.seconds() < 10) std::this_thread::sleep_for(100us);
+      if (thread == thrower) throw std::domain_error("from an item");
+    };
+    EXPECT_THROW(pool.for_each(3, 1, body), std::domain_error);
+    EXPECT_TRUE(runs_each_item_once(pool, 100, 1));
+  }
+  EXPECT_THROW(pool.for_each(100, 1, [](int, int) { throw std::domain_error("from all"); }), std::domain_error);
+  EXPECT_TRUE(runs_each_item_once(pool, 100, 1));
+}
+
+TEST(ThreadPool, UsesNoCpuWhenIdle) {
+  ThreadPool pool(4);
+  meet(pool);
+  // On a busy machine the threads take longer to finish their spin, so wait for a quiet spell.
+  double share = 1;
+  for (int spell = 0; spell < 30 && share >= 0.005; ++spell) share = cpu_share_over(100ms);
+  EXPECT_LT(share, 0.005);
+}
+
+}  // namespace
+}  // namespace plimsoll

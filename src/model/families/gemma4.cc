@@ -1,0 +1,9 @@
+#include "model/families/families.h"
+
+namespace plimsoll {
+
+void describe_gemma4(SpecBuilder& builder) {
+  builder.settings.refuse("unsupported_architecture", "the architecture " + builder.settings.model_type());
+}
+
+}  // namespace plimsoll
