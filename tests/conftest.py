@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytest_plugins = ["checks"]
+
 ROOT = Path(__file__).resolve().parent.parent
 TIMEOUT_S = 300
 HUB_FILES = [

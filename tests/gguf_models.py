@@ -120,13 +120,35 @@ def write_gguf(model, path, *, blocks=None, version=3, tensors_per_file=0):
     return parts
 
 
-def convert(converter, model, tokenizer_folder, path):
+def convert(converter, model, tokenizer_folder, path, launcher=()):
     """Runs llama.cpp's converter on a fresh save, because it refuses the attention masks in GPT-2's published file."""
     with tempfile.TemporaryDirectory() as folder:
         model.save_pretrained(folder)
         for file in Path(tokenizer_folder).glob("tokenizer*"):
             shutil.copyfile(file, Path(folder) / file.name)
-        command = [sys.executable, converter, folder, "--outtype", "f32", "--outfile", path]
+        command = [sys.executable, *launcher, converter, folder, "--outtype", "f32", "--outfile", path]
         done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     return path
+
+
+# The converter knows tokenizers by a checksum, so it refuses a made-up one. Logits need none.
+WITHOUT_VOCABULARY = """
+import pathlib, runpy, sys
+sys.argv = sys.argv[1:]
+source = pathlib.Path(sys.argv[0]).parent
+sys.path[:0] = [str(source / "gguf-py"), str(source)]
+from conversion import base
+prepare = base.TextModel.prepare_metadata
+def prepare_without_vocabulary(self, vocab_only):
+    self.set_vocab = lambda: None
+    prepare(self, vocab_only)
+base.TextModel.prepare_metadata = prepare_without_vocabulary
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def convert_without_vocabulary(converter, model, path):
+    with tempfile.TemporaryDirectory() as folder:
+        tiny_models.write_tokenizer(folder, model.config.vocab_size)
+        return convert(converter, model, folder, path, launcher=("-c", WITHOUT_VOCABULARY))

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import os
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +12,8 @@ import transformers
 
 import gguf_models
 import tiny_models
+from checks import EXACT, TOKENS, TOLERANCE, score
 
-TOLERANCE = 2e-3
-GREEDY_TOKENS = 64
-EXACT = ("--weights", "stored", "--kv", "f32")
-TOKENS = tiny_models.random_tokens(77)  # A whole number of no tile or page.
 PROSE = (
     "In the 1860s, overloaded ships sank so often that sailors called them coffin ships. A member of parliament "
     "campaigned for a mark on the hull, a circle with a line through it, which shows how deep a ship may safely lie. "
@@ -78,48 +74,10 @@ def require_isa(isa):
         pytest.skip(f"NOT TESTED: this CPU lacks {' '.join(sorted(missing))}")
 
 
-def listed(tokens):
-    return ",".join(map(str, tokens))
-
-
 @functools.cache
 def variant(name):
     family, overrides = VARIANTS[name]
     return tiny_models.random_model(family, **overrides)
-
-
-def score(plimsoll, path, tokens, scratch, *flags, env=None):
-    """The command's JSON and its logits."""
-    out = scratch / "logits.npy"
-    out.unlink(missing_ok=True)
-    result = plimsoll.json("score", path, "--tokens", listed(tokens), "--logits", out, *flags, env=env)
-    assert result["tokens"] == tokens
-    return result, np.load(out)
-
-
-def greedy(plimsoll, path, prompt, count, *flags, env=None):
-    sampling = ("-n", count, "--temp", 0, "--repeat-penalty", 1, "--ignore-eos")
-    result = plimsoll.json("run", path, "--tokens", listed(prompt), *sampling, *flags, env=env)
-    assert result["prompt_tokens"] == prompt
-    assert len(result["tokens"]) == count
-    return result["tokens"]
-
-
-@pytest.fixture
-def check(plimsoll, tmp_path):
-    """Asserts that the file or folder at `path` computes what `model` does, in prefill and in decode."""
-
-    def compare(path, model, tokens=TOKENS, env=None):
-        _, actual = score(plimsoll, path, tokens, tmp_path, *EXACT, env=env)
-        generated = greedy(plimsoll, path, tokens, GREEDY_TOKENS, *EXACT, env=env)
-        # One pass over our own text does for 64 steps: up to the first difference, it is transformers' text too.
-        expected = tiny_models.logits(model, tokens + generated[:-1])
-        assert (actual.dtype, actual.shape) == (np.float32, (len(tokens), model.config.vocab_size))
-        errors = np.abs(actual - expected[: len(tokens)]).max(axis=1)
-        assert errors.max() < TOLERANCE, f"first at position {np.argmin(errors < TOLERANCE)}"
-        assert generated == expected[len(tokens) - 1 :].argmax(axis=1).tolist()
-
-    return compare
 
 
 @pytest.mark.parametrize(
@@ -247,14 +205,6 @@ def test_config_with_bare_infinity_and_nan(check, tmp_path):
     )
     assert '[-Infinity, Infinity], "best_loss": NaN' in (tmp_path / "config.json").read_text()
     check(tmp_path, variant("llama"))
-
-
-@pytest.fixture(scope="module")
-def converter():
-    source = os.environ.get("PLIMSOLL_LLAMA_CPP")
-    if not source:
-        pytest.skip("NOT TESTED: set PLIMSOLL_LLAMA_CPP to llama.cpp's source folder to test what its converter writes")
-    return Path(source) / "convert_hf_to_gguf.py"
 
 
 def prose_tokens(folder):

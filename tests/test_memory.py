@@ -13,9 +13,8 @@ import pytest
 
 import shaped_gguf
 import tiny_models
-from test_logits import listed
+from checks import MIB, assert_contract, assert_run_keeps_contract, filling, listed
 
-MIB = 2**20
 # 270 MB in Q4_K_M. A second copy of any large tensor, and not only of the whole, would exceed the slack.
 LARGE = shaped_gguf.Shape("llama", 6, 2048, 32, 8, 64, 8192, 32000, tied=True)
 # Cheap to compute, but with 64 KiB of cache a token and the tokenizer and logits of a large vocabulary.
@@ -40,40 +39,6 @@ def shaped(tmp_path_factory):
 
     yield write
     shutil.rmtree(folder)
-
-
-@pytest.fixture
-def observe(plimsoll, tmp_path):
-    """Runs a command, and returns its JSON and its peak resident bytes."""
-    gnu_time = shutil.which("time")
-    if not gnu_time:
-        pytest.fail("GNU time is missing; run `scripts/install-deps.sh test`", pytrace=False)
-    report = tmp_path / "peak_kib"
-
-    def run(*args, env=None):
-        result = plimsoll.json(*args, env=env, launcher=(gnu_time, "--format=%M", f"--output={report}"))
-        return result, int(report.read_text()) * 1024
-
-    return run
-
-
-def filling(context, generated=8):
-    """Flags for `run` that use the whole context."""
-    prompt = listed(tiny_models.random_tokens(context - generated))
-    return "--ctx", context, "--tokens", prompt, "-n", generated, "--ignore-eos"
-
-
-def assert_contract(plan, observed):
-    planned = plan["memory"]["peak_bytes"]
-    figures = f"planned {planned / MIB:.1f} MiB, observed {observed / MIB:.1f} MiB: {plan['memory']}"
-    assert observed <= planned, figures
-    assert planned <= 1.03 * observed + 16 * MIB, figures
-
-
-def assert_run_keeps_contract(result, observed):
-    assert len(result["prompt_tokens"]) + len(result["tokens"]) == result["plan"]["context"]
-    assert_contract(result["plan"], observed)
-    assert result["measured"]["peak_rss_bytes"] == pytest.approx(observed, abs=2 * MIB)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,8 @@ from gguf import GGMLQuantizationType as Type
 import gguf_models
 import shaped_gguf
 import tiny_models
-from test_logits import ISA_FLAGS, TOKENS, greedy, require_isa, score
+from checks import TOKENS, greedy, score
+from test_logits import ISA_FLAGS, require_isa
 
 ROUNDING_BLOCK = 256
 RMS_MARGIN = 1.5

@@ -36,10 +36,11 @@ FAMILIES = {
     "qwen3": LLAMA_LIKE | {"head_dim": 32},
     "gpt2": {"n_embd": 64, "n_layer": 3, "n_head": 4, "n_positions": 1024, "layer_norm_epsilon": 1e-3},
 }
+LEARNED_BUFFERS = {"e_score_correction_bias", "expert_bias", "layer_scalar"}
 
 
 def randomize(module, name, parameter):
-    if name == "bias":
+    if name.endswith("bias"):
         parameter.normal_(0, 0.3)
     elif parameter.ndim == 1:
         parameter.uniform_(0.5, 1.5)
@@ -52,7 +53,7 @@ def randomize(module, name, parameter):
 
 def random_model(family, seed=0, **config_overrides):
     """The same arguments give the same weights, and so does a change of configuration that changes no shape."""
-    arguments = copy.deepcopy(COMMON | FAMILIES[family] | config_overrides)
+    arguments = copy.deepcopy(COMMON | FAMILIES.get(family, {}) | config_overrides)
     config = transformers.AutoConfig.for_model(family, **arguments)
     model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager", dtype=torch.float32)
     torch.manual_seed(seed)
@@ -60,6 +61,9 @@ def random_model(family, seed=0, **config_overrides):
         for module in model.modules():
             for name, parameter in module.named_parameters(recurse=False):
                 randomize(module, name, parameter)
+            for name, buffer in module.named_buffers(recurse=False):
+                if name in LEARNED_BUFFERS:
+                    randomize(module, name, buffer)
         if family == "gpt2":
             model.transformer.wpe.weight.mul_(10)  # Or greedy text falls into a loop of a few tokens.
     return model.eval()
