@@ -94,14 +94,11 @@ Names match_file_name(const Names& files, std::string_view name) {
   return matches;
 }
 
-/// For each model, the shortest text that selects it.
 std::string list_choices(const Names& files, const Names& models) {
   constexpr size_t kMostListed = 40;
   std::string list;
   for (size_t i = 0; i < std::min(models.size(), kMostListed); ++i) {
-    const std::string label = quant_label(models[i]);
-    const bool label_selects = !label.empty() && match_gguf(files, label) == Names{models[i]};
-    list += (i > 0 ? ", " : "") + (label_selects ? label : models[i]);
+    list += (i > 0 ? ", " : "") + gguf_selector(files, models[i]);
   }
   return models.size() > kMostListed ? list + ", ..." : list;
 }
@@ -147,6 +144,15 @@ Names match_gguf(const Names& files, std::string_view quant) {
     if (!matches.empty()) return matches;
   }
   return models;
+}
+
+std::string gguf_selector(const Names& files, const std::string& model) {
+  const std::string label = quant_label(model);
+  if (label.empty()) return model;
+  for (const std::string& text : {"UD-" + label, label}) {  // Unsloth's mixes are not the plain type, so say so.
+    if (has_component(stem(model), text) && match_gguf(files, text) == Names{model}) return text;
+  }
+  return model;
 }
 
 std::string choose_gguf(const Names& files, std::string_view quant, std::string_view repository) {

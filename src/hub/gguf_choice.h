@@ -23,6 +23,9 @@ std::vector<std::string> gguf_models(const std::vector<std::string>& files);
 /// The first parts of the models that `quant` means: one if it is clear. An empty `quant` means the preferred one.
 std::vector<std::string> match_gguf(const std::vector<std::string>& files, std::string_view quant);
 
+/// A short text that selects `model`: its quantization if that is enough, else its path.
+std::string gguf_selector(const std::vector<std::string>& files, const std::string& model);
+
 /// The one match, or a kUsage error that lists the choices.
 std::string choose_gguf(const std::vector<std::string>& files, std::string_view quant, std::string_view repository);
 

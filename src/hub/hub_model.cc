@@ -6,6 +6,7 @@
 #include "formats/json_files.h"
 #include "hub/disk.h"
 #include "hub/gguf_choice.h"
+#include "hub/lazy_source.h"
 #include "hub/names.h"
 #include "hub/range_source.h"
 #include "hub/remote_model.h"
@@ -67,10 +68,55 @@ class HubModel final : public RemoteModel, public std::enable_shared_from_this<H
   void download() override {
     const std::vector<Download> downloads = missing_weights();
     if (!is_gguf_ && !downloads.empty()) {
-      for (const char* name : kCompanionFiles) open_small(name);
+      for (const char* name : kCompanionFiles) {
+        if (const ByteSourcePtr file = open_small(name)) file->read(0, {});
+      }
     }
     for (const Download& download : downloads) store(download);
     adopt_commit();
+  }
+
+  ModelAddress address() override {
+    const bool is_on_disk = missing_weights().empty();
+    return {.format = is_gguf_ ? ArtifactFormat::kGguf : ArtifactFormat::kSafeTensors,
+            .path = is_gguf_ ? path_of(weights_.front()) : cache_.snapshot(commit_),
+            .is_on_disk = is_on_disk,
+            .repository = reference_.repository,
+            .revision = reference_.revision,
+            .file = is_gguf_ ? weights_.front() : ""};
+  }
+
+  bool would_download(const std::string& name) override {
+    resolve();
+    return !is_gguf_ && !is_linked(name) && try_to_list() && listed(name) != nullptr && !has_blob(name);
+  }
+
+  std::vector<Quantization> quantizations() override {
+    try {
+      resolve();
+    } catch (const Error& error) {
+      if (error.code() != "ambiguous_quant") throw;
+    }
+    const Names files = try_to_list() ? listed_files() : cache_.snapshot_files(commit_);
+    std::vector<Quantization> found;
+    for (const std::string& first : gguf_models(files)) {
+      const Names parts = gguf_parts(first);
+      if (!std::ranges::all_of(parts, [&](const std::string& part) { return contains(files, part); })) continue;
+      Quantization each{
+          .label = gguf_selector(files, first), .is_cached = true, .is_chosen = resolved_ && parts == weights_};
+      each.model = reference_.revision == "main"
+                       ? reference_.repository + ":" + each.label
+                       : fmt::format("hf.co/{}/blob/{}/{}", reference_.repository,
+                                     percent_encode(reference_.revision, ""), percent_encode(first));
+      for (const std::string& part : parts) {
+        each.bytes =
+            checked_add(each.bytes, listing_ ? listed(part)->size : regular_file_size(path_of(part)).value_or(0));
+        each.is_cached = each.is_cached && (is_linked(part) || has_blob(part));
+      }
+      found.push_back(std::move(each));
+    }
+    std::ranges::stable_sort(found, {}, &Quantization::bytes);
+    return found;
   }
 
  private:
@@ -265,8 +311,11 @@ class HubModel final : public RemoteModel, public std::enable_shared_from_this<H
            "{} in {} has {} bytes, above the limit of {}; use another repository", name, reference_.repository,
            file->size, kLargestSmallFile);
     }
-    store(download_of(name));
-    return open_file(path_of(name));
+    return open_lazily(name, file->size, [self = shared_from_this(), name] {
+      const std::lock_guard lock(self->mutex_);
+      self->store(self->download_of(name));
+      return open_file(self->path_of(name));
+    });
   }
 
   HubReference reference_;

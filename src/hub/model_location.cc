@@ -20,6 +20,19 @@ uint64_t missing_bytes(const std::vector<Download>& downloads) {
   return bytes;
 }
 
+ModelAddress local_address(const std::filesystem::path& path) {
+  try {
+    const Checkpoint checkpoint = open_checkpoint(path);
+    const std::filesystem::path first = std::filesystem::absolute(checkpoint.shards.front()->name());
+    const bool is_gguf = checkpoint.format == ArtifactFormat::kGguf;
+    return {.format = checkpoint.format, .path = is_gguf ? first : first.parent_path(), .is_on_disk = true};
+  } catch (const Error& error) {
+    if (error.code() != "no_weights") throw;
+  }
+  const std::filesystem::path config = std::filesystem::absolute(path);
+  return {.format = ArtifactFormat::kSafeTensors, .path = regular_file_size(config) ? config.parent_path() : config};
+}
+
 }  // namespace
 
 ModelLocation::ModelLocation(const std::string& model, OnDownload on_download) : model_(model) {
@@ -51,6 +64,24 @@ Checkpoint ModelLocation::open_whole() {
   if (!downloads.empty()) require_free_space(downloads.front().whole.parent_path(), missing_bytes(downloads));
   remote_->download();
   return remote_->open(model_);
+}
+
+bool ModelLocation::would_download(const std::string& small_file) {
+  if (!remote_) return false;
+  const HttpClient::KeepAlive keep_alive(*client_);
+  return remote_->would_download(small_file);
+}
+
+std::vector<Quantization> ModelLocation::quantizations() {
+  if (!remote_) return {};
+  const HttpClient::KeepAlive keep_alive(*client_);
+  return remote_->quantizations();
+}
+
+ModelAddress ModelLocation::address() {
+  if (!remote_) return local_address(model_);
+  const HttpClient::KeepAlive keep_alive(*client_);
+  return remote_->address();
 }
 
 }  // namespace plimsoll

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "formats/checkpoint.h"
 
@@ -19,6 +20,28 @@ struct DownloadProgress {
 /// total_bytes` only when it is whole. May throw to cancel; the partial file stays for a resume.
 using OnDownload = std::function<void(const DownloadProgress&)>;
 
+/// One of the GGUF models in a repository.
+struct Quantization {
+  std::string label;       ///< "Q4_K_M", "UD-IQ2_M", or the file's path where no shorter text selects it.
+  std::string model;       ///< To pass as MODEL.
+  uint64_t bytes = 0;      ///< Of all its parts, headers included.
+  bool is_cached = false;  ///< Whole.
+  bool is_chosen = false;  ///< It is the one that the location opens.
+};
+
+/// Where a model's weights are, as another program's command line names them.
+struct ModelAddress {
+  ArtifactFormat format = ArtifactFormat::kGguf;
+  std::string path;         ///< The first GGUF part, or the folder of safetensors; where `open_whole` would put it.
+  bool is_on_disk = false;  ///< All of the weights are at `path` now.
+  std::string repository;   ///< owner/name. This and the next two are empty unless the model is on the hub.
+  std::string revision;     ///< "main" unless the user named another.
+  std::string file;         ///< The first GGUF part within the repository. Empty for safetensors.
+  std::string url;          ///< Empty unless the user gave one that is not the hub's.
+  /// Why other engines may not be given `path`: it is a blob in Ollama's own dialect of GGUF. Empty if they may.
+  std::string unfit_for_others;
+};
+
 class HttpClient;
 class RemoteModel;
 
@@ -29,12 +52,21 @@ class ModelLocation {
   explicit ModelLocation(const std::string& model, OnDownload on_download = {});
 
   /// Never downloads weights: they are read from the cache, or else by HTTP range requests. Small files
-  /// (configuration, tokenizer, template) are downloaded into the cache when first opened.
+  /// (configuration, tokenizer, template) are downloaded into the cache when first read: opening one, and asking for
+  /// its size, fetches nothing.
   Checkpoint open_headers();
   /// Of weights, less what an interrupted download left. 0 for a local or cached model.
   uint64_t bytes_to_download();
   /// Downloads what is missing, then opens local files.
   Checkpoint open_whole();
+
+  /// Whether reading a small file, such as tokenizer.json, would download it.
+  bool would_download(const std::string& small_file);
+  /// Smallest first, from the listing alone. Empty unless the model is a repository on the hub. It works too where
+  /// opening fails with "ambiguous_quant".
+  std::vector<Quantization> quantizations();
+  /// Downloads no weights.
+  ModelAddress address();
 
  private:
   std::string model_;

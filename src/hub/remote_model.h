@@ -21,6 +21,11 @@ class RemoteModel {
   virtual std::vector<Download> missing_weights() = 0;
   /// After this, `open` needs no network.
   virtual void download() = 0;
+
+  // As in ModelLocation.
+  virtual ModelAddress address() = 0;
+  virtual bool would_download(const std::string& /*small_file*/) { return false; }
+  virtual std::vector<Quantization> quantizations() { return {}; }
 };
 
 std::shared_ptr<RemoteModel> make_remote_model(const HubReference& reference, std::shared_ptr<HttpClient> client,

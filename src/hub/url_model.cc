@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <map>
 
 #include "base/fail.h"
@@ -20,7 +21,7 @@ class UrlModel final : public RemoteModel {
   UrlModel(std::string url, std::shared_ptr<HttpClient> client, OnDownload on_download)
       : url_(std::move(url)), client_(std::move(client)), on_download_(std::move(on_download)) {
     constexpr size_t kLongestName = 200;  // Leaves room for the partial file's suffix.
-    name_ = percent_decode(last_segment(address()));
+    name_ = percent_decode(last_segment(bare_url()));
     if (!is_safe_relative_path(name_) || name_ != last_segment(name_) || name_.size() > kLongestName) {
       name_ = "model.gguf";
     }
@@ -57,18 +58,25 @@ class UrlModel final : public RemoteModel {
     }
   }
 
+  ModelAddress address() override {
+    const auto is_cached = [&](const std::string& name) { return regular_file_size(folder_ / name).has_value(); };
+    return {.path = folder_ / parts_.front(),
+            .is_on_disk = std::ranges::all_of(parts_, is_cached),
+            .url = url_of(parts_.front())};
+  }
+
  private:
   /// Up to the query.
-  std::string address() const { return url_.substr(0, url_.find('?')); }
+  std::string bare_url() const { return url_.substr(0, url_.find('?')); }
 
   std::string url_of(const std::string& name) const {
     if (name == name_) return url_;
     // The rest stays as the user escaped it, so that every part's URL leads to the same folder in the cache.
-    const std::optional<SplitName> split = SplitName::parse(address());
+    const std::optional<SplitName> split = SplitName::parse(bare_url());
     const std::optional<SplitName> wanted = SplitName::parse(name);
     if (!split || !wanted)
       fail(ErrorKind::kUsage, "bad_model_url", "cannot tell the URL of {}; download the parts by hand", name);
-    return split->part(wanted->number) + url_.substr(address().size());
+    return split->part(wanted->number) + url_.substr(bare_url().size());
   }
 
   const RemoteFile& remote_file(const std::string& name) {
