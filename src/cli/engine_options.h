@@ -1,0 +1,53 @@
+#pragma once
+
+// The flags that describe other machines and other engines, and the request that they make.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/command_line.h"
+#include "external/request.h"
+
+namespace plimsoll {
+
+struct Arguments;
+struct ModelAddress;
+
+struct EngineOptions {
+  std::optional<std::string> engine;  ///< "plimsoll", "llama.cpp" or "vllm".
+  std::optional<std::string> binary;
+  bool emit = false;
+
+  std::vector<std::string> devices;  ///< Each is NAME[:COUNT], or "cpu" for this machine without its GPUs.
+  std::optional<std::string> vram;
+  std::optional<double> host_bandwidth_gbs;
+  std::optional<Backend> backend;
+
+  std::optional<int> gpu_layers;
+  std::optional<int> cpu_expert_layers;
+  bool all_experts_on_cpu = false;
+  std::vector<std::string> rpc_hosts;
+  std::optional<bool> flash_attention;
+  std::optional<std::string> prompt_cache;
+  std::optional<int> checkpoints;
+
+  std::optional<int> nodes;
+  std::optional<int> tensor_parallel;
+  std::optional<std::string> head_address;
+};
+
+void add_engine_flags(Command& command, EngineOptions& to);
+
+/// The engine that --engine names, or else the one that the other flags imply: --device 4090 means llama.cpp. Empty for
+/// our own. Throws kUsage for a flag that the engine has no use for.
+std::optional<ExternalEngine> chosen_engine(const EngineOptions& options);
+
+/// Finds the GPUs, the budgets and the installed program, and takes --memory, --ctx, --parallel, --threads, --kv,
+/// --min-tps and the workload from `arguments`. The caller sets `model`. It forks, so call it before starting threads.
+ExternalRequest external_request(const EngineOptions& options, const Arguments& arguments, ExternalEngine engine,
+                                 EngineUse use = EngineUse::kServe);
+
+EngineModel engine_model(const ModelAddress& address);
+
+}  // namespace plimsoll
