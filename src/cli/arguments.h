@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/engine_options.h"
 #include "plan/plan.h"
 
 namespace plimsoll {
@@ -18,11 +19,18 @@ using RunCommand = std::function<int(const Arguments&)>;
 struct Arguments {
   RunCommand command;
   std::string model;
+  std::vector<std::string> models;  ///< `plan` takes any number.
   bool json = false;
 
   // Planning. `memory` may be a share of what is available, so it is parsed once that is known.
   std::optional<std::string> memory;
   PlanRequest request;
+  bool parallel_is_set = false;
+  std::string weights_name = "auto";  ///< These two are in lower case. What they may be depends on the engine.
+  std::string kv_name = "auto";
+  std::optional<double> min_tps;
+  std::optional<std::string> plan_file;
+  EngineOptions engine;
   bool probe_again = false;
 
   // The input.
