@@ -1,6 +1,9 @@
 """Random weights in any GGUF type, made without quantizing: random bytes under scales of a sensible size."""
 
+import dataclasses
+import enum
 import functools
+from typing import Any, cast
 
 import gguf
 import numpy as np
@@ -10,12 +13,32 @@ from numpy.typing import NDArray
 Blocks = NDArray[np.uint8]  # A block in each row.
 Scales = NDArray[np.float64]
 
+
+@dataclasses.dataclass
+class PlainCodes:
+    """Blocks of an f16 scale and 16 bytes, which hold each weight's choice of a level in turn."""
+
+    levels: tuple[int, ...]
+
+    def dequantize(self, rows: NDArray[np.uint8]) -> NDArray[np.float32]:
+        blocks = rows.reshape(-1, 18)
+        codes = blocks[:, 2:, None] >> np.arange(0, 8, len(self.levels) // 2) & len(self.levels) - 1
+        values = np.array(self.levels, np.float32)[codes] * blocks.view(np.float16)[:, :1, None]
+        return cast(NDArray[np.float32], values.reshape(*rows.shape[:-1], -1))
+
+
+# The gguf package's releases lag llama.cpp: they lack Q2_0, and cannot decode Q1_0. Where it has its own, those stay.
+Q2_0 = cast(Type, enum.IntEnum("NewerType", {"Q2_0": 42})(42))
+gguf.GGML_QUANT_SIZES.setdefault(Q2_0, (64, 18))
+gguf.quants._type_traits.setdefault(Type.Q1_0, cast(Any, PlainCodes((-1, 1))))
+gguf.quants._type_traits.setdefault(Q2_0, cast(Any, PlainCodes((-1, 0, 1, 2))))
+
 FLOAT_TYPES = (Type.F32, Type.F16, Type.BF16)
 # Where a block keeps its f16 scale, in bytes.
 SCALE_AT = {
     **dict.fromkeys((Type.Q1_0, Type.Q4_0, Type.Q4_1, Type.Q5_0, Type.Q5_1, Type.Q8_0, Type.Q4_K, Type.Q5_K), 0),
     **dict.fromkeys((Type.IQ1_S, Type.IQ2_XXS, Type.IQ2_XS, Type.IQ2_S, Type.IQ3_XXS, Type.IQ3_S), 0),
-    **dict.fromkeys((Type.IQ4_NL, Type.IQ4_XS), 0),
+    **dict.fromkeys((Type.IQ4_NL, Type.IQ4_XS, Q2_0), 0),
     Type.Q2_K: 80,
     Type.Q3_K: 108,
     Type.Q6_K: 208,
@@ -53,8 +76,6 @@ def set_scales(blocks: Blocks, kind: Type, scales: Scales, minimum_per_scale: fl
 @functools.cache
 def calibration(kind: Type) -> tuple[float, float]:
     """The deviation of random blocks at a scale of 1, and the minimum that centres them on zero."""
-    if kind == Type.Q1_0:
-        return 1, 0  # Each weight is the scale or its negative. The gguf package cannot dequantize this type.
     blocks = random_codes(1024, kind, np.random.default_rng(0))
 
     def values(minimum: float) -> NDArray[np.float32]:

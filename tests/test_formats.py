@@ -14,11 +14,10 @@ import safetensors
 import safetensors.torch
 import torch
 
+import random_blocks
+
 Type = gguf.GGMLQuantizationType
-DECODED = [
-    Type.F32, Type.F16, Type.BF16, Type.Q4_0, Type.Q4_1, Type.Q5_0, Type.Q5_1, Type.Q8_0, Type.Q2_K, Type.Q3_K,
-    Type.Q4_K, Type.Q5_K, Type.Q6_K, Type.IQ4_NL, Type.IQ4_XS, Type.MXFP4,
-]  # fmt: skip
+DECODED = random_blocks.TYPES
 TORCH_TYPES = [
     torch.bool, torch.uint8, torch.int8, torch.uint16, torch.int16, torch.uint32, torch.int32, torch.uint64,
     torch.int64, torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e8m0fnu, torch.float16, torch.bfloat16,
@@ -89,7 +88,7 @@ def expect_safetensors(case, file):
 
 @pytest.mark.parametrize("kind", DECODED, ids=lambda kind: kind.name)
 def test_decoded_values_equal_the_gguf_packages(case, kind):
-    write_random_gguf(case, [kind], rows=41, blocks=101)
+    write_random_gguf(case, [kind], rows=41, blocks=101)  # Enough to reach every entry of each codebook.
     case.check()
 
 
@@ -101,7 +100,7 @@ def test_every_gguf_type_is_named_and_sized(case):
 
 @pytest.mark.parametrize("small_first_shard", [False, True])
 def test_split_gguf(case, small_first_shard):
-    write_random_gguf(case, DECODED, rows=3, blocks=5, split_max_tensors=5, small_first_shard=small_first_shard)
+    write_random_gguf(case, DECODED, rows=3, blocks=5, split_max_tensors=8, small_first_shard=small_first_shard)
     assert len(list(case.model.iterdir())) == 4 + small_first_shard
     case.check()
 

@@ -1,36 +1,15 @@
 #include "formats/dequantize.h"
 
 #include <bit>
-#include <cmath>
 #include <cstring>
 
 #include "base/fail.h"
 #include "base/half.h"
+#include "formats/level_blocks.h"
 
 namespace plimsoll {
+namespace blocks {
 namespace {
-
-using Bytes = const uint8_t*;
-
-template <class T>
-T load(Bytes bytes) {
-  T value;
-  std::memcpy(&value, bytes, sizeof value);
-  return value;
-}
-
-float load_half(Bytes bytes) { return half_to_float(load<uint16_t>(bytes)); }
-
-/// Field `index` of an array of `kBits`-bit fields. Every type packs alike: `kRun` neighbouring fields take the lowest
-/// bits of `kRun` bytes, the next `kRun` take the bits above, and so on until those bytes are full.
-template <int kBits, int kRun>
-int field(Bytes bytes, int index) {
-  constexpr int kPerByte = 8 / kBits;
-  const int run = index / kRun;
-  return bytes[run / kPerByte * kRun + index % kRun] >> (run % kPerByte * kBits) & ((1 << kBits) - 1);
-}
-
-float times(float scale, int value) { return scale * static_cast<float>(value); }
 
 // Each function below decodes one block. Its comment lists the block's parts, with their sizes in bytes.
 
@@ -125,34 +104,39 @@ void q6_k(Bytes block, float* out) {
   }
 }
 
-constexpr float kIq4Levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
-
-void look_up_32(Bytes indices, const float (&levels)[16], float scale, float* out) {
-  for (int i = 0; i < 32; ++i) out[i] = scale * levels[field<4, 16>(indices, i)];
+// scale 2, signs 16
+void q1_0(Bytes block, float* out) {
+  const float scale = load_half(block);
+  for (int i = 0; i < 128; ++i) out[i] = times(scale, 2 * field<1, 1>(block + 2, i) - 1);
 }
 
-// scale 2, indices 16
-void iq4_nl(Bytes block, float* out) { look_up_32(block + 2, kIq4Levels, load_half(block), out); }
+// scale 2, values 16
+void q2_0(Bytes block, float* out) {
+  const float scale = load_half(block);
+  for (int i = 0; i < 64; ++i) out[i] = times(scale, field<2, 1>(block + 2, i) - 1);
+}
 
-// scale of scales 2, the group scales' high bits 2 and low bits 4, indices 128
-void iq4_xs(Bytes block, float* out) {
-  for (int group = 0; group < 8; ++group) {
-    const int level = field<2, 1>(block + 2, group) << 4 | field<4, 1>(block + 4, group);
-    look_up_32(block + 8 + 16 * group, kIq4Levels, times(load_half(block), level - 32), out + 32 * group);
+// values 32 + 16 + 4, scale 2. A byte is a fraction of 256, with five weights (in the last four, four) as its digits.
+void tq1_0(Bytes block, float* out) {
+  const float scale = load_half(block + 52);
+  for (const int run : {32, 16, 4}) {
+    for (int power = 1; power <= (run == 4 ? 27 : 81); power *= 3) {
+      for (int i = 0; i < run; ++i) *out++ = times(scale, block[i] * power % 256 * 3 / 256 - 1);
+    }
+    block += run;
   }
 }
 
-// exponent 1, E2M1 values 16
-void mxfp4(Bytes block, float* out) {
-  // The levels are doubled and the scale is halved, which keeps the largest exponent's scale finite.
-  constexpr float kDoubledLevels[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
-  look_up_32(block + 1, kDoubledLevels, std::ldexp(1.0F, block[0] - 128), out);
+// values 64, scale 2
+void tq2_0(Bytes block, float* out) {
+  const float scale = load_half(block + 64);
+  for (int i = 0; i < 256; ++i) out[i] = times(scale, field<2, 32>(block, i) - 1);
 }
 
 using Decoder = void (*)(const TensorTypeInfo& info, Bytes stored, std::span<float> out);
 
 template <void (*kDecodeBlock)(Bytes, float*)>
-void blocks(const TensorTypeInfo& info, Bytes stored, std::span<float> out) {
+void each_block(const TensorTypeInfo& info, Bytes stored, std::span<float> out) {
   for (size_t i = 0; i < out.size() / info.block_values; ++i) {
     kDecodeBlock(stored + i * info.block_bytes, out.data() + i * info.block_values);
   }
@@ -191,34 +175,47 @@ Decoder find_decoder(TensorType type) {
     case TensorType::F32: return floats;
     case TensorType::F16: return halves<widen_half>;
     case TensorType::BF16: return halves<bfloat_to_float>;
-    case TensorType::Q4_0: return blocks<q4_0>;
-    case TensorType::Q4_1: return blocks<q4_1>;
-    case TensorType::Q5_0: return blocks<q5_0>;
-    case TensorType::Q5_1: return blocks<q5_1>;
-    case TensorType::Q8_0: return blocks<q8_0>;
-    case TensorType::Q2_K: return blocks<q2_k>;
-    case TensorType::Q3_K: return blocks<q3_k>;
-    case TensorType::Q4_K: return blocks<q4_k>;
-    case TensorType::Q5_K: return blocks<q5_k>;
-    case TensorType::Q6_K: return blocks<q6_k>;
-    case TensorType::IQ4_NL: return blocks<iq4_nl>;
-    case TensorType::IQ4_XS: return blocks<iq4_xs>;
-    case TensorType::MXFP4: return blocks<mxfp4>;
+    case TensorType::Q4_0: return each_block<q4_0>;
+    case TensorType::Q4_1: return each_block<q4_1>;
+    case TensorType::Q5_0: return each_block<q5_0>;
+    case TensorType::Q5_1: return each_block<q5_1>;
+    case TensorType::Q8_0: return each_block<q8_0>;
+    case TensorType::Q2_K: return each_block<q2_k>;
+    case TensorType::Q3_K: return each_block<q3_k>;
+    case TensorType::Q4_K: return each_block<q4_k>;
+    case TensorType::Q5_K: return each_block<q5_k>;
+    case TensorType::Q6_K: return each_block<q6_k>;
+    case TensorType::IQ4_NL: return each_block<iq4_nl>;
+    case TensorType::IQ4_XS: return each_block<iq4_xs>;
+    case TensorType::MXFP4: return each_block<mxfp4>;
+    case TensorType::NVFP4: return each_block<nvfp4>;
+    case TensorType::IQ1_S: return each_block<iq1_s>;
+    case TensorType::IQ1_M: return each_block<iq1_m>;
+    case TensorType::IQ2_XXS: return each_block<iq2_xxs>;
+    case TensorType::IQ2_XS: return each_block<iq2_xs>;
+    case TensorType::IQ2_S: return each_block<iq2_s>;
+    case TensorType::IQ3_XXS: return each_block<iq3_xxs>;
+    case TensorType::IQ3_S: return each_block<iq3_s>;
+    case TensorType::TQ1_0: return each_block<tq1_0>;
+    case TensorType::TQ2_0: return each_block<tq2_0>;
+    case TensorType::Q1_0: return each_block<q1_0>;
+    case TensorType::Q2_0: return each_block<q2_0>;
     default: return nullptr;
   }
 }
 
 }  // namespace
+}  // namespace blocks
 
-bool can_dequantize(TensorType type) { return find_decoder(type) != nullptr; }
+bool can_dequantize(TensorType type) { return blocks::find_decoder(type) != nullptr; }
 
 void dequantize(TensorType type, const std::byte* stored, std::span<float> out) {
-  const Decoder decode = find_decoder(type);
+  const blocks::Decoder decode = blocks::find_decoder(type);
   if (decode == nullptr) {
     fail(ErrorKind::kBadModel, "unsupported_tensor_type",
          "{} tensors cannot be decoded; download another quantization, such as Q4_K_M or Q8_0", type_info(type).name);
   }
-  decode(type_info(type), reinterpret_cast<Bytes>(stored), out);
+  decode(type_info(type), reinterpret_cast<blocks::Bytes>(stored), out);
 }
 
 }  // namespace plimsoll

@@ -60,10 +60,10 @@ TEST(Reference, MatchesThePythonPackages) {
 
 TEST(Dequantize, RefusesAnotherTypeByName) {
   EXPECT_TRUE(can_dequantize(TensorType::Q6_K));
-  EXPECT_FALSE(can_dequantize(TensorType::IQ1_S));
-  const Error error = error_from([] { dequantize(TensorType::IQ1_S, nullptr, {}); });
+  EXPECT_FALSE(can_dequantize(TensorType::Q8_K));
+  const Error error = error_from([] { dequantize(TensorType::Q8_K, nullptr, {}); });
   EXPECT_EQ(error.kind(), ErrorKind::kBadModel);
-  EXPECT_TRUE(std::string_view(error.what()).starts_with("IQ1_S "));
+  EXPECT_TRUE(std::string_view(error.what()).starts_with("Q8_K "));
 }
 
 }  // namespace

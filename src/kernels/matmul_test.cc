@@ -30,7 +30,14 @@ void fill_random_scales(TensorType type, std::span<std::byte> stored, uint32_t s
       case TensorType::F32: put(block, uniform(random)); break;
       case TensorType::F16: put(block, float_to_half(uniform(random))); break;
       case TensorType::BF16: put(block, static_cast<uint16_t>(std::bit_cast<uint32_t>(uniform(random)) >> 16)); break;
+      case TensorType::Q2_K: put_scale(block + 80), put_scale(block + 82); break;
+      case TensorType::Q3_K: put_scale(block + 108); break;
       case TensorType::Q6_K: put_scale(block + 208); break;
+      case TensorType::TQ1_0: put_scale(block + 52); break;
+      case TensorType::TQ2_0: put_scale(block + 64); break;
+      case TensorType::MXFP4: put(block, static_cast<uint8_t>(115 + random() % 16)); break;
+      case TensorType::NVFP4: break;                                // Every scale is finite.
+      case TensorType::IQ1_M: block[55] &= std::byte{0xbf}; break;  // The top bit of the scale's exponent.
       case TensorType::Q4_1:
       case TensorType::Q5_1:
       case TensorType::Q4_K:
@@ -111,9 +118,9 @@ class Matmul : public Kernels {
 };
 
 TEST_P(Matmul, MultiplyEveryTypeAtEveryBatchSize) {
-  ASSERT_GE(runnable_types().size(), 11U);
+  ASSERT_GE(runnable_types().size(), 28U);
   for (const TensorType type : runnable_types()) {
-    const int columns = takes_quantized_input(type) ? 3 * static_cast<int>(type_info(type).block_values) : 77;
+    const int columns = takes_quantized_input(type) ? 512 + static_cast<int>(type_info(type).block_values) : 77;
     std::vector<std::byte> stored(stored_bytes(type, columns) * kPanelRows);
     fill_random_weights(type, stored, 1);
     check_panel(type, columns, stored, random_floats(static_cast<size_t>(15) * columns, 2));

@@ -1,59 +1,15 @@
 #include "kernels/packed_matrix.h"
 
-#include <array>
+#include <algorithm>
 #include <cstring>
-#include <stdexcept>
 
 #include "base/arithmetic.h"
 #include "formats/dequantize.h"
+#include "kernels/block_layout.h"
 #include "kernels/kernel_types.h"
 
 namespace plimsoll {
 namespace {
-
-/// Where a stored block has its run of 16-bit fields and its run of 32-bit words.
-struct BlockFields {
-  int first_half;
-  int halves;
-  int first_word;
-  int words;
-  bool starts_with_fifth_bits = false;
-};
-
-BlockFields fields_of(TensorType type) {
-  switch (type) {
-    case TensorType::F32: return {0, 0, 0, 1};
-    case TensorType::F16:
-    case TensorType::BF16: return {0, 1, 0, 0};
-    case TensorType::Q8_0: return {0, 1, 2, 8};
-    case TensorType::Q4_0: return {0, 1, 2, 4};
-    case TensorType::Q4_1: return {0, 2, 4, 4};
-    case TensorType::Q5_0: return {0, 1, 2, 5, true};
-    case TensorType::Q5_1: return {0, 2, 4, 5, true};
-    case TensorType::Q4_K: return {0, 2, 4, 35};
-    case TensorType::Q5_K: return {0, 2, 4, 43};
-    case TensorType::Q6_K: return {208, 1, 0, 52};
-    default: throw std::logic_error("no packed layout for this type");
-  }
-}
-
-/// Transposes a word seen as rows of `kWidth` bits. With 4, it takes bit 4g + i, the fifth bit of weight i in
-/// group g, to bit g of byte i; with 8 it takes it back.
-template <int kWidth>
-void transpose_bits(std::byte* address) {
-  static constexpr auto kMoved = [] {
-    std::array<std::array<uint32_t, 256>, 4> moved{};
-    for (int bit = 0; bit < 32; ++bit) {
-      for (unsigned byte = 0; byte < 256; ++byte) {
-        moved[bit / 8][byte] |= (byte >> bit % 8 & 1U) << (bit % kWidth * (32 / kWidth) + bit / kWidth);
-      }
-    }
-    return moved;
-  }();
-  uint32_t word = 0;
-  for (int i = 0; i < 4; ++i) word |= kMoved[i][std::to_integer<size_t>(address[i])];
-  std::memcpy(address, &word, sizeof(word));
-}
 
 /// Interleaves `count` fields from each of the panel's rows, and returns the end of what it wrote.
 template <size_t kBytes>
@@ -65,7 +21,17 @@ std::byte* interleave(const std::byte* stored, size_t row_stride, int count, std
   return out;
 }
 
-/// The inverse, for one row.
+std::byte* interleave_blocks(const BlockLayout& layout, size_t block_bytes, size_t blocks, const std::byte* stored,
+                             size_t row_stride, std::byte* out) {
+  for (; blocks > 0; --blocks, stored += block_bytes) {
+    out = interleave<1>(stored + layout.bytes.first, row_stride, layout.bytes.count, out);
+    out = interleave<2>(stored + layout.halves.first, row_stride, layout.halves.count, out);
+    out = interleave<4>(stored + layout.words.first, row_stride, layout.words.count, out);
+  }
+  return out;
+}
+
+/// The inverse of interleave(), for one row.
 template <size_t kBytes>
 const std::byte* pick_row(const std::byte* packed, int row, int count, std::byte* stored) {
   for (int field = 0; field < count; ++field, packed += kPanelRows * kBytes) {
@@ -82,19 +48,28 @@ uint64_t MatrixShape::panel_bytes() const { return checked_mul(row_bytes(), kPan
 uint64_t MatrixShape::packed_bytes() const { return checked_mul(panel_bytes(), panels()); }
 
 void pack_panel(TensorType type, int columns, const std::byte* stored, size_t row_stride, std::byte* panel) {
-  const BlockFields fields = fields_of(type);
+  const BlockLayout layout = block_layout(type);
   const TensorTypeInfo& info = type_info(type);
-  for (uint32_t block = 0; block < columns / info.block_values; ++block, stored += info.block_bytes) {
-    std::byte* words = interleave<2>(stored + fields.first_half, row_stride, fields.halves, panel);
-    panel = interleave<4>(stored + fields.first_word, row_stride, fields.words, words);
-    if (fields.starts_with_fifth_bits) {
-      for (int row = 0; row < kPanelRows; ++row) transpose_bits<4>(words + 4 * row);
+  const size_t blocks = columns / info.block_values;
+  if (layout.move_bits == nullptr) {
+    interleave_blocks(layout, info.block_bytes, blocks, stored, row_stride, panel);
+    return;
+  }
+  constexpr size_t kPieceBytes = 256;
+  std::byte pieces[kPanelRows][kPieceBytes];
+  for (size_t done = 0, count = 0; done < blocks; done += count) {
+    count = std::min(kPieceBytes / info.block_bytes, blocks - done);
+    for (int row = 0; row < kPanelRows; ++row) {
+      std::memcpy(pieces[row], stored + row * row_stride + done * info.block_bytes, count * info.block_bytes);
+      for (size_t block = 0; block < count; ++block) layout.move_bits(pieces[row] + block * info.block_bytes, false);
     }
+    panel =
+        interleave_blocks(layout, info.block_bytes, count, reinterpret_cast<std::byte*>(pieces), kPieceBytes, panel);
   }
 }
 
 void read_packed_row(const MatrixShape& shape, const std::byte* packed, int row, float* out) {
-  const BlockFields fields = fields_of(shape.type);
+  const BlockLayout layout = block_layout(shape.type);
   const TensorTypeInfo& info = type_info(shape.type);
   packed += row / kPanelRows * shape.panel_bytes();
   row %= kPanelRows;
@@ -105,9 +80,10 @@ void read_packed_row(const MatrixShape& shape, const std::byte* packed, int row,
     const size_t count = std::min(kValuesAtOnce, shape.columns - column);
     for (std::byte* block = stored; block < stored + count / info.block_values * info.block_bytes;
          block += info.block_bytes) {
-      packed = pick_row<2>(packed, row, fields.halves, block + fields.first_half);
-      packed = pick_row<4>(packed, row, fields.words, block + fields.first_word);
-      if (fields.starts_with_fifth_bits) transpose_bits<8>(block + fields.first_word);
+      packed = pick_row<1>(packed, row, layout.bytes.count, block + layout.bytes.first);
+      packed = pick_row<2>(packed, row, layout.halves.count, block + layout.halves.first);
+      packed = pick_row<4>(packed, row, layout.words.count, block + layout.words.first);
+      if (layout.move_bits != nullptr) layout.move_bits(block, true);
     }
     dequantize(shape.type, stored, {out + column, count});
   }

@@ -1,10 +1,10 @@
 #pragma once
 
-// The layout that the kernels read. It is a permutation of the stored bytes, so it costs no memory or precision.
+// The layout that the kernels read. It is a permutation of the stored bits, so it costs no memory or precision.
 //
 // A matrix is a list of panels of kPanelRows rows, the last padded with zeros. A panel is a list of blocks, left to
-// right; for float types a block is one column. A block has the stored block's 16-bit fields and then its 32-bit
-// words, each of them for all the rows in turn. One vector load so gives the same field of consecutive rows.
+// right; for float types a block is one column. A block has the stored block's fields of 8 bits, of 16 and then of
+// 32 (see block_layout.h), each for all the rows in turn. One vector load so gives the same field of consecutive rows.
 
 #include <cstddef>
 #include <cstdint>

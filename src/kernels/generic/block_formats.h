@@ -1,62 +1,10 @@
 #pragma once
 
-// A format decodes S::kLanes rows of one packed block (see packed_matrix.h) into small integers and float scales:
-//
-//   weight = scale(sub, part) × (quant − 2^kOffsetBits) + minimum(sub, part)
-//
-// `sub` numbers runs of 32 weights, `part` the one or two parts of a run that have their own scale, and `group` the
-// eight groups of four weights in a run. quants() has one group of a row in each lane.
+// The formats whose weights are evenly spaced: the plain ones and the K-quants.
 
-#include "kernels/generic/simd.h"
+#include "kernels/generic/packed_block.h"
 
 namespace plimsoll::generic {
-
-constexpr int kNoOffset = -1;
-
-/// What the integer kernel needs to know of a format.
-template <int kBitsValue, int kOffsetBitsValue, int kPartsValue, bool kHasMinimumValue>
-struct Coding {
-  static constexpr int kBits = kBitsValue;  ///< Quants of 8 bits are as S::from_signed gives them.
-  static constexpr int kOffsetBits = kOffsetBitsValue;
-  static constexpr int kParts = kPartsValue;
-  static constexpr bool kHasMinimum = kHasMinimumValue;
-};
-
-template <class S>
-using SignedBytes = Coding<8, S::kSignedOffsetBits, 1, false>;
-
-/// The fields of a packed block: first its 16-bit ones, then its 32-bit ones, each for all the rows of the panel.
-template <class S, int kHalves, int kWords, int kSubBlocksValue>
-class PackedBlock {
- public:
-  static constexpr int kBytes = kPanelRows * (2 * kHalves + 4 * kWords);
-  static constexpr int kSubBlocks = kSubBlocksValue;
-
-  PLIMSOLL_INLINE PackedBlock(const std::byte* block, int row) : block_(block), row_(row) {}
-
- protected:
-  using U = typename S::U;
-
-  PLIMSOLL_INLINE typename S::F half(int index) const { return S::load_half(block_ + 2 * (index * kPanelRows + row_)); }
-  PLIMSOLL_INLINE U word(int index) const {
-    return load<S, U>(block_ + 2 * kHalves * kPanelRows + 4 * (index * kPanelRows + row_));
-  }
-  /// `width` bits from bit `from` of each byte, moved to bit `to`.
-  PLIMSOLL_INLINE static U bits(U bytes, int from, int width, int to = 0) {
-    // One shift will do where its direction is known; otherwise two are cheaper than a branch.
-    if (!__builtin_constant_p(from >= to)) return (bytes >> from & ((1U << width) - 1) * 0x01010101U) << to;
-    return (from >= to ? bytes >> (from - to) : bytes << (to - from)) & (((1U << width) - 1) << to) * 0x01010101U;
-  }
-  /// The 32 nibbles in four words from `first`: the low ones are weights 0 to 15.
-  PLIMSOLL_INLINE U nibbles(int first, int group) const { return bits(word(first + group % 4), group / 4 * 4, 4); }
-  PLIMSOLL_INLINE static typename S::F field(U words, int from, int width) {
-    return to_float<S>(words >> from & ((1U << width) - 1));
-  }
-
- private:
-  const std::byte* block_;
-  int row_;
-};
 
 /// Q4_0, Q4_1, Q5_0 and Q5_1. Packing has moved each fifth bit to its weight's byte.
 template <class S, int kBits, bool kHasMinimum>
@@ -79,6 +27,40 @@ struct ByteBlock : PackedBlock<S, 1, 8, 1> {
 
   PLIMSOLL_INLINE typename S::U quants(int /*sub*/, int group) const { return S::from_signed(this->word(group)); }
   PLIMSOLL_INLINE typename S::F scale(int /*sub*/, int /*part*/) const { return this->half(0); }
+};
+
+/// Q2_K: four words with a nibble of scale and one of minimum for each 16 weights, then 16 of bit pairs.
+template <class S>
+struct TwoBitSuperBlock : PackedBlock<S, 2, 20, 8> {
+  using Code = Coding<4, kNoOffset, 2, true>;
+  using TwoBitSuperBlock::PackedBlock::PackedBlock;
+
+  PLIMSOLL_INLINE typename S::U quants(int sub, int group) const {
+    return this->bits(this->word(4 + sub / 4 * 8 + group), sub % 4 * 2, 2);
+  }
+  PLIMSOLL_INLINE typename S::F scale(int sub, int part) const { return this->half(0) * nibble(sub, 2 * part); }
+  PLIMSOLL_INLINE typename S::F minimum(int sub, int part) const { return -this->half(1) * nibble(sub, 2 * part + 1); }
+
+ private:
+  PLIMSOLL_INLINE typename S::F nibble(int sub, int index) const {
+    return this->field(this->word(sub / 2) >> sub % 2 * 16, 4 * index, 4);
+  }
+};
+
+/// Q3_K: eight words of top bits, 16 of low bit pairs, and for the scales two of nibbles and one of top bit pairs.
+template <class S>
+struct ThreeBitSuperBlock : PackedBlock<S, 1, 27, 8> {
+  using Code = Coding<4, 2, 2, false>;
+  using ThreeBitSuperBlock::PackedBlock::PackedBlock;
+
+  PLIMSOLL_INLINE typename S::U quants(int sub, int group) const {
+    return this->bits(this->word(8 + sub / 4 * 8 + group), sub % 4 * 2, 2) | this->bits(this->word(group), sub, 1, 2);
+  }
+  PLIMSOLL_INLINE typename S::F scale(int sub, int part) const {
+    const auto both = this->bits(this->word(24 + sub / 2 % 2), sub % 2 * 16 + sub / 4 * 4, 4) |
+                      this->bits(this->word(26), sub % 2 * 16 + sub / 2 * 2, 2, 4);
+    return this->half(0) * to_float<S>((both >> 8 * part & 63) - 32);
+  }
 };
 
 /// Q4_K and Q5_K: three words of 6-bit scales and minimums, eight of fifth bits for Q5_K, then 32 of nibbles.
@@ -117,23 +99,6 @@ struct SixBitSuperBlock : PackedBlock<S, 1, 52, 8> {
     const int index = 2 * sub + part;
     const auto on_top = reinterpret_cast<typename S::I>(this->word(48 + index / 4) << (24 - index % 4 * 8));
     return this->half(0) * to_float<S>(on_top >> 24);
-  }
-};
-
-/// Any format after decoding: a byte for each weight and floats for the scales, so many tokens share the work.
-template <class S, class CodeType>
-struct UnpackedBlock : PackedBlock<S, 0, 8 + CodeType::kParts*(CodeType::kHasMinimum ? 2 : 1), 1> {
-  using Code = CodeType;
-  using UnpackedBlock::PackedBlock::PackedBlock;
-  static constexpr int kFirstScale = 8;
-  static constexpr int kFirstMinimum = kFirstScale + Code::kParts;
-
-  PLIMSOLL_INLINE typename S::U quants(int /*sub*/, int group) const { return this->word(group); }
-  PLIMSOLL_INLINE typename S::F scale(int /*sub*/, int part) const {
-    return reinterpret_cast<typename S::F>(this->word(kFirstScale + part));
-  }
-  PLIMSOLL_INLINE typename S::F minimum(int /*sub*/, int part) const {
-    return reinterpret_cast<typename S::F>(this->word(kFirstMinimum + part));
   }
 };
 

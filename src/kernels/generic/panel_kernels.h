@@ -1,8 +1,12 @@
 #pragma once
 
 #include "formats/tensor_type.h"
+#include "kernels/generic/block_formats.h"
+#include "kernels/generic/codebook_formats.h"
 #include "kernels/generic/float_matmul.h"
+#include "kernels/generic/level_formats.h"
 #include "kernels/generic/quantized_matmul.h"
+#include "kernels/generic/ternary_formats.h"
 
 namespace plimsoll::generic {
 
@@ -20,6 +24,23 @@ PanelKernel panel_kernel(TensorType type) {
     case TensorType::Q4_K: return quantized_panel<S, MinimumSuperBlock<S, 4>>;
     case TensorType::Q5_K: return quantized_panel<S, MinimumSuperBlock<S, 5>>;
     case TensorType::Q6_K: return quantized_panel<S, SixBitSuperBlock<S>>;
+    case TensorType::Q2_K: return quantized_panel<S, TwoBitSuperBlock<S>>;
+    case TensorType::Q3_K: return quantized_panel<S, ThreeBitSuperBlock<S>>;
+    case TensorType::IQ4_NL: return quantized_panel<S, Iq4NlBlock<S>>;
+    case TensorType::IQ4_XS: return quantized_panel<S, Iq4XsBlock<S>>;
+    case TensorType::MXFP4: return quantized_panel<S, Mxfp4Block<S>>;
+    case TensorType::NVFP4: return quantized_panel<S, Nvfp4Block<S>>;
+    case TensorType::IQ1_S: return quantized_panel<S, CodebookBlock<S, Iq1SLayout<S>>>;
+    case TensorType::IQ1_M: return quantized_panel<S, CodebookBlock<S, Iq1MLayout<S>>>;
+    case TensorType::IQ2_XXS: return quantized_panel<S, CodebookBlock<S, Iq2XxsLayout<S>>>;
+    case TensorType::IQ2_XS: return quantized_panel<S, CodebookBlock<S, Iq2XsLayout<S>>>;
+    case TensorType::IQ2_S: return quantized_panel<S, CodebookBlock<S, Iq2SLayout<S>>>;
+    case TensorType::IQ3_XXS: return quantized_panel<S, CodebookBlock<S, Iq3XxsLayout<S>>>;
+    case TensorType::IQ3_S: return quantized_panel<S, CodebookBlock<S, Iq3SLayout<S>>>;
+    case TensorType::TQ1_0: return quantized_panel<S, Tq1Block<S>>;
+    case TensorType::TQ2_0: return quantized_panel<S, Tq2Block<S>>;
+    case TensorType::Q1_0: return quantized_panel<S, OneBitBlock<S>>;
+    case TensorType::Q2_0: return quantized_panel<S, TwoBitBlock<S>>;
     default: return nullptr;
   }
 }

@@ -4,7 +4,7 @@
 // an exact integer sum for each part of a block, then one float update. So a token's logits do not depend on how
 // many others are in its batch.
 
-#include "kernels/generic/block_formats.h"
+#include "kernels/generic/packed_block.h"
 
 namespace plimsoll::generic {
 
@@ -29,12 +29,16 @@ PLIMSOLL_INLINE void accumulate_part(const std::byte* block, int row, int sub, i
     for (int v = 0; v < kVectors; ++v) dots[t][v].sum = start;
   }
 
+  Format formats[kVectors];
+  PLIMSOLL_UNROLL
+  for (int v = 0; v < kVectors; ++v) formats[v] = Format(block, row + v * S::kLanes);
+
   PLIMSOLL_UNROLL
   for (int step = 0; step < kGroups; ++step) {
     const int group = part * kGroups + step;
     U weights[kVectors];
     PLIMSOLL_UNROLL
-    for (int v = 0; v < kVectors; ++v) weights[v] = Format(block, row + v * S::kLanes).quants(sub, group);
+    for (int v = 0; v < kVectors; ++v) weights[v] = formats[v].quants(sub, group);
     PLIMSOLL_UNROLL
     for (int t = 0; t < kTokens; ++t) {
       const U four = U{} + load<S, uint32_t>(inputs[t][index].values + 4 * group);
@@ -45,7 +49,7 @@ PLIMSOLL_INLINE void accumulate_part(const std::byte* block, int row, int sub, i
 
   PLIMSOLL_UNROLL
   for (int v = 0; v < kVectors; ++v) {
-    const Format format(block, row + v * S::kLanes);
+    const Format& format = formats[v];
     const typename S::F scale = format.scale(sub, part);
     PLIMSOLL_UNROLL
     for (int t = 0; t < kTokens; ++t) {
@@ -99,17 +103,25 @@ void quantized_tile(const PanelTask& task, const std::byte* panel, int first_tok
 template <class S, class Format>
 void unpack_panel(const std::byte* block, int columns, std::byte* out) {
   using Code = typename Format::Code;
-  using Unpacked = UnpackedBlock<S, Code>;
+  using Unpacked = UnpackedBlock<S, UnpackedCoding<S, Code>>;
+  uint32_t rebias = 0;
+  if constexpr (Code::kOffsetBits != kNoOffset) {
+    rebias = ((1U << Unpacked::Code::kOffsetBits) - (1U << Code::kOffsetBits)) * 0x01010101U;
+  }
   for (int column = 0; column < columns; column += Format::kSubBlocks * ActivationBlock::kValues) {
     for (int row = 0; row < kPanelRows; row += S::kLanes) {
-      const Format format(block, row);
+      Format format(block, row);
       PLIMSOLL_KEEP_LOOP
       for (int sub = 0; sub < Format::kSubBlocks; ++sub) {
         constexpr int kShare = Format::kBytes / Format::kSubBlocks / (kPanelRows / S::kLanes);
         prefetch<S>(block + (row / S::kLanes * Format::kSubBlocks + sub) * kShare, kShare);
         const auto field = [&](int index) { return out + sub * Unpacked::kBytes + 4 * (index * kPanelRows + row); };
+        // All before any store, which as far as the compiler knows could change the words that groups share.
+        typename S::U quants[8];
         PLIMSOLL_UNROLL
-        for (int group = 0; group < 8; ++group) store<S>(field(group), format.quants(sub, group));
+        for (int group = 0; group < 8; ++group) quants[group] = format.quants(sub, group) + rebias;
+        PLIMSOLL_UNROLL
+        for (int group = 0; group < 8; ++group) store<S>(field(group), quants[group]);
         PLIMSOLL_UNROLL
         for (int part = 0; part < Code::kParts; ++part) {
           store<S>(field(Unpacked::kFirstScale + part), format.scale(sub, part));
@@ -130,8 +142,9 @@ void quantized_panel(const PanelTask& task) {
     return;
   }
   unpack_panel<S, Format>(task.panel, task.columns, task.scratch);
+  using Unpacked = UnpackedBlock<S, UnpackedCoding<S, typename Format::Code>>;
   for_token_tiles<S::kIntegerTileTokens>(task.tokens, [&](auto tokens, int first) {
-    quantized_tile<S, UnpackedBlock<S, typename Format::Code>, tokens.value, false>(task, task.scratch, first);
+    quantized_tile<S, Unpacked, tokens.value, false>(task, task.scratch, first);
   });
 }
 

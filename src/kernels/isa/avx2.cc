@@ -5,6 +5,7 @@
 
 #include "kernels/generic/make_kernel_set.h"
 #include "kernels/isa/instruction_sets.h"
+#include "kernels/isa/load_eight.h"
 
 namespace plimsoll {
 namespace {
@@ -33,6 +34,9 @@ struct Avx2 {
   PLIMSOLL_INLINE static F load_half(const void* address) {
     return _mm256_cvtph_ps(_mm_loadu_si128(static_cast<const __m128i*>(address)));
   }
+  PLIMSOLL_INLINE static U load_uint8(const void* address) {
+    return reinterpret_cast<U>(_mm256_cvtepu8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(address))));
+  }
   PLIMSOLL_INLINE static U load_uint16(const void* address) {
     return reinterpret_cast<U>(_mm256_cvtepu16_epi32(_mm_loadu_si128(static_cast<const __m128i*>(address))));
   }
@@ -43,6 +47,22 @@ struct Avx2 {
     const auto all = reinterpret_cast<__m256i>(values);
     const __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128(all), _mm256_extracti128_si256(all, 1));
     _mm_storel_epi64(static_cast<__m128i*>(address), _mm_packs_epi16(shorts, shorts));
+  }
+
+  PLIMSOLL_INLINE static U look_up(const int8_t (&table)[16], U nibbles) {
+    const __m256i repeated = _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(table)));
+    return reinterpret_cast<U>(_mm256_shuffle_epi8(repeated, reinterpret_cast<__m256i>(nibbles)));
+  }
+  template <int kEntries>
+  PLIMSOLL_INLINE static U gather(const uint32_t* table, U indices) {
+    return reinterpret_cast<U>(x86::load_eight<Avx2>(table, reinterpret_cast<__m256i>(indices)));
+  }
+  // Of unsigned 16-bit halves.
+  PLIMSOLL_INLINE static U multiply_low(U a, U b) {
+    return reinterpret_cast<U>(_mm256_mullo_epi16(reinterpret_cast<__m256i>(a), reinterpret_cast<__m256i>(b)));
+  }
+  PLIMSOLL_INLINE static U multiply_high(U a, U b) {
+    return reinterpret_cast<U>(_mm256_mulhi_epu16(reinterpret_cast<__m256i>(a), reinterpret_cast<__m256i>(b)));
   }
 
   // Bytes up to 255 would saturate maddubs, so 8-bit weights stay signed and lend their sign to the inputs.

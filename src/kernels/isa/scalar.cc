@@ -4,6 +4,8 @@
 #define PLIMSOLL_UNROLL
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 
 #include "base/half.h"
@@ -30,6 +32,10 @@ struct Scalar {
   static float sum(F values) { return (values[0] + values[2]) + (values[1] + values[3]); }
   static float largest(F values) { return std::max({values[0], values[1], values[2], values[3]}); }
 
+  static U load_uint8(const void* address) {
+    const auto* bytes = static_cast<const uint8_t*>(address);
+    return U{bytes[0], bytes[1], bytes[2], bytes[3]};
+  }
   static U load_uint16(const void* address) {
     uint16_t shorts[kLanes];
     __builtin_memcpy(shorts, address, sizeof(shorts));
@@ -48,6 +54,21 @@ struct Scalar {
   }
   static void store_bytes(void* address, I values) {
     for (int lane = 0; lane < kLanes; ++lane) static_cast<int8_t*>(address)[lane] = static_cast<int8_t>(values[lane]);
+  }
+
+  static U look_up(const int8_t (&table)[16], U nibbles) {
+    auto bytes = std::bit_cast<std::array<uint8_t, sizeof(U)>>(nibbles);
+    for (uint8_t& byte : bytes) byte = static_cast<uint8_t>(table[byte]);
+    return std::bit_cast<U>(bytes);
+  }
+  template <int kEntries>
+  static U gather(const uint32_t* table, U indices) {
+    return U{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+  }
+  // Of unsigned 16-bit halves.
+  static U multiply_low(U a, U b) { return (a * b & 0xffffU) | (a >> 16) * (b >> 16) << 16; }
+  static U multiply_high(U a, U b) {
+    return (a & 0xffffU) * (b & 0xffffU) >> 16 | ((a >> 16) * (b >> 16) & 0xffff0000U);
   }
 
   static constexpr int kSignedOffsetBits = 7;
