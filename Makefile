@@ -36,7 +36,7 @@ lint: ## Check with clang-format, ruff, mypy and clang-tidy
 	$(IN_VENV) ruff format --check .
 	$(IN_VENV) mypy
 	cmake --preset release --log-level=WARNING -B build/lint -DPLIMSOLL_TESTS=ON
-	find src -name '*.cc' | sort | xargs -n1 -P$(JOBS) clang-tidy -p build/lint --quiet \
+	sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/lint/compile_commands.json | xargs -n1 -P$(JOBS) clang-tidy -p build/lint --quiet \
 	  --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
 
 format: ## Reformat the C++ and the Python

@@ -1,8 +1,10 @@
 """Writes a transformers model as GGUF, by the format's conventions and with no code of Plimsoll's."""
 
+import importlib
+import multiprocessing
+import runpy
 import shutil
 import struct
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -120,35 +122,40 @@ def write_gguf(model, path, *, blocks=None, version=3, tensors_per_file=0):
     return parts
 
 
-def convert(converter, model, tokenizer_folder, path, launcher=()):
+def run_converter(converter, arguments, with_vocabulary):
+    """In a forked child, which spares importing torch and transformers again. The converter has a `gguf` of its own."""
+    for name in [name for name in sys.modules if name.partition(".")[0] == "gguf"]:
+        del sys.modules[name]
+    sys.path[:0] = [str(converter.parent / "gguf-py"), str(converter.parent)]
+    if not with_vocabulary:
+        text_model = importlib.import_module("conversion.base").TextModel
+        prepare = text_model.prepare_metadata
+
+        def prepare_without_vocabulary(self, vocab_only):
+            self.set_vocab = lambda: None
+            prepare(self, vocab_only)
+
+        text_model.prepare_metadata = prepare_without_vocabulary
+    sys.argv = [str(word) for word in (converter, *arguments)]
+    runpy.run_path(str(converter), run_name="__main__")
+
+
+def convert(converter, model, tokenizer_folder, path, with_vocabulary=True):
     """Runs llama.cpp's converter on a fresh save, because it refuses the attention masks in GPT-2's published file."""
     with tempfile.TemporaryDirectory() as folder:
         model.save_pretrained(folder)
         for file in Path(tokenizer_folder).glob("tokenizer*"):
             shutil.copyfile(file, Path(folder) / file.name)
-        command = [sys.executable, *launcher, converter, folder, "--outtype", "f32", "--outfile", path]
-        done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr[-3000:]
+        arguments = (converter, (folder, "--outtype", "f32", "--outfile", path), with_vocabulary)
+        child = multiprocessing.get_context("fork").Process(target=run_converter, args=arguments)
+        child.start()
+        child.join()
+    assert child.exitcode == 0, "the converter failed; see its captured output"
     return path
 
 
-# The converter knows tokenizers by a checksum, so it refuses a made-up one. Logits need none.
-WITHOUT_VOCABULARY = """
-import pathlib, runpy, sys
-sys.argv = sys.argv[1:]
-source = pathlib.Path(sys.argv[0]).parent
-sys.path[:0] = [str(source / "gguf-py"), str(source)]
-from conversion import base
-prepare = base.TextModel.prepare_metadata
-def prepare_without_vocabulary(self, vocab_only):
-    self.set_vocab = lambda: None
-    prepare(self, vocab_only)
-base.TextModel.prepare_metadata = prepare_without_vocabulary
-runpy.run_path(sys.argv[0], run_name="__main__")
-"""
-
-
 def convert_without_vocabulary(converter, model, path):
+    """The converter knows tokenizers by a checksum, so it refuses a made-up one. Logits need none."""
     with tempfile.TemporaryDirectory() as folder:
         tiny_models.write_tokenizer(folder, model.config.vocab_size)
-        return convert(converter, model, folder, path, launcher=("-c", WITHOUT_VOCABULARY))
+        return convert(converter, model, folder, path, with_vocabulary=False)

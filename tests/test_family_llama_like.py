@@ -106,7 +106,7 @@ def test_the_context_picks_long_ropes_factors(plimsoll, check_prefill, tmp_path,
     if kind == "early-spelling":
         scaling = {"type": "su"} | {key: LONG_ROPE[key] for key in ("short_factor", "long_factor")}
         described_gguf.edit_config(path, ["rope_parameters"], rope_scaling=scaling, partial_rotary_factor=0.75)
-    assert plimsoll.json("plan", path)["context"] == 128
+    assert plimsoll.json("plan", path, "-p", 64, "-n", 64)["context"] == 128
     check_prefill(path, model, "--ctx", 128)
     check_prefill(path, model, "--ctx", 129, tokens=tiny_models.random_tokens(129))
 

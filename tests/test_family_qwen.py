@@ -163,7 +163,7 @@ def test_converted(plimsoll, check, converter, tmp_path, family, overrides):
     assert found["parameter_count"]["value"] == parameters(model)
     assert found["embedded_draft_layers"]["value"] == (family != "qwen3_moe")
     layout = shapes.describe(model.config.to_dict())
-    written = {tensor.name: tensor.data.shape for tensor in gguf.GGUFReader(path).tensors}
+    written = {tensor.name: tensor.data.squeeze().shape for tensor in gguf.GGUFReader(path).tensors}
     without_draft = {name: shape for name, shape in written.items() if not name.startswith(f"blk.{layout.layers}.")}
     assert {tensor.name: tensor.shape for tensor in layout.tensors} == without_draft
 

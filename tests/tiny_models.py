@@ -12,6 +12,8 @@ import tokenizers
 import torch
 import transformers
 
+torch.set_num_threads(1)  # Such small models gain nothing from more, and idle threads spin.
+
 VOCABULARY = 320
 END_OF_TEXT = "<|endoftext|>"
 END_OF_TEXT_ID = 256

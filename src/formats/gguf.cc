@@ -13,7 +13,7 @@
 namespace plimsoll {
 namespace {
 
-constexpr uint64_t kLargestHeader = 256 * kMiB;
+constexpr uint64_t kLargestGgufHeader = 256 * kMiB;
 constexpr uint64_t kMostTensorsInFile = 262144;
 constexpr int64_t kDefaultAlignment = 32;
 
@@ -94,7 +94,7 @@ TensorInfo read_tensor(ByteReader& reader, uint64_t alignment) {
 }
 
 GgufFile read_file(const ByteSourcePtr& source) {
-  ByteReader reader(source, 0, kLargestHeader);
+  ByteReader reader(source, 0, kLargestGgufHeader);
   read_magic(reader);
   read_version(reader);
   const auto tensor_count = reader.read<uint64_t>();

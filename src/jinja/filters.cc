@@ -80,7 +80,7 @@ Value attribute(const Value& value, const Arguments& arguments) {
   return find_attribute(value, name).value_or(Value::undefined(name));
 }
 
-Value replaced(const Value& value, const Arguments& arguments) {
+Value replace_filter(const Value& value, const Arguments& arguments) {
   const Parameters given(arguments, {"old", "new", "count"});
   return Value::adopt(
       replace(to_string(value).text(), to_string(given[0]).text(), to_string(given[1]).text(), given.integer(2, -1)));
@@ -176,7 +176,7 @@ constexpr Builtin kFilters[] = {
     {"string", without_arguments<to_string>},
     {"default", or_default},
     {"d", or_default},
-    {"replace", replaced},
+    {"replace", replace_filter},
     {"lower", lower},
     {"upper", upper},
     {"capitalize", capitalize},

@@ -86,7 +86,7 @@ Value reverse(const Value& value, const Arguments& arguments) {
   return Value::list(std::move(items), value.is(Kind::kGenerator) ? Kind::kList : Kind::kGenerator);
 }
 
-Value join(const Value& value, const Arguments& arguments) {
+Value join_filter(const Value& value, const Arguments& arguments) {
   const Parameters given(arguments, {"d", "attribute"});
   const Value separator = to_string(given.get(0, Value::string("")));
   Cursor cursor(value);
@@ -256,8 +256,8 @@ Value slice(const Value& value, const Arguments& arguments) {
   return generator(std::move(columns));
 }
 
-constexpr Builtin kFilters[] = {
-    {"join", join},
+constexpr Builtin kSequenceFilters[] = {
+    {"join", join_filter},
     {"items", items},
     {"list", list},
     {"map", map},
@@ -281,6 +281,6 @@ constexpr Builtin kFilters[] = {
 
 }  // namespace
 
-const Builtin* find_sequence_filter(std::string_view name) { return find_builtin(kFilters, name); }
+const Builtin* find_sequence_filter(std::string_view name) { return find_builtin(kSequenceFilters, name); }
 
 }  // namespace plimsoll::jinja

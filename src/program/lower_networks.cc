@@ -5,13 +5,13 @@
 namespace plimsoll {
 namespace {
 
-constexpr Bucket kGemm = Bucket::kGemmFfn;
+constexpr Bucket kFfnGemm = Bucket::kGemmFfn;
 
 void feed_forward(Lowering& to, const Operand& input, const FeedForward& network, const Target& out) {
   const Lowering::Scope scope(to);
   const Operand hidden = to.operand_for({network.down}, to.shape(network.down).columns);
-  to.add(ExpandStep{input, network, hidden}, kGemm);
-  to.project(hidden, {{network.down, out.buffer}}, kGemm, out.accumulate);
+  to.add(ExpandStep{input, network, hidden}, kFfnGemm);
+  to.project(hidden, {{network.down, out.buffer}}, kFfnGemm, out.accumulate);
 }
 
 Assignments route(Lowering& to, const Routing& routing, const Buffer& scores) {
@@ -24,7 +24,7 @@ Assignments route(Lowering& to, const Routing& routing, const Buffer& scores) {
                                 to.array(pairs),
                                 to.array(pairs)};
   to.need_thread_bytes(sizeof(float) * (routing.experts + routing.groups));
-  to.add(RouteStep{routing, scores, assignments}, kGemm);
+  to.add(RouteStep{routing, scores, assignments}, kFfnGemm);
   return assignments;
 }
 
@@ -32,8 +32,8 @@ void routed_experts(Lowering& to, const Operand& input, const Assignments& assig
                     const Target& out) {
   const Lowering::Scope scope(to);
   const Operand hidden = to.operand_for({network.down}, to.shape(network.down).columns, assignments.used);
-  to.add(ExpertsExpandStep{assignments, {input, network, hidden}}, kGemm);
-  to.add(ExpertsReduceStep{assignments, hidden, network.down, out}, kGemm);
+  to.add(ExpertsExpandStep{assignments, {input, network, hidden}}, kFfnGemm);
+  to.add(ExpertsReduceStep{assignments, hidden, network.down, out}, kFfnGemm);
 }
 
 /// Lets `produce` write to `out` itself, unless its result first needs a norm or a gate.
@@ -66,12 +66,12 @@ void lower_block(Lowering& to, const BlockInput& in, const Experts& experts, con
   const Buffer scores = to.output_of(experts.router);
   const Buffer shared_gate = to.output_of(experts.shared_gate);
   const Buffer latent = to.output_of(experts.latent_down);
-  if (experts.router_norm) to.project(in.residual, experts.router_norm, {{experts.router, scores}}, kGemm);
+  if (experts.router_norm) to.project(in.residual, experts.router_norm, {{experts.router, scores}}, kFfnGemm);
   to.project(input,
              {{experts.router_norm ? Linear{} : experts.router, scores},
               {experts.shared_gate, shared_gate},
               {experts.latent_down, latent}},
-             kGemm);
+             kFfnGemm);
   const Assignments assignments = route(to, experts.routing, scores);
 
   finish_into(to, out, experts.routed_output_norm, {}, [&](const Target& target) {
@@ -79,7 +79,7 @@ void lower_block(Lowering& to, const BlockInput& in, const Experts& experts, con
     const Buffer sums = to.floats(latent.width);
     routed_experts(to, to.prepare(latent, {}, {experts.routed.gate, experts.routed.up}), assignments, experts.routed,
                    {sums});
-    to.project(sums, {}, {{experts.latent_up, target.buffer}}, kGemm, target.accumulate);
+    to.project(sums, {}, {{experts.latent_up, target.buffer}}, kFfnGemm, target.accumulate);
   });
   if (!shared.up) return;
   finish_into(to, {out.buffer, true}, experts.shared_output_norm, shared_gate,
@@ -88,12 +88,12 @@ void lower_block(Lowering& to, const BlockInput& in, const Experts& experts, con
 
 void lower_block(Lowering& to, const BlockInput& in, const LayerInput& network, const Target& out) {
   const Buffer gates = to.output_of(network.gate);
-  to.project(in.residual, in.norm, {{network.gate, gates}}, kGemm);
+  to.project(in.residual, in.norm, {{network.gate, gates}}, kFfnGemm);
   to.combine({.input = in.layer_inputs.columns(network.index * gates.width, gates.width),
               .factors = gates,
               .activation = network.activation,
               .out = {gates}});
-  to.project(gates, {}, {{network.output, out.buffer}}, kGemm, out.accumulate);
+  to.project(gates, {}, {{network.output, out.buffer}}, kFfnGemm, out.accumulate);
 }
 
 }  // namespace plimsoll

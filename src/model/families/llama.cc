@@ -6,7 +6,7 @@
 namespace plimsoll {
 namespace {
 
-constexpr Name kExperts{"num_local_experts", "expert_count"};
+constexpr Name kMixtralExperts{"num_local_experts", "expert_count"};
 
 int read_window(const Settings& settings) {
   constexpr Name kWindow{"sliding_window", "attention.sliding_window"};
@@ -18,7 +18,7 @@ int read_window(const Settings& settings) {
 
 Experts mixtral_experts(const Settings& settings, const Decoder& decoder, const TensorScope& layer) {
   const TensorScope tensors = layer.in({layer.has({"mlp.gate.weight"}) ? "mlp." : "block_sparse_moe."});
-  const Routing routing = read_routing(settings, kExperts);
+  const Routing routing = read_routing(settings, kMixtralExperts);
   const int hidden = settings.size({"intermediate_size", "feed_forward_length"});
   return {.router = tensors.linear({"gate", "ffn_gate_inp"}, routing.experts, decoder.width),
           .routing = routing,
@@ -30,7 +30,7 @@ Experts mixtral_experts(const Settings& settings, const Decoder& decoder, const 
 void describe_llama(SpecBuilder& builder) {
   const Settings& settings = builder.settings;
   const bool is_mixtral =
-      settings.is_gguf() ? settings.count(kExperts).value_or(0) > 0 : settings.model_type() == "mixtral";
+      settings.is_gguf() ? settings.count(kMixtralExperts).value_or(0) > 0 : settings.model_type() == "mixtral";
   const bool has_own_defaults = is_mixtral && !settings.is_gguf();
   const Decoder decoder(
       builder, has_own_defaults ? DecoderOptions{.default_epsilon = 1e-5, .default_rope_base = 1e6} : DecoderOptions{});

@@ -67,15 +67,15 @@ StateSpace state_space(SpecBuilder& builder, const Decoder& decoder, const Tenso
   if (read_activation(settings, {"mamba_hidden_act"}, Activation::kSilu) != Activation::kSilu) {
     settings.refuse("unsupported_activation", "Mamba-2 with an activation other than SiLU");
   }
-  constexpr Name kHeads{"mamba_num_heads", "ssm.time_step_rank"};
+  constexpr Name kMambaHeads{"mamba_num_heads", "ssm.time_step_rank"};
   const Name groups = either(settings, "mamba_n_groups", {"n_groups", "ssm.group_count"});
   StateSpace mamba;
   Recurrence& recurrence = mamba.recurrence;
   recurrence.key_heads = settings.size(groups);
-  const int heads = recurrence.value_heads = settings.size(kHeads);
+  const int heads = recurrence.value_heads = settings.size(kMambaHeads);
   recurrence.key_width = settings.size({"ssm_state_size", "ssm.state_size"});
   recurrence.value_width = read_value_width(settings, "mamba_head_dim", heads);
-  const int values = checked_width(settings, kHeads, heads, recurrence.value_width);
+  const int values = checked_width(settings, kMambaHeads, heads, recurrence.value_width);
   const int mixed = values + 2 * checked_width(settings, groups, recurrence.key_heads, recurrence.key_width);
   builder.add_state_for(recurrence);
 

@@ -13,7 +13,7 @@ constexpr Name kKeyHeads{"linear_num_key_heads", "ssm.group_count"};
 constexpr Name kValueHeads{"linear_num_value_heads", "ssm.time_step_rank"};
 
 /// The widths of all heads together.
-struct Widths {
+struct DeltaWidths {
   int keys;
   int values;
 
@@ -21,7 +21,7 @@ struct Widths {
 };
 
 /// Qwen3-Next stores, for each key head in turn, its query, its key, its values and their gates.
-void bind_inputs_by_key_head(const TensorScope& tensors, Widths all, int width, GatedDelta& delta) {
+void bind_inputs_by_key_head(const TensorScope& tensors, DeltaWidths all, int width, GatedDelta& delta) {
   constexpr Name kFused{"in_proj_qkvz", "ssm_in"};
   const int key = delta.recurrence.key_width;
   const int values = all.values / delta.recurrence.key_heads;
@@ -37,7 +37,7 @@ void bind_inputs_by_key_head(const TensorScope& tensors, Widths all, int width, 
   delta.gate = tensors.linear(kFused, all.values, width, {false, all.mixed() + all.values, gate});
 }
 
-void bind_inputs(const TensorScope& tensors, Widths all, int width, GatedDelta& delta) {
+void bind_inputs(const TensorScope& tensors, DeltaWidths all, int width, GatedDelta& delta) {
   if (tensors.has({"in_proj_qkvz.weight", "ssm_in.weight"})) {
     bind_inputs_by_key_head(tensors, all, width, delta);
   } else if (tensors.has({"", "attn_qkv_gate.weight"})) {
@@ -80,8 +80,8 @@ GatedDelta gated_delta(SpecBuilder& builder, const Decoder& decoder, const Tenso
   recurrence.value_width = read_value_width(settings, "linear_value_head_dim", recurrence.value_heads);
   // llama.cpp's converter reorders the value heads of Qwen3.5, but not those of Qwen3-Next.
   recurrence.tiled_heads = settings.is_gguf() && builder.spec.family != "qwen3-next";
-  const Widths all{checked_width(settings, kKeyHeads, recurrence.key_heads, recurrence.key_width),
-                   checked_width(settings, kValueHeads, recurrence.value_heads, recurrence.value_width)};
+  const DeltaWidths all{checked_width(settings, kKeyHeads, recurrence.key_heads, recurrence.key_width),
+                        checked_width(settings, kValueHeads, recurrence.value_heads, recurrence.value_width)};
   builder.add_state_for(recurrence);
 
   bind_inputs(tensors, all, decoder.width, delta);

@@ -1,0 +1,118 @@
+#pragma once
+
+// For tests: a small random model with every kind of state, and with experts.
+
+#include <cmath>
+#include <random>
+
+#include "base/half.h"
+#include "formats/test_files.h"
+#include "model/model_spec.h"
+
+namespace plimsoll {
+
+class SampleModel {
+ public:
+  static constexpr int kWidth = 64;
+  static constexpr int kVocabulary = 100;
+  static constexpr int kWindow = 40;
+  enum class State { kFullOnly, kWithWindow, kWithWindowAndRecurrence };
+
+  explicit SampleModel(State state) {
+    spec_ = {.width = kWidth, .vocabulary = kVocabulary, .trained_context = 4096};
+    spec_.embedding = linear(kVocabulary, kWidth).weight;
+    spec_.head = {spec_.embedding};
+    spec_.final_norm = kNorm;
+    spec_.ropes = {{.frequencies = {1, 0.3F, 0.1F, 0.01F}}};
+    add_layer(attention(0), network(1));
+    if (state != State::kFullOnly) add_layer(attention(kWindow), experts());
+    if (state == State::kWithWindowAndRecurrence) add_layer(gated_delta(), experts());
+    checkpoint_ = writer_.open();
+  }
+
+  std::shared_ptr<const ModelSpec> spec() const { return std::make_shared<ModelSpec>(spec_); }
+  const Checkpoint& checkpoint() const { return checkpoint_; }
+
+ private:
+  using Operation = decltype(Block::operation);
+  static constexpr Norm kNorm{.kind = Norm::Kind::kRms, .epsilon = 1e-5F};
+
+  void add_layer(const Operation& mixer, const Operation& network) {
+    spec_.layers.push_back({{{kNorm, mixer}, {kNorm, network}}});
+  }
+
+  WeightId add(Weight weight, const std::string& bytes) {
+    const size_t index = spec_.weights.size();
+    const uint64_t rows = uint64_t{1} * weight.shape.rows * weight.slices;
+    writer_.tensor(std::to_string(index), weight.shape.type, {rows, static_cast<uint64_t>(weight.shape.columns)},
+                   bytes);
+    weight.sources = {{index}};
+    spec_.weights.push_back(std::move(weight));
+    return static_cast<WeightId>(index);
+  }
+
+  /// Q8_0, since rounding the activations magnifies any difference in the order of arithmetic.
+  Linear linear(int rows, int columns, int slices = 1) {
+    std::string bytes;
+    for (int block = 0; block < slices * rows * columns / 32; ++block) {
+      bytes += raw_bytes(float_to_half(0.02F / std::sqrt(static_cast<float>(columns))));
+      for (int i = 0; i < 32; ++i) bytes += static_cast<char>(random_());
+    }
+    return {add(
+        {.shape = {TensorType::Q8_0, rows, columns}, .slices = slices, .slice_stride = rows, .stored_width = columns},
+        bytes)};
+  }
+
+  WeightId vector(int count, float least, float most) {
+    std::vector<float> values(count);
+    for (float& value : values) value = std::uniform_real_distribution(least, most)(random_);
+    return add({.form = Weight::Form::kVector, .shape = {TensorType::F32, 1, count}, .slice_stride = count},
+               raw_bytes(values));
+  }
+
+  int add_state(const StateSpec& state) {
+    spec_.states.push_back(state);
+    return static_cast<int>(spec_.states.size()) - 1;
+  }
+
+  Attention attention(int window) {
+    return {.heads = 4,
+            .state = add_state({.heads = 2, .key_width = 16, .value_width = 16, .window = window}),
+            .rope = 0,
+            .scale = 0.25F,
+            .query = linear(64, kWidth),
+            .key = linear(32, kWidth),
+            .value = linear(32, kWidth),
+            .output = linear(kWidth, 64)};
+  }
+
+  GatedDelta gated_delta() {
+    constexpr int kChannels = 16 + 16 + 64;
+    constexpr StateSpec::Kind kFixed = StateSpec::Kind::kRecurrent;
+    return {.mixed = linear(kChannels, kWidth),
+            .convolution = {4, vector(4 * kChannels, -1, 1), kNoWeight,
+                            add_state({.kind = kFixed, .floats = 3 * kChannels})},
+            .recurrence = {1, 2, 16, 32, false, add_state({.kind = kFixed, .floats = 2 * 16 * 32}), linear(2, kWidth),
+                           vector(2, -1, 1), vector(2, -0.02F, -0.001F)},
+            .strength = linear(2, kWidth),
+            .head_norm = {.kind = Norm::Kind::kRms, .epsilon = 1e-5F, .group = 32},
+            .gate = linear(64, kWidth),
+            .output = linear(kWidth, 64)};
+  }
+
+  FeedForward network(int slices) {
+    return {.gate = linear(96, kWidth, slices), .up = linear(96, kWidth, slices), .down = linear(kWidth, 96, slices)};
+  }
+
+  Experts experts() {
+    return {
+        .router = linear(6, kWidth), .routing = {.experts = 6, .used = 3}, .routed = network(6), .shared = network(1)};
+  }
+
+  std::mt19937 random_{1};
+  ModelSpec spec_;
+  GgufWriter writer_;
+  Checkpoint checkpoint_;
+};
+
+}  // namespace plimsoll
