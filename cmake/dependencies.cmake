@@ -1,4 +1,5 @@
 find_package(Threads REQUIRED)
+link_libraries(${CMAKE_DL_LIBS}) # For NVML, where the C library lacks dlopen.
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(CLI11 REQUIRED)

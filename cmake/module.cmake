@@ -1,3 +1,5 @@
+include(${CMAKE_CURRENT_LIST_DIR}/embed.cmake)
+
 # plimsoll_module(NAME USES <public dependencies> LINKS <private dependencies>)
 #
 # Builds src/NAME into the library plimsoll_NAME. Its *_test.cc files become the program NAME_test, and each

@@ -35,7 +35,7 @@ struct PrecisionCapabilities {
   static PrecisionCapabilities modern_gpu(uint64_t mb = 8192);
   static PrecisionCapabilities legacy_gpu(uint64_t mb);
   static PrecisionCapabilities cpu(uint64_t mb);
-  /// This machine's CPU: `cpu`, with FP16 and BF16 where it has instructions for them.
+  /// This machine's largest GPU, cards first. With none, `cpu`, plus FP16 and BF16 where the CPU has them.
   static PrecisionCapabilities detect();
 
   bool supports(Precision precision) const;

@@ -42,6 +42,11 @@ struct Accelerator {
   std::string uuid;    ///< A detected NVIDIA card's "GPU-...", which CUDA_VISIBLE_DEVICES takes.
   std::string source;  ///< "NVML", "sysfs", or whose figures the catalogue has.
 
+  // For finding it in the catalogue.
+  std::vector<std::string> aliases;
+  std::vector<std::string> pci_ids;  ///< An AMD card's device and revision: "744c:c8".
+  bool usual = false;                ///< The one to take when a name fits several.
+
   bool operator==(const Accelerator&) const = default;
 };
 
@@ -52,6 +57,9 @@ std::vector<Accelerator> detect_accelerators(std::vector<Finding>& findings);
 /// The built-in devices, extended and overridden by the user's file. Throws kUsage for a fault in that file.
 std::vector<Accelerator> load_catalogue();
 
+/// A unified chip of the catalogue, in a machine with this much RAM.
+Accelerator with_unified_memory(Accelerator chip, uint64_t bytes);
+
 /// What --device names.
 struct AcceleratorChoice {
   Accelerator accelerator;
@@ -59,7 +67,7 @@ struct AcceleratorChoice {
   std::string note;  ///< If the name fits several devices: a sentence for the user on which was taken.
 };
 
-/// Looks up NAME[:COUNT], such as "rtx4090", "RTX 4090:2" or "m2 max". Throws kUsage, with the nearest names.
+/// Looks up NAME[:COUNT], such as "rtx4090", "RTX 4090:2" or "m2 max 32gb". Throws kUsage, with the nearest names.
 AcceleratorChoice find_accelerator(std::string_view name_and_count, const std::vector<Accelerator>& catalogue);
 
 /// The same in load_catalogue().

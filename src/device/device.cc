@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/arithmetic.h"
+#include "device/accelerator.h"
 #include "device/cgroup.h"
 #include "device/cpu_topology.h"
 #include "device/system_files.h"
@@ -40,11 +40,6 @@ PrecisionCapabilities cpu_precision(const fs::path& root, uint64_t available_byt
   return precision;
 }
 
-fs::path path_from_environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 }  // namespace
 
 Device describe_device(const CpuTopology& cpu, const fs::path& root) {
@@ -66,6 +61,10 @@ Device describe_device(const CpuTopology& cpu, const fs::path& root) {
 Device detect_device() { return describe_device(read_cpu_topology(), "/"); }
 
 PrecisionCapabilities PrecisionCapabilities::detect() {
+  std::vector<Finding> ignored;
+  const std::vector<Accelerator> gpus = detect_accelerators(ignored);
+  const auto rank = [](const Accelerator& gpu) { return std::pair(!gpu.unified, gpu.precision.vram_mb); };
+  if (!gpus.empty()) return std::ranges::max_element(gpus, {}, rank)->precision;
   return cpu_precision("/", read_system_memory("/").available_bytes);
 }
 

@@ -8,6 +8,7 @@
 #include "base/arithmetic.h"
 #include "base/json.h"
 #include "base/test_support.h"
+#include "device/accelerator.h"
 #include "device/cpu_topology.h"
 #include "device/process_memory.h"
 #include "device/system_files.h"
@@ -202,7 +203,9 @@ TEST(ThisMachine, AgreesWithTheCLibrary) {
   EXPECT_GT(device.available_bytes, 0U);
   EXPECT_LE(device.available_bytes, device.memory_bytes);
   EXPECT_LE(device.memory_bytes, static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)));
-  EXPECT_EQ(PrecisionCapabilities::detect().supported, device.precision.supported);
+  std::vector<Finding> findings;
+  const bool has_gpu = !detect_accelerators(findings).empty();
+  EXPECT_EQ(PrecisionCapabilities::detect().supported == device.precision.supported, !has_gpu);
 }
 
 TEST(ThisMachine, PeakRemembersMemoryThatWasReturned) {

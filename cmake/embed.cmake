@@ -1,0 +1,10 @@
+# Each data/NAME.csv becomes "embedded/NAME.csv.inc", a string literal of its bytes that any module can include. It is
+# written when CMake configures, so that clang-tidy finds it without a build.
+file(GLOB embedded_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/data/*.csv)
+foreach(embedded_file IN LISTS embedded_files)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${embedded_file})
+  get_filename_component(embedded_name ${embedded_file} NAME)
+  file(READ ${embedded_file} embedded_bytes HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" embedded_bytes "${embedded_bytes}")
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/layers/base/embedded/${embedded_name}.inc CONTENT "\"@embedded_bytes@\"\n" @ONLY)
+endforeach()

@@ -1,0 +1,28 @@
+#pragma once
+
+// What `device` prints, as text or as JSON.
+
+#include <vector>
+
+#include "base/json.h"
+#include "device/accelerator.h"
+#include "device/device.h"
+
+namespace plimsoll {
+
+struct MachineSurvey {
+  Device cpu;
+  std::string isa;
+  Observed<double> bandwidth_gbs;
+  Observed<double> disk_read_gbs;
+  std::vector<Accelerator> gpus;
+  std::vector<Finding> findings;
+};
+
+Json accelerator_json(const Accelerator& device);
+
+void print_machine(const MachineSurvey& machine, bool as_json);
+void print_catalogue_device(const AcceleratorChoice& choice, bool as_json);
+void print_catalogue(const std::vector<Accelerator>& catalogue, bool as_json);
+
+}  // namespace plimsoll

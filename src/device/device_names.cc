@@ -1,0 +1,230 @@
+#include "device/device_names.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "base/fail.h"
+#include "base/units.h"
+#include "device/edit_distance.h"
+#include "device/system_files.h"
+
+namespace plimsoll {
+namespace {
+
+constexpr int kMostDevices = 4096;
+constexpr size_t kLongestName = 200;
+constexpr std::string_view kDecimalDigits = "0123456789";
+
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::count(words, word) > 0;
+}
+
+bool is_filler(std::string_view word) {
+  return is_among(word, {"nvidia", "geforce", "tesla", "amd", "radeon", "instinct", "intel", "apple", "gpu", "graphics",
+                         "core", "cores", "generation", "tm", "r"});
+}
+
+/// Leaving one of these out names another product: an RX 6800 is not an RX 6800 XT.
+bool is_model_suffix(std::string_view word) {
+  return is_among(word, {"ti", "super", "xt", "xtx", "gre", "ada", "pro", "max", "ultra", "laptop", "mobile", "cpu"});
+}
+
+bool is_whole_number(std::string_view word) {
+  return !word.empty() && word.find_first_not_of(kDecimalDigits) == std::string_view::npos;
+}
+
+/// "rtx4060ti" is three words, while "m2", "l40s" and "gb10" are one each, or "m40" would find an M4 with 40 cores.
+std::vector<std::string> words_of_name(std::string_view name) {
+  std::vector<std::string> runs(1);  // Of digits or of letters. An empty one is a gap.
+  for (const char letter : folded_case(name.substr(0, kLongestName))) {
+    const bool digit = letter >= '0' && letter <= '9';
+    const bool in_word = digit || (letter >= 'a' && letter <= 'z');
+    if (!in_word || runs.back().empty() || is_whole_number(runs.back()) != digit) runs.emplace_back();
+    if (in_word) runs.back() += letter;
+  }
+  std::vector<std::string> words;
+  for (size_t i = 1; i < runs.size(); ++i) {
+    const std::string& run = runs[i];
+    const std::string& before = runs[i - 1];
+    if (run.empty()) continue;
+    const bool joins = is_whole_number(run) ? before.size() == 1 || (before.size() == 2 && run.size() <= 2)
+                                            : run.size() == 1 && !before.empty();
+    if (joins) {
+      words.back() += run;
+    } else {
+      words.push_back(run);
+    }
+  }
+  return words;
+}
+
+struct DeviceName {
+  std::vector<std::string> words;
+  uint64_t memory_bytes = 0;  ///< 0 unless it says "16 GB".
+
+  explicit DeviceName(std::string_view text) {
+    for (std::string& word : words_of_name(text)) {
+      std::string size;
+      if (is_among(word, {"gb", "gib", "g"}) && !words.empty() && is_whole_number(words.back())) {
+        size = words.back();
+        words.pop_back();
+      } else if (word.ends_with('g') && is_whole_number(word.substr(0, word.size() - 1))) {
+        size = word;
+      }
+      if (!size.empty()) {
+        memory_bytes = std::clamp<uint64_t>(leading_number(size).value_or(kMiB), 1, kMiB) * kGiB;
+      } else if (!is_filler(word)) {
+        words.push_back(std::move(word));
+      }
+    }
+  }
+
+  std::string joined() const { return fmt::format("{}", fmt::join(words, "")); }
+};
+
+enum class NameFit { kNone, kRelated, kVariant, kFull };
+
+/// Whether some of `words`, in any order, spell `typed`, and how much the others matter.
+NameFit fit_of_words(std::string_view typed, std::vector<std::string> words) {
+  const auto has_digit = [](const std::string& word) {
+    return word.find_first_of(kDecimalDigits) != std::string::npos;
+  };
+  const auto first_number = std::ranges::find_if(words, has_digit);
+  const std::string model_number = first_number == words.end() ? "" : *first_number;
+  std::ranges::stable_sort(words, std::greater(), &std::string::size);
+  while (!typed.empty()) {
+    const auto next = std::ranges::find_if(words, [&](const std::string& word) { return typed.starts_with(word); });
+    if (next == words.end()) return NameFit::kNone;
+    typed.remove_prefix(next->size());
+    words.erase(next);
+  }
+  std::erase_if(words, [](const std::string& word) { return is_among(word, {"rtx", "gtx", "rx", "arc"}); });
+  if (words.empty()) return NameFit::kFull;
+  const auto matters = [&](const std::string& word) { return word == model_number || is_model_suffix(word); };
+  return std::ranges::any_of(words, matters) ? NameFit::kRelated : NameFit::kVariant;
+}
+
+std::vector<DeviceName> names_of(const Accelerator& device) {
+  std::vector<DeviceName> names = {DeviceName(device.id), DeviceName(device.name)};
+  for (const std::string& alias : device.aliases) names.emplace_back(alias);
+  return names;
+}
+
+NameFit fit_of(const DeviceName& typed, const Accelerator& device) {
+  NameFit best = NameFit::kNone;
+  if (typed.words.empty()) return best;
+  const std::string letters = typed.joined();
+  for (const DeviceName& name : names_of(device)) {
+    const NameFit fit = fit_of_words(letters, name.words);
+    const bool size_left_out = name.memory_bytes != 0 && typed.memory_bytes == 0;
+    best = std::max(best, size_left_out ? std::min(fit, NameFit::kVariant) : fit);
+  }
+  const bool other_size = typed.memory_bytes != 0 && !device.unified && device.memory_bytes.has_value() &&
+                          device.memory_bytes.value() != typed.memory_bytes;
+  return other_size ? std::min(best, NameFit::kRelated) : best;
+}
+
+std::vector<const Accelerator*> devices_that_fit(const DeviceName& typed, NameFit fit,
+                                                 const std::vector<Accelerator>& catalogue) {
+  std::vector<const Accelerator*> devices;
+  for (const Accelerator& device : catalogue) {
+    if (fit_of(typed, device) == fit) devices.push_back(&device);
+  }
+  return devices;
+}
+
+std::string list_of_ids(const std::vector<const Accelerator*>& devices) {
+  constexpr size_t kMostListed = 8;
+  std::string list;
+  for (size_t i = 0; i < std::min(devices.size(), kMostListed); ++i) list += (i > 0 ? ", " : "") + devices[i]->id;
+  return devices.size() > kMostListed ? fmt::format("{} and {} more", list, devices.size() - kMostListed) : list;
+}
+
+std::vector<const Accelerator*> nearest_devices(const DeviceName& typed, const std::vector<Accelerator>& catalogue) {
+  std::vector<const Accelerator*> nearest = devices_that_fit(typed, NameFit::kRelated, catalogue);
+  if (!nearest.empty()) return nearest;
+  const std::string letters = typed.joined();
+  std::vector<std::pair<size_t, const Accelerator*>> ranked;
+  for (const Accelerator& device : catalogue) {
+    size_t distance = kLongestName;
+    for (DeviceName& name : names_of(device)) {
+      distance = std::min(distance, edit_distance(letters, name.joined()));
+      if (name.words.size() < 2) continue;
+      name.words.erase(name.words.begin());  // People leave out the series.
+      distance = std::min(distance, edit_distance(letters, name.joined()));
+    }
+    ranked.emplace_back(distance, &device);
+  }
+  std::ranges::sort(ranked);
+  for (size_t i = 0; i < std::min<size_t>(ranked.size(), 4) && ranked[i].first == ranked[0].first; ++i) {
+    nearest.push_back(ranked[i].second);
+  }
+  return nearest;
+}
+
+AcceleratorChoice choose_by_name(std::string_view name, const std::vector<Accelerator>& catalogue) {
+  const auto by_id = std::ranges::find(catalogue, folded_case(name), &Accelerator::id);
+  if (by_id != catalogue.end()) return {*by_id};
+
+  const DeviceName typed(name);
+  std::vector<const Accelerator*> devices = devices_named(name, catalogue);
+  if (devices.empty()) {
+    fail(ErrorKind::kUsage, "unknown_device",
+         "no device is called \"{}\" (nearest: {}); see `plimsoll device --list`, or add it to a file that "
+         "PLIMSOLL_DEVICES names",
+         printable(name, 60), list_of_ids(nearest_devices(typed, catalogue)));
+  }
+  const auto usual = std::ranges::find_if(devices, &Accelerator::usual);
+  if (usual != devices.end()) {
+    std::rotate(devices.begin(), usual, usual + 1);
+  } else if (devices.size() > 1 && fit_of(typed, *devices[0]) == fit_of(typed, *devices[1])) {
+    fail(ErrorKind::kUsage, "ambiguous_device", "\"{}\" fits several devices; name one of {}", printable(name, 60),
+         list_of_ids(devices));
+  }
+  const Accelerator& device = *devices[0];
+  AcceleratorChoice choice{device.unified && typed.memory_bytes != 0 ? with_unified_memory(device, typed.memory_bytes)
+                                                                     : device};
+  if (devices.size() > 1) {
+    choice.note = fmt::format("\"{}\" is taken to mean {}, the {}; it also fits {}", printable(name, 60), device.id,
+                              device.name, list_of_ids({devices.begin() + 1, devices.end()}));
+  }
+  return choice;
+}
+
+}  // namespace
+
+std::vector<const Accelerator*> devices_named(std::string_view name, const std::vector<Accelerator>& catalogue) {
+  const DeviceName typed(name);
+  std::vector<const Accelerator*> devices = devices_that_fit(typed, NameFit::kFull, catalogue);
+  std::ranges::copy(devices_that_fit(typed, NameFit::kVariant, catalogue), std::back_inserter(devices));
+  return devices;
+}
+
+AcceleratorChoice find_accelerator(std::string_view name_and_count, const std::vector<Accelerator>& catalogue) {
+  const size_t colon = name_and_count.rfind(':');
+  const std::string_view digits = colon == std::string_view::npos ? "1" : trim_spaces(name_and_count.substr(colon + 1));
+  const uint64_t count = is_whole_number(digits) ? leading_number(digits).value_or(0) : 0;
+  if (count < 1 || count > kMostDevices) {
+    fail(ErrorKind::kUsage, "bad_value", "\"{}\" is not a count of devices; give 1 to {}, as in rtx4090:2",
+         printable(digits, 40), kMostDevices);
+  }
+  const std::string_view name = trim_spaces(name_and_count.substr(0, colon));
+  AcceleratorChoice choice = choose_by_name(name, catalogue);
+  choice.count = static_cast<int>(count);
+
+  const Observed<uint64_t>& memory = choice.accelerator.memory_bytes;
+  if (memory.has_value() && memory.kind() == ObservationKind::kConservative) {
+    choice.note += fmt::format("{}its memory is taken to be {}, {}; for less, add the size, as in \"{} {}gb\"",
+                               choice.note.empty() ? choice.accelerator.id + ": " : "; ", format_bytes(memory.value()),
+                               memory.source(), choice.accelerator.id, memory.value() / kGiB / 2);
+  }
+  return choice;
+}
+
+AcceleratorChoice find_accelerator(std::string_view name_and_count) {
+  return find_accelerator(name_and_count, load_catalogue());
+}
+
+}  // namespace plimsoll

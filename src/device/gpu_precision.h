@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "plimsoll/precision.h"
+
+namespace plimsoll {
+
+PrecisionCapabilities nvidia_precision(ComputeCapability generation, uint64_t memory_bytes);
+
+/// What any GPU can do.
+PrecisionCapabilities generic_gpu_precision(uint64_t memory_bytes);
+
+/// For the GPUs of other vendors. Nothing for a name outside kGpuArchitectures.
+std::optional<PrecisionCapabilities> architecture_precision(std::string_view architecture, uint64_t memory_bytes);
+
+constexpr std::string_view kGpuArchitectures = "rdna2, rdna3, rdna4, cdna, cdna3, xe or metal";
+
+}  // namespace plimsoll

@@ -1,0 +1,205 @@
+#include "device/table.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/fail.h"
+#include "base/utf8.h"
+#include "device/edit_distance.h"
+#include "device/system_files.h"
+
+namespace plimsoll {
+namespace {
+
+[[noreturn]] void fail_at_line(std::string_view file, size_t line, std::string_view fault) {
+  fail(ErrorKind::kUsage, "bad_device_file", "{}, line {}{}", file, line, fault);
+}
+
+/// UTF-8 with "\n" for any line ending. Bytes that are not UTF-8 are taken for Latin-1, which old spreadsheets save.
+std::string table_text(std::string bytes, std::string_view file) {
+  const std::optional<std::string> decoded = decode_saved_text(std::move(bytes));
+  if (!decoded || decoded->find('\0') != std::string::npos) {
+    fail(ErrorKind::kUsage, "bad_device_file", "{} is not a text file; save it as CSV in UTF-8", file);
+  }
+  const bool is_utf8 = find_invalid_utf8(*decoded) == std::string::npos;
+  std::string text;
+  char previous = 0;
+  for (const char byte : *decoded) {
+    if (!is_utf8 && static_cast<unsigned char>(byte) >= 0x80) {
+      append_utf8(text, static_cast<unsigned char>(byte));
+    } else if (byte != '\n' || previous != '\r') {
+      text += byte == '\r' ? '\n' : byte;
+    }
+    previous = byte;
+  }
+  return text;
+}
+
+/// Takes one record from the front of `rest`. Nothing if a quote is left open.
+std::optional<std::vector<std::string>> take_record(std::string_view& rest, char delimiter) {
+  std::vector<std::string> fields(1);
+  bool quoted = false;
+  bool blank = true;
+  while (!rest.empty()) {
+    const char letter = rest.front();
+    rest.remove_prefix(1);
+    if (letter == '"' && quoted && rest.starts_with('"')) {
+      fields.back() += letter;
+      rest.remove_prefix(1);
+    } else if (letter == '"' && (quoted || blank)) {
+      quoted = !quoted;
+      blank = false;
+    } else if (letter == '\n' && !quoted) {
+      break;
+    } else if (letter == delimiter && !quoted) {
+      fields.emplace_back();
+      blank = true;
+    } else {
+      fields.back() += letter;
+      blank = blank && letter == ' ';
+    }
+  }
+  if (quoted) return std::nullopt;
+  for (std::string& field : fields) field = std::string(trim_spaces(field));
+  return fields;
+}
+
+/// "Memory (GB)" is memory_gib: memory is sold in binary units under decimal names.
+std::string heading_key(std::string_view heading) {
+  std::string key = folded_case(heading);
+  std::erase_if(key, [](char letter) { return (letter < 'a' || letter > 'z') && (letter < '0' || letter > '9'); });
+  if (key.ends_with("ib")) key.erase(key.size() - 2, 1);
+  return key;
+}
+
+struct TableHeader {
+  std::vector<std::string> headings;
+  char delimiter = ',';
+  size_t line = 0;
+};
+
+TableHeader take_header(std::string_view& rest, std::string_view file, std::string_view key_column) {
+  for (size_t line = 1; !rest.empty(); ++line) {
+    const std::string_view text = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(rest.size(), text.size() + 1));
+    if (text.starts_with("# ")) continue;
+    for (const char delimiter : {',', ';', '\t', '|'}) {
+      std::string_view candidate = text;
+      const auto headings = take_record(candidate, delimiter);
+      if (headings && std::ranges::count(*headings, key_column, heading_key) > 0) return {*headings, delimiter, line};
+    }
+  }
+  fail(ErrorKind::kUsage, "bad_device_file",
+       "{} has no header with the column \"{}\"; start it with a row such as "
+       "id,name,vendor,memory_gib,bandwidth_gbs",
+       file, key_column);
+}
+
+/// For each heading, its column or "".
+std::vector<std::string_view> match_columns(const TableHeader& header, std::string_view file,
+                                            std::span<const std::string_view> columns) {
+  std::vector<std::string_view> matched;
+  for (const std::string& heading : header.headings) {
+    const std::string key = heading_key(heading);
+    const auto refuse = [&](std::string_view fault) {
+      fail_at_line(file, header.line,
+                   fmt::format(", column {}: \"{}\" {}", matched.size() + 1, printable(heading), fault));
+    };
+    const auto known = std::ranges::find(columns, key, heading_key);
+    const auto near = std::ranges::find_if(columns, [&](std::string_view column) {
+      const std::string wanted = heading_key(column);
+      return key.size() >= 4 && (wanted.starts_with(key) || edit_distance(key, wanted) <= wanted.size() / 4);
+    });
+    if (known == columns.end() && near != columns.end()) refuse(fmt::format("is not a column; write {}", *near));
+    if (known != columns.end() && std::ranges::count(matched, *known) > 0) refuse("is there twice; remove one");
+    matched.push_back(known == columns.end() ? "" : *known);
+  }
+  return matched;
+}
+
+bool holds_nothing(std::string_view field) {
+  const std::string word = folded_case(field);
+  return word.empty() || word == "-" || word == "n/a" || word == "na" || word == "null";
+}
+
+}  // namespace
+
+void TableCell::reject(std::string_view expected) const {
+  fail_at_line(file, line,
+               fmt::format(", column {} ({}): \"{}\" cannot be used; write {}", position, column, printable(text, 40),
+                           expected));
+}
+
+double TableCell::number(double least, double most) const {
+  std::string digits = text;
+  const size_t mark = digits.find_last_of(".,");
+  const size_t first_mark = digits.find_first_of(".,");
+  if (mark != std::string::npos) {
+    const bool could_group = mark == first_mark && mark >= 1 && mark <= 3 && digits.size() == mark + 4 &&
+                             digits[0] != '0' && digits.find_first_not_of("0123456789.,") == std::string::npos;
+    if (could_group && (digits[mark] == ',' || among_semicolons)) {
+      reject("it without a thousands separator, or with other than three decimals");
+    }
+    const bool grouped = first_mark + 4 == mark && digits[first_mark] != digits[mark];
+    digits[mark] = '.';
+    if (grouped) digits.erase(first_mark, 1);
+  }
+  for (const std::string_view gap : {" ", "'", "\u00a0", "\u202f"}) {
+    const size_t at = digits.find(gap);
+    if (at != std::string::npos && std::min(digits.find('.'), digits.size()) == at + gap.size() + 3) {
+      digits.erase(at, gap.size());
+    }
+  }
+  double value = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  const bool in_range = value >= least && value <= most;
+  if (error != std::errc() || end != digits.data() + digits.size() || !in_range) {
+    reject(fmt::format("a number from {:g} to {:g}, with no unit", least, most));
+  }
+  return value;
+}
+
+bool TableCell::yes_or_no() const {
+  const std::string word = folded_case(text);
+  if (word == "yes" || word == "y" || word == "true" || word == "1") return true;
+  if (word == "no" || word == "n" || word == "false" || word == "0") return false;
+  reject("yes or no");
+}
+
+std::vector<TableRow> read_table(std::string bytes, std::string_view file, std::span<const std::string_view> columns) {
+  const std::string text = table_text(std::move(bytes), file);
+  std::string_view rest = text;
+  if (trim_spaces(rest).empty()) return {};
+  const TableHeader header = take_header(rest, file, columns[0]);
+  const std::vector<std::string_view> matched = match_columns(header, file, columns);
+
+  std::vector<TableRow> rows;
+  for (size_t next_line = header.line + 1; !rest.empty();) {
+    const size_t line = next_line;
+    const std::string_view before = rest;
+    const auto fields = take_record(rest, header.delimiter);
+    if (!fields) fail_at_line(file, line, ": a quote is never closed; close it");
+    next_line += static_cast<size_t>(std::ranges::count(before.substr(0, before.size() - rest.size()), '\n'));
+    if (fields->front().starts_with('#') || *fields == header.headings) continue;
+
+    TableRow row;
+    for (size_t i = 0; i < fields->size(); ++i) {
+      if (holds_nothing((*fields)[i])) continue;
+      if (i >= matched.size()) {
+        fail_at_line(file, line,
+                     fmt::format(", column {}: the header has only {} columns; put quotes around a value that holds "
+                                 "the separator",
+                                 i + 1, matched.size()));
+      }
+      if (!matched[i].empty()) row[matched[i]] = {(*fields)[i], file, matched[i], line, i + 1, header.delimiter == ';'};
+    }
+    if (row.empty()) continue;
+    if (!row.contains(columns[0])) fail_at_line(file, line, fmt::format(": the {} is missing; add one", columns[0]));
+    rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
+}  // namespace plimsoll
