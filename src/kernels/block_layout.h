@@ -14,8 +14,16 @@ struct BlockLayout {
     int count = 0;
   };
 
+  /// Words that hold `width` bits of each of 256 weights. As stored, a word serves one group of several runs; packed,
+  /// several groups of one run, so that a loop over the runs shifts by constants and reads its memory in order.
+  struct Plane {
+    int first_word = 0;
+    int width = 0;
+  };
+
   Run halves;
   Run words;
+  Plane planes[2];
   Run bytes;
   /// If not null, first moves bits within the block to where a shift and a mask give a group's; or moves them back.
   void (*move_bits)(std::byte* block, bool back) = nullptr;

@@ -21,12 +21,41 @@ std::byte* interleave(const std::byte* stored, size_t row_stride, int count, std
   return out;
 }
 
+using FourWords = uint32_t __attribute__((vector_size(16)));
+
+/// Takes a plane of `kRows` interleaved rows from its stored order to its packed one, or back: within each eight words,
+/// a transposition of words and fields.
+template <int kRows, class Words>
+void transpose_plane(const BlockLayout::Plane& plane, std::byte* words) {
+  constexpr size_t kBytes = kRows * sizeof(uint32_t);
+  words += plane.first_word * kBytes;
+  for (int apart = plane.width; apart > 0 && apart < 8; apart *= 2) {
+    const uint32_t lower = 0xffffffffU / ((1U << apart) + 1);  // Every second run of `apart` bits.
+    for (int word = 0; word < 8 * plane.width; ++word) {
+      if ((word & apart) != 0) continue;
+      std::byte* first = words + word * kBytes;
+      std::byte* second = first + apart * kBytes;
+      for (size_t at = 0; at < kBytes; at += sizeof(Words)) {
+        Words a, b;
+        std::memcpy(&a, first + at, sizeof(a));
+        std::memcpy(&b, second + at, sizeof(b));
+        const Words difference = (a >> apart ^ b) & lower;
+        a ^= difference << apart;
+        b ^= difference;
+        std::memcpy(first + at, &a, sizeof(a));
+        std::memcpy(second + at, &b, sizeof(b));
+      }
+    }
+  }
+}
+
 std::byte* interleave_blocks(const BlockLayout& layout, size_t block_bytes, size_t blocks, const std::byte* stored,
                              size_t row_stride, std::byte* out) {
   for (; blocks > 0; --blocks, stored += block_bytes) {
     out = interleave<1>(stored + layout.bytes.first, row_stride, layout.bytes.count, out);
-    out = interleave<2>(stored + layout.halves.first, row_stride, layout.halves.count, out);
-    out = interleave<4>(stored + layout.words.first, row_stride, layout.words.count, out);
+    std::byte* words = interleave<2>(stored + layout.halves.first, row_stride, layout.halves.count, out);
+    out = interleave<4>(stored + layout.words.first, row_stride, layout.words.count, words);
+    for (const BlockLayout::Plane& plane : layout.planes) transpose_plane<kPanelRows, FourWords>(plane, words);
   }
   return out;
 }
@@ -83,6 +112,7 @@ void read_packed_row(const MatrixShape& shape, const std::byte* packed, int row,
       packed = pick_row<1>(packed, row, layout.bytes.count, block + layout.bytes.first);
       packed = pick_row<2>(packed, row, layout.halves.count, block + layout.halves.first);
       packed = pick_row<4>(packed, row, layout.words.count, block + layout.words.first);
+      for (const auto& plane : layout.planes) transpose_plane<1, uint32_t>(plane, block + layout.words.first);
       if (layout.move_bits != nullptr) layout.move_bits(block, true);
     }
     dequantize(shape.type, stored, {out + column, count});

@@ -13,8 +13,8 @@ struct SmallBlock : PackedBlock<S, kHasMinimum ? 2 : 1, kBits, 1> {
   using SmallBlock::PackedBlock::PackedBlock;
 
   PLIMSOLL_INLINE typename S::U quants(int /*sub*/, int group) const {
-    if constexpr (kBits == 4) return this->nibbles(0, group);
-    return this->nibbles(1, group) | this->bits(this->word(0), group, 1, 4);
+    if constexpr (kBits == 4) return this->plane(0, 4, 0, group);
+    return this->plane(1, 4, 0, group) | this->plane(0, 1, 0, group, 4);
   }
   PLIMSOLL_INLINE typename S::F scale(int /*sub*/, int /*part*/) const { return this->half(0); }
   PLIMSOLL_INLINE typename S::F minimum(int /*sub*/, int /*part*/) const { return this->half(1); }
@@ -35,9 +35,7 @@ struct TwoBitSuperBlock : PackedBlock<S, 2, 20, 8> {
   using Code = Coding<4, kNoOffset, 2, true>;
   using TwoBitSuperBlock::PackedBlock::PackedBlock;
 
-  PLIMSOLL_INLINE typename S::U quants(int sub, int group) const {
-    return this->bits(this->word(4 + sub / 4 * 8 + group), sub % 4 * 2, 2);
-  }
+  PLIMSOLL_INLINE typename S::U quants(int sub, int group) const { return this->plane(4, 2, sub, group); }
   PLIMSOLL_INLINE typename S::F scale(int sub, int part) const { return this->half(0) * nibble(sub, 2 * part); }
   PLIMSOLL_INLINE typename S::F minimum(int sub, int part) const { return -this->half(1) * nibble(sub, 2 * part + 1); }
 
@@ -54,11 +52,11 @@ struct ThreeBitSuperBlock : PackedBlock<S, 1, 27, 8> {
   using ThreeBitSuperBlock::PackedBlock::PackedBlock;
 
   PLIMSOLL_INLINE typename S::U quants(int sub, int group) const {
-    return this->bits(this->word(8 + sub / 4 * 8 + group), sub % 4 * 2, 2) | this->bits(this->word(group), sub, 1, 2);
+    return this->plane(8, 2, sub, group) | this->plane(0, 1, sub, group, 2);
   }
   PLIMSOLL_INLINE typename S::F scale(int sub, int part) const {
-    const auto both = this->bits(this->word(24 + sub / 2 % 2), sub % 2 * 16 + sub / 4 * 4, 4) |
-                      this->bits(this->word(26), sub % 2 * 16 + sub / 2 * 2, 2, 4);
+    const auto both = this->bits(this->word(24 + (sub >> 1 & 1)), (sub & 1) * 16 + (sub & 4), 4) |
+                      this->bits(this->word(26) >> ((sub & 1) * 16 + (sub & 6)), 0, 2, 4);
     return this->half(0) * to_float<S>((both >> 8 * part & 63) - 32);
   }
 };
@@ -70,9 +68,9 @@ struct MinimumSuperBlock : PackedBlock<S, 2, kBits == 4 ? 35 : 43, 8> {
   using MinimumSuperBlock::PackedBlock::PackedBlock;
 
   PLIMSOLL_INLINE typename S::U quants(int sub, int group) const {
-    const auto low = this->bits(this->word((kBits == 4 ? 3 : 11) + sub / 2 * 8 + group), sub % 2 * 4, 4);
+    const auto low = this->plane(kBits == 4 ? 3 : 11, 4, sub, group);
     if constexpr (kBits == 4) return low;
-    return low | this->bits(this->word(3 + group), sub, 1, 4);
+    return low | this->plane(3, 1, sub, group, 4);
   }
   PLIMSOLL_INLINE typename S::F scale(int sub, int /*part*/) const { return this->half(0) * six_bits(0, sub); }
   PLIMSOLL_INLINE typename S::F minimum(int sub, int /*part*/) const { return -this->half(1) * six_bits(1, sub); }
@@ -92,8 +90,8 @@ struct SixBitSuperBlock : PackedBlock<S, 1, 52, 8> {
   using SixBitSuperBlock::PackedBlock::PackedBlock;
 
   PLIMSOLL_INLINE typename S::U quants(int sub, int group) const {
-    return this->bits(this->word(sub / 4 * 16 + sub % 2 * 8 + group), sub % 4 / 2 * 4, 4) |
-           this->bits(this->word(32 + sub / 4 * 8 + group), sub % 4 * 2, 2, 4);
+    const int place = (sub & 4) | (sub & 1) << 1 | (sub & 2) >> 1;  // The nibbles' runs are in the order 0, 2, 1, 3.
+    return this->plane(0, 4, place, group) | this->plane(32, 2, sub, group, 4);
   }
   PLIMSOLL_INLINE typename S::F scale(int sub, int part) const {
     const int index = 2 * sub + part;

@@ -27,7 +27,7 @@ struct Iq4NlBlock : PackedBlock<S, 1, 4, 1> {
   using Iq4NlBlock::PackedBlock::PackedBlock;
 
   PLIMSOLL_INLINE typename S::U quants(int /*sub*/, int group) const {
-    return levels_of<S, Code, kIq4Levels>(this->nibbles(0, group));
+    return levels_of<S, Code, kIq4Levels>(this->plane(0, 4, 0, group));
   }
   PLIMSOLL_INLINE typename S::F scale(int /*sub*/, int /*part*/) const { return this->half(0); }
 };
@@ -39,7 +39,7 @@ struct Iq4XsBlock : PackedBlock<S, 2, 33, 8> {
   using Iq4XsBlock::PackedBlock::PackedBlock;
 
   PLIMSOLL_INLINE typename S::U quants(int sub, int group) const {
-    return levels_of<S, Code, kIq4Levels>(this->nibbles(1 + 4 * sub, group));
+    return levels_of<S, Code, kIq4Levels>(this->plane(1, 4, sub, group));
   }
   PLIMSOLL_INLINE typename S::F scale(int sub, int /*part*/) const {
     const auto level = (this->word(0) >> 4 * sub & 15) | (this->half_bits(1) >> 2 * sub & 3) << 4;
@@ -53,7 +53,7 @@ struct Mxfp4Block : PackedBlock<S, 0, 4, 1, 1> {
   using Mxfp4Block::PackedBlock::PackedBlock;
 
   PLIMSOLL_INLINE typename S::U quants(int /*sub*/, int group) const {
-    return levels_of<S, Code, kFp4Levels>(this->nibbles(0, group));
+    return levels_of<S, Code, kFp4Levels>(this->plane(0, 4, 0, group));
   }
   /// The two smallest scales, which blocks of zeros have, count as 0: they are subnormal, and slow to multiply by.
   PLIMSOLL_INLINE typename S::F scale(int /*sub*/, int /*part*/) const {

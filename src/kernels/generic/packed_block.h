@@ -55,12 +55,12 @@ class PackedBlock {
   }
   /// `width` bits from bit `from` of each byte, moved to bit `to`.
   PLIMSOLL_INLINE static U bits(U bytes, int from, int width, int to = 0) {
-    // One shift will do where its direction is known; otherwise two are cheaper than a branch.
-    if (!__builtin_constant_p(from >= to)) return (bytes >> from & ((1U << width) - 1) * 0x01010101U) << to;
     return (from >= to ? bytes >> (from - to) : bytes << (to - from)) & (((1U << width) - 1) << to) * 0x01010101U;
   }
-  /// The 32 nibbles in four words from `first`: the low ones are weights 0 to 15.
-  PLIMSOLL_INLINE U nibbles(int first, int group) const { return bits(word(first + group % 4), group / 4 * 4, 4); }
+  /// A group's share, moved to bit `to`, of a plane: `width` bits of each weight, in `width` words for each run.
+  PLIMSOLL_INLINE U plane(int first, int width, int sub, int group, int to = 0) const {
+    return bits(word(first + width * sub + group % width), group / width * width, width, to);
+  }
   PLIMSOLL_INLINE static typename S::F field(U words, int from, int width) {
     return to_float<S>(words >> from & ((1U << width) - 1));
   }

@@ -38,9 +38,9 @@ PanelKernel panel_kernel(TensorType type) {
     case TensorType::IQ3_XXS: return quantized_panel<S, CodebookBlock<S, Iq3XxsLayout<S>>>;
     case TensorType::IQ3_S: return quantized_panel<S, CodebookBlock<S, Iq3SLayout<S>>>;
     case TensorType::TQ1_0: return quantized_panel<S, Tq1Block<S>>;
-    case TensorType::TQ2_0: return quantized_panel<S, Tq2Block<S>>;
+    case TensorType::TQ2_0: return quantized_panel<S, TwoBitBlock<S, 8>>;
     case TensorType::Q1_0: return quantized_panel<S, OneBitBlock<S>>;
-    case TensorType::Q2_0: return quantized_panel<S, TwoBitBlock<S>>;
+    case TensorType::Q2_0: return quantized_panel<S, TwoBitBlock<S, 2>>;
     default: return nullptr;
   }
 }

@@ -19,26 +19,15 @@ template <class S>
 struct OneBitBlock : TernaryBlock<S, 4, 4> {
   using OneBitBlock::TernaryBlock::TernaryBlock;
 
-  PLIMSOLL_INLINE typename S::U quants(int sub, int group) const { return this->bits(this->word(sub), group, 1, 1); }
+  PLIMSOLL_INLINE typename S::U quants(int sub, int group) const { return this->plane(0, 1, sub, group, 1); }
 };
 
-/// Q2_0. Packing has moved each pair of bits to its weight's byte.
-template <class S>
-struct TwoBitBlock : TernaryBlock<S, 4, 2> {
+/// Q2_0 and TQ2_0, which packing makes alike.
+template <class S, int kSubBlocks>
+struct TwoBitBlock : TernaryBlock<S, 2 * kSubBlocks, kSubBlocks> {
   using TwoBitBlock::TernaryBlock::TernaryBlock;
 
-  PLIMSOLL_INLINE typename S::U quants(int sub, int group) const {
-    return this->bits(this->word(2 * sub + group / 4), group % 4 * 2, 2);
-  }
-};
-
-template <class S>
-struct Tq2Block : TernaryBlock<S, 16, 8> {
-  using Tq2Block::TernaryBlock::TernaryBlock;
-
-  PLIMSOLL_INLINE typename S::U quants(int sub, int group) const {
-    return this->bits(this->word(sub / 4 * 8 + group), sub % 4 * 2, 2);
-  }
+  PLIMSOLL_INLINE typename S::U quants(int sub, int group) const { return this->plane(0, 2, sub, group); }
 };
 
 /// A byte is a fraction of 256, whose digits in base 3 are weights. Eight words hold the first five runs, four more the
