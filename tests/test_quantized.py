@@ -6,6 +6,7 @@ coarsest that any block type uses. Our error is another draw of noise no larger 
 """
 
 import functools
+import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import torch
 from gguf import GGMLQuantizationType as Type
 
 import gguf_models
+import random_blocks
 import shaped_gguf
 import tiny_models
 from checks import TOKENS, greedy, score
@@ -36,12 +38,16 @@ SHAPE = {
 BLOCK_TYPES = [Type.Q8_0, Type.Q4_0, Type.Q5_0, Type.Q5_1, Type.Q4_K, Type.Q5_K, Type.Q6_K]
 MIX = {"q_proj": Type.Q4_K, "k_proj": Type.Q8_0, "v_proj": Type.Q6_K, "o_proj": Type.Q5_1, "gate_proj": Type.Q4_0}
 FLOAT_MIX = {"q_proj": Type.F16, "k_proj": Type.BF16, "up_proj": Type.F32}
+EVERY_TYPE = [kind for kind in random_blocks.TYPES if kind not in random_blocks.FLOAT_TYPES]
+FOUR_LAYERS = {"num_hidden_layers": 4, "intermediate_size": 256}  # A matrix for each of those.
 
-# name: (family, changes to its configuration, the usual type, the types of particular matrices)
+# name: (family, changes to its configuration, the usual type or types in turn, the types of particular matrices)
 MODELS = {kind.name: ("llama", {}, kind, {}) for kind in BLOCK_TYPES} | {
     "mixed": ("llama", {"attention_bias": True, "mlp_bias": True}, Type.Q5_K, MIX),
     "mixed-with-floats": ("qwen2", {}, Type.Q4_K, FLOAT_MIX),
     "tied-head": ("qwen3", {"tie_word_embeddings": True}, Type.Q4_K, {"embed_tokens": Type.Q6_K}),
+    "every-type": ("llama", FOUR_LAYERS, EVERY_TYPE, {"embed_tokens": Type.IQ1_M, "lm_head": Type.IQ4_XS}),
+    "every-type-tied": ("qwen3", FOUR_LAYERS | {"tie_word_embeddings": True}, EVERY_TYPE, {"embed_tokens": Type.IQ3_S}),
     "rows-not-of-256": ("llama", {"hidden_size": 96, "intermediate_size": 352}, Type.Q5_0, {"v_proj": Type.Q8_0}),
 }
 
@@ -78,10 +84,11 @@ class Case:
 def fill_with_random_blocks(model, usual, particular):
     """Random bytes reach every bit of a block's layout, and Q8_0's -128, which no quantizer writes."""
     rng = np.random.default_rng(0)
+    in_turn = itertools.cycle(usual if isinstance(usual, list) else [usual])
     blocks = {}
     for name, parameter in model.named_parameters():
         if parameter.ndim == 2:
-            kind = particular.get(name.split(".")[-2], usual)
+            kind = particular.get(name.split(".")[-2], next(in_turn))
             data = shaped_gguf.weights(tuple(parameter.shape), kind, rng)
             rows = np.frombuffer(data, np.uint8).reshape(len(parameter), -1)
             parameter.data = torch.tensor(gguf.dequantize(rows, kind))
