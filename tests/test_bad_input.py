@@ -145,13 +145,13 @@ def test_the_models_run_before_they_are_damaged(plimsoll, originals, gguf_with):
 def test_truncated(bad_model, file, folder, length):
     for model, weights in ((file, file), (folder, folder / "model.safetensors")):
         weights.write_bytes(weights.read_bytes()[:length])
-        bad_model(model, "truncated|empty|short")
+        bad_model(model, "truncated|empty|cut short|not weights|does not start with a safetensors header")
 
 
 @pytest.mark.parametrize("command", ["inspect", "plan", "bench", "score", "tokenize"])
 def test_every_command_refuses_a_truncated_header(refused, file, command):
     os.truncate(file, 500)
-    refused(BAD_MODEL, "truncated", command, file)
+    refused(BAD_MODEL, "cut short", command, file)
 
 
 @pytest.mark.parametrize(

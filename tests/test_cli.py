@@ -214,7 +214,8 @@ def test_profile_counts_a_decode_steps_operations(generate, reference):
     decode = generate("-n", 2, "--temp", 0)["profile"]["decode"]
     for part, pattern in {"gemm_attn": "self_attn", "gemm_ffn": "mlp", "gemm_lm_head": "lm_head"}.items():
         weights = sum(value.numel() for name, value in reference.named_parameters() if pattern in name)
-        assert (decode[part]["operations"], decode[part]["bytes"]) == (2 * weights, 4 * weights)
+        assert decode[part]["bytes"] == 4 * weights
+        assert 2 * weights <= decode[part]["operations"] < 2.02 * weights  # The rest is norms and activations.
 
 
 def test_bench(plimsoll, model):

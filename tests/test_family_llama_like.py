@@ -98,7 +98,7 @@ def test_yarn_converted(check_converted):
 
 @pytest.mark.parametrize("kind", ["safetensors", "early-spelling", "gguf"])
 def test_the_context_picks_long_ropes_factors(plimsoll, check_prefill, tmp_path, kind):
-    model = long_rope_model(128)
+    model = long_rope_model(256)
     if kind == "gguf":
         path = described_gguf.write_model(tmp_path / "model.gguf", model)
     else:
@@ -106,9 +106,9 @@ def test_the_context_picks_long_ropes_factors(plimsoll, check_prefill, tmp_path,
     if kind == "early-spelling":
         scaling = {"type": "su"} | {key: LONG_ROPE[key] for key in ("short_factor", "long_factor")}
         described_gguf.edit_config(path, ["rope_parameters"], rope_scaling=scaling, partial_rotary_factor=0.75)
-    assert plimsoll.json("plan", path, "-p", 64, "-n", 64)["context"] == 128
-    check_prefill(path, model, "--ctx", 128)
-    check_prefill(path, model, "--ctx", 129, tokens=tiny_models.random_tokens(129))
+    assert plimsoll.json("plan", path, "-p", 64, "-n", 64)["context"] == 256
+    check_prefill(path, model, "--ctx", 256)
+    check_prefill(path, model, "--ctx", 257, tokens=tiny_models.random_tokens(257))
 
 
 @pytest.mark.parametrize("rope", [{"factor": 4.0}, {"attention_factor": 1.3}])

@@ -23,7 +23,7 @@ def wide_instructions(path):
 
 @pytest.fixture(scope="module")
 def objects(build_dir):
-    paths = [*build_dir.glob("CMakeFiles/plimsoll*.dir/src/**/*.cc.o")]
+    paths = [*build_dir.glob("CMakeFiles/plimsoll*.dir/**/*.o")]
     if not paths:
         pytest.skip(f"NOT TESTED: {build_dir} holds no object files")
     return paths
@@ -53,6 +53,6 @@ def test_avx2_kernels_use_no_avx512_register(objects):
 
 
 def test_no_other_object_has_wide_instructions(objects):
-    found = {path.name: wide_instructions(path)[:3] for path in objects if path.name not in KERNEL_SETS}
-    assert "scalar.cc.o" in found
+    found = {str(path): wide_instructions(path)[:3] for path in objects if path.name not in KERNEL_SETS}
+    assert any("plimsoll_kernels" in name for name in found)
     assert not {name: instructions for name, instructions in found.items() if instructions}

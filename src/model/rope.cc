@@ -36,6 +36,11 @@ double positive_or(const Settings& settings, Name name, double fallback) {
   return settings.number(name).value_or(0) == 0 ? fallback : settings.positive(name);
 }
 
+/// Only GGUF writes 0 for a factor that is not set.
+double factor_or(const Settings& parameters, double fallback) {
+  return parameters.is_gguf() ? positive_or(parameters, kFactor, fallback) : parameters.positive(kFactor, fallback);
+}
+
 /// The context before scaling. Phi-3 states it outside the parameters, and that one wins.
 int original_context(const Settings& settings, const Settings& parameters) {
   if (settings.count(kOriginalContext).value_or(0) > 0) return settings.size(kOriginalContext);
@@ -45,7 +50,7 @@ int original_context(const Settings& settings, const Settings& parameters) {
 
 double stretch(const Settings& settings, const Settings& parameters) {
   const double implied = settings.size(kContext) / static_cast<double>(original_context(settings, parameters));
-  return positive_or(parameters, kFactor, settings.is_gguf() ? 1 : implied);
+  return factor_or(parameters, settings.is_gguf() ? 1 : implied);
 }
 
 /// `kept` of a frequency stays as trained; the rest is slowed by `factor`.
@@ -164,7 +169,7 @@ Rope read_rope(const Settings& settings, int head_width, std::string_view layer_
   }
 
   if (kind == "linear" || kind == "proportional") {
-    const double factor = positive_or(parameters, kFactor, positive_or(parameters, {"", "rope.scale_linear"}, 1));
+    const double factor = factor_or(parameters, positive_or(parameters, {"", "rope.scale_linear"}, 1));
     for (float& frequency : rope.frequencies) frequency = blend(frequency, 0, factor);
   } else if (kind == "llama3") {
     scale_as_llama3(parameters, rope);

@@ -103,10 +103,13 @@ void TensorScope::ignore_rest() const {
   }
 }
 
-/// Leading dimensions may be split or joined. With no `rows`, only the number of values matters.
-void TensorScope::check_shape(const TensorInfo& tensor, uint64_t rows, uint64_t columns) const {
+/// Rows may be split into slices of `slice_rows`, or in any way if that is 0. With no `rows`, only the number of values
+/// matters.
+void TensorScope::check_shape(const TensorInfo& tensor, uint64_t rows, uint64_t columns, uint64_t slice_rows) const {
+  const size_t rank = tensor.shape.size();
+  const bool has_slices = slice_rows == 0 || rank < 3 || tensor.shape[rank - 2] == slice_rows;
   const bool has_values = columns > 0 && tensor.elements() == checked_mul(std::max<uint64_t>(rows, 1), columns);
-  if (has_values && (rows == 0 || (!tensor.shape.empty() && tensor.shape.back() == columns))) return;
+  if (has_values && has_slices && (rows == 0 || (rank > 0 && tensor.shape.back() == columns))) return;
   fail(ErrorKind::kBadModel, "wrong_shape",
        "{}: {} has the shape [{}], but the model's settings call for [{}{}]; download the model again",
        builder_->checkpoint.path, tensor.name, fmt::join(tensor.shape, ", "),
@@ -148,7 +151,7 @@ void TensorScope::add_source(const std::string& name, uint64_t rows, Weight& wei
     source = {use(tensor, Use::kPackedNibbles), use(exponents, Use::kIgnored)};
   } else {
     if (type != TensorType::F8_E4M3 && !has_kernel(type)) refuse();
-    check_shape(tensor, rows, weight.stored_width);
+    check_shape(tensor, rows, weight.stored_width, weight.slices > 1 ? weight.slice_stride : rows);
     source.values = use(tensor, Use::kParameter);
     if (type == TensorType::F8_E4M3) {
       type = TensorType::F16;

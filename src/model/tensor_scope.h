@@ -78,7 +78,7 @@ class TensorScope {
   const TensorInfo* find(const std::string& name) const { return builder_->checkpoint.tensors.find(name); }
   const TensorInfo& require(const std::string& name) const;
   size_t use(const TensorInfo& tensor, SpecBuilder::Use use) const;
-  void check_shape(const TensorInfo& tensor, uint64_t rows, uint64_t columns) const;
+  void check_shape(const TensorInfo& tensor, uint64_t rows, uint64_t columns, uint64_t slice_rows = 0) const;
   /// Adds one source of `rows` stored rows to a matrix.
   void add_source(const std::string& name, uint64_t rows, Weight& weight) const;
   size_t fp8_scales(const TensorInfo& values, Weight& weight) const;
