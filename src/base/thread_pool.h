@@ -42,7 +42,7 @@ class ThreadPool {
     const void* context;
     int count;
   };
-  struct Unclaimed {
+  struct alignas(8) Unclaimed {  // Or clang calls libatomic for it.
     int32_t items;
     int32_t grain;
   };
