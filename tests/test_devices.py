@@ -67,7 +67,8 @@ NAMES = {
     "arc-a770": ["Intel(R) Arc(TM) A770 Graphics"],
     "dgx-spark": ["spark", "NVIDIA GB10"],
     "strix-halo-8060s": ["strix halo", "8060s", "Ryzen AI Max+ 395"],
-    "m2-max-30": ["M2 Max 30-core"],
+    "m2-max-30": ["M2 Max 30-core", "Mac Studio M2 Max 30-core GPU"],
+    "m3-10": ["MacBook Pro M3 16GB"],
 }
 
 
@@ -101,6 +102,7 @@ def test_the_usual_device_is_taken_and_the_user_is_told(plimsoll, name, taken, o
         ("3080 12gb", "rtx3080"),
         ("4090 laptop", "rtx5090-laptop"),
         ("Tesla M40", "a40"),
+        ("m1 0gb", "m1-8"),
         ("", "--list"),
         ("\x1b[2J" + "x" * 5000, "\\x1b[2J"),
         *[(f"4090:{count}", "1 to 4096") for count in ("0", "-1", "two", "", "9" * 30)],
@@ -150,6 +152,7 @@ SAVED_FORMS = {
     "utf-16 with tabs": PLAIN.replace(",", "\t").encode("utf-16"),
     "windows-1252": SEMICOLONS.encode("cp1252"),
     "title": ('sep=;\n"My cards, 2026";;\n;;\n' + SEMICOLONS + ";;;;\n\n").encode(),
+    "pasted": f"```csv\n{PLAIN}Total,,70.5,about 1000\n```\n".encode(),
     "thousands": SEMICOLONS.replace("1008", "1.008").encode(),
     "other order": "".join(",".join(line.split(",")[::-1]) + "\n" for line in PLAIN.splitlines()).encode(),
     "quotes": (
@@ -172,6 +175,13 @@ def test_a_users_file_extends_and_overrides(plimsoll, tmp_path, form):
     assert (changed["memory_bytes"], changed["memory"]["source"]) == (48 * GIB, str(file))
     assert changed["memory_bandwidth_gbs"]["value"] == 1010
     assert "techpowerup" in changed["memory_bandwidth_gbs"]["source"]
+
+
+@pytest.mark.parametrize("form", ["pasted", "title", "quotes"])
+def test_remarks_are_not_devices(plimsoll, tmp_path, form):
+    (tmp_path / "mine.csv").write_bytes(SAVED_FORMS[form])
+    listed = plimsoll.json("device", "--list", env={"PLIMSOLL_DEVICES": tmp_path / "mine.csv"})["devices"]
+    assert [device["id"] for device in listed[len(plimsoll.json("device", "--list")["devices"]) :]] == ["mine"]
 
 
 def test_the_file_in_the_config_folder(plimsoll, tmp_path):

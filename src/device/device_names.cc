@@ -14,6 +14,7 @@ namespace plimsoll {
 namespace {
 
 constexpr int kMostDevices = 4096;
+constexpr uint64_t kMostGib = 4000;
 constexpr size_t kLongestName = 200;
 constexpr std::string_view kDecimalDigits = "0123456789";
 
@@ -65,7 +66,13 @@ struct DeviceName {
   uint64_t memory_bytes = 0;  ///< 0 unless it says "16 GB".
 
   explicit DeviceName(std::string_view text) {
+    bool after_computer = false;
     for (std::string& word : words_of_name(text)) {
+      // The "Pro" of "MacBook Pro M3 Max" is not the chip's.
+      const bool is_computer = is_among(word, {"mac", "imac", "macbook"}) ||
+                               (after_computer && is_among(word, {"pro", "air", "mini", "studio"}));
+      after_computer = is_computer;
+      if (is_computer) continue;
       std::string size;
       if (is_among(word, {"gb", "gib", "g"}) && !words.empty() && is_whole_number(words.back())) {
         size = words.back();
@@ -73,8 +80,8 @@ struct DeviceName {
       } else if (word.ends_with('g') && is_whole_number(word.substr(0, word.size() - 1))) {
         size = word;
       }
-      if (!size.empty()) {
-        memory_bytes = std::clamp<uint64_t>(leading_number(size).value_or(kMiB), 1, kMiB) * kGiB;
+      if (const uint64_t gib = leading_number(size).value_or(0); gib > 0 && gib <= kMostGib) {
+        memory_bytes = gib * kGiB;
       } else if (!is_filler(word)) {
         words.push_back(std::move(word));
       }

@@ -119,6 +119,11 @@ std::vector<std::string_view> match_columns(const TableHeader& header, std::stri
   return matched;
 }
 
+/// A comment, the end of a block pasted from Markdown, or a spreadsheet's sum.
+bool is_remark(std::string_view first_field) {
+  return first_field.starts_with('#') || first_field.starts_with("```") || heading_key(first_field) == "total";
+}
+
 bool holds_nothing(std::string_view field) {
   const std::string word = folded_case(field);
   return word.empty() || word == "-" || word == "n/a" || word == "na" || word == "null";
@@ -182,7 +187,7 @@ std::vector<TableRow> read_table(std::string bytes, std::string_view file, std::
     const auto fields = take_record(rest, header.delimiter);
     if (!fields) fail_at_line(file, line, ": a quote is never closed; close it");
     next_line += static_cast<size_t>(std::ranges::count(before.substr(0, before.size() - rest.size()), '\n'));
-    if (fields->front().starts_with('#') || *fields == header.headings) continue;
+    if (is_remark(fields->front()) || *fields == header.headings) continue;
 
     TableRow row;
     for (size_t i = 0; i < fields->size(); ++i) {
