@@ -119,7 +119,7 @@ Checkpoint open_named_file(const fs::path& path) {
         name.starts_with("pytorch_model")) {
       return open_safetensors_folder(folder.empty() ? "." : folder.string(), folder, list_files(folder));
     }
-    if (name.ends_with(".json")) {
+    if (name.ends_with(".json") || looks_like_config(*source)) {
       refuse_impostor(*source, ExpectedContent::kJson);
       fail(ErrorKind::kBadModel, "no_weights",
            "{} is a JSON file and holds no weights; name a GGUF file, or a folder with config.json and safetensors",
@@ -127,6 +127,26 @@ Checkpoint open_named_file(const fs::path& path) {
     }
   }
   return open_gguf(path.string(), name, files_in(folder));
+}
+
+/// Nothing for a folder without config.json.
+std::optional<Checkpoint> open_config(const fs::path& path, bool is_folder) {
+  const OpenModelFile open = files_in(is_folder ? path : path.parent_path());
+  const ByteSourcePtr source = open(is_folder ? "config.json" : path.filename().string());
+  if (!source) return {};
+  return Checkpoint{.format = ArtifactFormat::kSafeTensors, .config = read_json_object(*source), .open_sibling = open};
+}
+
+Checkpoint open_existing(const fs::path& path, bool is_folder, Weights weights) {
+  try {
+    return is_folder ? open_folder(path) : open_named_file(path);
+  } catch (const Error& error) {
+    const bool lacks_weights = error.code() == "no_weights" || (error.code() == "pickle_weights" && !is_folder);
+    if (weights == Weights::kRequired || !lacks_weights) throw;
+    std::optional<Checkpoint> config = open_config(path, is_folder);
+    if (!config || !names_model_type(*config->config)) throw;
+    return *std::move(config);
+  }
 }
 
 [[noreturn]] void fail_not_found(const fs::path& path) {
@@ -147,11 +167,11 @@ std::shared_ptr<const Json> Checkpoint::sibling_json(const std::string& name) co
   return source ? read_json_object(*source) : nullptr;
 }
 
-Checkpoint open_checkpoint(const fs::path& path) {
+Checkpoint open_checkpoint(const fs::path& path, Weights weights) {
   std::error_code ignored;  // Opening the file reports any other fault, with its cause.
   const fs::file_type type = fs::status(path, ignored).type();
   if (type == fs::file_type::not_found) fail_not_found(path);
-  Checkpoint checkpoint = type == fs::file_type::directory ? open_folder(path) : open_named_file(path);
+  Checkpoint checkpoint = open_existing(path, type == fs::file_type::directory, weights);
   checkpoint.path = path.string();
   return checkpoint;
 }

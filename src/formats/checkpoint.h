@@ -30,13 +30,18 @@ struct Checkpoint {
   std::shared_ptr<const Json> config;  ///< config.json, an object; null for GGUF.
   OpenModelFile open_sibling;          ///< For tokenizer.json and the like. Finds nothing for GGUF.
 
+  /// There is a config, and no weights.
+  bool config_only() const { return config != nullptr && shards.empty(); }
   /// A JSON object among the model's small files, such as generation_config.json. Null if there is no such file.
   std::shared_ptr<const Json> sibling_json(const std::string& name) const;
 };
 
+enum class Weights { kRequired, kOptional };
+
 /// A GGUF file (any part of a split one), a folder with one GGUF model, a folder with config.json and safetensors, or
-/// one of those files in it. A config without weights, alone or in a folder, fails with the code "no_weights".
-Checkpoint open_checkpoint(const std::filesystem::path& path);
+/// one of those files in it. A config without weights, in a folder or alone and of any name, fails with the code
+/// "no_weights" unless they are optional.
+Checkpoint open_checkpoint(const std::filesystem::path& path, Weights weights = Weights::kRequired);
 
 /// The same for files that may be elsewhere. `file_name` is any part of a split file.
 Checkpoint open_gguf(const std::string& path, const std::string& file_name, const OpenModelFile& open);

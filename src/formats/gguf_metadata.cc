@@ -216,4 +216,17 @@ bool GgufMetadata::for_each_string(std::string_view key, const std::function<voi
   return true;
 }
 
+void GgufMetadata::set(const std::string& key, const std::variant<int64_t, double, bool, std::string>& value) {
+  std::visit([&](const auto& held) { values_.insert_or_assign(key, Value(held)); }, value);
+}
+
+void GgufMetadata::replace_prefix(std::string_view from, std::string_view to) {
+  decltype(values_) renamed;
+  for (auto entry = values_.lower_bound(from); entry != values_.end() && entry->first.starts_with(from);) {
+    renamed.emplace(std::string(to) + entry->first.substr(from.size()), std::move(entry->second));
+    entry = values_.erase(entry);
+  }
+  values_.merge(renamed);
+}
+
 }  // namespace plimsoll

@@ -36,6 +36,12 @@ class GgufMetadata {
   /// Streams an array of strings; false if the key is absent.
   bool for_each_string(std::string_view key, const std::function<void(std::string_view)>& visit) const;
 
+  /// For translating a dialect. The file stays as it is.
+  void set(const std::string& key, const std::variant<int64_t, double, bool, std::string>& value);
+  void erase(const std::string& key) { values_.erase(key); }
+  /// Of every key that starts with `from`. A key that has the new name already keeps its value.
+  void replace_prefix(std::string_view from, std::string_view to);
+
  private:
   /// An array's elements, or the bytes of a long string.
   struct Extent {

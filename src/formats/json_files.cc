@@ -74,6 +74,8 @@ std::shared_ptr<const Json> read_json_object(const ByteSource& source) {
   return json;
 }
 
+bool names_model_type(const Json& object) { return object.contains("model_type"); }
+
 void scan_json(std::string_view text, std::string_view name, const std::function<void(const JsonEvent&)>& visit) {
   Scanner scanner(name, visit);
   Json::sax_parse(text.begin(), text.end(), &scanner);

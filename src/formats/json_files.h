@@ -13,6 +13,9 @@ namespace plimsoll {
 /// A model's small JSON file, such as config.json. Throws kBadModel unless it is an object of at most 16 MiB.
 std::shared_ptr<const Json> read_json_object(const ByteSource& source);
 
+/// Whether an object is a model's config, rather than one of its other JSON files.
+bool names_model_type(const Json& object);
+
 struct JsonEvent {
   enum class Kind { kObject, kArray, kEnd, kString, kUnsigned, kOtherValue };
 

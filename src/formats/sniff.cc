@@ -66,6 +66,11 @@ void refuse_text(const std::string& name, std::string_view text, ExpectedContent
 
 bool has_gguf_magic(const ByteSource& source) { return read_head(source, kGgufMagic.size()) == kGgufMagic; }
 
+bool looks_like_config(const ByteSource& source) {
+  const std::string head = read_head(source, kHeadBytes);
+  return is_text(head) && trimmed(head).starts_with('{') && !is_json_error(trimmed(head));
+}
+
 void refuse_impostor(const ByteSource& source, ExpectedContent expected) {
   const std::string head = read_head(source, kHeadBytes);
   if (head.empty()) {

@@ -10,6 +10,9 @@ constexpr std::string_view kGgufMagic = "GGUF";
 
 bool has_gguf_magic(const ByteSource& source);
 
+/// Text that opens a JSON object, and is not a server's error message.
+bool looks_like_config(const ByteSource& source);
+
 enum class ExpectedContent { kWeights, kJson };
 
 /// Throws kBadModel, with the remedy, for what a failed download leaves in a file's place: nothing, zeros, a Git LFS

@@ -27,7 +27,7 @@ struct Amount {
   bool operator==(const Amount&) const = default;
 };
 
-/// One array of parameters, or the same array of each of a layer's experts.
+/// Arrays of parameters that are alike in all of these fields.
 struct FootprintPart {
   enum class Place { kEmbedding, kHead, kPinned, kLookup, kTower, kDraft, kLayer, kExperts };
   /// Quantization recipes treat these differently. Vectors and routers stay in floating point.
@@ -63,6 +63,13 @@ struct LayerFootprint {
   int compression = 0;     ///< Unless 0, one more cached row stands for each so many tokens beyond the window.
   int indexer_width = 0;   ///< A sparse-attention indexer's key for each token (or for each compressed row).
 
+  int query_rank = 0;          ///< With `latent`: the width that queries pass through, if they do.
+  int expanded_key_width = 0;  ///< With `latent`: a head's widths if the cached row were expanded (192 and 128).
+  int expanded_value_width = 0;
+
+  int recurrent_heads = 0;
+  int recurrent_width = 0;  ///< The values of all those heads.
+  int convolution_taps = 0;
   uint64_t recurrent_state = 0;    ///< Elements for one sequence.
   uint64_t convolution_state = 0;  ///< The same: channels × (taps - 1).
 
@@ -83,7 +90,7 @@ struct Footprint {
   std::string architecture;  ///< The text decoder's `model_type`, or GGUF's `general.architecture`.
   ArtifactFormat format = ArtifactFormat::kGguf;
   bool estimated = false;  ///< From a config alone, or for a quantization whose header was not read.
-  std::string family;      ///< Plimsoll's name for it; empty if our engine does not run the architecture.
+  std::string family;      ///< The same if our engine runs that architecture, and else empty.
   int width = 0;
   int vocabulary = 0;
   int trained_context = 0;  ///< 0 if the model does not say.
@@ -134,7 +141,8 @@ std::span<const std::string_view> weight_recipes();
 /// The model as a GGUF file that llama-quantize would make, estimated; without towers. Any letter case; "q4_k" is
 /// "q4_k_m". Also "fp8", "nvfp4", "awq" and "gptq", which give safetensors. Throws kUsage for another name.
 Footprint with_weights(const Footprint& footprint, std::string_view recipe);
-/// The model as another GGUF file whose tensors take `bytes`, estimated.
-Footprint scaled_to(const Footprint& footprint, uint64_t bytes);
+/// The model as another GGUF file whose tensors take `bytes`, estimated. Its types are those of `recipe`, or without
+/// one of the recipe that is nearest in size.
+Footprint scaled_to(const Footprint& footprint, uint64_t bytes, std::string_view recipe = {});
 
 }  // namespace plimsoll

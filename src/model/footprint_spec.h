@@ -6,7 +6,10 @@
 namespace plimsoll {
 
 /// A stand-in for a model whose tensors we have not seen, to plan with and never to load: lowered, it has about the
-/// weights, cache, scratch and work of the real one. Any footprint has one; `Footprint::family` says whether we run it.
+/// weights, cache, scratch and work of the real one. Any footprint has one, even of a model that we do not run.
 ModelSpec approximate_spec(const Footprint& footprint);
+
+/// The architecture or the type of weights that our engine lacks, as a sentence. Empty if it has both.
+std::string why_not_runnable(const Footprint& footprint);
 
 }  // namespace plimsoll

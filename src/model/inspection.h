@@ -1,9 +1,11 @@
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include "base/finding.h"
 #include "formats/checkpoint.h"
+#include "model/footprint.h"
 #include "plimsoll/resource_profile.h"
 
 namespace plimsoll {
@@ -15,9 +17,11 @@ struct Inspection {
   Observed<uint64_t> parameter_count;
   Observed<uint64_t> text_parameter_count;
   Observed<uint64_t> active_parameter_count;
+  Observed<Footprint> footprint;
 };
 
-/// For a model that we cannot run, what depends on its structure is unavailable, with the reason. A damaged one throws.
-Inspection inspect(const Checkpoint& checkpoint);
+/// What cannot be understood is unavailable, with the reason. A damaged model throws.
+/// With a `recipe` (see `with_weights`), the sizes are estimated for that precision instead.
+Inspection inspect(const Checkpoint& checkpoint, std::string_view recipe = {});
 
 }  // namespace plimsoll

@@ -10,8 +10,10 @@ namespace plimsoll {
 
 Settings::Settings(const Checkpoint& checkpoint) : checkpoint_(&checkpoint), json_(checkpoint.config.get()) {
   if (is_gguf()) gguf_prefix_ = model_type() + ".";
-  const std::optional<Settings> text = section("text_config");
-  if (text && text->mentions({"model_type"})) json_ = text->json_;
+  for (const std::string_view key : {"thinker_config", "text_config"}) {
+    const std::optional<Settings> inner = section(key);
+    if (inner && (inner->mentions({"model_type"}) || inner->mentions({"text_config"}))) json_ = inner->json_;
+  }
 }
 
 void Settings::fall_back_on(std::string_view defaults) { defaults_ = std::make_shared<Json>(Json::parse(defaults)); }
@@ -50,6 +52,13 @@ const Json* Settings::find(Name name) const {
   const Json& holder = defaults_ && !json_->contains(key) ? *defaults_ : *json_;
   const auto found = holder.find(key);
   return found == holder.end() || found->is_null() ? nullptr : &*found;
+}
+
+const Json* Settings::find_at(Name name, size_t index) const {
+  const Json* list = find(name);
+  if (list == nullptr) return nullptr;
+  if (!list->is_array() || list->size() <= index) reject(name, "does not list every layer");
+  return &(*list)[index];
 }
 
 std::string Settings::gguf_key(Name name) const { return gguf_prefix_ + std::string(name.gguf); }
@@ -121,6 +130,13 @@ std::vector<std::string> Settings::texts(Name name) const {
   return json->get<std::vector<std::string>>();
 }
 
+std::optional<std::string> Settings::text_at(Name name, size_t index) const {
+  const Json* item = find_at(name, index);
+  if (item == nullptr) return {};
+  if (!item->is_string()) reject(name, "is not a list of strings");
+  return item->get<std::string>();
+}
+
 std::vector<float> Settings::numbers(Name name) const {
   std::vector<float> values;
   if (is_gguf() && checkpoint_->metadata.array_size(gguf_key(name)))
@@ -159,6 +175,15 @@ std::optional<Settings> Settings::section(std::string_view key) const {
   if (nested.json_ == nullptr) return {};
   nested.defaults_ = nullptr;
   if (!nested.json_->is_object()) reject({key}, "is not an object");
+  return nested;
+}
+
+std::optional<Settings> Settings::section_at(std::string_view key, size_t index) const {
+  Settings nested = *this;
+  nested.json_ = find_at({key}, index);
+  if (nested.json_ == nullptr) return {};
+  nested.defaults_ = nullptr;
+  if (!nested.json_->is_object()) reject({key}, "is not a list of objects");
   return nested;
 }
 

@@ -23,13 +23,17 @@ class Settings {
   /// No count is larger, so products of two fit 64 bits and sums fit an int.
   static constexpr int kLargestCount = 1 << 24;
 
-  /// Of the text decoder, where a config.json nests that in `text_config`.
+  /// Of the text decoder, where a config.json nests that in `text_config` or `thinker_config.text_config`.
   explicit Settings(const Checkpoint& checkpoint);
 
   /// Takes what config.json leaves out from a JSON object: transformers saves a nested config without its defaults.
   void fall_back_on(std::string_view defaults);
 
+  const std::string& path() const { return checkpoint_->path; }
   bool is_gguf() const { return json_ == nullptr; }
+  bool is_nested() const { return json_ != checkpoint_->config.get(); }
+  /// The whole of config.json, without defaults.
+  Settings outermost() const;
   /// `model_type`, or GGUF's `general.architecture`.
   std::string model_type() const;
 
@@ -46,11 +50,15 @@ class Settings {
   std::optional<std::string> text(Name name) const;
   /// Empty if absent.
   std::vector<std::string> texts(Name name) const;
+  /// One string of a list, which must be that long. Nothing if there is no list.
+  std::optional<std::string> text_at(Name name, size_t index) const;
   /// Empty if absent or not a list. Flags count as 0 and 1.
   std::vector<int> counts(Name name) const;
   std::vector<float> numbers(Name name) const;
   /// An object within config.json.
   std::optional<Settings> section(std::string_view key) const;
+  /// The same within a list.
+  std::optional<Settings> section_at(std::string_view key, size_t index) const;
   /// Of config.json, or of such an object.
   std::vector<std::string> keys() const;
 
@@ -66,7 +74,7 @@ class Settings {
 
  private:
   const Json* find(Name name) const;
-  Settings outermost() const;
+  const Json* find_at(Name name, size_t index) const;
   std::string gguf_key(Name name) const;
 
   const Checkpoint* checkpoint_;

@@ -1,0 +1,116 @@
+#include <algorithm>
+
+#include "model/describe_model.h"
+#include "model/footprint.h"
+#include "model/sizing/gguf_layers.h"
+#include "model/sizing/outline.h"
+#include "model/sizing/storage_rules.h"
+#include "model/sizing/stored_parts.h"
+#include "model/sizing/tensor_names.h"
+#include "model/sizing/towers.h"
+
+namespace plimsoll {
+namespace sizing {
+namespace {
+
+TensorType float_type(const Settings& settings, bool is_quantized, std::vector<Finding>& findings) {
+  for (const Settings& each : {settings, settings.outermost()}) {
+    for (const std::string_view key : {"dtype", "torch_dtype"}) {
+      const std::optional<std::string> name = each.text({key});
+      if (name == "bfloat16") return TensorType::BF16;
+      if (name == "float16") return TensorType::F16;
+      if (name == "float32") return TensorType::F32;
+      if (name && name != "auto") fail_not_understood(each, "unsupported_type", "the dtype " + printable(*name));
+    }
+  }
+  const TensorType assumed = is_quantized ? TensorType::BF16 : TensorType::F32;
+  findings.push_back({Finding::Level::kWarning, "dtype_assumed",
+                      fmt::format("the config names no dtype, so floats are taken to be {}", type_info(assumed).name)});
+  return assumed;
+}
+
+bool can_be_quantized(const FootprintPart& part) {
+  using enum FootprintPart::Place;
+  return part.role != FootprintPart::Role::kVector && part.role != FootprintPart::Role::kRouter &&
+         part.place != kEmbedding && part.place != kLookup;
+}
+
+void add_outlined_parts(const Outline& outline, Footprint& model) {
+  const StorageRules rules(outline.settings);
+  const TensorType floats = float_type(outline.settings, rules.quantizes(), model.findings);
+  const std::string float_name(type_info(floats).name);
+  for (const OutlinedTensor& tensor : outline.tensors) {
+    FootprintPart part = part_named(tensor.module + ".weight", tensor.columns > 0, model.format, kMostLayers);
+    const std::optional<Scheme> scheme = can_be_quantized(part) ? rules.scheme_of(tensor.module) : std::nullopt;
+    const uint64_t each = checked_mul(tensor.rows, std::max<uint64_t>(tensor.columns, 1));
+    const uint64_t bytes = scheme ? scheme->bytes(tensor.rows, tensor.columns) : stored_bytes(floats, each);
+    part.columns = tensor.columns;
+    part.storage = scheme ? std::string(scheme->storage) : float_name;
+    part.amount = {checked_mul(each, tensor.copies), checked_mul(bytes, tensor.copies)};
+    model.parts.push_back(std::move(part));
+  }
+  const std::optional<uint64_t> towers = tower_parameters(outline.settings.outermost(), model.width);
+  if (!towers) model.towers_unknown = "the config describes vision or audio towers whose sizes Plimsoll cannot derive";
+  if (towers.value_or(0) > 0) {
+    model.parts.push_back({.place = FootprintPart::Place::kTower,
+                           .storage = float_name,
+                           .amount = {*towers, stored_bytes(floats, *towers)}});
+  }
+  model.sum_parts();
+}
+
+/// The config and the tensors must tell the same story, or the cache sizes would be those of another model.
+void check_against_tensors(const Checkpoint& checkpoint, const Footprint& model) {
+  for (size_t i = 0; i < model.layers.size(); ++i) {
+    const LayerFootprint& layer = model.layers[i];
+    const bool may_be_empty = model.architecture == "deci" || model.architecture == "nemotron-nas";
+    if ((layer.dense.bytes > 0 || may_be_empty) && (layer.experts > 0) == (layer.routed.bytes > 0)) continue;
+    fail(ErrorKind::kBadModel, "missing_tensor",
+         "{}: the tensors of layer {} are missing or do not suit the model's settings; download the whole model again",
+         checkpoint.path, i);
+  }
+}
+
+/// describe_model looks the architecture up before it asks for weights.
+bool engine_knows_architecture(const Checkpoint& checkpoint) {
+  try {
+    describe_model({.format = checkpoint.format, .metadata = checkpoint.metadata, .config = checkpoint.config});
+  } catch (const Error& error) {
+    return error.code() == "no_weights";
+  }
+  return true;
+}
+
+Footprint from_config(const Checkpoint& checkpoint) {
+  const Outline outline = outline_of(checkpoint);
+  Footprint model = outline.model;
+  model.estimated = true;
+  add_outlined_parts(outline, model);
+  model.findings.push_back({Finding::Level::kInfo, "config_only",
+                            fmt::format("sizes are estimated from the config alone{}",
+                                        model.draft_layers > 0 ? ", without the draft layers that it declares" : "")});
+  return model;
+}
+
+Footprint from_headers(const Checkpoint& checkpoint) {
+  const bool is_gguf = checkpoint.format == ArtifactFormat::kGguf;
+  Footprint model = is_gguf ? read_gguf_layers(checkpoint) : outline_of(checkpoint).model;
+  add_stored_parts(checkpoint, model);
+  check_against_tensors(checkpoint, model);
+  return model;
+}
+
+}  // namespace
+}  // namespace sizing
+
+Footprint footprint_of(const Checkpoint& checkpoint) {
+  Footprint model = checkpoint.config_only() ? sizing::from_config(checkpoint) : sizing::from_headers(checkpoint);
+  if (sizing::engine_knows_architecture(checkpoint)) model.family = model.architecture;
+  if (std::ranges::any_of(model.layers, [](const LayerFootprint& layer) { return layer.compression > 0; })) {
+    model.state_unknown = "the buffers of compressed attention are not derived";
+  }
+  checked_add(model.text().bytes, (model.towers + model.draft).bytes);  // So that no later sum can overflow.
+  return model;
+}
+
+}  // namespace plimsoll

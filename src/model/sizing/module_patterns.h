@@ -1,0 +1,31 @@
+#pragma once
+
+#include <regex.h>
+
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "model/settings.h"
+
+namespace plimsoll::sizing {
+
+/// A quantization_config's list of modules: whole or partial dotted names, shell patterns, and "re:" expressions.
+/// A module matches if it or one that holds it does.
+class ModulePatterns {
+ public:
+  /// Throws "unsupported_type" for an expression that is not simple.
+  ModulePatterns(const Settings& settings, const std::vector<std::string>& patterns);
+
+  bool match(const std::string& module) const;
+
+ private:
+  bool match_spelling(const std::string& module) const;
+
+  std::set<std::string, std::less<>> names_;
+  std::vector<std::string> globs_;
+  std::vector<std::shared_ptr<regex_t>> expressions_;
+};
+
+}  // namespace plimsoll::sizing

@@ -1,0 +1,121 @@
+#include "model/sizing/storage_rules.h"
+
+#include <algorithm>
+
+#include "model/sizing/checked.h"
+
+namespace plimsoll::sizing {
+namespace {
+
+constexpr size_t kMostGroups = 16;
+
+int read_bits(const Settings& config, std::string_view key) {
+  const int bits = config.size({key});
+  if (bits > 16) config.reject({key}, "is above 16");
+  return bits;
+}
+
+/// -1 stands for a whole row.
+int read_group_size(const Settings& config) {
+  return config.number({"group_size"}).value_or(0) > 0 ? config.size({"group_size"}) : 0;
+}
+
+Scheme fp8_scheme(const Settings& config, std::string_view block_key) {
+  const std::vector<int> block = config.counts({block_key});
+  if (block.empty()) return {"FP8"};
+  if (block.size() != 2 || block[0] == 0 || block[1] == 0) config.reject({block_key}, "is not two sizes");
+  return {"FP8", 8, block[1], block[0]};
+}
+
+Scheme integer_scheme(Scheme scheme, const Settings& config) {
+  scheme.bits = read_bits(config, config.mentions({"w_bit"}) ? "w_bit" : "bits");
+  scheme.group_columns = read_group_size(config);
+  scheme.group_bits = 16 + scheme.bits;
+  return scheme;
+}
+
+Scheme group_scheme(const Settings& weights) {
+  const int bits = read_bits(weights, "num_bits");
+  if (weights.text({"type"}) != "float") {
+    const bool has_zero_points = !weights.flag({"symmetric"}).value_or(true);
+    return {"INT", bits, read_group_size(weights), 1, 16 + (has_zero_points ? bits : 0)};
+  }
+  if (bits == 8) return fp8_scheme(weights, "block_structure");
+  if (bits != 4) fail_not_understood(weights, "unsupported_type", fmt::format("floats of {} bits", bits));
+  return read_group_size(weights) == 32 ? kMxfp4 : kNvfp4;
+}
+
+}  // namespace
+
+void fail_not_understood(const Settings& settings, std::string_view code, std::string_view what) {
+  fail(ErrorKind::kBadModel, code, "{}: Plimsoll does not know how to size {}; choose another model or file",
+       settings.path(), what);
+}
+
+uint64_t Scheme::bytes(uint64_t rows, uint64_t columns) const {
+  const Checked groups =
+      Checked(ceil_div(rows, group_rows)) * (group_columns == 0 ? 1 : ceil_div(columns, group_columns));
+  const Checked all_bits = Checked(rows) * columns * bits + groups * group_bits + Checked(columns) * column_bytes * 8;
+  return ceil_div(all_bits.value, 8);
+}
+
+StorageRules::StorageRules(const Settings& settings) {
+  const std::optional<Settings> config = settings.quantization();
+  if (!config) return;
+  read_method(settings, *config);
+  for (const std::string_view key : {"modules_to_not_convert", "ignore", "ignored_layers", "exclude_modules"}) {
+    skipped_.emplace_back(*config, config->texts({key}));
+  }
+}
+
+void StorageRules::read_method(const Settings& settings, const Settings& config) {
+  const std::string method = config.text({"quant_method"}).value_or("unnamed");
+  const std::string algorithm = method == "modelopt" ? config.text({"quant_algo"}).value_or("") : "";
+  if (method == "mxfp4" || (method == "fp8" && settings.text({"expert_dtype"}) == "fp4")) {
+    groups_.push_back({kMxfp4, ModulePatterns(config, {"experts"})});
+  }
+  if (method == "fp8" || method == "fbgemm_fp8") {
+    groups_.push_back({fp8_scheme(config, "weight_block_size")});
+  } else if (method == "awq" || method == "gptq") {
+    groups_.push_back({integer_scheme(method == "awq" ? kAwq : kGptq, config)});
+    quantizes_head_ = config.flag({"lm_head"}).value_or(false);
+  } else if ((method == "compressed-tensors" || method == "modelopt") && config.section("config_groups")) {
+    read_groups(*config.section("config_groups"));
+    quantizes_head_ = true;
+  } else if (algorithm == "NVFP4" || algorithm == "FP8") {
+    groups_.push_back({algorithm == "FP8" ? Scheme{"FP8"} : kNvfp4});
+  } else if (method != "mxfp4") {
+    fail_not_understood(settings, "unsupported_type", fmt::format("{} quantization", printable(method)));
+  }
+}
+
+void StorageRules::read_groups(const Settings& config) {
+  std::vector<std::string> names = config.keys();
+  if (names.size() > kMostGroups) fail_not_understood(config, "unsupported_type", "so many quantization groups");
+  std::ranges::sort(names);
+  for (const std::string& name : names) {
+    const std::optional<Settings> group = config.section(name);
+    const std::optional<Settings> weights = group ? group->section("weights") : std::nullopt;
+    if (!weights) continue;
+    const std::vector<std::string> targets = group->texts({"targets"});
+    groups_.push_back({group_scheme(*weights)});
+    if (std::ranges::find(targets, "Linear") == targets.end()) groups_.back().targets.emplace(config, targets);
+  }
+  // A module's name wins over its class.
+  std::ranges::stable_partition(groups_, [](const Group& group) { return group.targets.has_value(); });
+}
+
+std::optional<Scheme> StorageRules::scheme_of(const std::string& module) const {
+  if (module == "lm_head" && !quantizes_head_) return {};
+  if (std::ranges::any_of(skipped_, [&](const ModulePatterns& each) { return each.match(module); })) return {};
+  return packed_scheme(module);
+}
+
+std::optional<Scheme> StorageRules::packed_scheme(const std::string& module) const {
+  for (const Group& group : groups_) {
+    if (!group.targets || group.targets->match(module)) return group.scheme;
+  }
+  return {};
+}
+
+}  // namespace plimsoll::sizing
