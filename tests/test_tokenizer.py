@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import unicodedata
 
 import gguf
 import pytest
@@ -195,6 +196,11 @@ def test_byte_level_families(check, byte_level, name, patterns, nfc, ignore_merg
     check.same_in_both_formats(tokenizer, "gpt2", name=name)
 
 
+def test_granite_with_gpt2s_pattern(check, byte_level):
+    tokenizer = variant(byte_level, None, pre.ByteLevel(add_prefix_space=False))
+    check.same_in_both_formats(tokenizer, "gpt2", name="granite-docling")
+
+
 def test_starcoder_family(check, byte_level):
     stages = pre.Sequence([pre.Digits(individual_digits=True), pre.ByteLevel(add_prefix_space=False)])
     check.same_in_both_formats(variant(byte_level, None, stages), "gpt2", name="refact")
@@ -321,13 +327,34 @@ def test_long_runs(check, byte_level):
     check.same(tokenizer, texts=[" " * 2**20 + "x", "\n " * 50_000, "A" * 100_000, "a" + "\u0307\u0323" * 50_000])
 
 
+def vocabulary_cases(model):
+    """llama.cpp keeps texts, and their ids, beside each vocabulary."""
+    separator = "\n__ggml_vocab_test__\n"
+    texts = model.with_suffix(".gguf.inp").read_bytes().decode().removesuffix(separator).split(separator)
+    lines = model.with_suffix(".gguf.out").read_text().splitlines()
+    assert len(texts) > 40
+    return [(text, [int(word) for word in line.split()]) for text, line in zip(texts, lines, strict=True)]
+
+
 @pytest.mark.parametrize("name", ["gpt-2", "llama-spm", "phi-3"])
 def test_shared_vocabularies(check, shared_data, name):
     model = shared_data / f"vocab/ggml-vocab-{name}.gguf"
-    texts = model.with_suffix(".gguf.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
-    lines = model.with_suffix(".gguf.out").read_text().splitlines()
-    assert len(texts) > 40
-    assert [check.ids(model, text) for text in texts] == [[int(word) for word in line.split()] for line in lines]
+    for text, ids in vocabulary_cases(model):
+        assert check.ids(model, text) == ids, repr(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "special"),
+    [("gemma-4", "<bos>"), ("qwen35", "<|im_end|>"), ("llama-bpe", "<|eot_id|>"), ("refact", "<|endoftext|>")],
+)
+def test_large_vocabularies(check, converter, name, special):
+    """These take a while to load, so the texts share one run, with a special token between them."""
+    model = converter.parent / f"models/ggml-vocab-{name}.gguf"
+    # llama.cpp's ids leave out the NFC step that Qwen's own tokenizer has.
+    cases = [(text, ids) for text, ids in vocabulary_cases(model) if unicodedata.is_normalized("NFC", text)]
+    (between,) = check.ids(model, special)
+    expected = [token for _, ids in cases for token in (between, *ids)]
+    assert check.ids(model, "".join(special + text for text, _ in cases)) == expected
 
 
 def test_unknown_pre_tokenizer_is_refused_by_name(plimsoll, check, byte_level):

@@ -23,17 +23,29 @@ Conversation::Conversation(const Model& model, const std::optional<std::string>&
 }
 
 void Conversation::add(std::string role, std::string content) {
+  if (role == "assistant") content = message_content(std::move(content), answer_form_);
   content.shrink_to_fit();
   messages_.push_back({std::move(role), std::move(content)});
 }
 
+std::vector<Token> Conversation::prompt(uint64_t text_limit) {
+  const std::string text = render(text_limit, true);
+  answer_form_ = answer_form(text);
+  return encode(text);
+}
+
 int Conversation::stable_tokens(std::span<const Token> prompt, uint64_t text_limit) const {
-  const std::vector<Token> messages = encode(text_limit, false);
+  const std::vector<Token> messages = encode(render(text_limit, false));
   const auto shared = std::ranges::mismatch(prompt, messages).in1 - prompt.begin();
   return static_cast<int>(std::min(shared, std::ssize(prompt) - 1));
 }
 
-std::vector<Token> Conversation::encode(uint64_t text_limit, bool asks_for_answer) const {
+std::vector<Token> Conversation::encode(std::string_view text) const {
+  const Tokenizer& tokenizer = model_.tokenizer();
+  return model_.chat_template()->may_omit_bos() ? tokenizer.encode_prompt(text) : tokenizer.encode(text);
+}
+
+std::string Conversation::render(uint64_t text_limit, bool asks_for_answer) const {
   const auto check = [&](uint64_t bytes) {
     if (bytes <= text_limit) return;
     fail(ErrorKind::kDoesNotFit, "context_length_exceeded",
@@ -45,9 +57,9 @@ std::vector<Token> Conversation::encode(uint64_t text_limit, bool asks_for_answe
   check(content_bytes);
   // Each message also costs the template a few small objects.
   const uint64_t memory = template_memory_limit(std::min(text_limit, 2 * content_bytes + 256 * messages_.size()));
-  const std::string text = model_.chat_template()->render(messages_, {asks_for_answer, enable_thinking_, memory});
+  std::string text = model_.chat_template()->render(messages_, {asks_for_answer, enable_thinking_, memory});
   check(text.size());
-  return model_.tokenizer().encode(text);
+  return text;
 }
 
 }  // namespace plimsoll

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "api/model.h"
+#include "chat/answer_form.h"
 
 namespace plimsoll {
 
@@ -14,23 +15,26 @@ class Conversation {
   /// Throws kUsage if the model has no chat template.
   Conversation(const Model& model, const std::optional<std::string>& system, std::optional<bool> enable_thinking);
 
+  /// An assistant's message is the model's own text in answer to the last prompt, with any reasoning.
   void add(std::string role, std::string content);
   void remove_last() { messages_.pop_back(); }
   /// Keeps only the system message.
   void clear() { messages_.resize(kept_); }
 
   /// The tokens that ask for the next answer. Throws kDoesNotFit for a text above `text_limit` bytes.
-  std::vector<Token> prompt(uint64_t text_limit) const { return encode(text_limit, true); }
+  std::vector<Token> prompt(uint64_t text_limit);
   /// How many of `prompt`'s tokens are the messages so far. Templates rewrite what follows them once it is answered.
   int stable_tokens(std::span<const Token> prompt, uint64_t text_limit) const;
 
  private:
-  std::vector<Token> encode(uint64_t text_limit, bool asks_for_answer) const;
+  std::string render(uint64_t text_limit, bool asks_for_answer) const;
+  std::vector<Token> encode(std::string_view text) const;
 
   const Model& model_;
   std::optional<bool> enable_thinking_;
   std::vector<ChatMessage> messages_;
   size_t kept_ = 0;
+  AnswerForm answer_form_ = AnswerForm::kPlain;
 };
 
 }  // namespace plimsoll

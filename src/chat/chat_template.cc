@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "chat/template_sources.h"
+#include "formats/checkpoint.h"
 #include "jinja/from_json.h"
 #include "jinja/template.h"
 
@@ -46,6 +47,13 @@ Value to_value(std::span<const ChatMessage> messages) {
 }  // namespace
 
 struct ChatTemplate::Parts {
+  Parts(std::string source, SpecialTokens tokens)
+      : always_reasons(source.find("<|channel|>analysis") != std::string::npos),
+        usual(parse(std::move(source))),
+        special_tokens(std::move(tokens)) {}
+
+  bool always_reasons;  ///< gpt-oss cannot stop reasoning, but can be told to be brief.
+  bool may_omit_bos = false;
   jinja::Template usual;
   std::optional<jinja::Template> with_tools;
   SpecialTokens special_tokens;
@@ -56,17 +64,18 @@ ChatTemplate::ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::mov
 std::optional<ChatTemplate> ChatTemplate::load(const Checkpoint& checkpoint) {
   TemplateSources sources = read_template_sources(checkpoint);
   if (!sources.usual || sources.usual->empty()) return std::nullopt;
-  Parts parts{parse(std::move(*sources.usual)), std::nullopt, std::move(sources.special_tokens)};
+  Parts parts(std::move(*sources.usual), std::move(sources.special_tokens));
+  parts.may_omit_bos = checkpoint.format == ArtifactFormat::kGguf;
   if (sources.with_tools) parts.with_tools = parse(std::move(*sources.with_tools));
   return ChatTemplate(std::make_shared<Parts>(std::move(parts)));
 }
 
 ChatTemplate ChatTemplate::load(const Checkpoint& checkpoint, std::string source) {
-  return ChatTemplate(std::make_shared<Parts>(Parts{parse(std::move(source)), {}, read_special_tokens(checkpoint)}));
+  return ChatTemplate(std::make_shared<Parts>(std::move(source), read_special_tokens(checkpoint)));
 }
 
 ChatTemplate ChatTemplate::from_source(std::string source) {
-  return ChatTemplate(std::make_shared<Parts>(Parts{parse(std::move(source))}));
+  return ChatTemplate(std::make_shared<Parts>(std::move(source), SpecialTokens()));
 }
 
 std::string ChatTemplate::render(std::span<const ChatMessage> messages, const ChatOptions& options) const {
@@ -74,7 +83,11 @@ std::string ChatTemplate::render(std::span<const ChatMessage> messages, const Ch
     define_defaults(parts_->special_tokens, variables);
     variables.set("messages", to_value(messages));
     variables.set("add_generation_prompt", Value::boolean(options.add_generation_prompt));
-    if (options.enable_thinking) variables.set("enable_thinking", Value::boolean(*options.enable_thinking));
+    if (!options.enable_thinking) return;
+    // DeepSeek and Granite have the shorter name.
+    for (const char* name : {"enable_thinking", "thinking"})
+      variables.set(name, Value::boolean(*options.enable_thinking));
+    if (parts_->always_reasons && !*options.enable_thinking) variables.set("reasoning_effort", Value::string("low"));
   };
   return parts_->usual.render(define, limits_for(options.max_bytes));
 }
@@ -88,6 +101,8 @@ std::string ChatTemplate::render(const Json& variables, uint64_t max_bytes) cons
   const bool has_tools = variables.contains("tools") && !variables["tools"].is_null();
   return (has_tools && parts.with_tools ? *parts.with_tools : parts.usual).render(define, limits_for(max_bytes));
 }
+
+bool ChatTemplate::may_omit_bos() const { return parts_->may_omit_bos; }
 
 uint64_t ChatTemplate::resident_bytes() const {
   constexpr uint64_t kTokenOverhead = 160;  // A map's node and the headers of two strings.

@@ -42,6 +42,9 @@ class ChatTemplate {
   /// (`tools` and `documents` none, `add_generation_prompt` false).
   std::string render(const Json& variables, uint64_t max_bytes) const;
 
+  /// Whether the tokenizer is to add a BOS that the text lacks. llama.cpp does, and some GGUF files count on that.
+  bool may_omit_bos() const;
+
   /// The heap held between renders.
   uint64_t resident_bytes() const;
 

@@ -12,9 +12,9 @@ namespace {
 
 /// Special tokens that end a turn or a text in every published model that has them.
 constexpr std::string_view kEndTokens[] = {
-    "<|endoftext|>", "<|end_of_text|>", "</s>",     "<eos>",           "<|im_end|>",
-    "<|eot_id|>",    "<|eom_id|>",      "<|eot|>",  "<|eom|>",         "<end_of_turn>",
-    "<turn|>",       "<|return|>",      "<|call|>", "<|observation|>", "<｜end▁of▁sentence｜>"};
+    "<|endoftext|>", "<|end_of_text|>", "<eos>",           "<|im_end|>",           "<|eot_id|>",
+    "<|eom_id|>",    "<|eot|>",         "<|eom|>",         "<end_of_turn>",        "<turn|>",
+    "<|return|>",    "<|call|>",        "<|observation|>", "<｜end▁of▁sentence｜>"};
 
 template <class T>
 void set_if_within(std::optional<T>& field, std::optional<double> value, double least,
@@ -79,19 +79,24 @@ void add_well_known_stops(const Tokenizer& tokenizer, GenerationDefaults& defaul
     if (token && tokenizer.is_special(*token)) add_stop(token, defaults);
   };
   for (const std::string_view text : kEndTokens) add_if_special(text);
+  // To Gemma this is an HTML tag, though some converters mark it as special.
+  if (!tokenizer.find("<eos>")) add_if_special("</s>");
   // Phi ends a turn with this, but gpt-oss only one message of several in a turn.
-  if (!tokenizer.find("<|return|>")) add_if_special("<|end|>");
+  if (!tokenizer.find("<|return|>")) {
+    add_if_special("<|end|>");
+  } else if (const std::optional<Token> end = tokenizer.find("<|end|>")) {
+    std::erase(defaults.stop_tokens, *end);
+  }
   // GLM has no end of turn: it stops by starting the next one.
   if (tokenizer.find("[gMASK]")) add_if_special("<|user|>");
   // Gemma 4 stops here to wait for a tool. Converters mark the token as not special.
   if (tokenizer.find("<turn|>")) add_stop(tokenizer.find("<|tool_response>"), defaults);
 }
 
-void read_gguf(const GgufMetadata& metadata, const Tokenizer* tokenizer, GenerationDefaults& defaults) {
+void read_gguf(const GgufMetadata& metadata, GenerationDefaults& defaults) {
   for (const char* name : {"eos", "eot", "eom"}) {
     add_stop(metadata.integer(fmt::format("tokenizer.ggml.{}_token_id", name)), defaults);
   }
-  if (tokenizer != nullptr) add_well_known_stops(*tokenizer, defaults);
   const auto number_at = [&](const char* key) { return metadata.number(fmt::format("general.sampling.{}", key)); };
   read_sampling({"temp", "penalty_repeat"}, number_at, defaults);
   // In GGUF a window of -1 is the whole text, and one of 0 turns the penalty off.
@@ -108,10 +113,12 @@ void read_gguf(const GgufMetadata& metadata, const Tokenizer* tokenizer, Generat
 GenerationDefaults read_generation_defaults(const Checkpoint& checkpoint, const Tokenizer* tokenizer) {
   GenerationDefaults defaults;
   if (checkpoint.format == ArtifactFormat::kGguf) {
-    read_gguf(checkpoint.metadata, tokenizer, defaults);
+    read_gguf(checkpoint.metadata, defaults);
   } else {
     read_folder(checkpoint, tokenizer, defaults);
   }
+  // Files of both formats often name only the end of a text, and a chat would then run on past its turn.
+  if (tokenizer != nullptr) add_well_known_stops(*tokenizer, defaults);
   std::vector<Token>& stops = defaults.stop_tokens;
   std::sort(stops.begin(), stops.end());
   stops.erase(std::unique(stops.begin(), stops.end()), stops.end());

@@ -74,6 +74,13 @@ std::optional<Token> find_token(const TokenizerParts& parts, std::string_view te
   return vocabulary.find(spell_fallback_byte(static_cast<unsigned char>(text[0])));
 }
 
+/// Gemma 4 needs its BOS, but some of its files, in both formats, leave that to the chat template.
+TokenizerParts with_needed_bos(TokenizerParts parts) {
+  const std::optional<Token> bos = parts.added.find("<bos>");
+  if (parts.prompt_prefix.empty() && bos && parts.added.find("<turn|>")) parts.prompt_prefix.push_back(*bos);
+  return parts;
+}
+
 void refuse_other_tokenizer_files(const Checkpoint& checkpoint) {
   for (const char* name : {"tokenizer.model", "vocab.json", "tekken.json"}) {
     if (!checkpoint.open_sibling(name)) continue;
@@ -85,7 +92,8 @@ void refuse_other_tokenizer_files(const Checkpoint& checkpoint) {
 
 }  // namespace
 
-Tokenizer::Tokenizer(TokenizerParts parts) : parts_(std::make_shared<const TokenizerParts>(std::move(parts))) {
+Tokenizer::Tokenizer(TokenizerParts parts)
+    : parts_(std::make_shared<const TokenizerParts>(with_needed_bos(std::move(parts)))) {
   for (const Token token : parts_->prompt_prefix) {
     if (static_cast<size_t>(token) >= size()) fail_damaged_tokenizer("it starts a prompt with an id that has no token");
   }
