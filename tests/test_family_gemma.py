@@ -49,6 +49,7 @@ MODELS = {
     "gemma3": ("gemma3_text", GEMMA3),
     "gemma4-small": ("gemma4_text", GEMMA4 | SMALL),
     "gemma4-experts": ("gemma4_text", GEMMA4 | LARGE | EXPERTS | {"hidden_size_per_layer_input": 0}),
+    "gemma4-unified": ("gemma4_unified_text", GEMMA4 | LARGE),
 }
 
 
@@ -71,6 +72,7 @@ def build(name, **overrides):
     [
         ("gemma3", {"query_pre_attn_scalar": 20, "final_logit_softcapping": 3.0}),
         ("gemma4-experts", {}),
+        ("gemma4-unified", {"attention_bias": True}),
     ],
 )
 def test_safetensors(check_safetensors, name, overrides):

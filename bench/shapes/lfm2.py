@@ -18,7 +18,7 @@ def adjusted_width(config: Config) -> int:
 
 def describe(config: Config) -> Layout:
     has_experts = config["model_type"] == "lfm2_moe"
-    tied = config.get("tie_embedding", config.get("tie_word_embeddings", True))
+    tied = bool(config.get("tie_embedding", config.get("tie_word_embeddings", True)))
     layout = Layout.decoder("lfm2moe" if has_experts else "lfm2", config, tied, final_norm="token_embd_norm")
     kinds = config.get("layer_types")
     attends = [kinds[i] != "conv" if kinds else i in config["full_attn_idxs"] for i in range(layout.layers)]
