@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "formats/sniff.h"
 #include "text/limits.h"
 #include "text/page_vector.h"
 
@@ -214,6 +215,7 @@ void JsonVisitor::text(JsonPath path, std::string_view text) { value(path, Json(
 
 uint64_t stream_json(const ByteSource& source, JsonVisitor& visitor) {
   check_tokenizer_limit(source.size(), kLargestTokenizerFileBytes, "bytes in a file");
+  refuse_impostor(source, ExpectedContent::kJson);
   ChunkReader reader(source);
   Dispatcher dispatcher(source, reader, visitor);
   Json::sax_parse(ChunkReader::Iterator{&reader}, ChunkReader::Iterator{&reader}, &dispatcher);
