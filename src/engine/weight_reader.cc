@@ -25,6 +25,13 @@ const std::array<float, 256> kFp8Values = []() noexcept {
   return values;
 }();
 
+void fp8_to_f16(const std::byte* codes, uint64_t count, float scale, std::byte* out) {
+  for (uint64_t i = 0; i < count; ++i) {
+    const uint16_t half = float_to_half(kFp8Values[std::to_integer<size_t>(codes[i])] * scale);
+    std::memcpy(out + i * sizeof(half), &half, sizeof(half));
+  }
+}
+
 }  // namespace
 
 WeightReader::WeightReader(const Checkpoint& checkpoint, const Weight& weight, int slice)
@@ -74,12 +81,14 @@ void WeightReader::join_mxfp4(int64_t first, int count, std::byte* out, std::byt
 }
 
 void WeightReader::widen_fp8(int64_t first, int count, std::byte* out, std::byte* spare) const {
-  const TensorInfo& scales = checkpoint_.tensors.all()[source_.scales];
   const uint64_t width = weight_.stored_width;
+  read_bytes(tensor_, first * width, count * width, spare);
+  if (weight_.scale_rows == 0) return fp8_to_f16(spare, count * width, 1, out);
+
+  const TensorInfo& scales = checkpoint_.tensors.all()[source_.scales];
   const uint64_t height = tensor_.shape[tensor_.shape.size() - 2];
   const uint64_t scale_row_bytes = stored_bytes(scales.type, scales.shape.back());
   std::byte* stored_scales = spare + count * width;
-  read_bytes(tensor_, first * width, count * width, spare);
   for (uint64_t row = first, loaded = UINT64_MAX; row < static_cast<uint64_t>(first + count); ++row) {
     const uint64_t scale_row = row / height * ceil_div(height, weight_.scale_rows) + row % height / weight_.scale_rows;
     if (std::exchange(loaded, scale_row) != scale_row)
@@ -87,10 +96,9 @@ void WeightReader::widen_fp8(int64_t first, int count, std::byte* out, std::byte
     for (uint64_t column = 0; column < width; column += weight_.scale_columns) {
       float scale = 0;
       dequantize(scales.type, stored_scales + stored_bytes(scales.type, column / weight_.scale_columns), {&scale, 1});
-      for (uint64_t i = column; i < std::min(width, column + weight_.scale_columns); ++i, out += sizeof(uint16_t)) {
-        const uint16_t half = float_to_half(kFp8Values[std::to_integer<size_t>(*spare++)] * scale);
-        std::memcpy(out, &half, sizeof(half));
-      }
+      const uint64_t at = (row - first) * width + column;
+      fp8_to_f16(spare + at, std::min<uint64_t>(weight_.scale_columns, width - column), scale,
+                 out + at * sizeof(uint16_t));
     }
   }
 }

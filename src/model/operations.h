@@ -15,6 +15,7 @@ constexpr int kNone = -1;
 struct Linear {
   WeightId weight = kNoWeight;
   WeightId bias = kNoWeight;
+  WeightId scale = kNoWeight;  ///< One factor for each slice's products, before the bias.
 
   explicit operator bool() const { return weight != kNoWeight; }
 };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "formats/dequantize.h"
@@ -156,7 +157,7 @@ void TensorScope::add_source(const std::string& name, uint64_t rows, Weight& wei
     if (type == TensorType::F8_E4M3) {
       type = TensorType::F16;
       encoding = Weight::Encoding::kScaledFp8;
-      source.scales = fp8_scales(tensor, weight);
+      if (!builder_->settings.is_gguf()) source.scales = fp8_scales(tensor, weight);
     }
   }
   const bool differs = !weight.sources.empty() && (type != weight.shape.type || encoding != weight.encoding);
@@ -202,6 +203,16 @@ WeightId TensorScope::vector(Name name, int count, const VectorOptions& options)
   return bind_vector({full_name(name)}, 1, count, options);
 }
 
+WeightId TensorScope::tensor_scale(const std::string& name, int slices) const {
+  // This one is for rounding the inputs to the weights' type, which Plimsoll does not do.
+  if (const TensorInfo* inputs = find(name + ".input_scale")) use(*inputs, Use::kIgnored);
+  const TensorInfo* scale = find(name + ".scale");
+  if (scale == nullptr || std::cmp_not_equal(scale->elements(), slices)) return kNoWeight;
+  // Gemma 4 keeps its router's factor for each expert under this name, and has bound it as that.
+  if (builder_->uses[use(*scale, Use::kIgnored)] == Use::kParameter) return kNoWeight;
+  return bind_vector({scale->name}, slices, 1, {.is_parameter = false});
+}
+
 Linear TensorScope::linear(Name name, int rows, int columns, const LinearOptions& options) const {
   const int outputs = options.stored_rows == 0 ? rows : options.stored_rows;
   const int inputs = options.stored_columns == 0 ? columns : options.stored_columns;
@@ -220,6 +231,7 @@ Linear TensorScope::linear(Name name, int rows, int columns, const LinearOptions
   if (rows <= 0 || rows > outputs)
     builder_->settings.refuse("unsupported_architecture", "a projection with no outputs");
   Linear linear{add(std::move(weight))};
+  if (builder_->settings.is_gguf()) linear.scale = tensor_scale(names[0], options.slices);
 
   const char* suffix = find(names[0] + "_bias") != nullptr ? "_bias" : ".bias";
   for (std::string& each : names) each += suffix;

@@ -67,7 +67,7 @@ class TensorScope {
   /// From a tensor of any shape with the right number of values.
   WeightId vector(Name name, int count, const VectorOptions& options = {}) const;
   /// Binds "<name>.weight" and "<name>.bias", or "<name>" and "<name>_bias". FP8 scales in "<name>.weight_scale_inv",
-  /// and MXFP4 in "<name>_blocks" and "<name>_scales", are found too.
+  /// and MXFP4 in "<name>_blocks" and "<name>_scales", are found too, as is the "<name>.scale" of GGUF's NVFP4 and FP8.
   Linear linear(Name name, int rows, int columns, const LinearOptions& options = {}) const;
   Norm norm(Name name, Norm::Kind kind, int count, float epsilon, const ValueMap& value_map = {}) const;
   /// Binds "<name>.weight", stored as [channels][taps], and any bias, and adds the state for its last inputs.
@@ -82,6 +82,7 @@ class TensorScope {
   /// Adds one source of `rows` stored rows to a matrix.
   void add_source(const std::string& name, uint64_t rows, Weight& weight) const;
   size_t fp8_scales(const TensorInfo& values, Weight& weight) const;
+  WeightId tensor_scale(const std::string& name, int slices) const;
   WeightId bind_vector(const std::vector<std::string>& names, int slices, int count,
                        const VectorOptions& options) const;
   WeightId add(Weight weight) const;

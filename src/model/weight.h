@@ -47,7 +47,7 @@ struct Weight {
   RowMap source_row;
   bool transposed = false;  ///< Stored as [columns][rows]; `source_row` then picks within a stored row.
   int stored_width = 0;     ///< The values in a stored row of a matrix.
-  int scale_rows = 0;       ///< The rectangle that an FP8 scale covers.
+  int scale_rows = 0;       ///< The rectangle that an FP8 scale covers; 0 if there are none.
   int scale_columns = 0;
   ValueMap value_map;
 

@@ -13,6 +13,7 @@ BoundLinear::BoundLinear(const Pass& pass, const Linear& linear, const Operand& 
   const Buffer& rows = is_quantized_ ? input.blocks : input.floats;
   kernel_ = pass.kernels.panel_kernel(shape.type);
   task_ = {pass.weights.acquire(linear.weight), shape.columns, pass.row<std::byte>(rows, 0), rows.stride};
+  scale_ = pass.vector(linear.scale);
   bias_ = pass.vector(linear.bias);
   panel_bytes_ = shape.panel_bytes();
   panels_ = shape.panels();
@@ -36,6 +37,12 @@ void BoundLinear::compute(const Selection& selection, int panel, int thread, flo
   task.out_stride = out_stride;
   task.scratch = pass_->thread_scratch<std::byte>(thread) + 2 * pass_->program.tile_bytes();
   kernel_(task);
+  if (scale_ != nullptr) {
+    for (int token = 0; token < task.tokens; ++token) {
+      float* row = out + token * out_stride;
+      pass_->kernels.multiply(row, nullptr, scale_[selection.slice], kPanelRows, false, row);
+    }
+  }
   if (bias_ == nullptr) return;
   const int first = panel * kPanelRows;
   pass_->kernels.add_rows(bias_ + int64_t{selection.slice} * matrix_rows_ + first, 0, task.tokens,

@@ -30,6 +30,7 @@ class BoundLinear {
   const Pass* pass_ = nullptr;
   PanelKernel kernel_ = nullptr;
   PanelTask task_{};
+  const float* scale_ = nullptr;
   const float* bias_ = nullptr;
   uint64_t panel_bytes_ = 0;
   int panels_ = 0;
