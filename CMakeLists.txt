@@ -32,3 +32,8 @@ include(cmake/instruction_sets.cmake)
 add_executable(plimsoll src/cli/main.cc)
 target_link_libraries(plimsoll PRIVATE plimsoll_cli)
 install(TARGETS plimsoll)
+
+if(PLIMSOLL_TESTS)
+  add_executable(speed_terms bench/speed_terms.cc) # For scripts/fit_speed.py.
+  target_link_libraries(speed_terms PRIVATE plimsoll_external)
+endif()

@@ -48,6 +48,7 @@ std::optional<ExternalEngine> chosen_engine(const EngineOptions& options);
 ExternalRequest external_request(const EngineOptions& options, const Arguments& arguments, ExternalEngine engine,
                                  EngineUse use = EngineUse::kServe);
 
+/// Throws kBadModel for a file that other engines would misread.
 EngineModel engine_model(const ModelAddress& address);
 
 }  // namespace plimsoll

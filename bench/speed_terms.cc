@@ -1,0 +1,86 @@
+// The planner's own view of published llama.cpp measurements, for scripts/fit_speed.py.
+//
+// Each line of standard input describes a run, in fields parted by tabs: a config file, a recipe of weights, their
+// bytes, a device with its count, the machine's unified memory in bytes or 0, a backend, flash attention as 0 or 1,
+// "prefill" or "decode", tokens, depth. Each line of standard output has: whether it fits, the speed class, the
+// predicted tokens a second with its interval, and the terms in seconds. Without a prediction it ends after the class.
+
+#include <iostream>
+#include <map>
+#include <sstream>
+
+#include "external/search.h"
+#include "formats/checkpoint.h"
+
+namespace plimsoll {
+namespace {
+
+class Runs {
+ public:
+  std::string describe(const std::vector<std::string>& fields) {
+    const Footprint& model = model_for(fields.at(0), fields.at(1), fields.at(2));
+    const SpeedPhase phase = fields.at(7) == "decode" ? SpeedPhase::kDecode : SpeedPhase::kPrefill;
+    const int tokens = std::stoi(fields.at(8));
+    const int depth = std::stoi(fields.at(9));
+
+    ExternalRequest request = machine_for(fields.at(3), std::stoull(fields.at(4)), fields.at(5));
+    request.context = depth + tokens;
+    request.flash_attention = fields.at(6) == "1";
+    const EngineSearch search(model, request);
+    const std::optional<EngineLayout> fitting = search.best();
+    const Route route = (fitting ? *fitting : search.rules().nearest_miss(depth + tokens, kCacheF16)).route;
+
+    std::string line =
+        fmt::format("{:d} {}", fitting.has_value(), static_cast<int>(route.stages.at(0).processor.speed_class));
+    const Prediction predicted = predict_route(model, route, {tokens, depth, tokens, depth});
+    const std::optional<Estimate>& rate = phase == SpeedPhase::kDecode ? predicted.decode_tps : predicted.prefill_tps;
+    if (!rate) return line;
+    line += fmt::format(" {} {} {}", rate->value, rate->low, rate->high);
+    for (const double seconds : speed_terms(model, route, phase, tokens, depth)) line += fmt::format(" {}", seconds);
+    return line;
+  }
+
+ private:
+  const Footprint& model_for(const std::string& config, const std::string& recipe, const std::string& bytes) {
+    const auto [place, is_new] = models_.try_emplace(fmt::format("{}\t{}\t{}", config, recipe, bytes));
+    if (is_new)
+      place->second = scaled_to(with_weights(footprint_of(open_checkpoint(config, Weights::kOptional)), recipe),
+                                std::stoull(bytes));
+    return place->second;
+  }
+
+  /// As llama-bench runs: every layer on the GPUs, an F16 cache, and on a card a host with RAM to spare.
+  ExternalRequest machine_for(const std::string& device, uint64_t unified_bytes, const std::string& backend) {
+    const auto [place, is_new] = devices_.try_emplace(device);
+    if (is_new) place->second = find_accelerator(device, catalogue_);
+    const AcceleratorChoice& choice = place->second;
+    const Accelerator gpu =
+        unified_bytes > 0 ? with_unified_memory(choice.accelerator, unified_bytes) : choice.accelerator;
+    ExternalRequest request{.use = EngineUse::kGenerate, .kv = "f16", .gpu_layers = kAllLayers};
+    request.host.budget_bytes = gpu.unified && gpu.memory_bytes.has_value() ? gpu.memory_bytes.value() : 1024 * kGiB;
+    const uint64_t budget = gpu.available_bytes.has_value() ? gpu.available_bytes.value() : 0;
+    request.gpus.assign(choice.count, {gpu, budget, backend_named(backend).value_or(usual_backend(gpu))});
+    return request;
+  }
+
+  std::vector<Accelerator> catalogue_ = load_catalogue();
+  std::map<std::string, AcceleratorChoice> devices_;
+  std::map<std::string, Footprint> models_;
+};
+
+}  // namespace
+}  // namespace plimsoll
+
+int main() try {
+  plimsoll::Runs runs;
+  for (std::string line; std::getline(std::cin, line);) {
+    std::vector<std::string> fields;
+    std::istringstream stream(line);
+    for (std::string field; std::getline(stream, field, '\t');) fields.push_back(field);
+    std::cout << runs.describe(fields) << '\n';
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << "speed_terms: " << error.what() << '\n';
+  return 1;
+}

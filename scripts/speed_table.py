@@ -1,0 +1,136 @@
+"""Reads the table of published llama.cpp speeds, and asks the planner what it makes of each row."""
+
+import csv
+import dataclasses
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+# The table's models, by the config that has their shape.
+CONFIGS = {
+    "Qwen--Qwen2.5-7B-Instruct": ("qwen2.5-coder-7b", "deepseek-r1-distill-7b"),
+    "Qwen--Qwen3-0.6B": ("qwen3-0.6b",),
+    "Qwen--Qwen3-235B-A22B-FP8": ("qwen3-235b-a22b",),
+    "Qwen--Qwen3-30B-A3B": ("qwen3-30b-a3b", "qwen3-coder-30b-a3b"),
+    "Qwen--Qwen3-32B-FP8": ("qwen3-32b",),
+    "Qwen--Qwen3-8B": ("qwen3-8b",),
+    "Qwen--Qwen3-Next-80B-A3B-Instruct": ("qwen3-next-80b-a3b",),
+    "Qwen--Qwen3.5-27B": ("qwen3.5-27b", "qwen3.6-27b"),
+    "Qwen--Qwen3.5-35B-A3B": ("qwen3.5-35b-a3b", "qwen3.6-35b-a3b"),
+    "MiniMaxAI--MiniMax-M2.7": ("minimax-m2.7",),
+    "google--gemma-3-1b-it": ("gemma-3-1b",),
+    "google--gemma-3-27b-it": ("gemma-3-27b",),
+    "google--gemma-3-4b-it": ("gemma-3-4b",),
+    "google--gemma-4-26B-A4B": ("gemma-4-26b-a4b",),
+    "google--gemma-4-E2B-it": ("gemma-4-e2b",),
+    "meta-llama--Llama-2-7b-hf": ("llama-2-7b",),
+    "meta-llama--Llama-3.1-70B-Instruct": ("llama-3-70b", "shisa-v2-llama3.3-70b"),
+    "meta-llama--Llama-3.2-1B-Instruct": ("llama-3.2-1b",),
+    "meta-llama--Llama-4-Scout-17B-16E-Instruct": ("llama-4-scout",),
+    "meta-llama--Meta-Llama-3.1-8B": ("llama-3-8b", "llama-3.1-8b", "shisa-v2-llama3.1-8b"),
+    "microsoft--phi-4": ("phi-4", "phi-4-reasoning"),
+    "mistralai--Mistral-7B-v0.1": ("mistral-7b",),
+    "mistralai--Mistral-Nemo-Instruct-2407": ("mistral-nemo-12b",),
+    "mistralai--Mistral-Small-3.1-24B-Base-2503": ("mistral-small-3.1-24b", "devstral-small-24b"),
+    "nvidia--Gemma-4-31B-IT-NVFP4": ("gemma-4-31b",),
+    "nvidia--NVIDIA-Nemotron-3-Nano-30B-A3B": ("nemotron-3-nano-30b-a3b",),
+    "nvidia--NVIDIA-Nemotron-3-Super-120B-A12B-FP8": ("nemotron-3-super-120b-a12b",),
+    "openai--gpt-oss-120b": ("gpt-oss-120b",),
+    "openai--gpt-oss-20b": ("gpt-oss-20b",),
+    "zai-org--GLM-4.5-Air": ("glm-4.5-air",),
+}
+# A dense model without a config is given the nearest of these shapes, with its own number of parameters. That says
+# little of its cache, so only its rows at depth 0 are used.
+STAND_INS = {
+    "meta-llama--Llama-3.2-1B-Instruct": 1.24,
+    "meta-llama--Meta-Llama-3.1-8B": 8.03,
+    "mistralai--Mistral-Nemo-Instruct-2407": 12.25,
+    "Qwen--Qwen3-32B-FP8": 32.76,
+    "meta-llama--Llama-3.1-70B-Instruct": 70.55,
+}
+# The nearest of the planner's recipes; the sizes are then scaled to the file's.
+RECIPES = {
+    "MXFP4": "mxfp4_moe",
+    "MXFP4+F16": "mxfp4_moe",
+    "UD-Q3_K_S": "q3_k_s",
+    "UD-Q3_K_XL": "q3_k_m",
+    "UD-Q4_K_XL": "q4_k_m",
+    "UD-Q5_K_XL": "q5_k_m",
+    "UD-Q6_K_XL": "q6_k",
+    "UD-Q8_K_XL": "q8_0",
+}
+# The memory of the Macs whose runs ran out of it, in GiB. Other chips are taken with the most they are sold with.
+XIONGJIEDAI_MACS = {"m1-7": 8, "m1-max-32": 64, "m3-max-40": 64, "m2-ultra-76": 192}
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """A row of the table, with the planner's view of it."""
+
+    source: str
+    device: str
+    phase: str
+    tokens: int
+    depth: int
+    has_experts: bool
+    measured: float | None  # None if it ran out of memory.
+    fits: bool
+    speed_class: int
+    predicted: list[float]  # The value, the low end and the high end. Empty if the device's rates are unknown.
+    terms: list[float]
+
+
+def stand_in(configs: Path, parameters: float, folder: Path) -> Path:
+    name = min(STAND_INS, key=lambda name: max(STAND_INS[name] / parameters, parameters / STAND_INS[name]))
+    config: dict[str, Any] = json.loads((configs / f"{name}.json").read_text())
+    tables = (1 if config["tie_word_embeddings"] else 2) * config["vocab_size"] * config["hidden_size"] / 1e9
+    layers = round(config["num_hidden_layers"] * (parameters - tables) / (STAND_INS[name] - tables))
+    path = folder / f"{name}-{layers}.json"
+    path.write_text(json.dumps(config | {"num_hidden_layers": layers}))
+    return path
+
+
+def config_for(row: dict[str, str], configs: Path, folder: Path) -> Path | None:
+    for name, models in CONFIGS.items():
+        if row["model"] in models:
+            return configs / f"{name}.json"
+    if row["params_b"] and row["params_b"] == row["active_params_b"] and row["depth"] == "0":
+        return stand_in(configs, float(row["params_b"]), folder)
+    return None
+
+
+def question(row: dict[str, str], config: Path) -> str:
+    memory = XIONGJIEDAI_MACS.get(row["device"], 0) << 30 if row["source"] == "xiongjiedai" else 0
+    model = (config, RECIPES.get(row["quant"], row["quant"]), round(float(row["file_gib"]) * 2**30))
+    machine = (f"{row['device']}:{row['device_count']}", memory, row["backend"], row["flash_attn"] or 1)
+    return "\t".join(map(str, (*model, *machine, row["test"], row["tokens"], row["depth"])))
+
+
+def answered(row: dict[str, str], answer: str) -> Run:
+    fits, speed_class, *figures = map(float, answer.split())
+    return Run(
+        source=row["source"],
+        device=row["device"],
+        phase=row["test"],
+        tokens=int(row["tokens"]),
+        depth=int(row["depth"]),
+        has_experts=row["params_b"] != row["active_params_b"],
+        measured=float(row["tps"]) if row["status"] == "ok" else None,
+        fits=bool(fits),
+        speed_class=int(speed_class),
+        predicted=figures[:3],
+        terms=figures[3:],
+    )
+
+
+def read_runs(data: Path, speed_terms: Path) -> tuple[list[Run], int]:
+    """The GPU rows whose model has a shape, and the number of GPU rows in all."""
+    with (data / "throughput.csv").open(newline="") as file:
+        rows = [row for row in csv.DictReader(file) if row["backend"] != "cpu"]
+    with tempfile.TemporaryDirectory() as folder:
+        shaped = [(row, config) for row in rows if (config := config_for(row, data / "models/configs", Path(folder)))]
+        questions = "".join(question(row, config) + "\n" for row, config in shaped)
+        answers = subprocess.run([speed_terms], input=questions, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return [answered(row, answer) for (row, _), answer in zip(shaped, answers.splitlines(), strict=True)], len(rows)

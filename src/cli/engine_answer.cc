@@ -1,0 +1,192 @@
+// Giving a prompt to llama.cpp or vLLM, and reading the answer.
+
+#include <cmath>
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "base/arithmetic.h"
+#include "cli/console.h"
+#include "cli/engine_run.h"
+#include "external/completion_output.h"
+#include "external/llama_cpp_command.h"
+#include "external/process.h"
+
+namespace plimsoll {
+namespace {
+
+/// Linux takes no argument longer than 128 KiB.
+constexpr size_t kLongestPromptArgument = 100 * kKiB;
+/// llama.cpp's timings are among the last lines of its log.
+constexpr size_t kKeptLogBytes = 16 * kKiB;
+
+/// Only its owner can read it, and it is removed with its files.
+class PrivateFolder {
+ public:
+  PrivateFolder() : path_((std::filesystem::temp_directory_path() / "plimsoll-XXXXXX").string()) {
+    if (::mkdtemp(path_.data()) == nullptr)
+      fail(ErrorKind::kFailed, "cannot_write", "cannot make {}: {}; set TMPDIR", path_, std::strerror(errno));
+  }
+  PrivateFolder(const PrivateFolder&) = delete;
+  PrivateFolder& operator=(const PrivateFolder&) = delete;
+  ~PrivateFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  std::string path_of(const char* name) const { return path_ + "/" + name; }
+
+  std::string write(const char* name, std::string_view text) const {
+    if (!(std::ofstream(path_of(name), std::ios::binary) << text << std::flush))
+      fail(ErrorKind::kFailed, "cannot_write", "cannot write {}; free some space, or set TMPDIR", path_of(name));
+    return path_of(name);
+  }
+
+ private:
+  std::string path_;
+};
+
+void check_end(const ProcessEnd& end, const EngineCommand& command) {
+  if (end.succeeded()) return;
+  const std::string how = end.signal != 0 ? fmt::format("was ended by signal {}", end.signal)
+                                          : fmt::format("failed with status {}", end.status);
+  fail(ErrorKind::kFailed, "engine_failed", "{} {}; its own messages above say why", command.argv[0], how);
+}
+
+/// The number before `unit` in the last line of the log that has `label`.
+std::optional<double> logged_figure(std::string_view log, std::string_view label, std::string_view unit) {
+  const size_t start = log.rfind(label);
+  if (start == std::string_view::npos) return std::nullopt;
+  std::string_view line = log.substr(start, log.find('\n', start) - start);
+  if (line.find(unit) == std::string_view::npos) return std::nullopt;
+  line = line.substr(0, line.find(unit));
+  double figure = 0;
+  const auto [end, error] = std::from_chars(line.data() + line.rfind(' ') + 1, line.data() + line.size(), figure);
+  return error == std::errc() && std::isfinite(figure) && figure > 0 ? std::optional(figure) : std::nullopt;
+}
+
+Json vllm_request(const EngineCommand& command, const Arguments& arguments, const std::string& prompt) {
+  Json body{{"model", *(std::ranges::find(command.argv, "--model") + 1)}, {"messages", Json::array()}};
+  if (arguments.system) body["messages"].push_back({{"role", "system"}, {"content", *arguments.system}});
+  body["messages"].push_back({{"role", "user"}, {"content", prompt}});
+  const auto set = [&](const char* name, const auto& value) {
+    if (value) body[name] = *value;
+  };
+  set("max_completion_tokens", arguments.max_tokens);
+  set("temperature", arguments.temperature);
+  set("top_k", arguments.top_k);
+  set("top_p", arguments.top_p);
+  set("min_p", arguments.min_p);
+  set("repetition_penalty", arguments.repeat_penalty);
+  set("seed", arguments.seed);
+  if (!arguments.stop_strings.empty()) body["stop"] = arguments.stop_strings;
+  if (arguments.ignore_eos) body["ignore_eos"] = true;
+  if (arguments.thinking) body["chat_template_kwargs"]["enable_thinking"] = *arguments.thinking;
+  return {{"custom_id", "plimsoll"}, {"method", "POST"}, {"url", "/v1/chat/completions"}, {"body", body}};
+}
+
+}  // namespace
+
+void add_llama_cpp_generation(EngineCommand& command, const Arguments& arguments,
+                              const std::optional<InstalledEngine>& installed,
+                              const std::optional<std::string>& prompt) {
+  const auto add_if_listed = [&](std::initializer_list<std::string_view> spellings) {
+    if (const std::string_view flag = listed_flag(installed, spellings); !flag.empty()) command.add(std::string(flag));
+  };
+  const auto pass = [&](const char* flag, const auto& value) {
+    if (value) command.add(flag, fmt::format("{}", *value));
+  };
+  pass("--n-predict", arguments.max_tokens);
+  pass("--temp", arguments.temperature);
+  pass("--top-k", arguments.top_k);
+  pass("--top-p", arguments.top_p);
+  pass("--min-p", arguments.min_p);
+  pass("--repeat-penalty", arguments.repeat_penalty);
+  if (arguments.repeat_window)
+    command.add("--repeat-last-n", std::to_string(*arguments.repeat_window == 0 ? -1 : *arguments.repeat_window));
+  if (arguments.seed) command.add("--seed", std::to_string(*arguments.seed % UINT32_MAX));  // The largest means random.
+  for (const std::string& stop : arguments.stop_strings) command.add("--reverse-prompt", stop);
+  if (arguments.ignore_eos) command.add("--ignore-eos");
+  pass("--system-prompt", arguments.system);
+  arguments.raw ? add_if_listed({"--no-conversation", "-no-cnv"}) : add_if_listed({"--jinja"});
+  pass("--chat-template-file", arguments.chat_template_file);
+  add_if_listed({"--no-escape"});
+  if (!prompt) return command.add("--conversation");
+  add_if_listed({"--single-turn", "-st"});
+  add_if_listed({"--no-display-prompt"});
+  add_if_listed({"--perf"});
+  command.add("--prompt", *prompt);
+}
+
+EngineAnswer answer_with_llama_cpp(EngineCommand command, const Arguments& arguments, bool is_chat) {
+  constexpr int kInterruptedStatus = 130;
+  if (is_chat) {
+    const ProcessEnd end = run_process(command, {});
+    if (end.status != kInterruptedStatus) check_end(end, command);  // Ctrl-C is how its chat is left.
+    return {.peak_rss_bytes = end.peak_resident_bytes};
+  }
+  std::optional<PrivateFolder> folder;
+  if (std::string& prompt = command.argv.back();
+      prompt.size() > kLongestPromptArgument || prompt.find('\0') != std::string::npos) {
+    prompt = folder.emplace().write("prompt.txt", prompt + "\n");  // It drops a file's last newline.
+    command.argv.end()[-2] = "--file";
+  }
+
+  EngineAnswer answer;
+  CompletionOutput output(arguments.stop_strings);
+  std::string log;
+  const auto take = [&](const std::string& text) {
+    arguments.json ? void(answer.text += text) : print_generated(text);
+  };
+  const auto on_output = [&](std::string_view text) { take(output.add(text)); };
+  const auto on_errors = [&](std::string_view text) {
+    print_note(text);
+    log += text;
+    if (log.size() > 2 * kKeptLogBytes) log.erase(0, kKeptLogBytes);
+  };
+  const ProcessEnd end = run_process(command, {on_output, on_errors, false});
+  take(output.finish());
+  if (end.status == kInterruptedStatus || end.signal == SIGINT) {
+    answer.stop_reason = "interrupted";
+  } else {
+    check_end(end, command);
+    answer.stop_reason = output.stop_reason();
+  }
+  if (!arguments.json) print_result("\n");
+  if (!answer.stop_reason) answer.stop_reason = log.find("context full") == std::string::npos ? "length" : "context";
+  answer.load_ms = logged_figure(log, " load time =", " ms");
+  answer.prefill_tps = logged_figure(log, "prompt eval time =", " tokens per second");
+  answer.decode_tps = logged_figure(log, "  eval time =", " tokens per second");
+  answer.peak_rss_bytes = end.peak_resident_bytes;
+  return answer;
+}
+
+EngineAnswer answer_with_vllm(EngineCommand command, const Arguments& arguments, const std::string& prompt) {
+  const PrivateFolder folder;
+  command.add("-i", folder.write("request.jsonl", dump_json(vllm_request(command, arguments, prompt), -1) + "\n"));
+  command.add("-o", folder.path_of("response.jsonl"));
+  if (arguments.chat_template_file)
+    command.add("--chat-template", std::filesystem::absolute(*arguments.chat_template_file).string());
+  check_end(run_process(command, {.on_output = print_note, .reads_input = false}), command);  // It logs to its output.
+
+  const Json response = Json::parse(std::ifstream(folder.path_of("response.jsonl")), nullptr, false);
+  const Json::json_pointer content("/response/body/choices/0/message/content");
+  if (!response.is_object() || !response.contains(content) || !response[content].is_string()) {
+    const bool has_error = response.is_object() && response.contains("error");
+    fail(ErrorKind::kFailed, "engine_failed", "vLLM gave no answer ({}); its own messages above may say why",
+         has_error ? printable(dump_json(response["error"], -1), 400) : "no response was written");
+  }
+  EngineAnswer answer{.text = response[content]};
+  const Json& choice = response[content.parent_pointer().parent_pointer()];
+  if (choice.contains("finish_reason") && choice["finish_reason"] == "length") {
+    answer.stop_reason = "length";
+  } else {
+    answer.stop_reason = choice.contains("stop_reason") && choice["stop_reason"].is_string() ? "stop" : "eos";
+  }
+  if (!arguments.json) print_generated(answer.text + "\n");
+  return answer;
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,35 @@
+#pragma once
+
+// `run` on another engine.
+
+#include <optional>
+#include <string>
+
+#include "cli/arguments.h"
+#include "external/external_plan.h"
+
+namespace plimsoll {
+
+/// Plans, downloads if need be, and launches. Returns the exit status.
+int run_on_engine(const Arguments& arguments, ExternalEngine engine);
+
+/// What the engine gave and took. Whatever it did not tell is empty.
+struct EngineAnswer {
+  std::string text;
+  std::optional<std::string> stop_reason;
+  std::optional<double> load_ms;
+  std::optional<double> prefill_tps;
+  std::optional<double> decode_tps;
+  std::optional<uint64_t> peak_rss_bytes;
+};
+
+/// Adds the prompt and the sampling flags to a plan's command. Without a prompt, it chats.
+void add_llama_cpp_generation(EngineCommand& command, const Arguments& arguments,
+                              const std::optional<InstalledEngine>& installed,
+                              const std::optional<std::string>& prompt);
+
+/// These print the answer as it comes, unless it is for JSON. They throw kFailed if the engine fails.
+EngineAnswer answer_with_llama_cpp(EngineCommand command, const Arguments& arguments, bool is_chat);
+EngineAnswer answer_with_vllm(EngineCommand command, const Arguments& arguments, const std::string& prompt);
+
+}  // namespace plimsoll
