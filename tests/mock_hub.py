@@ -1,7 +1,9 @@
 """A Hugging Face hub on loopback: the API, `resolve`, and a second server that stands for its storage."""
 
+import functools
 import hashlib
 import json
+import os
 import re
 import threading
 import time
@@ -10,9 +12,12 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
+import pytest
+
 PIECE = 64 * 1024
 
 
+@functools.lru_cache(16)
 def git_id(data):
     return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
 
@@ -21,6 +26,7 @@ def in_lfs(name):
     return name.endswith((".safetensors", ".gguf", ".bin", ".onnx"))
 
 
+@functools.lru_cache(16)
 def checksum(name, data):
     return hashlib.sha256(data).hexdigest() if in_lfs(name) else git_id(data)
 
@@ -46,6 +52,7 @@ class Request:
     authorization: str | None
     range: str | None
     sent_bytes: int = 0
+    arrived_s: float = field(default_factory=time.monotonic)
 
 
 @dataclass
@@ -197,3 +204,18 @@ class MockHub:
         if first > last:
             return Reply(416, {"Content-Range": f"bytes */{len(data)}"})
         return Reply(206, headers | {"Content-Range": f"bytes {first}-{last}/{len(data)}"}, data[first : last + 1])
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """The only hub and the only stores that the test's commands see."""
+    for name in list(os.environ):
+        if name.startswith(("HF_", "HUGGING", "TRANSFORMERS_OFFLINE")):
+            monkeypatch.delenv(name)
+    mock = MockHub()
+    monkeypatch.setenv("HF_ENDPOINT", mock.url)
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+    monkeypatch.setenv("OLLAMA_MODELS", str(tmp_path / "ollama"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+    yield mock
+    mock.stop()

@@ -11,7 +11,7 @@ import pytest
 import gguf_models
 import shaped_gguf
 import tiny_models
-from mock_hub import MockHub, Reply, checksum
+from mock_hub import Reply, checksum
 
 REPO = "owner/name"
 TOKEN = "hf_testOnlySecret"
@@ -40,19 +40,6 @@ def models(tmp_path_factory):
 def local_scores(plimsoll, models):
     paths = {"single": models / "single", "gguf": models / "x.gguf", "split": min((models / "split").iterdir())}
     return {name: plimsoll.json("score", path, *TOKENS)["logprobs"] for name, path in paths.items()}
-
-
-@pytest.fixture
-def hub(monkeypatch, tmp_path):
-    for name in list(os.environ):
-        if name.startswith(("HF_", "HUGGING", "TRANSFORMERS_OFFLINE")):
-            monkeypatch.delenv(name)
-    mock = MockHub()
-    monkeypatch.setenv("HF_ENDPOINT", mock.url)
-    monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    yield mock
-    mock.stop()
 
 
 @pytest.fixture
@@ -139,7 +126,7 @@ def mend(hub):
         ("./x", "no_such_file"),
         ("/absent/x", "no_such_file"),
         ("a/x.gguf", "no_such_file"),
-        ("ollama:x", "ollama_unsupported"),
+        ("ollama:../x", "bad_ollama_name"),
     ],
 )
 def test_refused_without_a_request(hub, failure, model, code):

@@ -4,10 +4,12 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <random>
 
 #include "base/arithmetic.h"
+#include "base/byte_source.h"
 #include "base/fail.h"
 
 namespace plimsoll {
@@ -49,6 +51,30 @@ std::optional<uint64_t> regular_file_size(const fs::path& path) {
   const uint64_t size = fs::file_size(path, error);
   if (error) return std::nullopt;
   return size;
+}
+
+std::vector<std::string> folder_entries(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    names.push_back(entry->path().filename());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::string read_note(const fs::path& path, uint64_t limit) {
+  try {
+    return regular_file_size(path) ? open_file(path)->read_all(limit) : std::string();
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+bool is_local_path(const std::string& model) {
+  std::error_code error;
+  return fs::exists(fs::symlink_status(model, error)) ||
+         (error == std::errc::permission_denied && model.starts_with('/'));
 }
 
 void fail_write(const fs::path& path, std::error_code error) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <vector>
 
 #include "base/file_descriptor.h"
 #include "hub/retry.h"
@@ -14,6 +15,13 @@ namespace plimsoll {
 
 /// Nothing unless `path` is, or links to, a regular file.
 std::optional<uint64_t> regular_file_size(const std::filesystem::path& path);
+
+/// Sorted. Empty unless `folder` is one that can be read.
+std::vector<std::string> folder_entries(const std::filesystem::path& folder);
+/// A small file's text. Empty if it cannot be read.
+std::string read_note(const std::filesystem::path& path, uint64_t limit);
+/// A broken link counts, and so does a path that we may not look at: the reader says what is wrong with them.
+bool is_local_path(const std::string& model);
 
 [[noreturn]] void fail_write(const std::filesystem::path& path, std::error_code error);
 

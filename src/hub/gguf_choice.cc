@@ -18,13 +18,6 @@ constexpr std::string_view kSeparators = "-./ ";  // Not '_', which would make Q
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
-std::string first_part(const std::string& name) {
-  const std::optional<SplitName> split = SplitName::parse(name);
-  return split ? split->part(1) : name;
-}
-
-bool is_gguf(const std::string& name) { return lower_ascii(name).ends_with(kExtension); }
-
 /// Without the part number and the extension.
 std::string stem(const std::string& name) {
   const std::optional<SplitName> split = SplitName::parse(name);
@@ -86,10 +79,10 @@ Names match_component(Names models, std::string_view quant) {
 }
 
 Names match_file_name(const Names& files, std::string_view name) {
-  if (std::ranges::find(files, name) != files.end()) return {first_part(std::string(name))};
+  if (std::ranges::find(files, name) != files.end()) return {first_gguf_part(std::string(name))};
   Names matches;
   for (const std::string& file : files) {
-    if (has_component(lower_ascii(file), lower_ascii(name))) matches.push_back(first_part(file));
+    if (has_component(lower_ascii(file), lower_ascii(name))) matches.push_back(first_gguf_part(file));
   }
   return matches;
 }
@@ -104,6 +97,13 @@ std::string list_choices(const Names& files, const Names& models) {
 }
 
 }  // namespace
+
+bool is_gguf(const std::string& name) { return lower_ascii(name).ends_with(kExtension); }
+
+std::string first_gguf_part(const std::string& name) {
+  const std::optional<SplitName> split = SplitName::parse(name);
+  return split ? split->part(1) : name;
+}
 
 Names gguf_parts(const std::string& name) {
   const std::optional<SplitName> split = SplitName::parse(name);
@@ -127,7 +127,7 @@ bool is_drafter(const std::string& name) {
 Names gguf_models(const Names& files) {
   std::set<std::string> first_parts;
   for (const std::string& file : files) {
-    if (is_gguf(file) && !is_accessory(file)) first_parts.insert(first_part(file));
+    if (is_gguf(file) && !is_accessory(file)) first_parts.insert(first_gguf_part(file));
   }
   Names models(first_parts.begin(), first_parts.end());
   // Where every file has such a word in its name, those files are what the repository is for.

@@ -11,6 +11,8 @@ inline constexpr std::string_view kPreferredQuants[] = {
     "Q4_K_M", "Q4_K_S", "Q4_K_XL", "Q4_K",   "Q4_0", "IQ4_XS", "IQ4_NL", "MXFP4", "Q5_K_M", "Q5_K_S",
     "Q5_0",   "Q6_K",   "Q8_0",    "Q3_K_M", "Q2_K", "BF16",   "F16",    "FP16",  "F32"};
 
+bool is_gguf(const std::string& name);
+std::string first_gguf_part(const std::string& name);
 /// Every part of the split file that `name` is a part of, in order; `name` alone if it is not split.
 std::vector<std::string> gguf_parts(const std::string& name);
 

@@ -193,6 +193,17 @@ std::optional<uint64_t> parse_header_number(std::string_view text) {
 HttpClient::HttpClient(HubSettings settings) : settings_(std::move(settings)) {}
 HttpClient::~HttpClient() = default;
 
+HttpClient::LentSession HttpClient::borrow_session() {
+  const std::lock_guard lock(mutex_);  // Older versions of libcurl must not start on two threads at once.
+  if (idle_sessions_.empty()) idle_sessions_.push_back(std::make_unique<Session>());
+  LentSession session(idle_sessions_.back().release(), [this](Session* returned) {
+    const std::lock_guard held(mutex_);
+    idle_sessions_.emplace_back(returned);
+  });
+  idle_sessions_.pop_back();
+  return session;
+}
+
 HttpReply HttpClient::get(const HttpRequest& request) {
   constexpr int kMostRedirects = 10;
   if (settings_.offline) {
@@ -207,13 +218,12 @@ HttpReply HttpClient::get(const HttpRequest& request) {
   }
 
   const KeepAlive keep_alive(*this);
-  const std::lock_guard lock(mutex_);
-  if (!session_) session_ = std::make_unique<Session>();
+  const LentSession session = borrow_session();
   // Redirects are followed here, so that where the token goes does not depend on libcurl's version.
   for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
     Exchange exchange{.request = request};
-    session_->perform(url, origin == origin_of(settings_.endpoint) ? settings_.token : "", settings_.ca_bundle,
-                      exchange);
+    session->perform(url, origin == origin_of(settings_.endpoint) ? settings_.token : "", settings_.ca_bundle,
+                     exchange);
     throw_if_transient(exchange.reply);
     if (exchange.redirect.empty()) return std::move(exchange.reply);
 
@@ -236,7 +246,7 @@ HttpClient::KeepAlive::KeepAlive(HttpClient& client) : client_(client) {
 
 HttpClient::KeepAlive::~KeepAlive() {
   const std::lock_guard lock(client_.mutex_);
-  if (--client_.keepers_ == 0) client_.session_.reset();
+  if (--client_.keepers_ == 0) client_.idle_sessions_.clear();
 }
 
 }  // namespace plimsoll

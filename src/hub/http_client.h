@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "hub/hub_settings.h"
 #include "hub/retry.h"
@@ -36,7 +37,7 @@ struct HttpRequest {
 /// A whole decimal number, as in a header.
 std::optional<uint64_t> parse_header_number(std::string_view text);
 
-/// GET requests, one at a time. libcurl holds memory only during a request, or while a KeepAlive exists.
+/// GET requests, from any thread. libcurl holds memory only during a request, or while a KeepAlive exists.
 class HttpClient {
  public:
   /// The token is sent to the endpoint's scheme, host and port, and nowhere else.
@@ -62,10 +63,14 @@ class HttpClient {
 
  private:
   class Session;
+  /// Puts a session back among the idle ones.
+  using LentSession = std::unique_ptr<Session, std::function<void(Session*)>>;
+
+  LentSession borrow_session();
 
   HubSettings settings_;
   std::mutex mutex_;
-  std::unique_ptr<Session> session_;
+  std::vector<std::unique_ptr<Session>> idle_sessions_;
   int keepers_ = 0;
 };
 

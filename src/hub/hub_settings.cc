@@ -36,11 +36,6 @@ fs::path user_home() {
   return user->pw_dir;
 }
 
-/// Service files and .env files pass on a `~` as it was typed.
-fs::path expand_home(const std::string& path) {
-  return path == "~" || path.starts_with("~/") ? fs::path(user_home().string() + path.substr(1)) : fs::path(path);
-}
-
 fs::path path_in_hf_home(std::initializer_list<const char*> overrides, const char* name) {
   if (const std::string path = variable(overrides); !path.empty()) return expand_home(path);
   if (const std::string home = variable({"HF_HOME"}); !home.empty()) return expand_home(home) / name;
@@ -63,6 +58,10 @@ std::chrono::seconds timeout(const char* name) {
 }
 
 }  // namespace
+
+fs::path expand_home(const std::string& path) {
+  return path == "~" || path.starts_with("~/") ? fs::path(user_home().string() + path.substr(1)) : fs::path(path);
+}
 
 HubSettings HubSettings::from_environment() {
   HubSettings settings;

@@ -19,4 +19,7 @@ struct HubSettings {
   static HubSettings from_environment();
 };
 
+/// Service files and .env files pass on a `~` as it was typed.
+std::filesystem::path expand_home(const std::string& path);
+
 }  // namespace plimsoll

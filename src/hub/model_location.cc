@@ -2,17 +2,11 @@
 
 #include "base/arithmetic.h"
 #include "hub/disk.h"
+#include "hub/ollama_dialect.h"
 #include "hub/remote_model.h"
 
 namespace plimsoll {
 namespace {
-
-/// A broken link counts, and so does a path that we may not look at: the reader says what is wrong with them.
-bool is_local(const std::string& model) {
-  std::error_code error;
-  return std::filesystem::exists(std::filesystem::symlink_status(model, error)) ||
-         (error == std::errc::permission_denied && model.starts_with('/'));
-}
 
 uint64_t missing_bytes(const std::vector<Download>& downloads) {
   uint64_t bytes = 0;
@@ -36,34 +30,75 @@ ModelAddress local_address(const std::filesystem::path& path) {
 }  // namespace
 
 ModelLocation::ModelLocation(const std::string& model, OnDownload on_download) : model_(model) {
-  if (is_local(model)) return;
+  if (is_local_path(model)) return;
   const ModelReference reference = parse_model_reference(model);
   HubSettings settings = HubSettings::from_environment();
-  if (std::holds_alternative<UrlReference>(reference)) settings.token.clear();
+  if (!std::holds_alternative<HubReference>(reference)) settings.token.clear();
   client_ = std::make_shared<HttpClient>(std::move(settings));
-  remote_ =
-      std::visit([&](const auto& form) { return make_remote_model(form, client_, std::move(on_download)); }, reference);
+  if (const auto* on_hub = std::get_if<HubReference>(&reference)) {
+    remote_ = make_remote_model(*on_hub, client_, std::move(on_download));
+  } else if (const auto* url = std::get_if<UrlReference>(&reference)) {
+    remote_ = make_remote_model(*url, client_, std::move(on_download));
+  } else {
+    remote_ = make_ollama_model(std::get<OllamaReference>(reference));
+  }
 }
 
-Checkpoint ModelLocation::open_headers() {
-  if (!remote_) return open_checkpoint(model_);
+Checkpoint ModelLocation::translated(Checkpoint checkpoint) {
+  is_ollama_dialect_ = translate_ollama_dialect(checkpoint);
+  return checkpoint;
+}
+
+Checkpoint ModelLocation::open_headers(Weights weights) {
+  if (!remote_) return translated(open_checkpoint(model_, weights));
   const HttpClient::KeepAlive keep_alive(*client_);
-  return remote_->open(model_);
+  try {
+    return translated(remote_->open(model_));
+  } catch (const Error& error) {
+    if (weights == Weights::kRequired || error.code() != "no_weights") throw;
+    std::optional<Checkpoint> config = remote_->open_config(model_);
+    if (!config) throw;
+    return *std::move(config);
+  }
 }
 
 uint64_t ModelLocation::bytes_to_download() {
   if (!remote_) return 0;
   const HttpClient::KeepAlive keep_alive(*client_);
-  return missing_bytes(remote_->missing_weights());
+  return missing_bytes(remote_->missing_files());
+}
+
+void ModelLocation::require_space() {
+  const std::vector<Download> downloads = remote_->missing_files();
+  if (!downloads.empty()) require_free_space(downloads.front().whole.parent_path(), missing_bytes(downloads));
 }
 
 Checkpoint ModelLocation::open_whole() {
-  if (!remote_) return open_checkpoint(model_);
+  if (!remote_) return translated(open_checkpoint(model_));
   const HttpClient::KeepAlive keep_alive(*client_);
-  const std::vector<Download> downloads = remote_->missing_weights();
-  if (!downloads.empty()) require_free_space(downloads.front().whole.parent_path(), missing_bytes(downloads));
+  require_space();
   remote_->download();
-  return remote_->open(model_);
+  return translated(remote_->open(model_));
+}
+
+Pulled ModelLocation::pull(Freshness freshness, const std::function<void(const Checkpoint&)>& vet) {
+  if (!remote_) {
+    fail(ErrorKind::kUsage, "not_downloadable",
+         "{} is a local path, which needs no download; for a repository of that name, put hf.co/ before it", model_);
+  }
+  const HttpClient::KeepAlive keep_alive(*client_);
+  remote_->prepare_pull(freshness);
+  require_space();
+  Pulled pulled{.downloaded_bytes = bytes_to_download()};
+  // The headers come first, so that a web page or a damaged file is refused before gigabytes are fetched.
+  const Checkpoint headers = remote_->open(model_);
+  if (vet && pulled.downloaded_bytes > 0) vet(translated(headers));
+  for (const ByteSourcePtr& shard : headers.shards) pulled.weights_bytes += shard->size();
+  remote_->download();
+  const ModelAddress address = remote_->address();
+  pulled.format = address.format;
+  pulled.path = address.path;
+  return pulled;
 }
 
 bool ModelLocation::would_download(const std::string& small_file) {
@@ -79,9 +114,21 @@ std::vector<Quantization> ModelLocation::quantizations() {
 }
 
 ModelAddress ModelLocation::address() {
-  if (!remote_) return local_address(model_);
-  const HttpClient::KeepAlive keep_alive(*client_);
-  return remote_->address();
+  ModelAddress address;
+  if (remote_) {
+    const HttpClient::KeepAlive keep_alive(*client_);
+    address = remote_->address();
+  } else {
+    address = local_address(model_);
+  }
+  if (address.format == ArtifactFormat::kGguf && !is_ollama_dialect_.has_value()) open_headers();
+  if (is_ollama_dialect_.value_or(false)) {
+    address.unfit_for_others = fmt::format(
+        "{} is in Ollama's own dialect of GGUF, which other engines misread or refuse; use a GGUF file of this model "
+        "from the hub",
+        printable(model_));
+  }
+  return address;
 }
 
 }  // namespace plimsoll

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -42,10 +43,20 @@ struct ModelAddress {
   std::string unfit_for_others;
 };
 
+/// Whether to stay at the commit that the cache has, where it has one.
+enum class Freshness { kCached, kNewest };
+
+struct Pulled {
+  ArtifactFormat format = ArtifactFormat::kGguf;
+  std::string path;  ///< As in ModelAddress.
+  uint64_t weights_bytes = 0;
+  uint64_t downloaded_bytes = 0;
+};
+
 class HttpClient;
 class RemoteModel;
 
-/// The user's MODEL argument: a local path, `owner/name[:QUANT]` on the Hugging Face hub, or a URL.
+/// The user's MODEL argument: a local path, `owner/name[:QUANT]` on the Hugging Face hub, a URL, or `ollama:NAME`.
 class ModelLocation {
  public:
   /// Makes no network call. Checkpoints keep `on_download` for the small files that they open later.
@@ -53,25 +64,31 @@ class ModelLocation {
 
   /// Never downloads weights: they are read from the cache, or else by HTTP range requests. Small files
   /// (configuration, tokenizer, template) are downloaded into the cache when first read: opening one, and asking for
-  /// its size, fetches nothing.
-  Checkpoint open_headers();
-  /// Of weights, less what an interrupted download left. 0 for a local or cached model.
+  /// its size, fetches nothing. With optional weights, a config alone will do, on the hub too.
+  Checkpoint open_headers(Weights weights = Weights::kRequired);
+  /// Less what an interrupted download left. 0 for a local or cached model.
   uint64_t bytes_to_download();
   /// Downloads what is missing, then opens local files.
   Checkpoint open_whole();
+  /// Downloads all that any command needs offline. It must be the first call. Refuses a path and Ollama's models.
+  /// `vet`, unless empty, sees the headers before any weights are fetched, and may throw.
+  Pulled pull(Freshness freshness, const std::function<void(const Checkpoint&)>& vet);
 
   /// Whether reading a small file, such as tokenizer.json, would download it.
   bool would_download(const std::string& small_file);
-  /// Smallest first, from the listing alone. Empty unless the model is a repository on the hub. It works too where
+  /// Smallest first, by the listing. Empty unless the model is a repository on the hub. It works too where
   /// opening fails with "ambiguous_quant".
   std::vector<Quantization> quantizations();
   /// Downloads no weights.
   ModelAddress address();
 
  private:
+  Checkpoint translated(Checkpoint checkpoint);
+  void require_space();
   std::string model_;
   std::shared_ptr<HttpClient> client_;  ///< Both are null for a local path.
   std::shared_ptr<RemoteModel> remote_;
+  std::optional<bool> is_ollama_dialect_;  ///< Unknown until a header has been read.
 };
 
 }  // namespace plimsoll

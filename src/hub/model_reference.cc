@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "hub/names.h"
+#include "hub/ollama_store.h"
 
 namespace plimsoll {
 namespace {
@@ -20,8 +21,7 @@ bool is_repository_part(const std::string& part) {
 std::optional<HubReference> parse_repository(std::string_view text) {
   const size_t colon = text.find(':');
   HubReference reference{.repository = std::string(text.substr(0, colon))};
-  const std::vector<std::string> parts = split_at(reference.repository, "/");
-  if (parts.size() != 2 || !std::ranges::all_of(parts, is_repository_part)) return std::nullopt;
+  if (!is_repository_name(reference.repository)) return std::nullopt;
   if (colon != std::string_view::npos) reference.quant = text.substr(colon + 1);
   return reference;
 }
@@ -80,8 +80,10 @@ HubReference parse_hub_path(const std::string& path, const std::string& model) {
 ModelReference parse_model_reference(const std::string& model) {
   const std::string lower = lower_ascii(model);
   if (lower.starts_with("ollama:")) {
-    fail(ErrorKind::kUsage, "ollama_unsupported",
-         "ollama: models are not supported yet; give a GGUF file, or owner/name on the Hugging Face hub");
+    if (const std::optional<OllamaReference> reference = parse_ollama_name(model.substr(model.find(':') + 1))) {
+      return *reference;
+    }
+    fail(ErrorKind::kUsage, "bad_ollama_name", "{} is not a name of Ollama's; write it like ollama:qwen3:4b", model);
   }
   const size_t scheme_end = model.find("://");
   if (scheme_end != std::string::npos) {
@@ -96,12 +98,25 @@ ModelReference parse_model_reference(const std::string& model) {
 
   const std::optional<HubReference> reference = parse_repository(model);
   if (!reference || names_a_model_file(reference->repository)) {
-    fail(
-        ErrorKind::kUsage, "no_such_file",
-        "no such file or folder: {}; give a .gguf file, a model's folder, owner/name on the Hugging Face hub, or a URL",
-        model);
+    fail(ErrorKind::kUsage, "no_such_file",
+         "no such file or folder: {}; give a .gguf file, a model's folder, owner/name on the Hugging Face hub, a URL, "
+         "or ollama:NAME",
+         model);
   }
   return *reference;
+}
+
+bool is_repository_name(const std::string& name) {
+  const std::vector<std::string> parts = split_at(name, "/");
+  return parts.size() == 2 && std::ranges::all_of(parts, is_repository_part);
+}
+
+std::string hub_model_name(const std::string& repository, const std::string& revision, const std::string& selector,
+                           const std::string& file) {
+  if (revision == HubReference().revision) return file.empty() ? repository : repository + ":" + selector;
+  const std::string escaped = percent_encode(revision, "");
+  return file.empty() ? fmt::format("hf.co/{}/tree/{}", repository, escaped)
+                      : fmt::format("hf.co/{}/blob/{}/{}", repository, escaped, percent_encode(file));
 }
 
 }  // namespace plimsoll

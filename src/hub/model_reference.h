@@ -19,9 +19,24 @@ struct UrlReference {
   bool operator==(const UrlReference&) const = default;
 };
 
-using ModelReference = std::variant<HubReference, UrlReference>;
+struct OllamaReference {
+  std::string host = "registry.ollama.ai";
+  std::string owner = "library";
+  std::string model;
+  std::string tag = "latest";
+
+  bool operator==(const OllamaReference&) const = default;
+};
+
+using ModelReference = std::variant<HubReference, UrlReference, OllamaReference>;
 
 /// Reads a MODEL argument that is not an existing path. Throws kUsage for one that looks like a path.
 ModelReference parse_model_reference(const std::string& model);
+
+/// Whether it is owner/name by the hub's rules.
+bool is_repository_name(const std::string& name);
+/// The MODEL for a GGUF file and the text that selects it, or with neither, for the repository's safetensors.
+std::string hub_model_name(const std::string& repository, const std::string& revision, const std::string& selector,
+                           const std::string& file);
 
 }  // namespace plimsoll

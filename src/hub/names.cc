@@ -34,6 +34,10 @@ std::vector<std::string> split_at(std::string_view text, std::string_view separa
   }
 }
 
+bool contains_name(const std::vector<std::string>& names, std::string_view name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
 std::string last_segment(std::string_view path) { return std::string(path.substr(path.rfind('/') + 1)); }
 
 bool is_hex(std::string_view text, size_t digits) {

@@ -11,6 +11,7 @@ std::string lower_ascii(std::string_view text);
 std::string_view trim_blanks(std::string_view text);
 /// Empty pieces are kept.
 std::vector<std::string> split_at(std::string_view text, std::string_view separators);
+bool contains_name(const std::vector<std::string>& names, std::string_view name);
 /// What follows the last slash.
 std::string last_segment(std::string_view path);
 

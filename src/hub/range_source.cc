@@ -6,15 +6,19 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
+#include <set>
 
 #include "base/arithmetic.h"
 #include "hub/disk.h"
+#include "hub/parallel_requests.h"
 
 namespace plimsoll {
 namespace {
 
-constexpr uint64_t kLeastReadAhead = 128 * kKiB;
-constexpr uint64_t kMostReadAhead = kMiB;
+constexpr uint64_t kBlockBytes = 64 * kKiB;
+// GGUF's reader asks for up to 1 MiB past the header itself.
+constexpr uint64_t kLeastBlocksAhead = 2;
+constexpr uint64_t kMostBlocksAhead = 8;
 
 [[noreturn]] void fail_temporary_file() {
   fail(ErrorKind::kFailed, "write_failed", "cannot use a temporary file: {}; point TMPDIR at a writable folder",
@@ -33,7 +37,7 @@ FileDescriptor nameless_file() {
 class RangeSource final : public ByteSource {
  public:
   RangeSource(std::shared_ptr<HttpClient> client, RemoteFile file)
-      : client_(std::move(client)), file_(std::move(file)), start_(nameless_file()) {}
+      : client_(std::move(client)), file_(std::move(file)), copy_(nameless_file()) {}
 
   const std::string& name() const override { return file_.name; }
   uint64_t size() const override { return file_.size; }
@@ -44,51 +48,68 @@ class RangeSource final : public ByteSource {
            name(), size());
     }
     const std::lock_guard lock(mutex_);
-    if (offset > start_bytes_ + kMostReadAhead) {
-      read_directly(offset, out);
-      return;
-    }
-    const uint64_t end = offset + out.size();
-    if (end > start_bytes_) extend_start(end);
-    if (::pread(start_.get(), out.data(), out.size(), static_cast<off_t>(offset)) != std::ssize(out)) {
+    fetch_missing(offset, offset + out.size());
+    if (::pread(copy_.get(), out.data(), out.size(), static_cast<off_t>(offset)) != std::ssize(out)) {
       fail_temporary_file();
     }
   }
 
+  /// A safetensors file starts with its header's length. Of a GGUF file, all parts but the first have short headers.
+  void fetch_header() const {
+    constexpr uint64_t kMostFetchedUnchecked = 4 * kMiB;
+    uint64_t length = 0;
+    if (size() < sizeof length) return;
+    read(0, std::as_writable_bytes(std::span(&length, 1)));
+    if (name().ends_with(".safetensors") && length <= std::min(kMostFetchedUnchecked, size() - sizeof length)) {
+      fetch_missing(0, sizeof length + length);
+    }
+  }
+
  private:
-  /// Advances `position` to `end`, passing each piece to `sink` first.
-  void fetch(uint64_t& position, uint64_t end, const std::function<void(std::string_view)>& sink) const {
+  void fetch_missing(uint64_t begin, uint64_t end) const {
+    const uint64_t end_block = ceil_div(end, kBlockBytes);
+    for (uint64_t block = begin / kBlockBytes; block < end_block; ++block) {
+      if (fetched_.contains(block)) continue;
+      // A server that ignores ranges sends all that comes before each, so there the ranges double.
+      const uint64_t ahead = honours_ranges_
+                                 ? std::clamp<uint64_t>(4 * fetched_.size(), kLeastBlocksAhead, kMostBlocksAhead)
+                                 : std::max(block, kMostBlocksAhead);
+      const auto next = fetched_.upper_bound(block);
+      const uint64_t limit = next == fetched_.end() ? ceil_div(size(), kBlockBytes) : *next;
+      fetch_blocks(block, std::min(limit, std::max(end_block, block + ahead)));
+    }
+  }
+
+  void fetch_blocks(uint64_t first, uint64_t end) const {
+    uint64_t position = first * kBlockBytes;
+    const auto keep = [&](std::string_view bytes) {
+      write_at(copy_.get(), position, bytes, "a temporary file");
+      position += bytes.size();
+    };
     with_retries(name(), {}, [&] {
-      fetch_range(*client_, file_, position, end, [&](std::string_view bytes) {
-        sink(bytes);
-        position += bytes.size();
-      });
+      honours_ranges_ = fetch_range(*client_, file_, position, std::min(size(), end * kBlockBytes), keep);
     });
-  }
-
-  void extend_start(uint64_t needed) const {
-    const uint64_t ahead = std::clamp(4 * start_bytes_, kLeastReadAhead, kMostReadAhead);
-    fetch(start_bytes_, std::min(size(), std::max(needed, start_bytes_ + ahead)),
-          [&](std::string_view bytes) { write_at(start_.get(), start_bytes_, bytes, "a temporary file"); });
-  }
-
-  void read_directly(uint64_t offset, std::span<std::byte> out) const {
-    uint64_t position = offset;
-    fetch(position, offset + out.size(),
-          [&](std::string_view bytes) { std::memcpy(out.data() + (position - offset), bytes.data(), bytes.size()); });
+    for (uint64_t block = first; block < end; ++block) fetched_.insert(block);
   }
 
   std::shared_ptr<HttpClient> client_;
   RemoteFile file_;
-  FileDescriptor start_;  ///< The first `start_bytes_` of the file.
-  mutable uint64_t start_bytes_ = 0;
+  FileDescriptor copy_;  ///< The fetched blocks, at their own offsets.
+  mutable std::set<uint64_t> fetched_;
+  mutable bool honours_ranges_ = true;
   mutable std::mutex mutex_;
 };
 
 }  // namespace
 
-ByteSourcePtr open_by_ranges(std::shared_ptr<HttpClient> client, RemoteFile file) {
-  return std::make_shared<RangeSource>(std::move(client), std::move(file));
+std::vector<ByteSourcePtr> open_by_ranges(const std::shared_ptr<HttpClient>& client, std::vector<RemoteFile> files) {
+  std::vector<ByteSourcePtr> sources(files.size());
+  request_in_parallel(files.size(), [&](size_t index) {
+    const auto source = std::make_shared<RangeSource>(client, std::move(files[index]));
+    source->fetch_header();
+    sources[index] = source;
+  });
+  return sources;
 }
 
 }  // namespace plimsoll

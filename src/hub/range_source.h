@@ -1,14 +1,15 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "base/byte_source.h"
 #include "hub/remote_file.h"
 
 namespace plimsoll {
 
-/// Reads a remote file by range requests. Made for headers: the file's start is fetched once, at most 1 MiB ahead,
-/// and kept in a temporary file so that it costs no resident memory.
-ByteSourcePtr open_by_ranges(std::shared_ptr<HttpClient> client, RemoteFile file);
+/// Sources that read remote files by range requests. Made for headers: their starts are fetched now, in parallel. No
+/// byte is fetched twice, and they are kept in temporary files so that they cost no resident memory.
+std::vector<ByteSourcePtr> open_by_ranges(const std::shared_ptr<HttpClient>& client, std::vector<RemoteFile> files);
 
 }  // namespace plimsoll

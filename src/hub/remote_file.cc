@@ -70,9 +70,9 @@ std::optional<RemoteFile> probe_url(HttpClient& client, const std::string& url, 
   return RemoteFile{.name = name, .url = url, .size = *size, .version = version_of(reply)};
 }
 
-void fetch_range(HttpClient& client, const RemoteFile& file, uint64_t begin, uint64_t end,
+bool fetch_range(HttpClient& client, const RemoteFile& file, uint64_t begin, uint64_t end,
                  const std::function<void(std::string_view)>& sink, const Heartbeat& heartbeat) {
-  if (begin >= end) return;
+  if (begin >= end) return true;
   std::optional<uint64_t> to_skip;
   uint64_t to_take = end - begin;
   const auto on_body = [&](const HttpReply& reply, std::string_view bytes) {
@@ -95,6 +95,7 @@ void fetch_range(HttpClient& client, const RemoteFile& file, uint64_t begin, uin
     fail_url_refusal(reply, file.url);
   }
   if (to_take > 0) throw TransientFailure("the reply ended early");
+  return reply.status == 206;
 }
 
 void fail_gated(const HttpClient& client, const std::string& repository) {

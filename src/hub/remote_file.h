@@ -22,8 +22,9 @@ struct RemoteFile {
 /// Asks the server for a file's size and version. Nothing if it answers 404.
 std::optional<RemoteFile> probe_url(HttpClient& client, const std::string& url, const std::string& name);
 
-/// One try at passing bytes [begin, end) to `sink`, in order. Throws TransientFailure if they stop short.
-void fetch_range(HttpClient& client, const RemoteFile& file, uint64_t begin, uint64_t end,
+/// One try at passing bytes [begin, end) to `sink`, in order. Throws TransientFailure if they stop short. Returns
+/// whether the server honoured the range.
+bool fetch_range(HttpClient& client, const RemoteFile& file, uint64_t begin, uint64_t end,
                  const std::function<void(std::string_view)>& sink, const Heartbeat& heartbeat = {});
 
 /// Explains a 4xx reply about a repository or one of its files.

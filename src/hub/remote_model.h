@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,15 +11,19 @@
 
 namespace plimsoll {
 
-/// A model that comes from a server. Making one costs no network call.
+/// A model that is not named by its path. Making one costs no network call.
 class RemoteModel {
  public:
   virtual ~RemoteModel() = default;
 
   /// From the cache where it has the weights, else by ranges. `path` is the user's name for the model.
   virtual Checkpoint open(const std::string& path) = 0;
-  /// The weight files that the cache lacks.
-  virtual std::vector<Download> missing_weights() = 0;
+  /// After `open` has found no weights: the configuration alone, if there is one.
+  virtual std::optional<Checkpoint> open_config(const std::string& /*path*/) { return std::nullopt; }
+  /// Comes before anything else. Small files then count as missing even where the weights are cached.
+  virtual void prepare_pull(Freshness freshness) = 0;
+  /// The weight files that the cache lacks, and with them the small files.
+  virtual std::vector<Download> missing_files() = 0;
   /// After this, `open` needs no network.
   virtual void download() = 0;
 
@@ -32,5 +37,6 @@ std::shared_ptr<RemoteModel> make_remote_model(const HubReference& reference, st
                                                OnDownload on_download);
 std::shared_ptr<RemoteModel> make_remote_model(const UrlReference& reference, std::shared_ptr<HttpClient> client,
                                                OnDownload on_download);
+std::shared_ptr<RemoteModel> make_ollama_model(const OllamaReference& reference);
 
 }  // namespace plimsoll

@@ -1,10 +1,12 @@
 #include "hub/repository_cache.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/arithmetic.h"
-#include "base/byte_source.h"
+#include "base/fail.h"
 #include "hub/disk.h"
+#include "hub/model_reference.h"
 #include "hub/names.h"
 
 namespace plimsoll {
@@ -14,18 +16,20 @@ namespace fs = std::filesystem;
 
 // Not the client's own COMMIT.json, whose presence makes its offline snapshot_download insist on every file.
 constexpr const char* kOurListingSuffix = ".plimsoll.json";
+constexpr const char* kAccessoryNotes = ".plimsoll_accessories";
+constexpr std::string_view kFolderPrefix = "models--";
 
 std::string folder_name(std::string repository) {
-  return "models--" + repository.replace(repository.find('/'), 1, "--");
+  return std::string(kFolderPrefix) + repository.replace(repository.find('/'), 1, "--");
 }
 
-/// Empty if it cannot be read.
-std::string read_note(const fs::path& path, uint64_t limit) {
-  try {
-    return regular_file_size(path) ? open_file(path)->read_all(limit) : std::string();
-  } catch (const Error&) {
-    return {};
+std::vector<std::string> files_below(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    if (regular_file_size(entry->path())) names.push_back(entry->path().lexically_relative(folder).string());
   }
+  return names;
 }
 
 bool write_note(const fs::path& path, std::string_view text) {
@@ -40,7 +44,20 @@ bool write_note(const fs::path& path, std::string_view text) {
 }  // namespace
 
 RepositoryCache::RepositoryCache(const fs::path& cache, const std::string& repository)
-    : folder_(cache / folder_name(repository)), locks_(cache / ".locks" / folder_name(repository)) {}
+    : repository_(repository),
+      folder_(cache / folder_name(repository)),
+      locks_(cache / ".locks" / folder_name(repository)) {}
+
+std::vector<std::string> RepositoryCache::repositories_in(const fs::path& cache) {
+  std::vector<std::string> repositories;
+  for (std::string name : folder_entries(cache)) {
+    const size_t separator = name.find("--", kFolderPrefix.size());
+    if (!name.starts_with(kFolderPrefix) || separator == std::string::npos) continue;
+    name.replace(separator, 2, "/").erase(0, kFolderPrefix.size());
+    if (is_repository_name(name)) repositories.push_back(name);
+  }
+  return repositories;
+}
 
 std::optional<std::string> RepositoryCache::commit_of(const std::string& revision) const {
   std::string commit(trim_blanks(is_commit_id(revision) ? revision : read_note(folder_ / "refs" / revision, kKiB)));
@@ -49,29 +66,75 @@ std::optional<std::string> RepositoryCache::commit_of(const std::string& revisio
 }
 
 void RepositoryCache::set_commit(const std::string& revision, const std::string& commit) const {
-  if (commit_of(revision) != commit) replace_file(folder_ / "refs" / revision, commit);
+  if (commit_of(revision) == commit) return;
+  std::error_code ignored;
+  fs::create_directories(snapshot(commit), ignored);  // The hub's client takes a ref without one for damage.
+  replace_file(folder_ / "refs" / revision, commit);
+}
+
+std::vector<std::string> RepositoryCache::revisions_at(const std::string& commit) const {
+  std::vector<std::string> revisions = files_below(folder_ / "refs");
+  std::erase_if(revisions, [&](const std::string& revision) { return commit_of(revision) != commit; });
+  return revisions;
+}
+
+std::string RepositoryCache::revision_at(const std::string& commit) const {
+  const std::vector<std::string> revisions = revisions_at(commit);
+  if (revisions.empty()) return commit;
+  return contains_name(revisions, "main") ? "main" : *std::ranges::min_element(revisions);
+}
+
+std::vector<std::string> RepositoryCache::commits() const {
+  std::set<std::string> commits;
+  for (const char* below : {"snapshots", "trees"}) {
+    for (const std::string& name : folder_entries(folder_ / below)) {
+      const std::string commit = name.substr(0, name.find('.'));
+      if (is_commit_id(commit)) commits.insert(commit);
+    }
+  }
+  return {commits.begin(), commits.end()};
+}
+
+std::vector<fs::path> RepositoryCache::records_of(const std::string& commit) const {
+  std::vector<fs::path> paths = {snapshot(commit), folder_ / "trees" / (commit + kOurListingSuffix),
+                                 folder_ / "trees" / (commit + ".json"), folder_ / ".no_exist" / commit,
+                                 folder_ / kAccessoryNotes / commit};
+  for (const std::string& revision : revisions_at(commit)) paths.push_back(folder_ / "refs" / revision);
+  return paths;
 }
 
 std::vector<std::string> RepositoryCache::snapshot_files(const std::string& commit) const {
-  const fs::path folder = snapshot(commit);
-  std::vector<std::string> names;
+  return files_below(snapshot(commit));
+}
+
+std::string RepositoryCache::linked_blob(const std::string& commit, const std::string& name) const {
+  const fs::path path = snapshot(commit) / name;
   std::error_code error;
-  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    if (regular_file_size(entry->path())) names.push_back(entry->path().lexically_relative(folder).string());
+  const std::string checksum = fs::read_symlink(path, error).filename();
+  return !error && !checksum.empty() && fs::equivalent(path, blob(checksum), error) ? checksum : "";
+}
+
+std::map<std::string, uint64_t> RepositoryCache::partial_blobs() const {
+  std::map<std::string, uint64_t> partials;
+  for (const std::string& name : folder_entries(folder_ / "blobs")) {
+    const std::string checksum = name.substr(0, name.find('.'));  // The hub's client may put a random word after it.
+    if (!checksum.empty() && name.ends_with(".incomplete")) {
+      partials[checksum] += regular_file_size(blob(name)).value_or(0);
+    }
   }
-  return names;
+  return partials;
 }
 
 Download RepositoryCache::blob_download(const RemoteFile& file) const {
   return {.file = file,
-          .whole = folder_ / "blobs" / file.checksum,
-          .partial = folder_ / "blobs" / (file.checksum + ".incomplete"),
-          .lock = locks_ / (file.checksum + ".lock")};
+          .whole = blob(file.checksum),
+          .partial = blob(file.checksum + ".incomplete"),
+          .lock = lock_of(file.checksum)};
 }
 
 void RepositoryCache::link(const std::string& commit, const std::string& name, const std::string& checksum) const {
   const fs::path path = snapshot(commit) / name;
-  replace_symlink(path, (folder_ / "blobs" / checksum).lexically_relative(path.parent_path()));
+  replace_symlink(path, blob(checksum).lexically_relative(path.parent_path()));
 }
 
 std::optional<Listing> RepositoryCache::listing(const std::string& commit) const {
@@ -94,6 +157,14 @@ bool RepositoryCache::is_noted_absent(const std::string& commit, const std::stri
 
 void RepositoryCache::note_absent(const std::string& commit, const std::string& name) const {
   write_note(folder_ / ".no_exist" / commit / name, "");
+}
+
+bool RepositoryCache::is_noted_accessory(const std::string& commit, const std::string& name) const {
+  return regular_file_size(folder_ / kAccessoryNotes / commit / name).has_value();
+}
+
+void RepositoryCache::note_accessory(const std::string& commit, const std::string& name) const {
+  write_note(folder_ / kAccessoryNotes / commit / name, "");
 }
 
 }  // namespace plimsoll

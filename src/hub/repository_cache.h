@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,13 +15,30 @@ namespace plimsoll {
 class RepositoryCache {
  public:
   RepositoryCache(const std::filesystem::path& cache, const std::string& repository);
+  static std::vector<std::string> repositories_in(const std::filesystem::path& cache);
+
+  const std::string& repository() const { return repository_; }
+  const std::filesystem::path& folder() const { return folder_; }
+  const std::filesystem::path& lock_folder() const { return locks_; }
 
   /// From refs/. Nothing if it is absent or damaged.
   std::optional<std::string> commit_of(const std::string& revision) const;
   void set_commit(const std::string& revision, const std::string& commit) const;
+  /// "main" if that is at the commit, else another branch or tag that is, else the commit itself.
+  std::string revision_at(const std::string& commit) const;
+  /// Those with a snapshot or a listing.
+  std::vector<std::string> commits() const;
+  /// The commit's snapshot, notes and refs. They need not exist.
+  std::vector<std::filesystem::path> records_of(const std::string& commit) const;
 
   std::filesystem::path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
   std::vector<std::string> snapshot_files(const std::string& commit) const;
+  std::filesystem::path blob(const std::string& checksum) const { return folder_ / "blobs" / checksum; }
+  std::filesystem::path lock_of(const std::string& checksum) const { return locks_ / (checksum + ".lock"); }
+  /// Empty unless that file of the snapshot is a link to one of this repository's blobs.
+  std::string linked_blob(const std::string& commit, const std::string& name) const;
+  /// The bytes of unfinished downloads, by checksum.
+  std::map<std::string, uint64_t> partial_blobs() const;
   Download blob_download(const RemoteFile& file) const;
   void link(const std::string& commit, const std::string& name, const std::string& checksum) const;
 
@@ -30,7 +48,14 @@ class RepositoryCache {
   bool is_noted_absent(const std::string& commit, const std::string& name) const;
   void note_absent(const std::string& commit, const std::string& name) const;
 
+  /// A GGUF file that is named like a model, and that its header shows to be none.
+  bool is_noted_accessory(const std::string& commit, const std::string& name) const;
+  void note_accessory(const std::string& commit, const std::string& name) const;
+
  private:
+  std::vector<std::string> revisions_at(const std::string& commit) const;
+
+  std::string repository_;
   std::filesystem::path folder_;
   std::filesystem::path locks_;
 };

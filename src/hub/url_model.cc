@@ -2,13 +2,13 @@
 #include <map>
 
 #include "base/fail.h"
-#include "formats/split_name.h"
 #include "hub/digest.h"
 #include "hub/disk.h"
-#include "hub/gguf_choice.h"
 #include "hub/names.h"
+#include "hub/parallel_requests.h"
 #include "hub/range_source.h"
 #include "hub/remote_model.h"
+#include "hub/url_cache.h"
 
 namespace plimsoll {
 namespace {
@@ -19,91 +19,89 @@ namespace fs = std::filesystem;
 class UrlModel final : public RemoteModel {
  public:
   UrlModel(std::string url, std::shared_ptr<HttpClient> client, OnDownload on_download)
-      : url_(std::move(url)), client_(std::move(client)), on_download_(std::move(on_download)) {
-    constexpr size_t kLongestName = 200;  // Leaves room for the partial file's suffix.
-    name_ = percent_decode(last_segment(bare_url()));
-    if (!is_safe_relative_path(name_) || name_ != last_segment(name_) || name_.size() > kLongestName) {
-      name_ = "model.gguf";
-    }
-    parts_ = gguf_parts(name_);
-    folder_ = client_->settings().cache.parent_path() / "plimsoll/urls" / short_hash(url_of(parts_.front()));
-  }
+      : client_(std::move(client)),
+        on_download_(std::move(on_download)),
+        cache_(client_->settings().cache, std::move(url)) {}
 
   Checkpoint open(const std::string& path) override {
-    return open_gguf(path, name_, [this](const std::string& name) {
-      if (regular_file_size(folder_ / name)) return open_file(folder_ / name);
-      return open_by_ranges(client_, remote_file(name));
+    const std::vector<ByteSourcePtr> remote = open_by_ranges(client_, missing_parts());
+    return open_gguf(path, cache_.name(), [&](const std::string& name) {
+      const auto found = std::ranges::find(remote, name, &ByteSource::name);
+      return found != remote.end() ? *found : open_file(cache_.folder() / name);
     });
   }
 
-  std::vector<Download> missing_weights() override {
+  void prepare_pull(Freshness freshness) override {
+    if (freshness != Freshness::kNewest) return;
+    fail(ErrorKind::kUsage, "cannot_update",
+         "a URL has no commits to update to; remove it with `plimsoll rm`, then pull");
+  }
+
+  std::vector<Download> missing_files() override {
     std::vector<Download> downloads;
-    for (const std::string& name : parts_) {
-      if (regular_file_size(folder_ / name)) continue;
-      const RemoteFile& file = remote_file(name);
+    for (const RemoteFile& file : missing_parts()) {
       // With no checksum to catch a splice, a partial file is named after the version that it is a part of.
       const std::string version = short_hash(fmt::format("{} {}", file.size, file.version));
       downloads.push_back({.file = file,
-                           .whole = folder_ / name,
-                           .partial = folder_ / fmt::format("{}.{}.incomplete", name, version),
-                           .lock = folder_ / (name + ".lock")});
+                           .whole = cache_.folder() / file.name,
+                           .partial = cache_.folder() / fmt::format("{}.{}.incomplete", file.name, version),
+                           .lock = cache_.folder() / (file.name + ".lock")});
     }
     return downloads;
   }
 
   void download() override {
-    for (const Download& download : missing_weights()) {
+    const std::vector<Download> downloads = missing_files();
+    if (!downloads.empty()) replace_file(UrlCache::note_of(cache_.folder()), displayed_url(first_url()));
+    for (const Download& download : downloads) {
       download.run(*client_, on_download_);
       remove_old_partials(download.file.name);
     }
   }
 
   ModelAddress address() override {
-    const auto is_cached = [&](const std::string& name) { return regular_file_size(folder_ / name).has_value(); };
-    return {.path = folder_ / parts_.front(),
-            .is_on_disk = std::ranges::all_of(parts_, is_cached),
-            .url = url_of(parts_.front())};
+    return {.path = cache_.folder() / cache_.parts().front(),
+            .is_on_disk = std::ranges::all_of(cache_.parts(), [&](const std::string& part) { return has(part); }),
+            .url = first_url()};
   }
 
  private:
-  /// Up to the query.
-  std::string bare_url() const { return url_.substr(0, url_.find('?')); }
+  std::string first_url() const { return cache_.url_of(cache_.parts().front()); }
+  bool has(const std::string& part) const { return regular_file_size(cache_.folder() / part).has_value(); }
 
-  std::string url_of(const std::string& name) const {
-    if (name == name_) return url_;
-    // The rest stays as the user escaped it, so that every part's URL leads to the same folder in the cache.
-    const std::optional<SplitName> split = SplitName::parse(bare_url());
-    const std::optional<SplitName> wanted = SplitName::parse(name);
-    if (!split || !wanted)
-      fail(ErrorKind::kUsage, "bad_model_url", "cannot tell the URL of {}; download the parts by hand", name);
-    return split->part(wanted->number) + url_.substr(bare_url().size());
+  std::vector<RemoteFile> missing_parts() {
+    std::vector<RemoteFile> files;
+    for (const std::string& part : cache_.parts()) {
+      if (!has(part)) files.push_back({.name = part});
+    }
+    request_in_parallel(files.size(), [&](size_t index) {
+      const auto known = probed_.find(files[index].name);
+      files[index] = known != probed_.end() ? known->second : probe(files[index].name);
+    });
+    for (const RemoteFile& file : files) probed_[file.name] = file;
+    return files;
   }
 
-  const RemoteFile& remote_file(const std::string& name) {
-    if (const auto known = probed_.find(name); known != probed_.end()) return known->second;
-    const std::optional<RemoteFile> file = probe_url(*client_, url_of(name), name);
-    if (file) return probed_[name] = *file;
-    if (name == name_) {
-      fail(ErrorKind::kUsage, "no_such_file", "no such file: {} (HTTP 404); check the address", displayed_url(url_));
+  RemoteFile probe(const std::string& part) const {
+    const std::string url = cache_.url_of(part);
+    if (std::optional<RemoteFile> file = probe_url(*client_, url, part)) return std::move(*file);
+    if (part == cache_.name()) {
+      fail(ErrorKind::kUsage, "no_such_file", "no such file: {} (HTTP 404); check the address", displayed_url(url));
     }
     fail(ErrorKind::kBadModel, "missing_shard", "the server lacks the part {} (HTTP 404); use another source",
-         displayed_url(url_of(name)));
+         displayed_url(url));
   }
 
   void remove_old_partials(const std::string& name) const {
-    std::error_code error;
-    for (fs::directory_iterator entry(folder_, error), end; !error && entry != end; entry.increment(error)) {
-      const std::string found = entry->path().filename().string();
-      if (found.starts_with(name + ".") && found.ends_with(".incomplete")) fs::remove(entry->path(), error);
+    for (const std::string& found : folder_entries(cache_.folder())) {
+      std::error_code ignored;
+      if (found.starts_with(name + ".") && found.ends_with(".incomplete")) fs::remove(cache_.folder() / found, ignored);
     }
   }
 
-  std::string url_;
   std::shared_ptr<HttpClient> client_;
   OnDownload on_download_;
-  std::string name_;
-  std::vector<std::string> parts_;
-  fs::path folder_;
+  UrlCache cache_;
   std::map<std::string, RemoteFile> probed_;
 };
 

@@ -1,0 +1,151 @@
+#include "hub/hub_snapshot.h"
+
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "hub/disk.h"
+#include "hub/lazy_source.h"
+#include "hub/names.h"
+#include "hub/range_source.h"
+
+namespace plimsoll {
+
+HubSnapshot::HubSnapshot(HubReference reference, std::shared_ptr<HttpClient> client, OnDownload on_download)
+    : reference_(std::move(reference)),
+      client_(std::move(client)),
+      on_download_(std::move(on_download)),
+      cache_(client_->settings().cache, reference_.repository) {}
+
+bool HubSnapshot::move_to_cached() {
+  const std::optional<std::string> commit = cache_.commit_of(reference_.revision);
+  if (!commit) return false;
+  commit_ = *commit;
+  listing_ = cache_.listing(commit_);
+  ref_moves_.reset();
+  return true;
+}
+
+bool HubSnapshot::move_to(const std::string& commit, Patience patience) {
+  std::optional<Listing> listing = fetch_listing(*client_, reference_.repository, commit, patience);
+  if (!listing) return false;
+  commit_ = commit;
+  listing_ = std::move(listing);
+  listing_is_noted_ = false;
+  return true;
+}
+
+bool HubSnapshot::list_again(Patience patience) { return move_to(commit_, patience); }
+
+void HubSnapshot::move_to_newest(RefMoves ref_moves) {
+  const std::string newest = fetch_commit(*client_, reference_.repository, reference_.revision);
+  if (!move_to(newest, Patience::kFull)) fail_hub_refusal(*client_, {.status = 404}, reference_.repository);
+  ref_moves_ = ref_moves;
+}
+
+bool HubSnapshot::try_to_list() {
+  if (listing_ || std::exchange(tried_to_list_, true)) return is_listed();
+  try {
+    if (list_again(Patience::kBrief)) note_listing();
+  } catch (const Error&) {
+    return false;
+  }
+  return is_listed();
+}
+
+void HubSnapshot::note_listing() {
+  if (listing_ && !std::exchange(listing_is_noted_, true)) cache_.note_listing(commit_, *listing_);
+}
+
+std::vector<std::string> HubSnapshot::listed_files() const {
+  std::vector<std::string> names;
+  if (!listing_) return names;
+  for (const auto& entry : *listing_) names.push_back(entry.first);
+  return names;
+}
+
+const ListedFile* HubSnapshot::listed(const std::string& name) const {
+  if (!listing_) return nullptr;
+  const auto found = listing_->find(name);
+  return found == listing_->end() ? nullptr : &found->second;
+}
+
+bool HubSnapshot::is_linked(const std::string& name) const {
+  if (!is_safe_relative_path(name)) return false;
+  const std::optional<uint64_t> size = regular_file_size(path_of(name));
+  const ListedFile* file = listed(name);
+  return size && (file == nullptr || file->size == *size);
+}
+
+bool HubSnapshot::is_on_disk(const std::string& name) const {
+  return is_linked(name) || (listed(name) != nullptr && download_of(name).is_whole());
+}
+
+Download HubSnapshot::download_of(const std::string& name) const {
+  const ListedFile* file = listed(name);
+  if (file == nullptr) fail(ErrorKind::kFailed, "cannot_open", "{} has left the cache; run this again", name);
+  const std::string url = fmt::format("{}/{}/resolve/{}/{}", client_->settings().endpoint, reference_.repository,
+                                      commit_, percent_encode(name));
+  return cache_.blob_download({.name = name,
+                               .url = url,
+                               .size = file->size,
+                               .repository = reference_.repository,
+                               .checksum = file->checksum()});
+}
+
+std::optional<Download> HubSnapshot::download_of_small(const std::string& name) {
+  constexpr uint64_t kLargestSmallFile = 256 * kMiB;
+  if (cache_.is_noted_absent(commit_, name) || !try_to_list()) return std::nullopt;
+  const ListedFile* file = listed(name);
+  if (file == nullptr) {
+    cache_.note_absent(commit_, name);
+    return std::nullopt;
+  }
+  if (file->size > kLargestSmallFile) {
+    fail(ErrorKind::kBadModel, "file_too_large", "{} in {} has {} bytes, above the limit of {}; use another repository",
+         name, reference_.repository, file->size, kLargestSmallFile);
+  }
+  return download_of(name);
+}
+
+void HubSnapshot::store(const Download& download) {
+  // Before the download, so that `list` and `rm` can name what an interrupted one leaves.
+  note_listing();
+  if (!cache_.commit_of(reference_.revision)) adopt();
+  download.run(*client_, on_download_);
+  cache_.link(commit_, download.file.name, download.file.checksum);
+  if (ref_moves_ == RefMoves::kAtFirstFile) adopt();
+}
+
+void HubSnapshot::adopt() {
+  note_listing();
+  if (std::exchange(ref_moves_, std::nullopt)) cache_.set_commit(reference_.revision, commit_);
+}
+
+std::map<std::string, ByteSourcePtr> HubSnapshot::open_weights(const std::vector<std::string>& names) const {
+  std::map<std::string, ByteSourcePtr> sources;
+  std::vector<RemoteFile> remote;
+  for (const std::string& name : names) {
+    if (is_on_disk(name)) {
+      sources[name] = open_file(is_linked(name) ? path_of(name) : download_of(name).whole);
+    } else {
+      remote.push_back(download_of(name).file);
+    }
+  }
+  for (const ByteSourcePtr& source : open_by_ranges(client_, std::move(remote))) sources[source->name()] = source;
+  return sources;
+}
+
+ByteSourcePtr HubSnapshot::open_small(const std::string& name) {
+  if (!is_safe_relative_path(name)) return nullptr;
+  const std::lock_guard lock(small_files_mutex_);
+  if (regular_file_size(path_of(name))) return open_file(path_of(name));
+  const std::optional<Download> download = download_of_small(name);
+  if (!download) return nullptr;
+  return open_lazily(name, download->file.size, [self = shared_from_this(), download = *download] {
+    const std::lock_guard held(self->small_files_mutex_);
+    self->store(download);
+    return open_file(self->path_of(download.file.name));
+  });
+}
+
+}  // namespace plimsoll

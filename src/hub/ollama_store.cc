@@ -1,0 +1,172 @@
+#include "hub/ollama_store.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+
+#include "base/arithmetic.h"
+#include "base/byte_source.h"
+#include "base/fail.h"
+#include "formats/json_files.h"
+#include "hub/disk.h"
+#include "hub/hub_settings.h"
+#include "hub/names.h"
+
+namespace plimsoll {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<fs::path> ollama_stores() {
+  const char* variable = std::getenv("OLLAMA_MODELS");
+  std::string_view chosen = trim_blanks(variable == nullptr ? "" : variable);
+  while (chosen.starts_with('"') || chosen.starts_with('\'')) chosen.remove_prefix(1);  // As Ollama does.
+  while (chosen.ends_with('"') || chosen.ends_with('\'')) chosen.remove_suffix(1);
+  if (!chosen.empty()) return {fs::absolute(expand_home(std::string(chosen)))};
+  return {expand_home("~/.ollama/models"), "/usr/share/ollama/.ollama/models"};
+}
+
+/// No part starts with a dot or holds a slash, so a name cannot lead out of the store.
+bool is_ollama_part(const std::string& part, std::string_view punctuation) {
+  constexpr size_t kLongestPart = 255;
+  const std::string word = "abcdefghijklmnopqrstuvwxyz0123456789_";
+  const std::string lower = lower_ascii(part);
+  return !part.empty() && part.size() <= kLongestPart && word.find(lower.front()) != std::string::npos &&
+         lower.find_first_not_of(word + std::string(punctuation)) == std::string::npos;
+}
+
+bool is_valid_name(const OllamaReference& name) {
+  return is_ollama_part(name.host, "-.:") && is_ollama_part(name.owner, "-") && is_ollama_part(name.model, "-.") &&
+         is_ollama_part(name.tag, "-.");
+}
+
+/// Of a layer, as the manifest writes them.
+struct LayerFields {
+  std::string media_type;
+  std::string digest;
+  std::optional<uint64_t> size;
+
+  void take(const JsonEvent& event) {
+    if (event.kind == JsonEvent::Kind::kString && event.key == "mediaType") media_type = event.text;
+    if (event.kind == JsonEvent::Kind::kString && event.key == "digest") digest = event.text;
+    if (event.kind == JsonEvent::Kind::kUnsigned && event.key == "size") size = event.number;
+  }
+};
+
+[[noreturn]] void fail_manifest(const OllamaEntry& entry, std::string_view fault) {
+  fail(ErrorKind::kBadModel, "bad_manifest", "{} is damaged: {}; fetch the model again with `ollama pull`",
+       entry.manifest().string(), fault);
+}
+
+OllamaLayer checked_layer(const OllamaEntry& entry, const LayerFields& fields, bool is_config) {
+  constexpr std::string_view kTypePrefix = "application/vnd.ollama.image.";
+  constexpr uint64_t kLargestLayer = uint64_t{1} << 44;
+  const bool is_sha256 = fields.digest.starts_with("sha256:") || fields.digest.starts_with("sha256-");
+  const std::string digits = is_sha256 ? fields.digest.substr(7) : "";
+  if (!is_hex(lower_ascii(digits), 64)) fail_manifest(entry, "a layer's digest is not a SHA-256");
+  if (!fields.size || *fields.size > kLargestLayer) fail_manifest(entry, "a layer has no valid size");
+  std::string kind =
+      fields.media_type.starts_with(kTypePrefix) ? fields.media_type.substr(kTypePrefix.size()) : "other";
+  return {is_config ? "config" : std::move(kind), entry.store / "blobs" / ("sha256-" + digits), *fields.size};
+}
+
+[[noreturn]] void fail_not_in_store(const OllamaReference& wanted, const std::vector<OllamaEntry>& entries) {
+  constexpr size_t kMostNamed = 10;
+  std::vector<std::string> places;
+  for (const fs::path& store : ollama_stores()) {
+    places.push_back(store.string());
+    if (::access((store / "manifests").c_str(), R_OK | X_OK) == 0 || errno != EACCES) continue;
+    fail(ErrorKind::kFailed, "cannot_open",
+         "{} was not found, and you may not read {}; join the group that owns it, or set OLLAMA_MODELS",
+         ollama_model_name(wanted), store.string());
+  }
+  std::vector<std::string> tags;
+  for (const OllamaEntry& entry : entries) {
+    const bool is_same_model = lower_ascii(entry.reference.model) == lower_ascii(wanted.model);
+    if (is_same_model && tags.size() < kMostNamed) tags.push_back(ollama_model_name(entry.reference));
+  }
+  fail(ErrorKind::kUsage, "no_such_ollama_model", "{} is not in {}; {}", ollama_model_name(wanted),
+       fmt::join(places, " or "),
+       tags.empty() ? "see `plimsoll list`, fetch it with `ollama pull`, or set OLLAMA_MODELS"
+                    : fmt::format("name one of {}", fmt::join(tags, ", ")));
+}
+
+}  // namespace
+
+fs::path OllamaEntry::manifest() const {
+  return store / "manifests" / reference.host / reference.owner / reference.model / reference.tag;
+}
+
+std::vector<OllamaLayer> OllamaEntry::layers() const {
+  constexpr uint64_t kLargestManifest = 4 * kMiB;  // One of safetensors has a layer for each tensor.
+  std::vector<OllamaLayer> layers;
+  std::string section;
+  LayerFields fields;
+  scan_json(open_file(manifest())->read_all(kLargestManifest), manifest().string(), [&](const JsonEvent& event) {
+    if (event.depth == 1 && event.kind != JsonEvent::Kind::kEnd) section = event.key;
+    const bool is_config = section == "config";
+    if (!is_config && section != "layers") return;
+    const size_t layer_depth = is_config ? 1 : 2;
+    if (event.depth == layer_depth + 1) fields.take(event);
+    if (event.depth != layer_depth || event.kind != JsonEvent::Kind::kEnd) return;
+    if (!is_config || !fields.digest.empty()) layers.push_back(checked_layer(*this, fields, is_config));
+    fields = {};
+  });
+  if (layers.empty()) fail_manifest(*this, "it lists no layers");
+  return layers;
+}
+
+std::optional<OllamaReference> parse_ollama_name(std::string_view name) {
+  OllamaReference reference;
+  std::vector<std::string> parts = split_at(name, "/");
+  const std::vector<std::string> model_and_tag = split_at(parts.back(), ":");
+  if (parts.size() > 3 || model_and_tag.size() > 2) return std::nullopt;
+  if (parts.size() == 3) reference.host = parts[0];
+  if (parts.size() >= 2) reference.owner = parts[parts.size() - 2];
+  reference.model = model_and_tag[0];
+  if (model_and_tag.size() == 2) reference.tag = model_and_tag[1];
+  if (!is_valid_name(reference)) return std::nullopt;
+  return reference;
+}
+
+std::string ollama_model_name(const OllamaReference& reference) {
+  const OllamaReference usual;
+  const bool has_host = lower_ascii(reference.host) != usual.host;
+  const bool has_owner = has_host || lower_ascii(reference.owner) != usual.owner;
+  return fmt::format("ollama:{}{}{}:{}", has_host ? reference.host + "/" : "", has_owner ? reference.owner + "/" : "",
+                     reference.model, reference.tag);
+}
+
+std::vector<OllamaEntry> ollama_entries() {
+  std::vector<OllamaEntry> entries;
+  for (const fs::path& store : ollama_stores()) {
+    const fs::path top = store / "manifests";
+    for (const std::string& host : folder_entries(top)) {
+      for (const std::string& owner : folder_entries(top / host)) {
+        for (const std::string& model : folder_entries(top / host / owner)) {
+          for (const std::string& tag : folder_entries(top / host / owner / model)) {
+            const OllamaEntry entry{{host, owner, model, tag}, store};
+            if (is_valid_name(entry.reference) && regular_file_size(entry.manifest())) entries.push_back(entry);
+          }
+        }
+      }
+    }
+  }
+  return entries;
+}
+
+OllamaEntry find_ollama_entry(const OllamaReference& reference) {
+  const std::vector<OllamaEntry> entries = ollama_entries();
+  auto found = std::ranges::find(entries, reference, &OllamaEntry::reference);
+  if (found == entries.end()) {
+    found = std::ranges::find(entries, lower_ascii(ollama_model_name(reference)),
+                              [](const OllamaEntry& entry) { return lower_ascii(ollama_model_name(entry.reference)); });
+  }
+  if (found == entries.end()) fail_not_in_store(reference, entries);
+  return *found;
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,42 @@
+#pragma once
+
+// Ollama's local store, which is only ever read: manifests/HOST/OWNER/NAME/TAG lists a model's layers, and each is a
+// file in blobs/.
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hub/model_reference.h"
+
+namespace plimsoll {
+
+struct OllamaLayer {
+  std::string kind;  ///< "model", "template", "params" and so on; "config" for the manifest's own.
+  std::filesystem::path blob;
+  uint64_t bytes = 0;  ///< By the manifest.
+};
+
+struct OllamaEntry {
+  OllamaReference reference;
+  std::filesystem::path store;
+
+  std::filesystem::path manifest() const;
+  /// Throws kBadModel for a damaged manifest. The blobs are not looked at.
+  std::vector<OllamaLayer> layers() const;
+};
+
+/// What follows "ollama:", as [[HOST/]OWNER/]NAME[:TAG]. Nothing if Ollama would not accept it.
+std::optional<OllamaReference> parse_ollama_name(std::string_view name);
+/// The shortest MODEL for it.
+std::string ollama_model_name(const OllamaReference& reference);
+
+/// Of OLLAMA_MODELS, or else of the user's store and then the system service's.
+std::vector<OllamaEntry> ollama_entries();
+/// In any letter case. Throws kUsage, naming what there is.
+OllamaEntry find_ollama_entry(const OllamaReference& reference);
+
+}  // namespace plimsoll
