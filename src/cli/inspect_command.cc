@@ -17,7 +17,8 @@ uint64_t context_to_inspect(const Arguments& arguments, const Inspection& inspec
 int inspect_command(const Arguments& arguments) {
   const bool is_stored = arguments.weights_name == "auto" || arguments.weights_name == "stored";
   const Inspection inspection =
-      inspect(ModelLocation(arguments.model, show_downloads()).open_headers(), is_stored ? "" : arguments.weights_name);
+      inspect(ModelLocation(arguments.model, show_downloads()).open_headers(Weights::kOptional),
+              is_stored ? "" : arguments.weights_name);
   const uint64_t context = context_to_inspect(arguments, inspection);
   arguments.json ? print_sizes_json(inspection, context) : print_result(sizes_report(inspection, context));
   return 0;

@@ -82,7 +82,7 @@ HeldWeights held_by_engine(const ModelSpec& spec) {
   return held;
 }
 
-HeldWeights held_as_stored(const Footprint& model) {
+HeldWeights weights_of(const Footprint& model) {
   HeldWeights held{.pinned_bytes = model.pinned().bytes,
                    .lookup_bytes = model.lookup.bytes,
                    .expert_bytes = model.routed().bytes,
@@ -119,7 +119,12 @@ void add_structure(const HeldWeights& held, ObservationKind kind, const std::str
 
 void add_structure(const Footprint& model, Inspection& inspection) {
   const std::string source = inspection.footprint.source();
-  add_structure(held_as_stored(model), inspection.footprint.kind(), source, inspection);
+  const bool would_run = model.estimated && why_not_runnable(model).empty();
+  add_structure(weights_of(would_run ? as_held(model) : model), inspection.footprint.kind(), source, inspection);
+  if (would_run && model.bytes_by_type.contains("FP8")) {
+    inspection.findings.push_back(
+        {Finding::Level::kWarning, "fp8_as_f16", "FP8 weights are held as F16, at twice their stored size"});
+  }
   if (model.estimated) estimate_stored_sizes(model, source, inspection.profile);
   if (!model.towers_unknown.empty()) inspection.parameter_count = Count::unavailable(model.towers_unknown);
   if (!model.family.empty()) inspection.profile.model_family = model.family;

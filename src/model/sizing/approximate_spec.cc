@@ -7,13 +7,16 @@
 #include "kernels/kernel_set.h"
 #include "model/footprint_spec.h"
 #include "model/sizing/checked.h"
+#include "model/sizing/storage_rules.h"
 
 namespace plimsoll {
 namespace sizing {
 namespace {
 
+bool is_fp8(std::string_view storage) { return storage == "FP8" || storage == type_info(TensorType::F8_E4M3).name; }
+
 std::optional<TensorType> runnable_type(std::string_view storage) {
-  if (storage == "FP8") return TensorType::F16;
+  if (is_fp8(storage)) return TensorType::F16;
   for (const TensorTypeInfo& info : all_tensor_types()) {
     if (info.name == storage && has_kernel(info.type)) return info.type;
   }
@@ -28,7 +31,7 @@ TensorType held_type(const FootprintPart& part) {
 
 uint64_t held_bytes(const FootprintPart& part) {
   if (part.role == FootprintPart::Role::kVector) return checked_mul(part.amount.parameters, sizeof(float));
-  return part.storage == "FP8" ? checked_mul(part.amount.parameters, 2) : part.amount.bytes;
+  return is_fp8(part.storage) ? checked_mul(part.amount.parameters, 2) : part.amount.bytes;
 }
 
 class SpecSketch {
@@ -239,15 +242,25 @@ class SpecSketch {
 
 ModelSpec approximate_spec(const Footprint& footprint) { return sizing::SpecSketch(footprint).build(); }
 
+Footprint as_held(Footprint footprint) {
+  for (FootprintPart& part : footprint.parts) part.amount.bytes = sizing::held_bytes(part);
+  footprint.sum_parts();
+  return footprint;
+}
+
 std::string why_not_runnable(const Footprint& footprint) {
   if (footprint.family.empty()) {
     return fmt::format("Plimsoll's engine does not run the architecture \"{}\"", printable(footprint.architecture));
   }
+  if (std::ranges::count(footprint.findings, sizing::kFp8WithoutBlocks, &Finding::code) > 0) {
+    return "Plimsoll's engine does not run FP8 weights without block scales";
+  }
   for (const FootprintPart& part : footprint.parts) {
     const bool is_loaded = part.place != FootprintPart::Place::kTower && part.place != FootprintPart::Place::kDraft;
     if (!is_loaded || part.role == FootprintPart::Role::kVector) continue;
-    const bool is_nvidia_layout = part.storage == "NVFP4" && footprint.format == ArtifactFormat::kSafeTensors;
-    if (is_nvidia_layout || !sizing::runnable_type(part.storage)) {
+    // Of safetensors' four-bit floats, it reads only gpt-oss's layout.
+    const bool is_fp4 = part.storage == "NVFP4" || (part.storage == "MXFP4" && footprint.architecture != "gpt_oss");
+    if ((is_fp4 && footprint.format == ArtifactFormat::kSafeTensors) || !sizing::runnable_type(part.storage)) {
       return fmt::format("Plimsoll's engine does not run {} weights", part.storage);
     }
   }

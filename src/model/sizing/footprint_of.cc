@@ -81,6 +81,14 @@ bool engine_knows_architecture(const Checkpoint& checkpoint) {
   return true;
 }
 
+void note_fp8_scales(const Checkpoint& checkpoint, Footprint& model) {
+  if (!model.bytes_by_type.contains("FP8")) return;
+  const Settings settings(checkpoint);
+  if (!settings.fp8_block().empty() && settings.quantization()->text({"quant_method"}) == "fp8") return;
+  model.findings.push_back({Finding::Level::kInfo, std::string(kFp8WithoutBlocks),
+                            "the FP8 weights do not have DeepSeek's scales by block"});
+}
+
 Footprint from_config(const Checkpoint& checkpoint) {
   const Outline outline = outline_of(checkpoint);
   Footprint model = outline.model;
@@ -106,6 +114,7 @@ Footprint from_headers(const Checkpoint& checkpoint) {
 Footprint footprint_of(const Checkpoint& checkpoint) {
   Footprint model = checkpoint.config_only() ? sizing::from_config(checkpoint) : sizing::from_headers(checkpoint);
   if (sizing::engine_knows_architecture(checkpoint)) model.family = model.architecture;
+  sizing::note_fp8_scales(checkpoint, model);
   if (std::ranges::any_of(model.layers, [](const LayerFootprint& layer) { return layer.compression > 0; })) {
     model.state_unknown = "the buffers of compressed attention are not derived";
   }

@@ -61,7 +61,7 @@ ModulePatterns::ModulePatterns(const Settings& settings, const std::vector<std::
       expressions_.push_back(compile_expression(std::string_view(pattern).substr(3)));
       understood = expressions_.back() != nullptr && expressions_.size() <= kMostExpressions;
     } else if (understood && pattern.find('*') != std::string::npos) {
-      globs_.push_back(pattern);
+      globs_.push_back(pattern + ".*");  // With whatever the module holds.
       understood = globs_.size() <= kMostGlobs;
     } else {
       names_.insert(pattern);
@@ -82,15 +82,15 @@ bool ModulePatterns::match(const std::string& module) const {
 bool ModulePatterns::match_spelling(const std::string& module) const {
   if (module.size() > kLongestPattern) return false;
   const std::string_view name = module;
+  const std::string dotted = module + ".";
   for (size_t end = 1; end <= name.size(); ++end) {
     if (end < name.size() && name[end] != '.') continue;
     for (size_t begin = 0; begin < end && !names_.empty(); ++begin) {
       if ((begin == 0 || name[begin - 1] == '.') && names_.contains(name.substr(begin, end - begin))) return true;
     }
-    const std::string holder(name.substr(0, end));
-    const auto fits = [&](const std::string& glob) { return fnmatch(glob.c_str(), holder.c_str(), 0) == 0; };
-    if (std::ranges::any_of(globs_, fits)) return true;
   }
+  const auto fits = [&](const std::string& glob) { return fnmatch(glob.c_str(), dotted.c_str(), 0) == 0; };
+  if (std::ranges::any_of(globs_, fits)) return true;
   return std::ranges::any_of(expressions_, [&](const auto& expression) {
     return regexec(expression.get(), module.c_str(), 0, nullptr, 0) == 0;
   });

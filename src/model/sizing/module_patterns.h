@@ -19,6 +19,8 @@ class ModulePatterns {
   ModulePatterns(const Settings& settings, const std::vector<std::string>& patterns);
 
   bool match(const std::string& module) const;
+  /// How many patterns `match` has to try one by one.
+  size_t slow_patterns() const { return globs_.size() + expressions_.size(); }
 
  private:
   bool match_spelling(const std::string& module) const;

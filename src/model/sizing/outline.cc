@@ -4,9 +4,21 @@
 #include "model/sizing/tensor_names.h"
 
 namespace plimsoll::sizing {
+namespace {
+
+/// Real configs have about a hundred. Each look-up is a search through them all.
+constexpr size_t kMostSettings = 1024;
+
+void limit_settings(const Settings& settings, std::string_view name) {
+  if (settings.keys().size() <= kMostSettings) return;
+  settings.reject({name}, fmt::format("has more than {} settings", kMostSettings));
+}
+
+}  // namespace
 
 Outline::Outline(const Settings& text_settings, const Traits& family_traits)
     : settings(text_settings), traits(family_traits) {
+  limit_settings(settings, "the model");
   model.format = ArtifactFormat::kSafeTensors;
   model.width = size(spelling({"n_embd", "hidden_size"}));
   model.vocabulary = size("vocab_size");
@@ -14,6 +26,18 @@ Outline::Outline(const Settings& text_settings, const Traits& family_traits)
   model.draft_layers =
       count(spelling({"num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_modules", "num_mtp_layers"}));
   model.tied = settings.flag({"tie_embedding"}).value_or(settings.ties_embeddings().value_or(false));
+}
+
+std::vector<int> Outline::list(std::string_view key) const {
+  std::vector<int> entries = settings.counts({key});
+  if (entries.size() > kMostLayers) settings.reject({key}, fmt::format("lists more than {} layers", kMostLayers));
+  return entries;
+}
+
+std::optional<Settings> Outline::section(std::string_view key) const {
+  std::optional<Settings> inner = settings.section(key);
+  if (inner) limit_settings(*inner, key);
+  return inner;
 }
 
 std::string_view Outline::spelling(std::initializer_list<std::string_view> keys) const {

@@ -42,6 +42,9 @@ class Outline {
   int size(std::string_view key) const { return settings.size({key}); }
   int count(std::string_view key, int fallback = 0) const { return settings.count({key}).value_or(fallback); }
   bool flag(std::string_view key) const { return settings.flag({key}).value_or(false); }
+  /// These two are read for each layer, so they refuse a length that would make that slow.
+  std::vector<int> list(std::string_view key) const;
+  std::optional<Settings> section(std::string_view key) const;
   /// The first of a setting's spellings that has a value, or else the last.
   std::string_view spelling(std::initializer_list<std::string_view> keys) const;
 

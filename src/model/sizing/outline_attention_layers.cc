@@ -17,14 +17,14 @@ int compression_of(const Outline& outline) {
   const std::string kind = outline.kind_in("layer_types");
   if (kind == "sliding_attention") return 0;
   if (kind.empty()) {
-    const std::vector<int> ratios = outline.settings.counts({"compress_ratios"});
+    const std::vector<int> ratios = outline.list("compress_ratios");
     if (std::ssize(ratios) <= outline.index()) outline.settings.reject({"compress_ratios"}, "lacks a layer");
     return ratios[outline.index()];
   }
   const bool is_sparse = kind == "compressed_sparse_attention";
   if (!is_sparse && kind != "heavily_compressed_attention") outline.refuse_kind(kind);
   const int usual = is_sparse ? kSparseCompression : kHeavyCompression;
-  const std::optional<Settings> rates = outline.settings.section("compress_rates");
+  const std::optional<Settings> rates = outline.section("compress_rates");
   return rates ? rates->size({kind}, usual) : usual;
 }
 
@@ -73,7 +73,7 @@ void add_deepseek4_layer(Outline& outline) {
 /// transformers 5 saves Gemma 4's wider global heads as overrides by layer number.
 void read_gemma4_global_heads(Outline& outline) {
   LayerFootprint& layer = outline.layer();
-  if (const std::optional<Settings> overrides = outline.settings.section("per_layer_config")) {
+  if (const std::optional<Settings> overrides = outline.section("per_layer_config")) {
     for (const std::string& key : overrides->keys()) {
       int number = -1;
       std::from_chars(key.data(), key.data() + key.size(), number);
@@ -119,8 +119,9 @@ void add_falcon_layer(Outline& outline) {
   const bool is_new = outline.flag("new_decoder_architecture");
   const bool bias = outline.flag("bias");
   read_heads(outline);
-  if (is_new) layer.kv_heads = outline.settings.size({"num_kv_heads"}, layer.heads);
-  if (!is_new && outline.flag("multi_query")) layer.kv_heads = 1;
+  layer.kv_heads = outline.flag("multi_query") ? 1 : layer.heads;
+  if (is_new)
+    layer.kv_heads = outline.settings.size({outline.spelling({"num_key_value_heads", "num_kv_heads"})}, layer.heads);
   layer.ffn_width = outline.settings.size({"ffn_hidden_size"}, 4 * outline.model.width);
   outline.linear("self_attention.query_key_value", width + layer.cached_width(), width, bias);
   outline.linear("self_attention.dense", width, width, bias);
@@ -144,7 +145,7 @@ void add_gpt2_layer(Outline& outline) {
 void add_llama4_layer(Outline& outline) {
   LayerFootprint& layer = outline.layer();
   read_heads(outline);
-  const std::vector<int> rotates = outline.settings.counts({"no_rope_layers"});
+  const std::vector<int> rotates = outline.list("no_rope_layers");
   const int index = outline.index();
   const bool by_period = (index + 1) % outline.size("no_rope_layer_interval") != 0;
   if (outline.kind_in("layer_types").empty() && (index < std::ssize(rotates) ? rotates[index] != 0 : by_period)) {

@@ -18,7 +18,7 @@ bool slides_by_family(const Outline& outline) {
 }
 
 bool lists_layer(const Outline& outline, std::string_view key) {
-  const std::vector<int> layers = outline.settings.counts({key});
+  const std::vector<int> layers = outline.list(key);
   return std::ranges::find(layers, outline.index()) != layers.end();
 }
 
@@ -30,7 +30,7 @@ bool has_experts(const Outline& outline) {
   const Settings& settings = outline.settings;
   if (!outline.traits.experts || settings.count({expert_count_key(outline)}) == 0) return false;
   if (const std::string kind = outline.kind_in("mlp_layer_types"); !kind.empty()) return kind != "dense";
-  if (!settings.counts({"moe_layers"}).empty()) return lists_layer(outline, "moe_layers");
+  if (!outline.list("moe_layers").empty()) return lists_layer(outline, "moe_layers");
   const int index = outline.index();
   const int step = settings.size({outline.spelling({"decoder_sparse_step", "interleave_moe_layer_step"})}, 1);
   return index >= outline.count(outline.spelling({"first_k_dense_replace", "num_dense_layers"})) &&

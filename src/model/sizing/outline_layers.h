@@ -17,6 +17,7 @@ void outline_gpt_oss(Outline& outline);
 void outline_llama4(Outline& outline);
 void outline_nemotron_nas(Outline& outline);
 
+void outline_granite_hybrid(Outline& outline);
 void outline_lfm2(Outline& outline);
 void outline_nemotron_h(Outline& outline);
 void outline_qwen_hybrid(Outline& outline);

@@ -62,7 +62,7 @@ int lfm2_network_width(const Outline& outline) {
 void add_lfm2_layer(Outline& outline) {
   const Checked width = outline.model.width;
   const std::string kind = outline.kind_in("layer_types");
-  const std::vector<int> attending = outline.settings.counts({"full_attn_idxs"});
+  const std::vector<int> attending = outline.list("full_attn_idxs");
   const bool is_unlisted = !attending.empty() && std::ranges::find(attending, outline.index()) == attending.end();
   if (kind.empty() ? is_unlisted : kind == "conv") {
     const bool bias = outline.flag("conv_bias");
@@ -81,18 +81,39 @@ void add_lfm2_layer(Outline& outline) {
   outline.norms(2);
 }
 
-void add_mamba2(Outline& outline) {
-  const int heads = outline.size("mamba_num_heads");
-  const int key_width = outline.size("ssm_state_size");
-  const Checked values = set_recurrence(outline, heads, key_width, outline.size("mamba_head_dim"));
+struct Mamba2 {
+  int heads, head_width, state_width;
+  bool bias, convolution_bias;
+};
+
+void add_mamba2(Outline& outline, const Mamba2& sizes) {
+  const auto [heads, head_width, key_width, bias, convolution_bias] = sizes;
+  const Checked values = set_recurrence(outline, heads, key_width, head_width);
   const Checked mixed =
       values + Checked(2) * outline.size(outline.spelling({"mamba_n_groups", "n_groups"})) * key_width;
-  const bool bias = outline.flag("use_bias");
   outline.linear("mixer.in_proj", values + mixed + heads, outline.model.width, bias);
   outline.linear("mixer.out_proj", outline.model.width, values, bias);
   outline.vector("mixer.norm", values + Checked(3) * heads);
-  add_convolution(outline, mixed, outline.size(outline.spelling({"mamba_d_conv", "conv_kernel"})),
-                  outline.flag("use_conv_bias"));
+  add_convolution(outline, mixed, outline.size(outline.spelling({"mamba_d_conv", "conv_kernel"})), convolution_bias);
+}
+
+void add_granite_hybrid_layer(Outline& outline) {
+  const std::string kind = outline.kind_in("layer_types");
+  if (kind.empty() || kind == "mamba" || kind == "linear_attention") {
+    const int heads = outline.size("mamba_n_heads");
+    const int values = (Checked(outline.model.width) * outline.size("mamba_expand")).narrow();
+    if (values % heads != 0) outline.settings.reject({"mamba_n_heads"}, "does not divide the recurrence's width");
+    add_mamba2(outline, {heads, values / heads, outline.size("mamba_d_state"), outline.flag("mamba_proj_bias"),
+                         outline.flag("mamba_conv_bias")});
+  } else {
+    read_heads(outline);
+    add_attention(outline);
+  }
+  if (outline.settings.count({"num_local_experts"}) != 0) {
+    add_experts(outline, "block_sparse_moe", outline.size("intermediate_size"));
+  }
+  add_network(outline, "shared_mlp", outline.size("shared_intermediate_size"));
+  outline.norms(2);
 }
 
 void add_nemotron_experts(Outline& outline) {
@@ -111,7 +132,8 @@ void add_nemotron_h_layer(Outline& outline) {
   std::string kind = outline.kind_in("layers_block_type");
   if (kind.empty()) kind = nemotron_pattern(outline).substr(outline.index(), 1);
   if (kind == "M" || kind == "mamba" || kind == "linear_attention") {
-    add_mamba2(outline);
+    add_mamba2(outline, {outline.size("mamba_num_heads"), outline.size("mamba_head_dim"),
+                         outline.size("ssm_state_size"), outline.flag("use_bias"), outline.flag("use_conv_bias")});
   } else if (kind == "*" || kind == "attention" || kind == "full_attention") {
     read_heads(outline);
     add_attention(outline, "mixer");
@@ -126,6 +148,8 @@ void add_nemotron_h_layer(Outline& outline) {
 }
 
 }  // namespace
+
+void outline_granite_hybrid(Outline& outline) { outline.add_layers(add_granite_hybrid_layer); }
 
 void outline_lfm2(Outline& outline) { outline.add_layers(add_lfm2_layer); }
 

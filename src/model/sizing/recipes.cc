@@ -34,6 +34,7 @@ struct Recipe {
   Raise down = {};
   Raise attention_output = {};
   Raise embedding = {};
+  Raise queries_and_keys = {};  ///< Lowered, in fact.
 };
 
 constexpr Raise always(TensorType type) { return {Raised::kAlways, type}; }
@@ -63,8 +64,12 @@ constexpr Recipe kRecipes[] = {
     {"iq3_m", IQ3_S, Q6_K, always(Q4_K), early(Q4_K), always(Q4_K)},
     {"iq3_s", IQ3_S, Q6_K, if_grouped(Q4_K)},
     {"q3_k_s", Q3_K, Q6_K},
+    {"iq3_xs", IQ3_S, Q6_K, if_grouped(Q4_K), {}, {}, {}, always(IQ3_XXS)},
+    {"iq3_xxs", IQ3_XXS, Q5_K, if_grouped(Q4_K), {}, always(IQ3_S), always(IQ3_S), always(IQ2_S)},
     {"q2_k", Q2_K, Q6_K, always(Q4_K), always(Q3_K), always(Q3_K)},
+    {"q2_k_s", Q2_K, Q6_K, if_grouped(Q4_K), early(Q4_K)},
     {"iq2_m", IQ2_S, Q5_K, if_grouped(Q4_K), early(IQ3_S), always(IQ3_S), always(IQ3_S)},
+    {"iq2_s", IQ2_XS, Q5_K, if_grouped(Q4_K), early(IQ3_S), always(IQ3_S), always(IQ3_S)},
     {"iq2_xs", IQ2_XS, Q5_K, if_grouped(Q4_K), early(Q2_K), {}, always(Q2_K)},
     {"iq2_xxs", IQ2_XXS, Q5_K, if_grouped(Q4_K), early(Q2_K), {}, always(Q2_K)},
     {"iq1_m", IQ1_M, Q5_K, if_grouped(Q4_K), early(Q2_K), always(IQ2_XXS), always(Q2_K)},
@@ -124,6 +129,8 @@ TensorType type_of(const Recipe& recipe, const Footprint& model, const Part& par
     if (const std::optional<TensorType> type = type_with_eight_experts(recipe, part.role)) return *type;
   }
   switch (part.role) {
+    case Part::Role::kQuery:
+    case Part::Role::kKey: return raised(recipe.queries_and_keys, recipe.base, model, part.layer);
     case Part::Role::kValue:
     case Part::Role::kQueryKeyValue: return raised(recipe.values, recipe.base, model, part.layer);
     case Part::Role::kDown: return raised(recipe.down, recipe.base, model, part.layer);
@@ -138,7 +145,12 @@ void store_as(TensorType type, Part& part) {
   part.amount.bytes = checked_mul(ceil_div(part.amount.parameters, info.block_values), info.block_bytes);
 }
 
+void forget_stored_precision(Footprint& model) {
+  std::erase_if(model.findings, [](const Finding& finding) { return finding.code == kFp8WithoutBlocks; });
+}
+
 Footprint as_gguf(Footprint model, const Recipe& recipe) {
+  forget_stored_precision(model);
   std::erase_if(model.parts, [](const Part& part) { return part.place == Part::Place::kTower; });
   for (Part& part : model.parts) store_as(type_of(recipe, model, part), part);
   model.format = ArtifactFormat::kGguf;
@@ -155,6 +167,7 @@ bool is_layer_matrix(const Part& part) {
 }
 
 Footprint as_safetensors(Footprint model, const Scheme& scheme) {
+  forget_stored_precision(model);
   for (Part& part : model.parts) {
     store_as(BF16, part);
     if (!is_layer_matrix(part)) continue;

@@ -7,7 +7,10 @@
 namespace plimsoll::sizing {
 namespace {
 
+constexpr Scheme kTensorFp8{"FP8", 8, 0, Settings::kLargestCount};
 constexpr size_t kMostGroups = 16;
+/// Modules times patterns. A model of 100 layers with five patterns for each needs 750,000.
+constexpr uint64_t kMostPatternTrials = 1 << 20;
 
 int read_bits(const Settings& config, std::string_view key) {
   const int bits = config.size({key});
@@ -40,7 +43,12 @@ Scheme group_scheme(const Settings& weights) {
     const bool has_zero_points = !weights.flag({"symmetric"}).value_or(true);
     return {"INT", bits, read_group_size(weights), 1, 16 + (has_zero_points ? bits : 0)};
   }
-  if (bits == 8) return fp8_scheme(weights, "block_structure");
+  if (bits == 8) {
+    if (weights.text({"strategy"}).value_or("tensor") == "tensor") return kTensorFp8;
+    Scheme scheme = fp8_scheme(weights, "block_structure");
+    scheme.group_bits = 16;  // compressed-tensors keeps scales in the model's own dtype.
+    return scheme;
+  }
   if (bits != 4) fail_not_understood(weights, "unsupported_type", fmt::format("floats of {} bits", bits));
   return read_group_size(weights) == 32 ? kMxfp4 : kNvfp4;
 }
@@ -59,7 +67,7 @@ uint64_t Scheme::bytes(uint64_t rows, uint64_t columns) const {
   return ceil_div(all_bits.value, 8);
 }
 
-StorageRules::StorageRules(const Settings& settings) {
+StorageRules::StorageRules(const Settings& settings) : settings_(settings) {
   const std::optional<Settings> config = settings.quantization();
   if (!config) return;
   read_method(settings, *config);
@@ -83,7 +91,7 @@ void StorageRules::read_method(const Settings& settings, const Settings& config)
     read_groups(*config.section("config_groups"));
     quantizes_head_ = true;
   } else if (algorithm == "NVFP4" || algorithm == "FP8") {
-    groups_.push_back({algorithm == "FP8" ? Scheme{"FP8"} : kNvfp4});
+    groups_.push_back({algorithm == "FP8" ? kTensorFp8 : kNvfp4});
   } else if (method != "mxfp4") {
     fail_not_understood(settings, "unsupported_type", fmt::format("{} quantization", printable(method)));
   }
@@ -107,13 +115,26 @@ void StorageRules::read_groups(const Settings& config) {
 
 std::optional<Scheme> StorageRules::scheme_of(const std::string& module) const {
   if (module == "lm_head" && !quantizes_head_) return {};
-  if (std::ranges::any_of(skipped_, [&](const ModulePatterns& each) { return each.match(module); })) return {};
-  return packed_scheme(module);
+  if (std::ranges::any_of(skipped_, [&](const ModulePatterns& each) { return matches(each, module); })) return {};
+  return targeted_scheme(module);
 }
 
 std::optional<Scheme> StorageRules::packed_scheme(const std::string& module) const {
+  const auto is_like_first = [&](const Group& group) { return group.scheme == groups_[0].scheme; };
+  return !groups_.empty() && std::ranges::all_of(groups_, is_like_first) ? groups_[0].scheme : targeted_scheme(module);
+}
+
+bool StorageRules::matches(const ModulePatterns& patterns, const std::string& module) const {
+  patterns_tried_ += patterns.slow_patterns();
+  if (patterns_tried_ > kMostPatternTrials) {
+    fail_not_understood(settings_, "unsupported_type", "quantization by so many patterns");
+  }
+  return patterns.match(module);
+}
+
+std::optional<Scheme> StorageRules::targeted_scheme(const std::string& module) const {
   for (const Group& group : groups_) {
-    if (!group.targets || group.targets->match(module)) return group.scheme;
+    if (!group.targets || matches(*group.targets, module)) return group.scheme;
   }
   return {};
 }

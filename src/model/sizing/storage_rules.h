@@ -15,6 +15,9 @@ namespace plimsoll::sizing {
 /// Throws kBadModel, for a sound model whose sizes we cannot tell. `code` starts with "unsupported_".
 [[noreturn]] void fail_not_understood(const Settings& settings, std::string_view code, std::string_view what);
 
+/// The code of a finding: FP8 weights have scales by row or by tensor, which our engine does not read.
+constexpr std::string_view kFp8WithoutBlocks = "fp8_without_blocks";
+
 struct Scheme {
   std::string_view storage;
   int bits = 8;
@@ -24,6 +27,7 @@ struct Scheme {
   int column_bytes = 0;  ///< GPTQ's g_idx.
 
   uint64_t bytes(uint64_t rows, uint64_t columns) const;
+  bool operator==(const Scheme&) const = default;
 };
 
 constexpr Scheme kBlockFp8{"FP8", 8, 128, 128};
@@ -37,7 +41,8 @@ class StorageRules {
   /// Throws "unsupported_type" for a method that is not known.
   explicit StorageRules(const Settings& settings);
 
-  /// Of a linear module, such as "model.layers.0.mlp.up_proj". Nothing if it stays in floating point.
+  /// Of a linear module, such as "model.layers.0.mlp.up_proj". Nothing if it stays in floating point. Throws
+  /// "unsupported_type" once modules and patterns together have taken too much work.
   std::optional<Scheme> scheme_of(const std::string& module) const;
   /// The same for a module whose tensor is known to be packed.
   std::optional<Scheme> packed_scheme(const std::string& module) const;
@@ -51,7 +56,11 @@ class StorageRules {
 
   void read_method(const Settings& settings, const Settings& config);
   void read_groups(const Settings& config);
+  std::optional<Scheme> targeted_scheme(const std::string& module) const;
+  bool matches(const ModulePatterns& patterns, const std::string& module) const;
 
+  Settings settings_;
+  mutable uint64_t patterns_tried_ = 0;
   std::vector<Group> groups_;
   std::vector<ModulePatterns> skipped_;
   bool quantizes_head_ = false;

@@ -55,6 +55,13 @@ const TensorInfo* owner_of(const TensorCatalog& tensors, const std::string& name
   return nullptr;
 }
 
+/// The same in GGUF, where only these two types have scales apart. Any other ".scale" is a learned parameter.
+const TensorInfo* gguf_owner_of(const TensorCatalog& tensors, const std::string& name) {
+  if (!name.ends_with(".scale") && !name.ends_with(".input_scale")) return nullptr;
+  const TensorInfo* owner = tensors.find(name.substr(0, name.rfind('.')) + ".weight");
+  return owner != nullptr && (owner->type == TensorType::NVFP4 || owner->type == TensorType::F8_E4M3) ? owner : nullptr;
+}
+
 class Unpacker {
  public:
   explicit Unpacker(const Checkpoint& checkpoint) : tensors_(checkpoint.tensors), settings_(checkpoint) {
@@ -141,7 +148,7 @@ void add_stored_parts(const Checkpoint& checkpoint, Footprint& footprint) {
   std::map<std::tuple<FootprintPart::Place, int, FootprintPart::Role, uint64_t, std::string>, Amount> amounts;
   for (const TensorInfo& tensor : checkpoint.tensors.all()) {
     if (is_recomputed(tensor.name)) continue;
-    const TensorInfo* owner = is_gguf ? nullptr : owner_of(checkpoint.tensors, tensor.name);
+    const TensorInfo* owner = (is_gguf ? gguf_owner_of : owner_of)(checkpoint.tensors, tensor.name);
     const TensorInfo& values = owner != nullptr ? *owner : tensor;
     const FootprintPart part =
         part_named(values.name, values.shape.size() > 1, checkpoint.format, static_cast<int>(footprint.layers.size()));

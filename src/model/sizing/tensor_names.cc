@@ -94,7 +94,8 @@ FootprintPart part_named(std::string_view name, bool is_matrix, ArtifactFormat f
     part.place = Place::kDraft;
   } else {
     const bool is_routed = contains_any(name, {"_exps.", ".experts.", "moe.input_linear", "moe.output_linear"});
-    part.place = is_routed ? Place::kExperts : Place::kLayer;
+    // Gemma 4's factor for each expert is its router's.
+    part.place = is_routed && !name.ends_with("_exps.scale") ? Place::kExperts : Place::kLayer;
     part.layer = static_cast<int>(*layer);
   }
   return part;
