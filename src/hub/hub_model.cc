@@ -26,11 +26,7 @@ class HubModel final : public RemoteModel {
 
   Checkpoint open(const std::string& path) override {
     resolve();
-    if (!is_gguf_) return open_safetensors(path, opener(weights_));
-    std::optional<Checkpoint> read = std::exchange(last_model_read_, std::nullopt);
-    if (!read || read->path != weights_.front()) return open_gguf(path, weights_.front(), opener(weights_));
-    read->path = path;
-    return std::move(*read);
+    return is_gguf_ ? open_gguf(path, weights_.front(), opener(weights_)) : open_safetensors(path, opener(weights_));
   }
 
   std::optional<Checkpoint> open_config(const std::string& path) override {
@@ -74,7 +70,6 @@ class HubModel final : public RemoteModel {
     for (const Download& download : missing_files()) snapshot_->store(download);
     snapshot_->adopt();
     for (const std::string& name : accessories_) snapshot_->cache().note_accessory(snapshot_->commit(), name);
-    last_model_read_.reset();
   }
 
   ModelAddress address() override {
@@ -173,7 +168,6 @@ class HubModel final : public RemoteModel {
            repository, kSafetensorsFile, kSafetensorsIndex);
     }
     accessories_.clear();
-    last_model_read_.reset();
     is_gguf_ = !wants_safetensors(files);
     weights_ = is_gguf_ ? gguf_parts(choose_gguf(sifted(files, quant, Reach::kHub), quant, repository))
                         : safetensors_weights(files);
@@ -212,10 +206,8 @@ class HubModel final : public RemoteModel {
     };
     if (!std::ranges::all_of(parts, is_in_reach)) return GgufRole::kModel;
     try {
-      Checkpoint checkpoint = open_gguf(first, first, opener(parts));
-      const GgufRole role = role_by_header(checkpoint);
+      const GgufRole role = role_by_header(open_gguf(first, first, opener(parts)));
       if (role == GgufRole::kAccessory) accessories_.insert(parts.begin(), parts.end());
-      if (role != GgufRole::kAccessory) last_model_read_ = std::move(checkpoint);
       return role;
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kBadModel) throw;
@@ -267,8 +259,7 @@ class HubModel final : public RemoteModel {
   bool resolved_ = false;
   bool is_gguf_ = false;
   Names weights_;
-  std::set<std::string> accessories_;          ///< By their headers.
-  std::optional<Checkpoint> last_model_read_;  ///< Spares `open` fetching the header that the choice has read.
+  std::set<std::string> accessories_;  ///< By their headers.
 };
 
 }  // namespace

@@ -121,17 +121,21 @@ void HubSnapshot::adopt() {
   if (std::exchange(ref_moves_, std::nullopt)) cache_.set_commit(reference_.revision, commit_);
 }
 
-std::map<std::string, ByteSourcePtr> HubSnapshot::open_weights(const std::vector<std::string>& names) const {
+std::map<std::string, ByteSourcePtr> HubSnapshot::open_weights(const std::vector<std::string>& names) {
   std::map<std::string, ByteSourcePtr> sources;
   std::vector<RemoteFile> remote;
   for (const std::string& name : names) {
     if (is_on_disk(name)) {
       sources[name] = open_file(is_linked(name) ? path_of(name) : download_of(name).whole);
+    } else if (const auto opened = opened_by_url_.find(download_of(name).file.url); opened != opened_by_url_.end()) {
+      sources[name] = opened->second;
     } else {
       remote.push_back(download_of(name).file);
     }
   }
-  for (const ByteSourcePtr& source : open_by_ranges(client_, std::move(remote))) sources[source->name()] = source;
+  for (const ByteSourcePtr& source : open_by_ranges(client_, std::move(remote))) {
+    sources[source->name()] = opened_by_url_[download_of(source->name()).file.url] = source;
+  }
   return sources;
 }
 

@@ -49,8 +49,8 @@ class HubSnapshot : public std::enable_shared_from_this<HubSnapshot> {
   /// Makes this commit the revision's. Not done for reading a GGUF header, which must not tie the cache to a commit.
   void adopt();
 
-  /// From the disk, or else by ranges.
-  std::map<std::string, ByteSourcePtr> open_weights(const std::vector<std::string>& names) const;
+  /// From the disk, or else by ranges. Opening a file again fetches nothing again.
+  std::map<std::string, ByteSourcePtr> open_weights(const std::vector<std::string>& names);
   /// Null if there is no such file. It is downloaded at the first read. Any thread may call this.
   ByteSourcePtr open_small(const std::string& name);
 
@@ -63,6 +63,8 @@ class HubSnapshot : public std::enable_shared_from_this<HubSnapshot> {
   OnDownload on_download_;
   RepositoryCache cache_;
   std::mutex small_files_mutex_;
+
+  std::map<std::string, ByteSourcePtr> opened_by_url_;
 
   std::string commit_;
   std::optional<Listing> listing_;
