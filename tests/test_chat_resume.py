@@ -15,7 +15,7 @@ KEPT = 5
 # As thinking models' templates do: it opens a thought for the new answer, and drops the thoughts of earlier ones.
 TEMPLATE = (
     "{% for message in messages %}<{{ message.role }}>"
-    f"{{{{ message.content[-{KEPT}:] if message.role == 'assistant' else message.content }}}}|"
+    f"{{{{ message.content.split('</think>')[0][-{KEPT}:] if message.role == 'assistant' else message.content }}}}|"
     "{% endfor %}{% if add_generation_prompt %}<assistant><think>{% endif %}"
 )
 RESUMED = re.compile(r"computed (\d+) tokens, after (\d+) from the cache")
@@ -69,3 +69,18 @@ def test_the_second_turn_of_a_15000_token_chat_resumes_within_its_plan(plimsoll,
     assert resumed == [(len("<assistant>abcde|<user>more|<assistant><think>"), 15000 + len("<user>|"))]
     planned_mib = float(re.findall(r"peak memory ([\d.]+) MiB", notes)[-1])
     assert int(report.read_text()) / 1024 <= planned_mib
+
+
+def test_a_template_that_rewrites_an_answer_one_turn_late(plimsoll, tmp_path):
+    """As LFM2.5's, which keeps the reasoning of the latest answer alone."""
+    model = chat_model("hybrid", tmp_path)
+    (tmp_path / "chat_template.jinja").write_text(
+        "{% for message in messages %}<{{ message.role }}>"
+        "{{ '-' if message.role == 'assistant' and loop.revindex > 2 else message.content }}|"
+        "{% endfor %}{% if add_generation_prompt %}<assistant>{% endif %}"
+    )
+    answers, resumed, _ = converse(plimsoll, tmp_path, list("123456"), "-n", 20)
+
+    old = [f"<user>{number}|<assistant>-|" for number in "1234"]
+    assert [reused for _, reused in resumed[2:]] == [len("".join(old[:turn])) - len("-|") for turn in (2, 3, 4)]
+    assert answers[5] == greedy_text(model, "".join(old) + f"<user>5|<assistant>{answers[4]}|<user>6|<assistant>", 20)

@@ -216,3 +216,17 @@ def test_second_turn_with_a_published_template(plimsoll, tmp_path, name, think, 
     source = published(name).replace("strftime_now(", "'today'.format(")  # Midnight may pass between the renders.
     expected = second_prompt(source, content, enable_thinking=think == "on", **switches)
     assert_second_prompt(plimsoll, tmp_path, source, answer, expected, "--think", think)
+
+
+@pytest.mark.parametrize(("start", "end"), [("<think>", "</think>"), ("<|channel>thought", "<channel|>")])
+def test_reasoning_that_the_template_drops_does_not_fill_the_chat(plimsoll, tmp_path, start, end):
+    """A context of 128 tokens may have 5 KiB of text, and these thoughts come to 9."""
+    answer = f"{start}{'Hm.' * 300}{end}Yes"
+    template = (
+        "{% for message in messages %}{% set text = message.content.split('END')[-1] %}"
+        "{{ raise_exception(text) if text not in ['?', 'Yes', '.'] else text }}{% endfor %}"
+    ).replace("END", end)
+    successors = [ANSWER + 2 if token == ANSWER else ANSWER for token in range(WIDTH)]
+    model = write_scripted(tmp_path / "model", "gguf", [answer, "<s>", "</s>"], successors, template=template)
+    done = plimsoll.run("run", model, "--chat", "--ctx", 128, "--temp", 0, stdin="?\n" * 10)
+    assert done.stdout.count(answer) == 10, done.stderr

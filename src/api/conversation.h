@@ -23,10 +23,12 @@ class Conversation {
 
   /// The tokens that ask for the next answer. Throws kDoesNotFit for a text above `text_limit` bytes.
   std::vector<Token> prompt(uint64_t text_limit);
-  /// How many of `prompt`'s tokens are the messages so far. Templates rewrite what follows them once it is answered.
-  int stable_tokens(std::span<const Token> prompt, uint64_t text_limit) const;
+  /// How many of `prompt`'s tokens are messages that the template will leave as they are in the next prompt.
+  int stable_tokens(std::span<const Token> prompt, uint64_t text_limit);
 
  private:
+  uint64_t content_bytes() const;
+  void make_room(uint64_t text_limit);
   std::string render(uint64_t text_limit, bool asks_for_answer) const;
   std::vector<Token> encode(std::string_view text) const;
 

@@ -1,6 +1,7 @@
 #include "chat/answer_form.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace plimsoll {
 namespace {
@@ -41,6 +42,16 @@ std::string message_content(std::string answer, AnswerForm form) {
   }
   if (answer.find(kThoughtEnd) == std::string::npos) answer += kThoughtEnd;
   return answer;
+}
+
+void erase_reasoning(std::string& content) {
+  using Markers = std::pair<std::string_view, std::string_view>;
+  for (const auto& [start, end] : {Markers{kThoughtStart, kThoughtEnd}, Markers{"<|channel>", "<channel|>"}}) {
+    if (!without_outer_space(content).starts_with(start)) continue;
+    const size_t first = content.find(start) + start.size();
+    content.erase(first, std::min(content.find(end, first), content.size()) - first);
+    content.shrink_to_fit();
+  }
 }
 
 }  // namespace plimsoll

@@ -21,4 +21,7 @@ AnswerForm answer_form(std::string_view prompt);
 /// template decides whether it stays. Of channels only the final one is kept, since their template refuses the others.
 std::string message_content(std::string answer, AnswerForm form);
 
+/// Empties the thought that an assistant's message starts with, and leaves its markers.
+void erase_reasoning(std::string& content);
+
 }  // namespace plimsoll
