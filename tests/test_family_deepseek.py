@@ -1,5 +1,6 @@
 """DeepSeek-V3, and GLM-4.5, which has its experts, against transformers."""
 
+import gguf
 import numpy as np
 import pytest
 import safetensors.torch
@@ -9,6 +10,7 @@ import transformers
 import described_gguf
 import shapes
 import tiny_models
+from checks import EXACT, TOKENS, score
 
 EXPERTS = tiny_models.LLAMA_LIKE | {
     "first_k_dense_replace": 1,
@@ -88,6 +90,20 @@ def test_deepseek_converted(check_converted):
 def test_deepseek_gguf(check, tmp_path, arrange):
     model = deepseek(attention_bias=False)
     check(described_gguf.write(tmp_path / "model.gguf", *arrange(model)), model)
+
+
+def test_older_deepseek_gguf_whose_expansion_is_quantized(plimsoll, tmp_path):
+    """As R1's first files are. Keys pass through that tensor transposed, which blocks cannot be."""
+    kind = gguf.GGMLQuantizationType.Q4_0
+    model = deepseek(attention_bias=False, num_hidden_layers=1)  # Dense, so that rounding changes no choice of experts.
+    path = described_gguf.write(tmp_path / "model.gguf", *older_deepseek_gguf(model), types={"attn_kv_b": kind})
+    unrounded = tiny_models.logits(model, TOKENS)
+    weight = model.model.layers[0].self_attn.kv_b_proj.weight
+    weight.data = torch.from_numpy(gguf.dequantize(gguf.quantize(weight.data.numpy(), kind), kind))
+    expected = tiny_models.logits(model, TOKENS)
+    # What remains is the rounding of activations to 8 bits, a sixteenth of the step of these weights.
+    _, actual = score(plimsoll, path, TOKENS, tmp_path, *EXACT)
+    assert np.std(actual - expected) < np.std(unrounded - expected) / 8
 
 
 @pytest.mark.parametrize("setting", [{"scoring_func": "softmax"}, {"topk_method": "group_limited_greedy"}])

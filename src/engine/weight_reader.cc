@@ -13,6 +13,8 @@
 namespace plimsoll {
 namespace {
 
+constexpr int64_t kValuesAtOnce = 1024;  // A whole number of blocks of any type.
+
 /// E4M3: a sign, four bits of exponent biased by 7, and three of mantissa. All ones is NaN; there is no infinity.
 const std::array<float, 256> kFp8Values = []() noexcept {
   std::array<float, 256> values{};
@@ -29,6 +31,21 @@ void fp8_to_f16(const std::byte* codes, uint64_t count, float scale, std::byte* 
   for (uint64_t i = 0; i < count; ++i) {
     const uint16_t half = float_to_half(kFp8Values[std::to_integer<size_t>(codes[i])] * scale);
     std::memcpy(out + i * sizeof(half), &half, sizeof(half));
+  }
+}
+
+/// Calls visit(a run of the tensor's values as floats) for `count` values from `first`, both in whole blocks.
+template <class Visit>
+void for_values(const Checkpoint& checkpoint, const TensorInfo& tensor, uint64_t first, uint64_t count,
+                const Visit& visit) {
+  std::byte stored[kValuesAtOnce * sizeof(float)];
+  float values[kValuesAtOnce];
+  for (const uint64_t end = first + count; first < end; first += kValuesAtOnce) {
+    const std::span<float> run(values, std::min<uint64_t>(kValuesAtOnce, end - first));
+    checkpoint.shards[tensor.shard]->read(tensor.offset + stored_bytes(tensor.type, first),
+                                          {stored, stored_bytes(tensor.type, run.size())});
+    dequantize(tensor.type, stored, run);
+    visit(run);
   }
 }
 
@@ -60,6 +77,15 @@ void WeightReader::read_rows(int64_t first, int count, std::byte* out, std::byte
   first += start_;
   if (weight_.encoding == Weight::Encoding::kSplitMxfp4) return join_mxfp4(first, count, out, spare);
   if (weight_.encoding == Weight::Encoding::kScaledFp8) return widen_fp8(first, count, out, spare);
+  if (tensor_.type != weight_.shape.type) {  // Blocks that are to be transposed.
+    const uint64_t width = weight_.stored_width;
+    return for_values(checkpoint_, tensor_, first * width, count * width, [&](std::span<float> run) {
+      for (const float value : run) {
+        const uint16_t half = float_to_half(value);
+        std::memcpy(std::exchange(out, out + sizeof(half)), &half, sizeof(half));
+      }
+    });
+  }
   read_bytes(tensor_, first * weight_.stored_row_bytes(), count * weight_.stored_row_bytes(), out);
 }
 
@@ -146,8 +172,6 @@ void WeightReader::read_column(int column, std::byte* staging, std::byte* out) c
 }
 
 void WeightReader::read_vector(float* out) const {
-  constexpr int64_t kValuesAtOnce = 1024;  // A whole number of blocks of any type.
-  std::byte stored[kValuesAtOnce * sizeof(float)];
   float values[kValuesAtOnce];
   int64_t loaded = -1;
   for (int i = 0; i < weight_.shape.columns; ++i) {
@@ -155,8 +179,7 @@ void WeightReader::read_vector(float* out) const {
     const int64_t first = source / kValuesAtOnce * kValuesAtOnce;
     if (std::exchange(loaded, first) != first) {
       const size_t count = std::min<uint64_t>(kValuesAtOnce, tensor_.elements() - first);
-      read_bytes(tensor_, stored_bytes(tensor_.type, first), stored_bytes(tensor_.type, count), stored);
-      dequantize(tensor_.type, stored, {values, count});
+      for_values(checkpoint_, tensor_, first, count, [&](std::span<float> run) { std::ranges::copy(run, values); });
     }
     out[i] = weight_.value_map ? weight_.value_map(values[source - first]) : values[source - first];
   }

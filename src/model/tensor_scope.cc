@@ -158,6 +158,8 @@ void TensorScope::add_source(const std::string& name, uint64_t rows, Weight& wei
       type = TensorType::F16;
       encoding = Weight::Encoding::kScaledFp8;
       if (!builder_->settings.is_gguf()) source.scales = fp8_scales(tensor, weight);
+    } else if (weight.transposed && takes_quantized_input(type)) {
+      type = TensorType::F16;  // Blocks cannot be transposed, so the reader multiplies them out.
     }
   }
   const bool differs = !weight.sources.empty() && (type != weight.shape.type || encoding != weight.encoding);
