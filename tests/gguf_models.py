@@ -140,13 +140,13 @@ def run_converter(converter, arguments, with_vocabulary):
     runpy.run_path(str(converter), run_name="__main__")
 
 
-def convert(converter, model, tokenizer_folder, path, with_vocabulary=True):
+def convert(converter, model, tokenizer_folder, path, with_vocabulary=True, flags=()):
     """Runs llama.cpp's converter on a fresh save, because it refuses the attention masks in GPT-2's published file."""
     with tempfile.TemporaryDirectory() as folder:
         model.save_pretrained(folder)
         for file in Path(tokenizer_folder).glob("tokenizer*"):
             shutil.copyfile(file, Path(folder) / file.name)
-        arguments = (converter, (folder, "--outtype", "f32", "--outfile", path), with_vocabulary)
+        arguments = (converter, (folder, "--outtype", "f32", "--outfile", path, *flags), with_vocabulary)
         child = multiprocessing.get_context("fork").Process(target=run_converter, args=arguments)
         child.start()
         child.join()
@@ -154,8 +154,8 @@ def convert(converter, model, tokenizer_folder, path, with_vocabulary=True):
     return path
 
 
-def convert_without_vocabulary(converter, model, path):
+def convert_without_vocabulary(converter, model, path, *flags):
     """The converter knows tokenizers by a checksum, so it refuses a made-up one. Logits need none."""
     with tempfile.TemporaryDirectory() as folder:
         tiny_models.write_tokenizer(folder, model.config.vocab_size)
-        return convert(converter, model, folder, path, with_vocabulary=False)
+        return convert(converter, model, folder, path, with_vocabulary=False, flags=flags)

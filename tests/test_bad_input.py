@@ -209,6 +209,16 @@ def test_a_tensor_of_no_known_use_is_not_silently_dropped(bad_model, gguf_with):
     bad_model(gguf_with(tensors={"blk.0.made_up.weight": np.ones(64, np.float32)}), "made_up")
 
 
+def test_a_tied_head_that_is_stored_too_must_be_the_embedding(plimsoll, bad_model, folder):
+    """transformers would use the stored head, so running on the embedding would give other answers."""
+    edit_json(folder / "config.json", tie_word_embeddings=True)
+    bad_model(folder, "different lm_head.weight.*tie_word_embeddings")
+    embedding = safetensors.numpy.load_file(folder / "model.safetensors")["model.embed_tokens.weight"]
+    for copy in (embedding, embedding.astype(np.float16)):
+        edit_tensors(folder, lambda tensors, copy=copy: tensors.update({"lm_head.weight": copy}))
+        assert len(plimsoll.json("run", folder, *SHORT_RUN, "--ignore-eos")["tokens"]) == 2
+
+
 @pytest.mark.parametrize("name", [UP, "model.norm.weight"])
 def test_integer_weights(bad_model, folder, name):
     edit_tensors(folder, lambda tensors: tensors.update({name: tensors[name].astype(np.int64)}))
@@ -362,6 +372,21 @@ def test_config_that_is_no_object(bad_model, folder, text):
 )
 def test_hostile_gguf_setting(bad_model, gguf_with, key, setting):
     bad_model(gguf_with({key: setting}), key)
+
+
+def test_attention_that_looks_ahead_is_not_run_as_causal(bad_model, gguf_with, folder):
+    bad_model(gguf_with({"llama.attention.causal": (False, Type.BOOL)}), "looks ahead")
+    edit_json(folder / "config.json", is_causal=False)
+    bad_model(folder, "looks ahead")
+
+
+def test_endless_layers_and_lists(bad_model, gguf_with, folder):
+    """Either would take minutes if it were long enough, so both have a limit."""
+    drafts = {"llama.block_count": (2003, Type.UINT32), "llama.nextn_predict_layers": (2000, Type.UINT32)}
+    bad_model(gguf_with(drafts, {f"blk.{3 + n}.x": np.ones(1, np.float32) for n in range(2000)}), "1024 layers")
+    bad_model(gguf_with({"llama.attention.head_count_kv": ([2] * 5000, Type.ARRAY)}), "head_count_kv.*4096")
+    edit_json(folder / "config.json", num_key_value_heads=[2] * 5000)
+    bad_model(folder, "num_key_value_heads.*4096")
 
 
 # Too little room

@@ -211,3 +211,11 @@ def test_refusals(plimsoll, tmp_path):
             (folder / "config.json").write_text(json.dumps(config | change))
             done = plimsoll.run("plan", folder, "--json")
             assert (done.returncode, json.loads(done.stdout)["error"]["code"]) == (4, code), change
+
+
+def test_a_rotation_wider_than_a_windowed_head_is_rejected_by_its_own_name(plimsoll, tmp_path):
+    layout = shapes.describe(build("gemma4-small").config.to_dict())
+    layout.metadata["rope.dimension_count_swa"] = 2**24
+    code, message = described_gguf.refusal(plimsoll, described_gguf.write_header(tmp_path / "x.gguf", layout, "f32"))
+    assert code == "bad_setting"
+    assert "dimension_count_swa" in message

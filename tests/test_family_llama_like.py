@@ -148,6 +148,15 @@ def test_smollm3_implies_its_layers_without_positions_and_their_windows(check_pr
     check_prefill(described_gguf.edit_config(folder, unstated), model)
 
 
+@pytest.mark.parametrize("model_type", ["ministral", "mistral"])
+def test_ministral_has_windows_in_some_layers(check_prefill, tmp_path, model_type):
+    """transformers takes a Mistral with `layer_types` for a Ministral."""
+    kinds = ["full_attention", "sliding_attention", "full_attention"]
+    model = random_model("ministral", sliding_window=20, head_dim=16, layer_types=kinds)
+    folder = described_gguf.edit_config(tiny_models.save(model, tmp_path / "saved"), model_type=model_type)
+    check_prefill(folder, tiny_models.load(folder))
+
+
 @pytest.fixture(scope="module")
 def mistral_small():
     """A multimodal model, and its decoder as a model by itself."""

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/stopwatch.h"
+#include "model/tied_head.h"
 #include "text/text_stream.h"
 
 namespace plimsoll {
@@ -61,6 +62,7 @@ SamplingOptions default_sampling(const GenerationDefaults& defaults) {
 Session::Session(Model& model, const PlannedRun& run, const OnLoadProgress& on_progress) : model_(model) {
   if (!run.plan.fits) fail(ErrorKind::kDoesNotFit, "does_not_fit", "{}", run.plan.explanation.back().detail);
   const Checkpoint& checkpoint = model.fetch_weights();
+  check_tied_head(*model.spec(), checkpoint);
   const Stopwatch stopwatch;
   engine_.emplace(run.plan.program, checkpoint, *run.kernels, on_progress);
   load_ms_ = 1000 * stopwatch.seconds();

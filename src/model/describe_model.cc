@@ -31,6 +31,7 @@ constexpr Family kFamilies[] = {
     {"lfm2-moe", {"lfm2_moe", "lfm2moe"}, describe_lfm2},
     {"llama", {"llama", "llama"}, describe_llama},
     {"mistral", {"mistral", "mistral3"}, describe_llama},
+    {"mistral", {"ministral"}, describe_llama},
     {"mixtral", {"mixtral"}, describe_llama},
     {"nemotron-h", {"nemotron_h", "nemotron_h"}, describe_nemotron_h},
     {"nemotron-h", {"", "nemotron_h_moe"}, describe_nemotron_h},

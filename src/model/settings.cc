@@ -7,6 +7,15 @@
 #include "base/fail.h"
 
 namespace plimsoll {
+namespace {
+
+/// Families read a list again for each layer, so an endless one would hang them.
+void check_list_length(const Settings& settings, Name name, uint64_t length) {
+  constexpr uint64_t kLongestList = 4096;
+  if (length > kLongestList) settings.reject(name, fmt::format("lists more than {} numbers", kLongestList));
+}
+
+}  // namespace
 
 Settings::Settings(const Checkpoint& checkpoint) : checkpoint_(&checkpoint), json_(checkpoint.config.get()) {
   if (is_gguf()) gguf_prefix_ = model_type() + ".";
@@ -139,9 +148,12 @@ std::optional<std::string> Settings::text_at(Name name, size_t index) const {
 
 std::vector<float> Settings::numbers(Name name) const {
   std::vector<float> values;
-  if (is_gguf() && checkpoint_->metadata.array_size(gguf_key(name)))
+  if (const auto length = is_gguf() ? checkpoint_->metadata.array_size(gguf_key(name)) : std::nullopt) {
+    check_list_length(*this, name, *length);
     values = *checkpoint_->metadata.numbers(gguf_key(name));
+  }
   if (const Json* json = find(name); json != nullptr && json->is_array()) {
+    check_list_length(*this, name, json->size());
     for (const Json& item : *json) {
       if (item.is_object() && item.contains("__float__") && item["__float__"] == "Infinity") {  // transformers 5's.
         values.push_back(std::numeric_limits<float>::infinity());
@@ -162,7 +174,8 @@ std::vector<int> Settings::counts(Name name) const {
   std::vector<int> values;
   if (!is_gguf()) {
     for (const float value : numbers(name)) values.push_back(checked(value));
-  } else if (checkpoint_->metadata.array_size(gguf_key(name))) {
+  } else if (const auto length = checkpoint_->metadata.array_size(gguf_key(name))) {
+    check_list_length(*this, name, *length);
     values = *checkpoint_->metadata.integers(gguf_key(name));
     for (const int value : values) checked(value);
   }

@@ -12,6 +12,8 @@ namespace {
 constexpr Name kHeads{"num_attention_heads", "attention.head_count"};
 constexpr Name kKvHeads{"num_key_value_heads", "attention.head_count_kv"};
 constexpr Name kLayers{"num_hidden_layers", "block_count"};
+/// Some work grows with the layers times the tensors.
+constexpr int kMostLayers = 1024;
 
 /// Where a checkpoint keeps its text decoder, which depends on what else it holds.
 TensorScope find_body(SpecBuilder& builder, Name final_norm) {
@@ -88,12 +90,16 @@ Decoder::Decoder(SpecBuilder& builder, const DecoderOptions& options)
     : builder_(builder), options_(options), body_(find_body(builder, options.final_norm)) {
   const Settings& settings = builder.settings;
   ModelSpec& spec = builder.spec;
+  if (!settings.flag({"is_causal", "attention.causal"}).value_or(true)) {
+    settings.refuse("unsupported_architecture", "attention that looks ahead");
+  }
   const int drafts = settings.count({"num_nextn_predict_layers", "nextn_predict_layers"}).value_or(0);
   // GGUF counts draft layers among its blocks.
   layer_count = options.layer_count ? *options.layer_count : settings.size(kLayers) - (settings.is_gguf() ? drafts : 0);
   if (layer_count < 1 || std::cmp_greater(layer_count + drafts, builder.uses.size())) {
     settings.reject(kLayers, "does not suit the tensors that are there");
   }
+  if (layer_count + drafts > kMostLayers) settings.refuse("unsupported_architecture", "more than 1024 layers");
   for (int i = layer_count; i < layer_count + drafts; ++i) layer(i).ignore_rest();
   spec.draft_layers = std::max(drafts, settings.count({"mtp_num_hidden_layers"}).value_or(0));
 
@@ -158,8 +164,6 @@ Attention Decoder::attention(const TensorScope& scope, const AttentionOptions& o
   const int keys = groups * head;
 
   Attention attention{.heads = heads, .state = options.shared_state, .scale = 1 / std::sqrt(static_cast<float>(head))};
-  const LinearOptions plain{.needs_bias = options.needs_qkv_bias};
-  LinearOptions rotated = plain;
   int rotated_width = head;
   if (options.rotates) {
     const Rope turns =
@@ -168,31 +172,30 @@ Attention Decoder::attention(const TensorScope& scope, const AttentionOptions& o
     rotated_width = 2 * static_cast<int>(turns.frequencies.size());
     if (rotated_width > head) settings.reject({"head_dim", "rope.dimension_count"}, "does not suit the rotation");
   }
-  if (settings.is_gguf() && options.gguf_interleaves_pairs) rotated.source_row = separate_pairs(head, rotated_width);
+  RowMap rotated;
+  if (settings.is_gguf() && options.gguf_interleaves_pairs) rotated = separate_pairs(head, rotated_width);
 
-  constexpr Name kQuery{"q_proj", "attn_q"};
-  const auto fused_part = [&](int first, int rows) {
+  // llama.cpp's converter can fuse the three for any family.
+  const bool is_fused = options.layout == AttentionOptions::Layout::kFused || tensors.has({"", "attn_qkv.weight"});
+  const bool is_gated = options.layout == AttentionOptions::Layout::kGatedQueries;
+  const int stored_queries = is_gated ? 2 * queries : queries;
+  const auto project = [&](Name name, int first, int stored_rows, int rows, const RowMap& order) {
+    if (!is_fused) return tensors.linear(name, rows, width, {options.needs_qkv_bias, stored_rows, order});
+    const RowMap part = [=](int row) { return first + (order ? order(row) : row); };
     return tensors.linear({"qkv_proj", "attn_qkv"}, rows, width,
-                          {plain.needs_bias, queries + 2 * keys, rows_from(first)});
+                          {options.needs_qkv_bias, stored_queries + 2 * keys, part});
   };
-  const auto query_half = [&](int half) {
-    const RowMap rows = [=](int row) { return int64_t{row / head * 2 + half} * head + row % head; };
-    return tensors.linear(kQuery, queries, width, {plain.needs_bias, 2 * queries, rows});
+  const auto half_of_each_head = [=](int half) -> RowMap {
+    return [=](int row) { return int64_t{row / head * 2 + half} * head + row % head; };
   };
-  const bool is_fused = options.layout == AttentionOptions::Layout::kFused;
-  if (options.layout == AttentionOptions::Layout::kGatedQueries) {
-    attention.query = query_half(0);
-    attention.gate = query_half(1);
-  } else {
-    attention.query = is_fused ? fused_part(0, queries) : tensors.linear(kQuery, queries, width, rotated);
-  }
+  constexpr Name kQuery{"q_proj", "attn_q"};
+  attention.query = project(kQuery, 0, stored_queries, queries, is_gated ? half_of_each_head(0) : rotated);
+  if (is_gated) attention.gate = project(kQuery, 0, stored_queries, queries, half_of_each_head(1));
   if (options.has_head_norms) attention.query_norm = norm(tensors, options.query_norm, head);
   if (options.shared_state == kNone) {
-    attention.key = is_fused ? fused_part(queries, keys) : tensors.linear({"k_proj", "attn_k"}, keys, width, rotated);
-    if (!options.values_are_keys) {
-      attention.value =
-          is_fused ? fused_part(queries + keys, keys) : tensors.linear({"v_proj", "attn_v"}, keys, width, plain);
-    }
+    attention.key = project({"k_proj", "attn_k"}, stored_queries, keys, keys, rotated);
+    if (!options.values_are_keys)
+      attention.value = project({"v_proj", "attn_v"}, stored_queries + keys, keys, keys, {});
     if (options.has_head_norms) attention.key_norm = norm(tensors, options.key_norm, head);
     attention.state =
         builder_.add_state({.heads = groups, .key_width = head, .value_width = head, .window = options.window});

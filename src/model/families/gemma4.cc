@@ -48,7 +48,8 @@ std::vector<AttentionOptions> attention_by_layer(const Settings& settings, const
                            .kv_heads = decoder.kv_heads_at(i),
                            .head_width = decoder.head_width};
     if (settings.is_gguf()) {
-      layer.values_are_keys = !decoder.layer(i).has({"", "attn_v.weight"});
+      const TensorScope scope = decoder.layer(i);
+      layer.values_are_keys = !scope.has({"", "attn_v.weight"}) && !scope.has({"", "attn_qkv.weight"});
       if (windowed[i]) layer.head_width = settings.size({"", "attention.key_length_swa"});
     } else if (!windowed[i]) {
       layer.values_are_keys = settings.flag({"attention_k_eq_v"}).value_or(false);

@@ -9,9 +9,6 @@ namespace plimsoll {
 
 Decoder gemma_decoder(SpecBuilder& builder, bool norms_add_one) {
   const Settings& settings = builder.settings;
-  if (!settings.flag({"is_causal", "attention.causal"}).value_or(true)) {
-    settings.refuse("unsupported_architecture", "attention that looks ahead");
-  }
   Decoder decoder(
       builder,
       {.default_head_width = 256, .tied_by_default = true, .norms_add_one = norms_add_one, .default_rope_base = 1e6});
@@ -51,7 +48,7 @@ Rope gemma_rope(const Settings& settings, const Decoder& decoder, int head_width
   }
   constexpr Name kTurning{"head_dim", "rope.dimension_count_swa"};
   const int turning = settings.is_gguf() ? settings.size(kTurning, head_width) : head_width;
-  if (turning % 2 != 0) settings.reject(kTurning, "is odd");
+  if (turning % 2 != 0 || turning > head_width) settings.reject(kTurning, "is odd, or wider than a head");
   Rope rope;
   for (int i = 0; i < turning; i += 2) {
     const float exponent = static_cast<float>(i) / static_cast<float>(turning);

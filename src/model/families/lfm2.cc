@@ -82,9 +82,6 @@ Experts sigmoid_experts(const Settings& settings, const Decoder& decoder, const 
 void describe_lfm2(SpecBuilder& builder) {
   builder.settings.fall_back_on(kLfm2Defaults);
   const Settings& settings = builder.settings;
-  if (!settings.flag({"is_causal", "attention.causal"}).value_or(true)) {
-    settings.refuse("unsupported_architecture", "attention that looks ahead");
-  }
   const Decoder decoder(builder, {.tied_by_default = settings.flag({"tie_embedding"}).value_or(true),
                                   .final_norm = {"embedding_norm", "token_embd_norm"},
                                   .epsilon = {"norm_eps", "attention.layer_norm_rms_epsilon"},

@@ -12,7 +12,8 @@ int read_window(const Settings& settings) {
   constexpr Name kWindow{"sliding_window", "attention.sliding_window"};
   if (!settings.is_gguf() && settings.model_type() == "llama") return 0;
   // transformers' default; null means no window.
-  if (settings.model_type() == "mistral" && !settings.mentions(kWindow)) return 4096;
+  const bool is_mistral = settings.model_type() == "mistral" || settings.model_type() == "ministral";
+  if (is_mistral && !settings.mentions(kWindow)) return 4096;
   return settings.count(kWindow).value_or(0);
 }
 
@@ -34,8 +35,10 @@ void describe_llama(SpecBuilder& builder) {
   const bool has_own_defaults = is_mixtral && !settings.is_gguf();
   const Decoder decoder(
       builder, has_own_defaults ? DecoderOptions{.default_epsilon = 1e-5, .default_rope_base = 1e6} : DecoderOptions{});
-  const AttentionOptions options{.window = read_window(settings), .gguf_interleaves_pairs = true};
+  const int window = read_window(settings);
   for (int i = 0; i < decoder.layer_count; ++i) {
+    const bool sees_all = !is_mixtral && decoder.layer_kind(i) == "full_attention";  // Ministral 8B alternates.
+    const AttentionOptions options{.window = sees_all ? 0 : window, .gguf_interleaves_pairs = true};
     if (is_mixtral) {
       const TensorScope layer = decoder.layer(i);
       const Attention attention = decoder.attention(layer, options);

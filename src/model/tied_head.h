@@ -1,0 +1,12 @@
+#pragma once
+
+#include "formats/checkpoint.h"
+#include "model/model_spec.h"
+
+namespace plimsoll {
+
+/// Some checkpoints tie the head to the embedding and store it as well. In a fine-tune the two may have drifted apart,
+/// which no header shows. This compares samples of them, and throws kBadModel if they differ.
+void check_tied_head(const ModelSpec& spec, const Checkpoint& checkpoint);
+
+}  // namespace plimsoll
