@@ -524,6 +524,24 @@ def test_ctrl_c_stops_a_streaming_answer_and_not_the_chat(chat):
     assert terminal.process.wait(60) == 0
 
 
+def test_slips_at_the_prompt_do_not_end_the_chat(chat, reference, tmp_path):
+    template = tmp_path / "picky.jinja"
+    template.write_text(
+        "{% for m in messages %}{{ raise_exception('not that') if m.content == 'no' else m.content }}{% endfor %}"
+    )
+    terminal = chat("-n", 12, "--ctx", 2048, "--chat-template", template)
+    terminal.say("half a message\\")
+    terminal.expect(r"\n\. ")
+    time.sleep(0.2)  # For the read to start.
+    terminal.type("\x03")
+    terminal.expect("Ctrl-D leaves")
+    terminal.say("x" * 5000)
+    terminal.expect("4095 bytes")
+    terminal.say("no")
+    terminal.expect("not that.*was not sent")
+    assert terminal.answer("one")[0] == greedy_text(reference, "one", 12)
+
+
 def test_a_message_too_long_for_the_context_does_not_end_the_chat(plimsoll, model, reference):
     flags = "--chat", "--ctx", 64, "-n", 6, "--temp", 0, "--kv", "f32"
     done = plimsoll.run("run", model, *flags, stdin="x" * 100 + "\none\n")

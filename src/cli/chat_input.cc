@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 
 #include "cli/console.h"
@@ -10,6 +11,35 @@ namespace plimsoll {
 namespace {
 
 std::atomic<bool> interrupt_pressed = false;
+
+/// Linux drops the rest of a longer line, and tells nobody.
+constexpr size_t kLongestTerminalLine = 4095;
+
+struct Typed {
+  std::optional<std::string> text;
+  size_t longest_line = 0;
+};
+
+Typed read_lines(size_t limit, bool is_terminal) {
+  std::string message;
+  size_t line = 0;
+  size_t longest = 0;
+  for (int byte = 0; (byte = std::getchar()) != EOF;) {
+    line = byte == '\n' ? 0 : line + 1;
+    longest = std::max(longest, line);
+    if (byte == '\r') continue;
+    if (byte != '\n') {
+      if (message.size() <= limit) message += static_cast<char>(byte);
+    } else if (message.ends_with('\\')) {
+      message.back() = '\n';
+      if (is_terminal) print_note(". ");
+    } else {
+      return {std::move(message), longest};
+    }
+  }
+  if (is_terminal && !interrupt_pressed) print_note("\n");
+  return {message.empty() ? std::nullopt : std::optional(message), longest};
+}
 
 }  // namespace
 
@@ -26,22 +56,22 @@ InterruptGuard::~InterruptGuard() { ::sigaction(SIGINT, &previous_, nullptr); }
 const std::atomic<bool>& InterruptGuard::pressed() { return interrupt_pressed; }
 
 std::optional<std::string> read_chat_message(size_t limit) {
-  const bool is_terminal = ::isatty(STDIN_FILENO) != 0;
-  if (is_terminal) print_note("\n> ");
-  std::string message;
-  for (int byte = 0; (byte = std::getchar()) != EOF;) {
-    if (byte == '\r') continue;
-    if (byte != '\n') {
-      if (message.size() <= limit) message += static_cast<char>(byte);
-    } else if (message.ends_with('\\')) {
-      message.back() = '\n';
-      if (is_terminal) print_note(". ");
+  if (::isatty(STDIN_FILENO) == 0) return read_lines(limit, false).text;
+  while (true) {
+    const InterruptGuard guard;
+    print_note("\n> ");
+    Typed typed = read_lines(limit, true);
+    if (InterruptGuard::pressed()) {
+      std::clearerr(stdin);
+      print_note("\n/exit or Ctrl-D leaves.\n");
+    } else if (typed.longest_line >= kLongestTerminalLine) {
+      print_note(
+          "plimsoll: the terminal cuts a line at 4095 bytes; split it with a final \\, or use -f FILE. The message was "
+          "not sent.\n");
     } else {
-      return message;
+      return std::move(typed.text);
     }
   }
-  if (is_terminal) print_note("\n");
-  return message.empty() ? std::nullopt : std::optional(message);
 }
 
 }  // namespace plimsoll

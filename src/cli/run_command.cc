@@ -122,7 +122,9 @@ void chat_turn(Session& session, PlannedRun& run, Conversation& conversation, st
     print_ending(generation, run, measure(session, generation.profile));
     conversation.add("assistant", std::move(generation.text));
   } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kDoesNotFit) throw;
+    // A person can try another message, which spares loading the model again. A script needs the exit status.
+    const bool can_retry = error.kind() == ErrorKind::kUsage && ::isatty(STDIN_FILENO) != 0;
+    if (error.kind() != ErrorKind::kDoesNotFit && !can_retry) throw;
     conversation.remove_last();
     print_note(fmt::format("plimsoll: {}. The message was not sent; /clear starts a new chat.\n", error.what()));
   }
