@@ -8,6 +8,7 @@ import pytest
 import torch
 import transformers
 
+import described_gguf
 import shaped_gguf
 import shapes
 import tiny_models

@@ -13,9 +13,9 @@ from gguf import GGMLQuantizationType as Type
 import random_blocks
 import shaped_gguf
 import shapes
+from described_gguf import plan_of
 
 MODELS = Path(__file__).resolve().parents[2] / "shared/data/models"
-PAGE = 32
 
 # Widths that keep a model tiny. Head sizes, patterns of layers and everything else stay real.
 SHRUNKEN = {
@@ -77,8 +77,17 @@ def test_rows_that_are_not_whole_blocks_take_the_types_that_llama_cpp_gives_them
 def test_sizes_of_a_real_model(plimsoll, tmp_path, config, truth):
     path, layout = tmp_path / "model.gguf", shapes.describe(config)
     shaped_gguf.write_layout(layout, "q4_k_m", path, header_only=True, tokenizer=False)
-    print(plimsoll.json("inspect", path)["text_parameter_count"], truth)
-    print(plimsoll.json("plan", path, "--ctx", 2048, "--kv", "f16", "--memory", "2000G"))
+    parameters = int(truth["text_parameters"])
+    if config["model_type"] == "mistral3":  # The table ties the head by default, and the files do not.
+        parameters += config["text_config"]["vocab_size"] * config["text_config"]["hidden_size"]
+    assert plimsoll.json("inspect", path)["text_parameter_count"]["value"] == parameters
+    loses_window = config["model_type"] == "mistral" and config.get("sliding_window")  # GGUF does not record it.
+    if loses_window or layout.metadata["context_length"] < 32768:
+        return
+    # The difference leaves out the windows, whose rings hold a chunk more than transformers keeps.
+    plans = [plan_of(plimsoll, path, "--ctx", ctx, "--kv", "f16", "--memory", "1M") for ctx in (4096, 32768)]
+    growth = plans[1]["memory"]["kv_cache_bytes"] - plans[0]["memory"]["kv_cache_bytes"]
+    assert growth == 2 * (int(truth["cache_elements_32768"]) - int(truth["cache_elements_4096"]))
 
 
 @pytest.mark.parametrize(("config", "truth"), real_models(one_of_each_type=True))
