@@ -24,8 +24,8 @@ plimsoll_module(plan USES plimsoll_program plimsoll_device)
 plimsoll_module(external USES plimsoll_plan)
 plimsoll_module(engine USES plimsoll_plan)
 plimsoll_module(tune USES plimsoll_engine)
-plimsoll_module(api USES plimsoll_tune plimsoll_text plimsoll_chat plimsoll_hub)
-plimsoll_module(cli USES plimsoll_api plimsoll_external CLI11::CLI11)
+plimsoll_module(api USES plimsoll_tune plimsoll_text plimsoll_chat plimsoll_hub plimsoll_external)
+plimsoll_module(cli USES plimsoll_api CLI11::CLI11)
 
 include(cmake/instruction_sets.cmake)
 

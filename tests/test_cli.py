@@ -474,7 +474,7 @@ class Terminal:
         """Returns the answer, and the predicted speed of its prefill."""
         self.say(message)
         before, closing = self.expect(CLOSING_LINE)
-        return before.split()[-1], float(closing[1])
+        return re.sub("computed .* from the cache", "", before).split()[-1], float(closing[1])
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 #include "api/model.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "base/arithmetic.h"
+#include "hub/disk.h"
 #include "model/describe_model.h"
 
 namespace plimsoll {
@@ -15,6 +15,24 @@ constexpr uint64_t kProcessBytes = 15 * kMiB;
 constexpr uint64_t kNetworkBytes = 6 * kMiB;
 /// A catalogue entry with its name and index, held twice after a download, and the Weight bound to it.
 constexpr uint64_t kBytesPerTensor = 768;
+
+/// A tokenizer's tables take under 80 bytes a token with two merges for each, and at most twice their JSON.
+constexpr uint64_t kTokenizerBytesPerToken = 96;
+/// Its patterns and added tokens, and the chat template.
+constexpr uint64_t kTextPartsBytes = 3 * kMiB;
+constexpr uint64_t kTokenizerLoadingBytes = 2 * kMiB;
+constexpr uint64_t kLongestUsualPieceBytes = 256;
+
+uint64_t process_bytes(size_t tensors, bool is_remote) {
+  return kProcessBytes + (is_remote ? kNetworkBytes : 0) + kBytesPerTensor * tensors;
+}
+
+ModelOverhead with_unread_tokenizer(uint64_t held_bytes, int vocabulary, std::optional<uint64_t> file_bytes) {
+  uint64_t tables = kTokenizerBytesPerToken * vocabulary;
+  if (file_bytes) tables = 2 * std::min(tables / 2, *file_bytes);
+  held_bytes += tables + kTextPartsBytes;
+  return {held_bytes, held_bytes + kTokenizerLoadingBytes, kLongestUsualPieceBytes};
+}
 
 /// Runs `load`, and keeps a fault of the model's own for later.
 template <class Load>
@@ -30,11 +48,34 @@ std::exception_ptr defer_fault(const Load& load) {
 
 }  // namespace
 
+ModelOverhead bounded_overhead(const ModelSpec& spec) {
+  return with_unread_tokenizer(process_bytes(spec.weights.size(), true), spec.vocabulary, std::nullopt);
+}
+
 Model::Model(const std::string& name, const ModelOptions& options)
     : name_(name),
       location_(name, options.on_download),
       checkpoint_(location_.open_headers()),
       spec_(std::make_shared<const ModelSpec>(describe_model(checkpoint_))) {
+  load_text_parts(options);
+}
+
+Model::Model(std::string name, ModelLocation location, Checkpoint checkpoint, ModelSpec spec,
+             const ModelOptions& options)
+    : name_(std::move(name)),
+      location_(std::move(location)),
+      checkpoint_(std::move(checkpoint)),
+      spec_(std::make_shared<const ModelSpec>(std::move(spec))) {
+  load_text_parts(options);
+}
+
+void Model::load_text_parts(const ModelOptions& options) {
+  constexpr const char* kTokenizerFile = "tokenizer.json";
+  if (options.only_to_plan && checkpoint_.format != ArtifactFormat::kGguf && location_.would_download(kTokenizerFile)) {
+    const ByteSourcePtr file = checkpoint_.open_sibling(kTokenizerFile);
+    unread_tokenizer_bytes_ = file ? file->size() : 0;
+    return;
+  }
   tokenizer_fault_ = defer_fault([&] { tokenizer_ = Tokenizer::load(checkpoint_); });
   if (options.chat_template) {
     chat_template_ = ChatTemplate::load(checkpoint_, *options.chat_template);
@@ -58,15 +99,13 @@ const ChatTemplate* Model::chat_template() const {
   return chat_template_ ? &*chat_template_ : nullptr;
 }
 
-uint64_t Model::held_bytes() const {
-  std::error_code ignored;
-  return kProcessBytes + (std::filesystem::exists(name_, ignored) ? 0 : kNetworkBytes) +
-         kBytesPerTensor * std::max(checkpoint_.tensors.all().size(), spec_->weights.size()) +
-         (tokenizer_ ? tokenizer_->resident_bytes() : 0) + (chat_template_ ? chat_template_->resident_bytes() : 0);
-}
-
-uint64_t Model::opening_peak_bytes() const {
-  return held_bytes() + (tokenizer_ ? tokenizer_->load_peak_bytes() - tokenizer_->resident_bytes() : 0);
+ModelOverhead Model::overhead() const {
+  uint64_t held =
+      process_bytes(std::max(checkpoint_.tensors.all().size(), spec_->weights.size()), !is_local_path(name_));
+  if (unread_tokenizer_bytes_) return with_unread_tokenizer(held, spec_->vocabulary, unread_tokenizer_bytes_);
+  if (chat_template_) held += chat_template_->resident_bytes();
+  if (!tokenizer_) return {held, held};
+  return {held + tokenizer_->resident_bytes(), held + tokenizer_->load_peak_bytes(), tokenizer_->longest_piece_bytes()};
 }
 
 const Checkpoint& Model::fetch_weights() {

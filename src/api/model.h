@@ -16,7 +16,19 @@ namespace plimsoll {
 struct ModelOptions {
   std::optional<std::string> chat_template;  ///< Jinja source to use instead of the model's own.
   OnDownload on_download;
+  /// To plan with: a tokenizer that would have to be downloaded is left out with the template, and its memory bounded.
+  bool only_to_plan = false;
 };
+
+/// Bounds on what a process holds for a model besides its layout: all along, and while it opens the model.
+struct ModelOverhead {
+  uint64_t held_bytes = 0;
+  uint64_t opening_peak_bytes = 0;
+  uint64_t longest_piece_bytes = 0;
+};
+
+/// For a model whose files have not been seen.
+ModelOverhead bounded_overhead(const ModelSpec& spec);
 
 /// Everything about a model but its weights, which have not been read or even downloaded yet.
 class Model {
@@ -24,9 +36,12 @@ class Model {
   /// `name` is a path, `owner/name[:QUANT]` or a URL. A faulty tokenizer or template fails only when it is used, so
   /// that such a model can still be planned, measured or given raw text.
   explicit Model(const std::string& name, const ModelOptions& options = {});
+  /// From headers that are already open, and their description.
+  Model(std::string name, ModelLocation location, Checkpoint checkpoint, ModelSpec spec, const ModelOptions& options);
 
   const std::string& name() const { return name_; }
   const std::shared_ptr<const ModelSpec>& spec() const { return spec_; }
+  const Checkpoint& checkpoint() const { return checkpoint_; }
   const GenerationDefaults& defaults() const { return defaults_; }
 
   /// Null if the model has none that works.
@@ -36,20 +51,23 @@ class Model {
   /// Null if the model has none. Throws if it has a faulty one.
   const ChatTemplate* chat_template() const;
 
-  /// Bounds on what this process holds for the model besides its layout: from now on, and while it was opened.
-  uint64_t held_bytes() const;
-  uint64_t opening_peak_bytes() const;
+  ModelOverhead overhead() const;
+  /// Whether `overhead` is only a bound, since the tokenizer was left out.
+  bool lacks_tokenizer_file() const { return unread_tokenizer_bytes_.has_value(); }
 
   /// Downloads the weights if need be. Its tensors are those that spec() refers to.
   const Checkpoint& fetch_weights();
 
  private:
+  void load_text_parts(const ModelOptions& options);
+
   std::string name_;
   ModelLocation location_;
   Checkpoint checkpoint_;
   std::shared_ptr<const ModelSpec> spec_;
   std::optional<Tokenizer> tokenizer_;
   std::exception_ptr tokenizer_fault_;
+  std::optional<uint64_t> unread_tokenizer_bytes_;
   std::optional<ChatTemplate> chat_template_;
   std::exception_ptr template_fault_;
   GenerationDefaults defaults_;

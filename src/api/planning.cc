@@ -1,10 +1,13 @@
 #include "api/planning.h"
 
 #include <algorithm>
+#include <map>
 
+#include "api/fingerprint.h"
 #include "base/arithmetic.h"
 #include "device/process_memory.h"
 #include "kernels/kernel_set.h"
+#include "plan/speed.h"
 #include "text/sampler.h"
 #include "tune/calibration_store.h"
 
@@ -26,19 +29,42 @@ uint64_t chat_bytes(int context) {
   return 3 * text + template_memory_limit(text) + Tokenizer::encode_peak_bytes(text);
 }
 
-RuntimeNeeds runtime_needs(const Model& model, TextUse text_use) {
-  RuntimeNeeds needs{.held_bytes = model.held_bytes(), .setup_peak_bytes = model.opening_peak_bytes()};
-  // Those bounds depend on the model alone, so a plan is the same from run to run. Where this process has already
-  // gone past them (other libraries, a very long prompt), the plan follows it.
-#if defined(__GLIBC__)
-  ::malloc_trim(0);
-#endif
-  needs.held_bytes = std::max(needs.held_bytes, round_up(resident_bytes() + kUntouchedCodeBytes, kMiB));
-  needs.setup_peak_bytes = std::max(needs.setup_peak_bytes, round_up(peak_resident_bytes(), kMiB));
+}  // namespace
 
-  needs.held_bytes += Sampler::resident_bytes(model.spec()->vocabulary);
-  const Tokenizer* tokenizer = model.find_tokenizer();
-  needs.bytes_per_context_token = kBytesPerToken + (tokenizer == nullptr ? 0 : tokenizer->longest_piece_bytes());
+std::string main_precision(const std::map<std::string, uint64_t>& layer_parameters) {
+  const auto most = std::ranges::max_element(layer_parameters, {}, [](const auto& each) { return each.second; });
+  return most == layer_parameters.end() ? "" : most->first;
+}
+
+ModelIdentity identity_of(const Model& model) {
+  const ModelSpec& spec = *model.spec();
+  std::map<std::string, uint64_t> parameters;
+  uint64_t total = 0;
+  for (const Weight& weight : spec.weights) {
+    if (weight.layer != Weight::kOutsideLayers)
+      parameters[std::string(type_info(weight.shape.type).name)] += weight.parameters();
+    total += weight.parameter_bytes();
+  }
+  return {model.name(),
+          spec.family,
+          spec.parameter_count,
+          main_precision(parameters),
+          8 * static_cast<double>(total) / static_cast<double>(spec.parameter_count),
+          fingerprint_of(model.checkpoint())};
+}
+
+std::optional<KvType> own_kv_type(std::string_view name) {
+  if (name == "auto") return std::nullopt;
+  if (name == "f16" || name == "f32") return name == "f32" ? KvType::kF32 : KvType::kF16;
+  fail(ErrorKind::kUsage, "bad_value",
+       "--kv {}: Plimsoll's engine caches as f16 or f32; give one of them, or --engine {}", name,
+       name == "fp8" ? "vllm" : "llama.cpp");
+}
+
+RuntimeNeeds runtime_needs(const ModelOverhead& overhead, int vocabulary, TextUse text_use) {
+  RuntimeNeeds needs{.held_bytes = overhead.held_bytes + Sampler::resident_bytes(vocabulary),
+                     .bytes_per_context_token = kBytesPerToken + overhead.longest_piece_bytes,
+                     .setup_peak_bytes = overhead.opening_peak_bytes};
   if (text_use == TextUse::kChat) {
     needs.held_bytes += chat_bytes(0);
     needs.bytes_per_context_token += chat_bytes(1) - chat_bytes(0);
@@ -46,7 +72,14 @@ RuntimeNeeds runtime_needs(const Model& model, TextUse text_use) {
   return needs;
 }
 
-}  // namespace
+ModelOverhead following_this_process(ModelOverhead overhead) {
+#if defined(__GLIBC__)
+  ::malloc_trim(0);
+#endif
+  overhead.held_bytes = std::max(overhead.held_bytes, round_up(resident_bytes() + kUntouchedCodeBytes, kMiB));
+  overhead.opening_peak_bytes = std::max(overhead.opening_peak_bytes, round_up(peak_resident_bytes(), kMiB));
+  return overhead;
+}
 
 // Prose has about four bytes a token, and indented code six.
 uint64_t chat_text_limit(int context) { return 4 * kKiB + uint64_t{8} * context; }
@@ -59,13 +92,15 @@ void PlannedRun::predict_for(const Workload& workload) {
 
 PlannedRun plan_run(const Model& model, const Device& device, const PlanRequest& request, const Workload& workload,
                     const PlanningOptions& options) {
-  PlannedRun run{.kernels = &select_kernels()};
-  run.plan = make_plan(model.spec(), device, runtime_needs(model, options.text_use), request);
-  if (!run.plan.fits) return run;
+  PlannedRun run{.model = identity_of(model), .kernels = &select_kernels()};
+  const ModelOverhead overhead = following_this_process(model.overhead());
+  run.plan =
+      make_plan(model.spec(), device, runtime_needs(overhead, model.spec()->vocabulary, options.text_use), request);
+  if (!run.plan.fits) return run;  // Probes would go past the budget.
   const Program& program = run.plan.program;
   run.calibration = calibrate(probes_for(program, run.plan.probe_working_set), device, *run.kernels,
                               {plimsoll_home(), program.choices.threads, options.probe_again}, run.plan.explanation);
-  run.predict_for(workload);
+  add_speed(run.plan, run.calibration, workload, options.min_tps);
   return run;
 }
 

@@ -31,6 +31,14 @@ Number parse_number(const std::string& text) {
   return value;
 }
 
+inline int count_in_range(const std::string& text, int least, int most) {
+  const uint64_t number = parse_count(text);
+  if (std::cmp_less(number, least) || std::cmp_greater(number, most)) {
+    fail(ErrorKind::kUsage, "bad_value", "{} is out of range; give {} to {}", number, least, most);
+  }
+  return static_cast<int>(number);
+}
+
 /// One command's flags. The strings and the targets must outlive the parsing.
 class Command {
  public:
@@ -54,13 +62,8 @@ class Command {
 
   template <class Target>
   Command& count(const char* names, Target& target, int least, int most, const char* help) {
-    return option(names, "N", help, [&target, least, most](const std::string& value) {
-      const uint64_t number = parse_count(value);
-      if (std::cmp_less(number, least) || std::cmp_greater(number, most)) {
-        fail(ErrorKind::kUsage, "bad_value", "{} is out of range; give {} to {}", number, least, most);
-      }
-      target = static_cast<int>(number);
-    });
+    return option(names, "N", help,
+                  [&target, least, most](const std::string& value) { target = count_in_range(value, least, most); });
   }
 
   template <class Number>

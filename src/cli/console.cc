@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 
 #include "base/fail.h"
@@ -59,6 +60,13 @@ void print_generated(std::string_view text) {
 void print_note(std::string_view text) {
   ProgressBar::erase();
   write_all(STDERR_FILENO, text);
+}
+
+bool results_may_have_colour() {
+  const char* no_colour = std::getenv("NO_COLOR");
+  const char* terminal = std::getenv("TERM");
+  return ::isatty(STDOUT_FILENO) != 0 && (no_colour == nullptr || *no_colour == '\0') && terminal != nullptr &&
+         std::string_view(terminal) != "dumb";
 }
 
 void ProgressBar::erase() {

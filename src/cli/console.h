@@ -17,6 +17,8 @@ void print_json(const Json& json);
 /// The same for a model's words. On a terminal, control characters are dropped, so that they stay text.
 void print_generated(std::string_view text);
 void print_note(std::string_view text);
+/// Whether results go to a terminal, and neither NO_COLOR nor TERM speaks against colour.
+bool results_may_have_colour();
 
 /// A bar on a terminal. Elsewhere, a line for each tenth of anything that takes a while.
 class ProgressBar {

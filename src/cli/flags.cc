@@ -1,10 +1,53 @@
 #include "cli/flags.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "api/weight_names.h"
+#include "model/footprint.h"
+
 namespace plimsoll {
+namespace {
+
+void check_plan_flag(const Arguments& arguments) {
+  if (arguments.plan_file && chosen_engine(arguments.engine)) {
+    fail(ErrorKind::kUsage, "plan_conflict",
+         "--plan replays a plan for Plimsoll's own engine on this machine; drop it, or the flags of the other engine");
+  }
+}
+
+std::string weights_named(const std::string& text) {
+  const std::string name = lower_case(text);
+  std::vector<std::string_view> known = {"auto", "stored", "fp8", "nvfp4", "awq", "gptq"};
+  known.insert(known.begin() + 2, weight_recipes().begin(), weight_recipes().end());
+  const bool is_known = std::ranges::any_of(
+      known, [&](std::string_view each) { return each == name || (name.ends_with("_k") && each == name + "_m"); });
+  if (!is_known) {
+    fail(ErrorKind::kUsage, "bad_value", "\"{}\" is not available; give one of {}", printable(text),
+         fmt::join(known, ", "));
+  }
+  return name;
+}
+
+double speed_limit(const std::string& text) {
+  const auto speed = parse_number<double>(text);
+  if (!std::isfinite(speed) || speed < 0) {
+    fail(ErrorKind::kUsage, "bad_value", "{} is not a speed; give tokens a second, such as 10", printable(text));
+  }
+  return speed;
+}
+
+}  // namespace
 
 Command add_command(CommandLine& line, Arguments& to, const char* name, const char* description, RunCommand run,
                     const char* examples) {
-  return line.add(name, description, examples, [&to, run = std::move(run)] { to.command = run; })
+  const auto checked = [run = std::move(run)](const Arguments& arguments) {
+    check_plan_flag(arguments);
+    return run(arguments);
+  };
+  return line.add(name, description, examples, [&to, checked] { to.command = checked; })
       .flag("--json", to.json, "Print one JSON document");
 }
 
@@ -49,12 +92,20 @@ void add_planning_flags(Command& command, Arguments& to) {
             "The whole process's budget: 4G, 800M, 80% (default: what is available, less a reserve)")
       .count("--ctx,-c", to.request.context, 1, PlanRequest::kLargestContext,
              "Tokens of context for each sequence, such as 4096 or 32k")
-      .count("--parallel", to.request.parallel, 1, PlanRequest::kMostSequences,
-             "Sequences to keep room for (default 1)")
-      .choice("--weights", "auto|stored", "The weights' precision; both keep the file's own", [](const std::string&) {})
-      .choice("--kv", "auto|f16|f32", "The attention cache's precision (auto is f16)", [&to](const std::string& name) {
-        to.request.kv = name == "auto" ? std::nullopt : std::optional(name == "f32" ? KvType::kF32 : KvType::kF16);
-      });
+      .option("--parallel", "N", "Sequences to keep room for (default 1)",
+              [&to](const std::string& value) {
+                to.request.parallel = count_in_range(value, 1, PlanRequest::kMostSequences);
+                to.parallel_is_set = true;
+              })
+      .option("--min-tps", "X", "The slowest acceptable decode, in tokens a second",
+              [&to](const std::string& value) { to.min_tps = speed_limit(value); })
+      .option("--weights", "auto|stored|q8_0|q4_k|...",
+              "The weights' precision: a repository's file of that kind; for a config alone, an estimate",
+              [&to](const std::string& value) { to.weights_name = weights_named(value); })
+      .choice("--kv", "auto|f16|f32|q8_0|q4_0|fp8",
+              "The attention cache's precision; the last three need another engine",
+              [&to](const std::string& name) { to.kv_name = name; })
+      .text("--plan", "FILE", to.plan_file, "Replay the choices of a saved `plan --json`");
   add_threads_flag(command, to);
 }
 

@@ -7,14 +7,10 @@
 #include "api/measuring.h"
 #include "api/session.h"
 #include "cli/measured.h"
-#include "model/inspection.h"
 #include "plimsoll/error.h"
 
 namespace plimsoll {
 
-void print_inspection_json(const Inspection& inspection);
-void print_device_json(const Device& device, const KernelSet& kernels, const Observed<double>& bandwidth_gbs);
-void print_plan_json(const PlannedRun& run);
 void print_generation_json(const Generation& generation, std::span<const Token> prompt, const SamplingOptions& sampling,
                            bool has_text, const PlannedRun& run, const Measured& measured);
 void print_bench_json(const BenchResult& result, const PlannedRun& run, const Measured& measured);

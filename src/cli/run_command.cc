@@ -119,6 +119,10 @@ void chat_turn(Session& session, PlannedRun& run, Conversation& conversation, st
     Generation generation = answer(session, run, prompt, options);
     ++options.sampling.seed;
     print_result("\n");
+    if (generation.reused_tokens > 0) {
+      print_note(fmt::format("computed {} tokens, after {} from the cache\n", generation.profile.prefill.tokens,
+                             generation.reused_tokens));
+    }
     print_ending(generation, run, measure(session, generation.profile));
     conversation.add("assistant", std::move(generation.text));
   } catch (const Error& error) {

@@ -1,13 +1,24 @@
 #include "cli/setup.h"
 
+#include "api/weight_names.h"
 #include "base/fail.h"
 #include "base/units.h"
 #include "cli/console.h"
 #include "cli/input.h"
-#include "cli/json_reports.h"
-#include "cli/text_reports.h"
+#include "cli/plan_json.h"
+#include "cli/plan_text.h"
 
 namespace plimsoll {
+namespace {
+
+template <class Value>
+void check_agrees(const SavedPlan& saved, const char* flag, bool is_set, const Value& given, const Value& planned) {
+  if (!is_set || given == planned) return;
+  fail(ErrorKind::kUsage, "plan_conflict",
+       "{0} {1} conflicts with {2}, which has {0} {3}; drop the flag, or plan again", flag, given, saved.file, planned);
+}
+
+}  // namespace
 
 OnDownload show_downloads() {
   return [bar = ProgressBar()](const DownloadProgress& progress) mutable {
@@ -22,23 +33,53 @@ OnLoadProgress show_loading() {
 Model open_model(const Arguments& arguments) {
   ModelOptions options{.on_download = show_downloads()};
   if (arguments.chat_template_file) options.chat_template = read_text_file(*arguments.chat_template_file);
-  return Model(arguments.model, options);
+  Model model(model_with_weights(arguments.model, arguments.weights_name), options);
+  if (names_a_precision(arguments.weights_name)) {
+    const ModelIdentity identity = identity_of(model);
+    if (!has_precision(identity, arguments.weights_name)) fail_other_precision(identity, arguments.weights_name);
+  }
+  return model;
+}
+
+std::optional<SavedPlan> read_saved_plan(const Arguments& arguments) {
+  if (!arguments.plan_file) return std::nullopt;
+  SavedPlan saved = parse_saved_plan(read_text_file(*arguments.plan_file), *arguments.plan_file);
+  const PlanRequest& given = arguments.request;
+  check_agrees(saved, "--ctx", given.context.has_value(), given.context.value_or(0), saved.context);
+  check_agrees(saved, "--threads", given.threads.has_value(), given.threads.value_or(0), saved.threads);
+  check_agrees(saved, "--parallel", arguments.parallel_is_set, given.parallel, saved.parallel);
+  check_agrees(saved, "--kv", arguments.kv_name != "auto", arguments.kv_name, std::string(name_of(saved.kv)));
+  return saved;
 }
 
 PlannedRun plan_here(const Arguments& arguments, const Model& model, PlanRequest request, const Workload& workload,
                      TextUse text_use) {
   const Device device = detect_device();
   if (arguments.memory) request.budget_bytes = parse_size(*arguments.memory, device.available_bytes);
-  return plan_run(model, device, request, workload, {text_use, arguments.probe_again});
+  request.kv = own_kv_type(arguments.kv_name);
+  const std::optional<SavedPlan> saved = read_saved_plan(arguments);
+  if (saved) {
+    saved->check_model(identity_of(model));
+    request = saved->fix(request, device);
+  }
+  PlannedRun run = plan_run(model, device, request, workload, {text_use, arguments.probe_again, arguments.min_tps});
+  if (names_a_precision(arguments.weights_name)) run.weights = arguments.weights_name;
+  if (saved) saved->explain(run.plan.explanation, run.plan.memory.peak_bytes, run.plan.budget_bytes);
+  return run;
 }
 
 bool announce(const Arguments& arguments, const Model& model, const PlannedRun& run) {
   if (run.plan.fits) {
-    print_note(plan_summary(model, run));
+    print_note(plan_summary(report_of(run)));
     return true;
   }
-  if (arguments.json) print_plan_json(run);
-  print_note("plimsoll: " + run.plan.explanation.back().detail + "\n");
+  if (arguments.json) print_plan_json(report_of(run));
+  std::string line = "plimsoll: " + run.plan.explanation.back().detail;
+  const std::optional<HubReference> on_hub = hub_reference_of(model.name());
+  if (on_hub && model.checkpoint().format == ArtifactFormat::kGguf) {
+    line += fmt::format("; `plimsoll plan {}` compares its quantizations", on_hub->repository);
+  }
+  print_note(line + "\n");
   return false;
 }
 
@@ -53,7 +94,7 @@ void check_text_length(const Arguments& arguments, const Model& model, std::stri
   const uint64_t budget = arguments.memory ? parse_size(*arguments.memory, available) : available;
   const uint64_t needed = template_memory_limit(text.size()) + Tokenizer::encode_peak_bytes(text.size());
   // Every plan has room for a short text, so if that does not fit, the plan says so better.
-  if (needed > Probe::kLeastBytes && model.held_bytes() + needed > budget) {
+  if (needed > Probe::kLeastBytes && model.overhead().held_bytes + needed > budget) {
     fail(ErrorKind::kDoesNotFit, "text_too_long",
          "tokenizing {} of text could take {}, past the budget; shorten it or raise --memory",
          format_bytes(text.size()), format_bytes(needed));

@@ -2,6 +2,7 @@
 
 // The steps that the commands share on the way to a loaded model.
 
+#include "api/saved_plan.h"
 #include "api/session.h"
 #include "cli/arguments.h"
 #include "plimsoll/error.h"
@@ -13,7 +14,10 @@ OnLoadProgress show_loading();
 
 Model open_model(const Arguments& arguments);
 
-/// Adds the user's budget to `request`, and plans on this machine.
+/// What --plan names, if it was given. Throws kUsage if another flag contradicts it.
+std::optional<SavedPlan> read_saved_plan(const Arguments& arguments);
+
+/// Adds the user's budget and saved plan to `request`, and plans on this machine.
 PlannedRun plan_here(const Arguments& arguments, const Model& model, PlanRequest request, const Workload& workload,
                      TextUse text_use = TextUse::kOnePrompt);
 

@@ -1,11 +1,14 @@
 #include "plan/plan.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 
 #include "base/arithmetic.h"
-#include "base/thread_pool.h"
 #include "base/units.h"
+#include "plan/largest_that.h"
+#include "plan/sizing.h"
 
 namespace plimsoll {
 namespace {
@@ -48,9 +51,14 @@ class Planner {
     notes_ = spec_->findings;
     budget_ = choose_budget();
     const std::vector<int> contexts = candidate_contexts();
-    Plan plan = first_that_fits(contexts);
+    Plan plan = request_.chunk ? evaluate(request_, contexts.front(), *request_.chunk, request_.snapshots)
+                               : first_that_fits(contexts);
     explain_choices(plan, contexts.front());
     plan.alternatives = alternatives_to(plan);
+    const int context = plan.program.choices.context;
+    plan.largest_context =
+        largest_context(request_, std::clamp(spec_->trained_context, context, PlanRequest::kLargestContext));
+    plan.most_sequences = most_sequences(context);
     if (!plan.fits) explain_shortfall(plan);
     plan.explanation = std::move(notes_);
     return plan;
@@ -105,50 +113,46 @@ class Planner {
 
   /// What is given up first: a little prefill speed, then resuming a chat, and last what the model can see.
   Plan first_that_fits(const std::vector<int>& contexts) const {
-    Plan plan;
     for (const int context : contexts) {
+      if (!can_fit(request_, context)) continue;
       for (int snapshots = request_.snapshots; snapshots >= 0; --snapshots) {
         for (int chunk = best_chunk_; chunk >= kLeastChunk; chunk /= 2) {
-          plan = evaluate(context, chunk, snapshots);
-          if (plan.fits) return plan;
+          if (Plan plan = evaluate(request_, context, chunk, snapshots); plan.fits) return plan;
         }
-        if (plan.memory.snapshot_bytes == 0) break;
       }
     }
+    return evaluate(request_, contexts.back());
+  }
+
+  Plan evaluate(const PlanRequest& request, int context, int chunk = kLeastChunk, int snapshots = 0) const {
+    Choices choices{.context = context,
+                    .parallel = request.parallel,
+                    .threads = request.threads.value_or(device_.threads),
+                    .kv = request.kv.value_or(KvType::kF16),
+                    .chunk = static_cast<int>(std::min<int64_t>(chunk, int64_t{context} * request.parallel))};
+    choices.logit_rows = std::min(choices.chunk, std::max(request.logit_rows, request.parallel));
+    choices.snapshots = snapshots * request.parallel;
+    Plan plan = size_plan(lower(spec_, choices), device_, runtime_);
+    plan.budget_bytes = budget_;
+    plan.fits = plan.is_within_budget();
     return plan;
   }
 
-  Plan evaluate(int context, int chunk, int snapshots = 0) const {
-    Choices choices{.context = context,
-                    .parallel = request_.parallel,
-                    .threads = request_.threads.value_or(device_.threads),
-                    .kv = request_.kv.value_or(KvType::kF16),
-                    .chunk = static_cast<int>(std::min<int64_t>(chunk, int64_t{context} * request_.parallel))};
-    choices.logit_rows = std::min(choices.chunk, std::max(request_.logit_rows, request_.parallel));
-    choices.snapshots = snapshots * request_.parallel;
-    Plan plan{.budget_bytes = budget_, .program = lower(spec_, choices)};
+  bool can_fit(const PlanRequest& request, int context) const { return evaluate(request, context).fits; }
 
-    const MemoryLayout& layout = plan.program.layout;
-    const uint64_t page_tables = uint64_t{4} * sizeof(int32_t) * layout.pages_per_sequence * choices.parallel;
-    // The planner holds two Programs at a time, and a growing list of steps holds its old copy too.
-    const uint64_t programs = 6 * sizeof(Step) * plan.program.steps.size();
-    const uint64_t held = runtime_.held_bytes + programs + ThreadPool::kThreadBytes * (choices.threads - 1);
-    const uint64_t running =
-        checked_add(layout.total_bytes, held + page_tables + runtime_.bytes_per_context_token * context);
-    plan.probe_working_set =
-        probe_working_set(layout.weights.bytes, device_.l3_bytes.has_value() ? device_.l3_bytes.value() : 0);
-    const uint64_t probing = held + plan.probe_working_set + Probe::kThreadBytes * choices.threads;
-    const uint64_t peak = std::max({running, probing, runtime_.setup_peak_bytes});
+  /// `most` itself, or a multiple of the least context that the planner would choose.
+  int largest_context(const PlanRequest& request, int most) const {
+    const auto context = [&](int steps) { return std::min(most, steps * kLeastChosenContext); };
+    return context(largest_that(static_cast<int>(ceil_div(most, kLeastChosenContext)),
+                                [&](int steps) { return can_fit(request, context(steps)); }));
+  }
 
-    plan.memory = {layout.bytes_of(Part::kWeights),
-                   layout.bytes_of(Part::kKvCache),
-                   layout.bytes_of(Part::kState),
-                   layout.bytes_of(Part::kSnapshots),
-                   layout.bytes_of(Part::kScratch),
-                   peak - layout.total_bytes,
-                   peak};
-    plan.fits = peak <= budget_;
-    return plan;
+  int most_sequences(int context) const {
+    PlanRequest request = request_;
+    return largest_that(PlanRequest::kMostSequences, [&](int sequences) {
+      request.parallel = sequences;
+      return can_fit(request, context);
+    });
   }
 
   void explain_choices(const Plan& plan, int longest_context) {
@@ -160,12 +164,12 @@ class Planner {
     if (!plan.fits) return;
     if (choices.context < longest_context) {
       note(Level::kWarning, "context", "a context of {} tokens was chosen, since {} would need {}; --ctx sets it",
-           choices.context, longest_context, format_bytes(evaluate(longest_context, kLeastChunk).memory.peak_bytes));
+           choices.context, longest_context, format_bytes(evaluate(request_, longest_context).memory.peak_bytes));
     } else if (!request_.context && !request_.only_needed_context) {
       note(Level::kInfo, "context", "a context of {} tokens was chosen, of the model's {}; --ctx sets it",
            choices.context, spec_->trained_context);
     }
-    if (choices.chunk < std::min(best_chunk_, choices.context)) {
+    if (!request_.chunk && choices.chunk < std::min(best_chunk_, choices.context)) {
       note(Level::kInfo, "chunk", "prompts are read {} tokens at a time rather than {}, to save memory", choices.chunk,
            best_chunk_);
     }
@@ -181,34 +185,54 @@ class Planner {
       note(Level::kWarning, "threads", "{} threads on {} CPUs will be no faster than {}", choices.threads,
            device_.logical_cpus, device_.threads);
     }
-    if (!request_.kv)
+    if (!request_.kv) {
       note(Level::kInfo, "kv", "keys and values are cached as f16; --kv f32 is exact, at twice the size");
+    }
   }
 
+  /// Shortest first, with the plan itself among them.
   std::vector<Alternative> alternatives_to(const Plan& plan) const {
-    std::vector<Alternative> alternatives;
-    for (int context = 2048, last = 0; last < spec_->trained_context; context *= 4) {
-      last = std::min(context, spec_->trained_context);
+    std::vector<Alternative> alternatives = {{plan.program.choices, plan.memory.peak_bytes, plan.fits}};
+    const int most = std::min(spec_->trained_context, PlanRequest::kLargestContext);
+    for (int context = 2048, last = 0; last < most; context *= 4) {
+      last = std::min(context, most);
       if (last == plan.program.choices.context) continue;
       const Plan other = first_that_fits({last});
-      alternatives.push_back({last, other.memory.peak_bytes, other.fits});
+      alternatives.push_back({other.program.choices, other.memory.peak_bytes, other.fits});
     }
+    std::ranges::sort(alternatives, {}, [](const Alternative& each) { return each.choices.context; });
     return alternatives;
   }
 
+  /// Each flag that would be enough by itself; failing that, all of them together.
+  std::string smallest_changes(const Plan& plan) const {
+    if (request_.chunk) return "plan again without --plan";
+    const int context = plan.program.choices.context;
+    const auto is_enough = [&](int shorter) { return shorter >= std::max(1, request_.needed_context); };
+    PlanRequest lean = request_;
+    lean.kv = KvType::kF16;
+    const bool is_f32 = request_.kv == KvType::kF32;
+
+    std::vector<std::string> flags;
+    if (is_f32 && can_fit(lean, context)) flags.emplace_back("--kv f16");
+    if (is_enough(plan.largest_context)) flags.push_back(fmt::format("--ctx {}", plan.largest_context));
+    if (plan.most_sequences > 0) flags.push_back(fmt::format("--parallel {}", plan.most_sequences));
+    if (!flags.empty()) return fmt::format("use {}", fmt::join(flags, " or "));
+
+    lean.parallel = 1;
+    const int shorter = largest_context(lean, context);
+    if (!is_enough(shorter)) return "use a smaller model or quantization";
+    return fmt::format("use --ctx {}{}{}", shorter, is_f32 ? " --kv f16" : "",
+                       request_.parallel > 1 ? " --parallel 1" : "");
+  }
+
   void explain_shortfall(const Plan& plan) {
-    std::string other_remedy = "a smaller model or quantization";
-    const int least = std::max(kLeastChosenContext, request_.needed_context);
-    for (int context = power_of_two_for(plan.program.choices.context) / 2; context >= least; context /= 2) {
-      if (!evaluate(context, kLeastChunk).fits) continue;
-      other_remedy = fmt::format("--ctx {}", context);
-      break;
-    }
     const uint64_t peak = plan.memory.peak_bytes;
     note(Level::kError, "does_not_fit",
-         "the model needs {} with a context of {}, which is {} over the budget of {}; allow --memory {}M, or use {}",
+         "the model needs {} with a context of {}, which is {} over the budget of {}; allow --memory {}M{}, or {}",
          format_bytes(peak), plan.program.choices.context, format_bytes(peak - budget_), format_bytes(budget_),
-         ceil_div(peak, kMiB), other_remedy);
+         ceil_div(peak, kMiB), peak > device_.available_bytes ? " (more than is available now)" : "",
+         smallest_changes(plan));
   }
 
   const std::shared_ptr<const ModelSpec>& spec_;
@@ -225,6 +249,11 @@ void check_range(const char* flag, int value, int most) {
 }
 
 }  // namespace
+
+void add_note(std::vector<Finding>& explanation, Finding note) {
+  const bool ends_in_error = !explanation.empty() && explanation.back().level == Level::kError;
+  explanation.insert(explanation.end() - (ends_in_error ? 1 : 0), std::move(note));
+}
 
 Plan make_plan(const std::shared_ptr<const ModelSpec>& spec, const Device& device, const RuntimeNeeds& runtime,
                const PlanRequest& request) {

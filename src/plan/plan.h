@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -16,12 +17,16 @@ struct PlanRequest {
   static constexpr int kLargestContext = 1 << 24;
   static constexpr int kMostSequences = 1024;
   static constexpr int kMostThreads = 1024;
+  static constexpr int kLargestChunk = 1 << 14;
+  static constexpr int kMostSnapshots = 64;
 
   std::optional<uint64_t> budget_bytes;
   std::optional<int> context;
   std::optional<int> threads;
   std::optional<KvType> kv;
   int parallel = 1;
+  /// From a saved plan. With it, `snapshots` is fixed too.
+  std::optional<int> chunk;
 
   int needed_context = 0;  ///< The planner picks no less: a prompt's length.
   int wanted_context = 0;  ///< It picks this much if that fits: a prompt and its answer.
@@ -46,18 +51,30 @@ struct MemoryPlan {
   uint64_t scratch_bytes = 0;
   uint64_t runtime_bytes = 0;
   uint64_t peak_bytes = 0;
+
+  std::array<std::pair<const char*, uint64_t>, 6> parts() const {
+    return {{{"weights", weights_bytes},
+             {"kv_cache", kv_cache_bytes},
+             {"state", state_bytes},
+             {"snapshots", snapshot_bytes},
+             {"scratch", scratch_bytes},
+             {"runtime", runtime_bytes}}};
+  }
 };
 
+/// The best plan at one context.
 struct Alternative {
-  int context;
-  uint64_t peak_bytes;
-  bool fits;
+  Choices choices;
+  uint64_t peak_bytes = 0;
+  bool fits = false;
+  std::optional<double> decode_tps;     ///< With the context full.
+  std::optional<double> first_token_s;  ///< For a prompt that fills it.
 };
 
 struct Plan {
   static constexpr int kSchemaVersion = 1;
 
-  bool fits = false;
+  bool fits = false;  ///< Within the budget and, once its speed is known, at --min-tps.
   uint64_t budget_bytes = 0;
   Program program;  ///< If nothing fits, the smallest that was tried.
   MemoryPlan memory;
@@ -65,9 +82,17 @@ struct Plan {
   std::optional<Prediction> predicted;
   std::vector<Finding> explanation;  ///< If nothing fits, the last entry says by how much, and what would.
   std::vector<Alternative> alternatives;
+  /// The most that the budget holds of each, with the other as planned; 0 if it holds none.
+  int largest_context = 0;
+  int most_sequences = 0;
+
+  bool is_within_budget() const { return memory.peak_bytes <= budget_bytes; }
 };
 
-/// Chooses what the request leaves open, with all weights resident. A pure function; speed is left to `predict`.
+/// Adds a note, and keeps a closing error last.
+void add_note(std::vector<Finding>& explanation, Finding note);
+
+/// Chooses what the request leaves open, with all weights resident. A pure function; speed is left to `add_speed`.
 /// Throws kUsage for a request that cannot be met in any memory, and kDoesNotFit for a prompt beyond the context.
 Plan make_plan(const std::shared_ptr<const ModelSpec>& spec, const Device& device, const RuntimeNeeds& runtime,
                const PlanRequest& request);

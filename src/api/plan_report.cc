@@ -1,0 +1,92 @@
+#include "api/plan_report.h"
+
+#include <algorithm>
+
+namespace plimsoll {
+
+const char* name_of(KvType type) { return type == KvType::kF32 ? "f32" : "f16"; }
+
+bool PlanReport::is_within_budget() const {
+  return std::ranges::all_of(devices, [](const DeviceMemory& on) { return on.memory.peak_bytes <= on.budget_bytes; });
+}
+
+std::optional<double> PlanReport::decode_tps() const {
+  return predicted && predicted->decode_tps ? std::optional(predicted->decode_tps->value) : std::nullopt;
+}
+
+PlanReport report_of(const PlannedRun& run) {
+  const Plan& plan = run.plan;
+  const Choices& choices = plan.program.choices;
+  PlanReport report{.model = run.model,
+                    .fits = plan.fits,
+                    .engine = "plimsoll",
+                    .mode = "resident",
+                    .weights = run.weights,
+                    .kv = name_of(choices.kv),
+                    .budget_bytes = plan.budget_bytes,
+                    .context = choices.context,
+                    .largest_context = plan.largest_context,
+                    .parallel = choices.parallel,
+                    .threads = choices.threads,
+                    .memory = plan.memory,
+                    .predicted = plan.predicted,
+                    .explanation = plan.explanation};
+  report.own = {choices.chunk, choices.snapshots / choices.parallel, plan.most_sequences, run.kernels->name};
+  report.devices.push_back({"cpu", plan.budget_bytes, plan.memory});
+  for (const auto& [what, bytes] : plan.memory.parts()) {
+    if (bytes > 0) report.placement.push_back({"cpu", what, bytes});
+  }
+  for (const Alternative& other : plan.alternatives) {
+    report.alternatives.push_back({other.choices.context, report.kv, report.mode, other.fits, other.peak_bytes,
+                                   other.decode_tps, other.first_token_s});
+  }
+  return report;
+}
+
+PlanReport report_of(const ExternalPlan& plan, const std::string& model_name, const Footprint& footprint) {
+  PlanReport report{.model = identity_of(footprint, model_name),
+                    .estimated = footprint.estimated,
+                    .fits = plan.fits,
+                    .engine = std::string(engine_name(plan.engine)),
+                    .mode = plan.mode,
+                    .kv = plan.kv,
+                    .budget_bytes = plan.budget_bytes,
+                    .context = plan.context,
+                    .parallel = plan.parallel,
+                    .threads = plan.threads,
+                    .memory = plan.memory,
+                    .devices = plan.devices,
+                    .placement = plan.placement,
+                    .predicted = plan.predicted,
+                    .explanation = plan.explanation,
+                    .alternatives = plan.alternatives,
+                    .command = plan.command,
+                    .remote_commands = plan.remote_commands};
+  return report;
+}
+
+ModelIdentity identity_of(const Footprint& footprint, const std::string& name) {
+  std::map<std::string, uint64_t> parameters;
+  for (const FootprintPart& part : footprint.parts) {
+    if (part.place == FootprintPart::Place::kLayer || part.place == FootprintPart::Place::kExperts) {
+      parameters[part.storage] += part.amount.parameters;
+    }
+  }
+  const Amount text = footprint.text();
+  return {name, footprint.family.empty() ? footprint.architecture : footprint.family, text.parameters,
+          main_precision(parameters),
+          8 * static_cast<double>(text.bytes) / static_cast<double>(std::max<uint64_t>(1, text.parameters))};
+}
+
+Standing standing_of(const PlanReport& report) {
+  return {.fits = report.fits,
+          .is_within_budget = report.is_within_budget(),
+          .peak_bytes = report.memory.peak_bytes,
+          .context = report.context,
+          .bits = report.model.bits,
+          .is_offloaded = report.mode == "offload",
+          .decode_tps = report.decode_tps(),
+          .parameters = report.model.parameters};
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/planning.h"
+#include "external/external_plan.h"
+#include "plan/ranking.h"
+
+namespace plimsoll {
+
+/// A plan as it is shown and ranked, whichever engine it is for.
+struct PlanReport {
+  /// What only our own engine chooses.
+  struct Own {
+    int chunk = 0;
+    int snapshots = 0;  ///< For each sequence.
+    int most_sequences = 0;
+    std::string isa;
+  };
+
+  ModelIdentity model;
+  bool estimated = false;  ///< The headers of the very weights that it is for were not read.
+  bool fits = false;
+  std::string engine;
+  std::string mode;
+  std::string weights = "stored";
+  std::string kv;
+  uint64_t budget_bytes = 0;
+  int context = 0;
+  std::optional<int> largest_context;  ///< 0 if none fits.
+  int parallel = 1;
+  int threads = 1;
+  std::optional<Own> own;
+
+  MemoryPlan memory;
+  std::vector<DeviceMemory> devices;
+  std::vector<PlacedPart> placement;
+  std::optional<Prediction> predicted;
+  std::vector<Finding> explanation;
+  std::vector<ExternalAlternative> alternatives;
+
+  EngineCommand command;  ///< Of another engine.
+  std::vector<EngineCommand> remote_commands;
+
+  bool is_within_budget() const;
+  std::optional<double> decode_tps() const;
+};
+
+PlanReport report_of(const PlannedRun& run);
+PlanReport report_of(const ExternalPlan& plan, const std::string& model_name, const Footprint& footprint);
+
+ModelIdentity identity_of(const Footprint& footprint, const std::string& name);
+Standing standing_of(const PlanReport& report);
+
+const char* name_of(KvType type);
+
+}  // namespace plimsoll

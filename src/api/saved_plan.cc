@@ -1,0 +1,140 @@
+#include "api/saved_plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/fail.h"
+#include "base/units.h"
+
+namespace plimsoll {
+namespace {
+
+constexpr const char* kSaveAgain = "save one with `plimsoll plan MODEL --json > FILE`";
+
+class PlanFields {
+ public:
+  PlanFields(const Json& json, const std::string& file) : json_(json), file_(file) {}
+
+  PlanFields object(const char* key) const { return {typed(key, &Json::is_object), file_}; }
+  std::string text(const char* key) const { return typed(key, &Json::is_string).get<std::string>(); }
+  bool flag(const char* key) const { return typed(key, &Json::is_boolean).get<bool>(); }
+
+  /// Some tools write a whole number back as 4096.0.
+  uint64_t number(const char* key, uint64_t least, uint64_t most) const {
+    const Json& value = typed(key, &Json::is_number);
+    const auto real = value.get<double>();
+    if (!value.is_number_unsigned() && !(real >= 0 && real < 0x1p53 && std::floor(real) == real)) refuse(key);
+    const uint64_t whole = value.is_number_unsigned() ? value.get<uint64_t>() : static_cast<uint64_t>(real);
+    if (whole < least || whole > most) refuse(key);
+    return whole;
+  }
+  int count(const char* key, int least, int most) const { return static_cast<int>(number(key, least, most)); }
+  uint64_t bytes(const char* key) const { return number(key, 0, std::numeric_limits<uint64_t>::max()); }
+
+  [[noreturn]] void refuse(const char* key) const {
+    fail(ErrorKind::kUsage, "bad_plan", "{} is not a saved plan, since its \"{}\" is missing or wrong; {}", file_, key,
+         kSaveAgain);
+  }
+
+ private:
+  const Json& typed(const char* key, bool (Json::*is_right_type)() const noexcept) const {
+    if (!json_.contains(key) || !(json_[key].*is_right_type)()) refuse(key);
+    return json_[key];
+  }
+
+  const Json& json_;
+  const std::string& file_;
+};
+
+Json parse_plan_json(std::string_view text, const std::string& file) {
+  try {
+    return parse_json(text, file);
+  } catch (const Error& error) {
+    const std::string_view cause = error.what();
+    fail(ErrorKind::kUsage, "bad_plan", "{}; {}", cause.substr(0, cause.rfind("; ")), kSaveAgain);
+  }
+}
+
+void check_replayable(const Json& json, const PlanFields& plan, const std::string& file) {
+  const int version = plan.count("schema_version", 1, std::numeric_limits<int>::max());
+  if (version > Plan::kSchemaVersion) {
+    fail(ErrorKind::kUsage, "newer_plan",
+         "{} has schema version {}, and this release reads up to {}; upgrade Plimsoll, or plan again", file, version,
+         Plan::kSchemaVersion);
+  }
+  if (json.contains("plans")) {
+    fail(ErrorKind::kUsage, "bad_plan", "{} compares several models; choose one, and {}", file, kSaveAgain);
+  }
+  if (const std::string engine = plan.text("engine"); engine != "plimsoll") {
+    fail(ErrorKind::kUsage, "other_engine",
+         "{} is a plan for {}, which --plan does not replay; run its \"command\", or use `run --engine`", file,
+         printable(engine));
+  }
+  if (plan.flag("estimated")) {
+    fail(ErrorKind::kUsage, "estimated_plan",
+         "{} is an estimate, made without the headers of {} in {}; name that very file or owner/name:QUANT, and {}",
+         file, printable(plan.object("model").text("name"), 400), printable(plan.object("model").text("precision")),
+         kSaveAgain);
+  }
+}
+
+}  // namespace
+
+SavedPlan parse_saved_plan(std::string_view text, const std::string& file) {
+  const Json whole = parse_plan_json(text, file);
+  const Json& json = whole.contains("plan") ? whole["plan"] : whole;
+  const PlanFields plan(json, file);
+  check_replayable(json, plan, file);
+  if (plan.text("mode") != "resident") plan.refuse("mode");
+  const std::string kv = plan.text("kv");
+  if (kv != "f16" && kv != "f32") plan.refuse("kv");
+  return {.file = file,
+          .model = plan.object("model").text("name"),
+          .fingerprint = plan.object("model").text("fingerprint"),
+          .budget_bytes = plan.bytes("budget_bytes"),
+          .peak_bytes = plan.object("memory").bytes("peak_bytes"),
+          .context = plan.count("context", 1, PlanRequest::kLargestContext),
+          .parallel = plan.count("parallel", 1, PlanRequest::kMostSequences),
+          .threads = plan.count("threads", 1, PlanRequest::kMostThreads),
+          .kv = *own_kv_type(kv),
+          .chunk = plan.count("chunk", 1, PlanRequest::kLargestChunk),
+          .snapshots = plan.count("snapshots", 0, PlanRequest::kMostSnapshots)};
+}
+
+void SavedPlan::check_model(const ModelIdentity& identity) const {
+  if (!fingerprint.empty() && identity.fingerprint == fingerprint) return;
+  fail(ErrorKind::kUsage, "other_model",
+       "{} was made for {}, and the headers of {} differ from that model's; name that model, or plan again", file,
+       printable(model, 400), identity.name);
+}
+
+PlanRequest SavedPlan::fix(PlanRequest request, const Device& device) const {
+  if (request.needed_context > context) {
+    fail(ErrorKind::kDoesNotFit, "context_length_exceeded",
+         "the input needs {0} tokens of context, but {1} has {2}; shorten it, or plan again with --ctx {0}",
+         request.needed_context, file, context);
+  }
+  if (!request.budget_bytes) request.budget_bytes = std::min(budget_bytes, device.available_bytes);
+  request.context = context;
+  request.parallel = parallel;
+  request.threads = threads;
+  request.kv = kv;
+  request.chunk = chunk;
+  request.snapshots = snapshots;
+  return request;
+}
+
+void SavedPlan::explain(std::vector<Finding>& explanation, uint64_t new_peak_bytes, uint64_t new_budget_bytes) const {
+  add_note(explanation, {Finding::Level::kInfo, "replayed", "the choices are those of " + printable(file, 400)});
+  if (new_peak_bytes > new_budget_bytes && new_budget_bytes < budget_bytes) {
+    std::string& shortfall = explanation.back().detail;
+    shortfall.insert(0, fmt::format("the saved budget of {} no longer holds: ", format_bytes(budget_bytes)));
+  } else if (new_peak_bytes > peak_bytes) {
+    add_note(explanation, {Finding::Level::kWarning, "peak_above_saved",
+                           fmt::format("this command needs {} more than the saved peak of {}",
+                                       format_bytes(new_peak_bytes - peak_bytes), format_bytes(peak_bytes))});
+  }
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,73 @@
+#include "api/subject.h"
+
+#include "api/plan_report.h"
+#include "api/weight_names.h"
+#include "base/arithmetic.h"
+#include "model/describe_model.h"
+
+namespace plimsoll {
+namespace {
+
+bool is_unsupported(const Error& error) { return error.code().starts_with("unsupported_"); }
+
+/// Any file of a repository tells the model's shape, so one is taken where none is the obvious one.
+Checkpoint open_some_header(Subject& subject, const OnDownload& on_download) {
+  try {
+    return subject.location->open_headers(Weights::kOptional);
+  } catch (const Error& error) {
+    if (subject.has_fixed_file || error.code() != "ambiguous_quant") throw;
+    const std::vector<Quantization> files = subject.location->quantizations();
+    if (files.empty()) throw;
+    subject.identity.name = files[files.size() / 2].model;
+    return subject.location.emplace(subject.identity.name, on_download).open_headers(Weights::kOptional);
+  }
+}
+
+void measure(Subject& subject, const Checkpoint& checkpoint) {
+  for (const TensorInfo& tensor : checkpoint.tensors.all()) {
+    subject.tensor_bytes = checked_add(subject.tensor_bytes, tensor.bytes);
+  }
+  try {
+    subject.footprint = footprint_of(checkpoint);
+  } catch (const Error& error) {
+    if (subject.spec && is_unsupported(error)) return;
+    throw;
+  }
+}
+
+}  // namespace
+
+Subject open_subject(const std::string& name, const OnDownload& on_download, bool is_alone) {
+  Subject subject{.identity = {.name = name}};
+  subject.location.emplace(name, on_download);
+  subject.has_fixed_file = !leaves_file_open(name);
+  Checkpoint checkpoint = open_some_header(subject, on_download);
+  subject.is_config_only = checkpoint.config_only();
+
+  std::optional<ModelSpec> spec;
+  try {
+    if (!subject.is_config_only) spec = describe_model(checkpoint);
+  } catch (const Error& error) {
+    if (!is_unsupported(error)) throw;
+    subject.refusal = error;
+  }
+  if (!spec) {
+    measure(subject, checkpoint);
+    subject.identity = identity_of(*subject.footprint, subject.identity.name);
+    return subject;
+  }
+
+  const Model model(subject.identity.name, *subject.location, std::move(checkpoint), std::move(*spec),
+                    {.only_to_plan = true});
+  subject.identity = identity_of(model);
+  subject.spec = model.spec();
+  subject.overhead = is_alone ? following_this_process(model.overhead()) : model.overhead();
+  if (model.lacks_tokenizer_file()) {
+    subject.findings.push_back({Finding::Level::kInfo, "tokenizer_bounded",
+                                "the tokenizer was not downloaded, so its memory is a bound; a run may need less"});
+  }
+  measure(subject, model.checkpoint());
+  return subject;
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,167 @@
+#include "api/survey.h"
+
+#include <algorithm>
+
+#include "api/trials.h"
+#include "base/fail.h"
+#include "base/units.h"
+
+namespace plimsoll {
+namespace {
+
+/// Another engine is worth a mention from this many times our speed.
+constexpr double kMuchFaster = 2;
+
+struct Search {
+  EngineChoice engine;
+  std::vector<Trial> trials;
+  std::vector<Finding> findings;
+};
+
+bool can_be_had(const Variant& variant) { return variant.obstacle.empty(); }
+
+void start_trials(Search& search, const Subject& subject, std::vector<Variant> variants, const SurveyRequest& request) {
+  for (Variant& variant : variants) {
+    search.trials.push_back(start_trial(subject, std::move(variant), search.engine, request));
+  }
+}
+
+Search start_search(Subject& subject, const SurveyRequest& request) {
+  Search search{.engine = request.engine, .findings = subject.findings};
+  if (search.engine && !subject.footprint) {
+    fail(ErrorKind::kBadModel, "unsupported_architecture", "{} can be sized only for Plimsoll's engine; drop --engine",
+         subject.identity.name);
+  }
+  std::vector<Variant> variants = allowed_variants(subject, search.engine, request.weights);
+  if (std::ranges::none_of(variants, can_be_had)) {
+    const std::string reason = variants.front().obstacle;
+    if (request.insists_on_own_engine) {
+      fail(ErrorKind::kBadModel, subject.refusal ? subject.refusal->code() : "unsupported_model",
+           "{}; plan it with --engine llama.cpp", reason);
+    }
+    search.engine = ExternalEngine::kLlamaCpp;
+    search.findings.push_back({Finding::Level::kWarning, "other_engine",
+                               reason + ", so this plan is for llama.cpp, which must support it in turn"});
+    variants = allowed_variants(subject, search.engine, request.weights);
+  }
+  start_trials(search, subject, std::move(variants), request);
+  return search;
+}
+
+void finish_searches(std::span<Search> searches, const SurveyRequest& request) {
+  std::vector<Trial*> trials;
+  for (Search& search : searches) {
+    for (Trial& trial : search.trials) trials.push_back(&trial);
+  }
+  finish_trials(trials, request);
+}
+
+/// Marks the others as rejected. Null if every candidate has an obstacle.
+Candidate* choose(Search& search, const SurveyRequest& request) {
+  std::vector<Candidate*> planned;
+  std::vector<Standing> standings;
+  for (Trial& trial : search.trials) {
+    if (!trial.candidate.report) continue;
+    planned.push_back(&trial.candidate);
+    Standing& standing = standings.emplace_back(standing_of(*trial.candidate.report));
+    standing.is_at_hand = trial.candidate.variant.is_at_hand;
+    if (request.min_tps) standing.is_offloaded = false;
+  }
+  if (planned.empty()) return nullptr;
+  const size_t best = best_of(standings);
+  for (size_t i = 0; i < planned.size(); ++i) {
+    if (i != best || !standings[i].fits) planned[i]->rejection = why_rejected(standings[i], standings[best]);
+  }
+  return planned[best];
+}
+
+void explain_precision(const Search& search, const Candidate& chosen, PlanReport& plan) {
+  if (search.trials.size() < 2) return;
+  add_note(plan.explanation, {Finding::Level::kInfo, "weights_ranking", kPrecisionRanking});
+  for (const Trial& trial : search.trials) {
+    const Candidate& other = trial.candidate;
+    if (&other == &chosen) continue;
+    add_note(plan.explanation, {Finding::Level::kInfo, "rejected",
+                                fmt::format("{}: {}", printable(other.variant.identity.precision), other.rejection)});
+  }
+}
+
+void explain_estimate(const Variant& variant, PlanReport& plan) {
+  if (!plan.estimated) return;
+  const std::string name = printable(variant.identity.name, 400);
+  std::string detail = "this is estimated from the model's settings alone; plan its weights for an exact figure";
+  if (variant.basis == Variant::Basis::kListing) {
+    detail = fmt::format(
+        "this is estimated from another file's header and the listed size; `plimsoll plan {}` is exact", name);
+  } else if (variant.basis == Variant::Basis::kRecipe) {
+    detail = fmt::format(
+        "this is estimated for a file in {}, which you must fetch or make; plan that file for an exact figure",
+        variant.identity.precision);
+  }
+  add_note(plan.explanation, {Finding::Level::kInfo, "estimated", std::move(detail)});
+}
+
+void mention_idle_gpu(const Subject& subject, const Variant& variant, const SurveyRequest& request, PlanReport& plan) {
+  if (!variant.footprint) return;
+  std::optional<PlanReport> other;
+  try {
+    other = start_trial(subject, variant, ExternalEngine::kLlamaCpp, request).candidate.report;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kUsage) throw;  // Our own engine's choices need not suit another.
+  }
+  if (!other || !other->fits || !other->decode_tps()) return;
+  const double speed = *other->decode_tps();
+  if (plan.fits && speed < kMuchFaster * plan.decode_tps().value_or(speed)) return;
+  add_note(
+      plan.explanation,
+      {Finding::Level::kWarning, "idle_gpu",
+       fmt::format("this machine has an idle GPU ({}), with which llama.cpp would decode at about {:.0f} tokens/s; "
+                   "--engine llama.cpp plans that",
+                   printable(other->devices.front().name), speed)});
+}
+
+Survey conclude(Subject& subject, Search& search, const SurveyRequest& request) {
+  const Candidate* chosen = choose(search, request);
+  if (chosen == nullptr) {
+    fail(ErrorKind::kBadModel, "unsupported_model", "no file of {} can be planned; name one with :QUANT",
+         subject.identity.name);
+  }
+  Survey survey{search.engine ? addressed_report(subject, chosen->variant, *search.engine, request) : *chosen->report};
+  PlanReport& plan = survey.plan;
+  plan.explanation.insert(plan.explanation.begin(), search.findings.begin(), search.findings.end());
+  explain_estimate(chosen->variant, plan);
+  explain_precision(search, *chosen, plan);
+  if (!search.engine && request.has_idle_gpu) mention_idle_gpu(subject, chosen->variant, request, plan);
+  for (Trial& trial : search.trials) survey.candidates.push_back(std::move(trial.candidate));
+  return survey;
+}
+
+}  // namespace
+
+std::vector<Survey> survey(std::span<Subject> subjects, const SurveyRequest& request) {
+  std::vector<Search> searches;
+  for (Subject& subject : subjects) searches.push_back(start_search(subject, request));
+  finish_searches(searches, request);
+  std::vector<Survey> surveys;
+  for (size_t i = 0; i < subjects.size(); ++i) surveys.push_back(conclude(subjects[i], searches[i], request));
+  return surveys;
+}
+
+void suggest_smaller(Subject& subject, const SurveyRequest& request, PlanReport& plan) {
+  Search search{.engine = request.engine};
+  if (!plan.own && !search.engine) search.engine = ExternalEngine::kLlamaCpp;
+  start_trials(search, subject, smaller_variants(subject, search.engine, plan.model.bits), request);
+  // Speeds matter only to plans within the budget, and the others' could take a while to probe.
+  std::erase_if(search.trials, [](const Trial& trial) { return trial.plan && !trial.plan->fits; });
+  finish_searches({&search, 1}, request);
+  const Candidate* best = choose(search, request);
+  if (best == nullptr || !best->report->fits) return;
+  const ModelIdentity& model = best->variant.identity;
+  const bool is_listed = best->variant.basis != Variant::Basis::kRecipe;
+  plan.explanation.back().detail +=
+      fmt::format("; {} would fit, in about {} with a context of {}",
+                  is_listed ? printable(model.name, 400) : "the model as " + model.precision,
+                  format_bytes(best->report->memory.peak_bytes), best->report->context);
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,47 @@
+#pragma once
+
+// The search of `plan`: each model at each precision that it could be had at, on our engine or another.
+
+#include <functional>
+#include <span>
+
+#include "api/plan_report.h"
+#include "api/variants.h"
+
+namespace plimsoll {
+
+struct SurveyRequest {
+  Device device;
+  PlanRequest request;
+  Workload workload;
+  std::string weights = "auto";
+  std::string kv = "auto";
+  std::optional<double> min_tps;
+  bool probe_again = false;
+
+  EngineChoice engine;
+  bool insists_on_own_engine = false;  ///< Otherwise a model that it cannot run is planned for llama.cpp.
+  bool has_idle_gpu = false;
+  /// Gives the machines and choices for another engine, with the model at that address.
+  std::function<ExternalRequest(ExternalEngine, const ModelAddress&)> external;
+};
+
+/// One precision of a model, and what became of it.
+struct Candidate {
+  Variant variant;
+  std::optional<PlanReport> report;  ///< Empty if the variant has an obstacle.
+  std::string rejection;             ///< Empty for the one that was chosen.
+};
+
+struct Survey {
+  PlanReport plan;                    ///< The best, or else the nearest miss.
+  std::vector<Candidate> candidates;  ///< Largest first.
+};
+
+/// A Survey for each subject. Rates that are not known yet are probed, all in one go.
+std::vector<Survey> survey(std::span<Subject> subjects, const SurveyRequest& request);
+
+/// If a smaller precision than the plan's would fit, adds that to the plan's closing error.
+void suggest_smaller(Subject& subject, const SurveyRequest& request, PlanReport& plan);
+
+}  // namespace plimsoll

@@ -1,0 +1,138 @@
+#include "api/variants.h"
+
+#include <algorithm>
+
+#include "api/plan_report.h"
+#include "api/weight_names.h"
+#include "base/fail.h"
+#include "model/footprint_spec.h"
+
+namespace plimsoll {
+namespace {
+
+using Basis = Variant::Basis;
+
+constexpr std::string_view kUsualGgufRecipes[] = {"q8_0", "q6_k", "q5_k_m", "q4_k_m", "q3_k_m", "q2_k"};
+constexpr std::string_view kUsualVllmRecipes[] = {"fp8", "awq"};
+/// A precision counts as another only below this share of the bits.
+constexpr double kSmallerShare = 0.97;
+
+std::string own_obstacle(const Subject& subject, const Variant& variant) {
+  if (variant.basis == Basis::kHeader && subject.spec) return "";
+  if (subject.refusal && (variant.basis == Basis::kHeader || subject.refusal->code() != "unsupported_type")) {
+    const std::string_view reason = subject.refusal->what();
+    return std::string(reason.substr(0, reason.rfind("; ")));
+  }
+  return why_not_runnable(*variant.footprint);
+}
+
+Variant header_variant(const Subject& subject) {
+  return {.identity = subject.identity,
+          .footprint = subject.footprint,
+          .bytes = subject.is_config_only ? subject.footprint->text().bytes : subject.tensor_bytes,
+          .is_at_hand = true};
+}
+
+Variant derived_variant(Basis basis, Footprint footprint, const std::string& name, std::string_view label) {
+  Variant variant{.basis = basis, .identity = identity_of(footprint, name), .weights = lower_case(label)};
+  variant.identity.precision = label;
+  variant.bytes = footprint.text().bytes;
+  variant.footprint = std::move(footprint);
+  return variant;
+}
+
+Variant recipe_variant(const Subject& subject, std::string_view recipe) {
+  return derived_variant(Basis::kRecipe, with_weights(*subject.footprint, recipe), subject.identity.name,
+                         upper_case(recipe));
+}
+
+Variant listed_variant(const Subject& subject, const Quantization& file, uint64_t header_bytes) {
+  const std::string_view recipe = nearest_recipe(file.label);
+  const Footprint& own = *subject.footprint;
+  const uint64_t tensor_bytes = file.bytes - std::min(header_bytes, file.bytes / 2);
+  const double bits = 8 * static_cast<double>(tensor_bytes) / static_cast<double>(own.text().parameters);
+  const bool is_plausible = bits > 1 && bits < 40;
+  Variant variant = derived_variant(Basis::kListing, is_plausible ? scaled_to(own, tensor_bytes, recipe) : own,
+                                    file.model, file.label);
+  if (!is_plausible) variant.obstacle = "by its size, it is another model";
+  return variant;
+}
+
+/// The subject with its repository's other files; empty if there is no other.
+std::vector<Variant> listed_variants(Subject& subject, EngineChoice engine) {
+  if (!subject.location || !subject.footprint || engine == ExternalEngine::kVllm) return {};
+  const std::vector<Quantization> files = listed_quantizations(*subject.location);
+  const auto own = std::ranges::find_if(files, &Quantization::is_chosen);
+  if (std::ssize(files) == (own == files.end() ? 0 : 1)) return {};
+
+  const uint64_t header_bytes = own == files.end() ? 0 : own->bytes - std::min(own->bytes, subject.tensor_bytes);
+  std::vector<Variant> variants;
+  if (own == files.end() && !engine) variants.push_back(header_variant(subject));
+  for (const Quantization& file : files) {
+    Variant variant = file.is_chosen ? header_variant(subject) : listed_variant(subject, file, header_bytes);
+    variant.identity.name = file.model;
+    variant.identity.precision = file.label;
+    variant.weights = lower_case(file.label);
+    variant.bytes = file.bytes;
+    variant.is_at_hand = file.is_cached;
+    variants.push_back(std::move(variant));
+  }
+  return variants;
+}
+
+std::vector<Variant> recipes_below(const Subject& subject, EngineChoice engine, double bits) {
+  std::vector<Variant> variants;
+  if (!subject.footprint) return variants;
+  using Recipes = std::span<const std::string_view>;
+  for (const auto recipe : engine == ExternalEngine::kVllm ? Recipes(kUsualVllmRecipes) : Recipes(kUsualGgufRecipes)) {
+    Variant variant = recipe_variant(subject, recipe);
+    if (variant.identity.bits < kSmallerShare * bits) variants.push_back(std::move(variant));
+  }
+  return variants;
+}
+
+std::vector<Variant> fixed_variant(const Subject& subject, EngineChoice engine, const std::string& weights) {
+  if (has_precision(subject.identity, weights)) {
+    std::vector<Variant> variants = {header_variant(subject)};
+    variants[0].weights = weights;
+    return variants;
+  }
+  if (!subject.footprint || (!engine && subject.spec)) fail_other_precision(subject.identity, weights);
+  return {recipe_variant(subject, weights)};
+}
+
+std::vector<Variant> open_variants(Subject& subject, EngineChoice engine) {
+  std::vector<Variant> variants = subject.has_fixed_file ? std::vector<Variant>() : listed_variants(subject, engine);
+  if (!variants.empty()) return variants;
+  const bool needs_conversion =
+      engine == ExternalEngine::kLlamaCpp && subject.footprint && subject.footprint->format != ArtifactFormat::kGguf;
+  if (subject.is_config_only || needs_conversion) variants = recipes_below(subject, engine, subject.identity.bits);
+  variants.insert(variants.begin(), header_variant(subject));
+  return variants;
+}
+
+std::vector<Variant> with_obstacles(std::vector<Variant> variants, const Subject& subject, EngineChoice engine) {
+  for (Variant& variant : variants) {
+    if (!engine && variant.obstacle.empty()) variant.obstacle = own_obstacle(subject, variant);
+  }
+  std::ranges::stable_sort(variants, std::greater(), &Variant::bytes);
+  return variants;
+}
+
+}  // namespace
+
+std::vector<Variant> allowed_variants(Subject& subject, EngineChoice engine, const std::string& weights) {
+  if (weights == "stored") return with_obstacles({header_variant(subject)}, subject, engine);
+  return with_obstacles(weights == "auto" ? open_variants(subject, engine) : fixed_variant(subject, engine, weights),
+                        subject, engine);
+}
+
+std::vector<Variant> smaller_variants(Subject& subject, EngineChoice engine, double bits) {
+  std::vector<Variant> variants = listed_variants(subject, engine);
+  std::erase_if(variants, [&](const Variant& each) { return each.identity.bits >= kSmallerShare * bits; });
+  // Another engine's own remedies already name a precision that could be made.
+  if (variants.empty() && !engine) variants = recipes_below(subject, engine, bits);
+  return with_obstacles(std::move(variants), subject, engine);
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,34 @@
+#pragma once
+
+// The precisions at which a model could be had.
+
+#include "api/subject.h"
+#include "external/request.h"
+
+namespace plimsoll {
+
+struct Variant {
+  enum class Basis {
+    kHeader,   ///< The subject's own weights.
+    kListing,  ///< Another file of its repository, of which the size is known.
+    kRecipe,   ///< A file that could be made.
+  };
+
+  Basis basis = Basis::kHeader;
+  ModelIdentity identity;
+  std::string weights = "stored";
+  std::optional<Footprint> footprint;
+  uint64_t bytes = 0;  ///< To download, or to make.
+  bool is_at_hand = false;
+  std::string obstacle;  ///< Why the engine cannot have it, if so.
+};
+
+/// No engine means our own.
+using EngineChoice = std::optional<ExternalEngine>;
+
+/// What the planner may choose from under --weights; never empty. Throws kUsage for a precision that cannot be had.
+std::vector<Variant> allowed_variants(Subject& subject, EngineChoice engine, const std::string& weights);
+/// The smaller ones that the user's choice ruled out, to suggest when nothing fits.
+std::vector<Variant> smaller_variants(Subject& subject, EngineChoice engine, double bits);
+
+}  // namespace plimsoll

@@ -1,0 +1,166 @@
+#include "cli/plan_json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "cli/console.h"
+#include "cli/text_reports.h"
+
+namespace plimsoll {
+namespace {
+
+template <class Value>
+Json value_or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json estimate_json(const std::optional<Estimate>& estimate) {
+  return estimate ? Json{{"value", estimate->value}, {"low", estimate->low}, {"high", estimate->high}} : Json();
+}
+
+Json prediction_json(const std::optional<Prediction>& prediction) {
+  if (!prediction) return {};
+  const Workload& workload = prediction->workload;
+  return {{"prefill_tps", estimate_json(prediction->prefill_tps)},
+          {"decode_tps", estimate_json(prediction->decode_tps)},
+          {"first_token_s", estimate_json(prediction->first_token_s)},
+          {"bottleneck", prediction->bottleneck},
+          {"workload",
+           {{"prefill_tokens", workload.prefill_tokens},
+            {"prefill_depth", workload.prefill_depth},
+            {"decode_tokens", workload.decode_tokens},
+            {"decode_depth", workload.decode_depth}}}};
+}
+
+Json parts_json(const MemoryPlan& memory) {
+  return {{"weights_bytes", memory.weights_bytes}, {"kv_cache_bytes", memory.kv_cache_bytes},
+          {"state_bytes", memory.state_bytes},     {"snapshot_bytes", memory.snapshot_bytes},
+          {"scratch_bytes", memory.scratch_bytes}, {"runtime_bytes", memory.runtime_bytes},
+          {"peak_bytes", memory.peak_bytes}};
+}
+
+Json memory_json(const PlanReport& plan) {
+  Json devices = Json::array();
+  for (const DeviceMemory& device : plan.devices) {
+    devices.push_back({{"name", device.name}, {"budget_bytes", device.budget_bytes}});
+    devices.back().update(parts_json(device.memory));
+  }
+  Json memory = parts_json(plan.memory);
+  memory["devices"] = std::move(devices);
+  return memory;
+}
+
+Json explanation_json(std::span<const Finding> findings) {
+  Json list = Json::array();
+  for (const Finding& finding : findings) {
+    list.push_back({{"level", name_of(finding.level)}, {"code", finding.code}, {"detail", finding.detail}});
+  }
+  return list;
+}
+
+Json identity_json(const ModelIdentity& model) {
+  return {{"name", model.name},
+          {"family", model.family},
+          {"parameters", model.parameters},
+          {"precision", model.precision},
+          {"bits_per_weight", model.bits},
+          {"fingerprint", text_or_null(model.fingerprint)}};
+}
+
+Json environment_json(const EngineCommand& command) {
+  Json environment = Json::object();
+  for (const auto& [name, value] : command.environment) environment[name] = value;
+  return environment;
+}
+
+Json candidate_json(const Candidate& candidate) {
+  const Variant& variant = candidate.variant;
+  const std::optional<PlanReport>& plan = candidate.report;
+  return {{"label", variant.identity.precision},
+          {"model", variant.basis == Variant::Basis::kRecipe ? Json() : Json(variant.identity.name)},
+          {"bytes", variant.bytes},
+          {"bits_per_weight", variant.identity.bits},
+          {"estimated", plan ? plan->estimated : true},
+          {"fits", plan && plan->fits},
+          {"recommended", candidate.rejection.empty()},
+          {"rejected_because", text_or_null(candidate.rejection)},
+          {"mode", plan ? Json(plan->mode) : Json()},
+          {"context", plan ? Json(plan->context) : Json()},
+          {"largest_context", plan ? value_or_null(plan->largest_context) : Json()},
+          {"peak_bytes", plan ? Json(plan->memory.peak_bytes) : Json()},
+          {"predicted", plan ? prediction_json(plan->predicted) : Json()}};
+}
+
+Json survey_json(const Survey& survey) {
+  Json json = plan_json(survey.plan);
+  Json& quantizations = json["quantizations"] = Json::array();
+  for (const Candidate& candidate : survey.candidates) quantizations.push_back(candidate_json(candidate));
+  return json;
+}
+
+}  // namespace
+
+Json plan_json(const PlanReport& plan) {
+  Json json = {{"schema_version", Plan::kSchemaVersion},
+               {"fits", plan.fits},
+               {"estimated", plan.estimated},
+               {"model", identity_json(plan.model)},
+               {"engine", plan.engine},
+               {"mode", plan.mode},
+               {"budget_bytes", plan.budget_bytes},
+               {"context", plan.context},
+               {"largest_context", value_or_null(plan.largest_context)},
+               {"parallel", plan.parallel},
+               {"threads", plan.threads},
+               {"weights", plan.weights},
+               {"kv", plan.kv}};
+  if (plan.own) {
+    json.update({{"most_sequences", plan.own->most_sequences},
+                 {"chunk", plan.own->chunk},
+                 {"snapshots", plan.own->snapshots},
+                 {"isa", plan.own->isa}});
+  }
+  json["memory"] = memory_json(plan);
+  json["placement"] = Json::array();
+  for (const PlacedPart& part : plan.placement) {
+    json["placement"].push_back({{"device", part.device}, {"what", part.what}, {"bytes", part.bytes}});
+  }
+  json["predicted"] = prediction_json(plan.predicted);
+  json["explanation"] = explanation_json(plan.explanation);
+  json["alternatives"] = Json::array();
+  for (const ExternalAlternative& other : plan.alternatives) {
+    json["alternatives"].push_back({{"context", other.context},
+                                    {"kv", other.kv},
+                                    {"mode", other.mode},
+                                    {"peak_bytes", other.peak_bytes},
+                                    {"fits", other.fits},
+                                    {"decode_tps", value_or_null(other.decode_tps)},
+                                    {"first_token_s", value_or_null(other.first_token_s)}});
+  }
+  json["command"] = plan.command.argv;
+  json["environment"] = environment_json(plan.command);
+  json["remote_commands"] = Json::array();
+  for (const EngineCommand& remote : plan.remote_commands) {
+    json["remote_commands"].push_back(
+        {{"machine", remote.machine}, {"command", remote.argv}, {"environment", environment_json(remote)}});
+  }
+  return json;
+}
+
+void print_plan_json(const PlanReport& plan) { print_json(plan_json(plan)); }
+
+void print_survey_json(const Survey& survey) { print_json(survey_json(survey)); }
+
+void print_comparison_json(std::span<const Survey> surveys, std::string_view ranking) {
+  Json plans = Json::array();
+  for (const Survey& survey : surveys) plans.push_back(survey_json(survey));
+  const PlanReport& first = surveys.front().plan;
+  print_json({{"schema_version", Plan::kSchemaVersion},
+              {"fits", first.fits},
+              {"recommended", first.fits ? Json(first.model.name) : Json()},
+              {"ranking", ranking},
+              {"plans", std::move(plans)}});
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,189 @@
+#include "cli/plan_text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/units.h"
+#include "cli/plan_layout.h"
+#include "cli/text_reports.h"
+
+namespace plimsoll {
+namespace {
+
+std::string speed_cell(std::optional<double> speed) { return speed ? format_speed(*speed) : "-"; }
+
+std::string seconds_text(double seconds) {
+  if (seconds >= 7200) return fmt::format("{:.1f} h", seconds / 3600);
+  if (seconds >= 120) return fmt::format("{:.0f} min", seconds / 60);
+  return fmt::format("{:.{}f} s", seconds, seconds < 10 ? 2 : 0);
+}
+
+std::string heading_rows(const PlanReport& plan) {
+  const ModelIdentity& model = plan.model;
+  std::string choices = plan.own ? "all weights resident" : plan.engine + ", " + plan.mode;
+  choices += fmt::format(", context {}", plan.context);
+  if (plan.parallel > 1) choices += fmt::format(" x {} sequences", plan.parallel);
+  choices += fmt::format(", {} cache, {} thread{}", plan.kv, plan.threads, plan.threads == 1 ? "" : "s");
+  if (plan.own) choices += ", " + plan.own->isa;
+  if (plan.estimated) choices += " (estimated)";
+  return labelled("model",
+                  fmt::format("{} ({}, {} parameters, {})", printable(model.name, 400), printable(model.family),
+                              format_count(model.parameters), printable(model.precision))) +
+         labelled("plan", choices);
+}
+
+std::string speed_rows(const PlanReport& plan) {
+  if (!plan.predicted) return "";
+  const auto range = [](const Estimate& speed) {
+    return fmt::format("{} tokens/s ({} to {})", format_speed(speed.value), format_speed(speed.low),
+                       format_speed(speed.high));
+  };
+  const auto after = [](int depth) { return depth == 0 ? "" : fmt::format(" after {}", depth); };
+  const char* condition = plan.is_within_budget() ? "" : ", if it fitted";
+  const Prediction& predicted = *plan.predicted;
+  const Workload& workload = predicted.workload;
+  std::string text;
+  if (predicted.prefill_tps && predicted.first_token_s) {
+    text += labelled("prefill", fmt::format("{}: {} for {} tokens{}{}", range(*predicted.prefill_tps),
+                                            seconds_text(predicted.first_token_s->value), workload.prefill_tokens,
+                                            after(workload.prefill_depth), condition));
+  }
+  if (predicted.decode_tps) {
+    text += labelled("decode", range(*predicted.decode_tps) + after(workload.decode_depth) + condition);
+  }
+  return text;
+}
+
+std::string note_row(const Finding& finding, bool wraps) {
+  return labelled(finding.level == Finding::Level::kInfo ? "note" : name_of(finding.level), finding.detail, wraps);
+}
+
+/// Empty for a plan on one device.
+std::string device_prefix(const PlanReport& plan, const DeviceMemory& device) {
+  return plan.devices.size() > 1 ? printable(device.name) + ": " : "";
+}
+
+std::string memory_rows(const PlanReport& plan, bool in_colour) {
+  std::string text;
+  for (const DeviceMemory& device : plan.devices) {
+    const uint64_t peak = device.memory.peak_bytes;
+    text += labelled("memory", fmt::format("{}{} {} the budget of {}", device_prefix(plan, device), format_bytes(peak),
+                                           peak <= device.budget_bytes ? "fits" : "does not fit",
+                                           format_bytes(device.budget_bytes))) +
+            memory_bar(device.memory, device.budget_bytes, in_colour);
+    for (const PlacedPart& part : plan.placement) {
+      if (!plan.own && part.device == device.name) {
+        text += labelled("", fmt::format("holds {} ({})", part.what, format_bytes(part.bytes)));
+      }
+    }
+  }
+  return text;
+}
+
+std::string room_row(const PlanReport& plan) {
+  if (plan.largest_context.value_or(0) == 0) return "";
+  std::string room = fmt::format("for a context of {}", *plan.largest_context);
+  if (plan.own && plan.own->most_sequences > plan.parallel) {
+    room += fmt::format(", or {} sequences of {}", plan.own->most_sequences, plan.context);
+  }
+  return labelled("room", room);
+}
+
+std::string context_table(const PlanReport& plan) {
+  if (plan.alternatives.empty()) return "";
+  TextTable table(
+      {">context", plan.own ? "" : "cache", ">memory", ">tokens/s when full", ">first token when full", ""});
+  for (const ExternalAlternative& other : plan.alternatives) {
+    std::string verdict = other.fits ? "fits" : "does not fit";
+    if (other.fits && other.mode == "offload") verdict += ", with offload";
+    if (plan.fits && other.context == plan.context && other.kv == plan.kv) verdict += "  <- planned";
+    table.add({std::to_string(other.context), plan.own ? "" : other.kv, format_bytes(other.peak_bytes),
+               speed_cell(other.decode_tps), other.first_token_s ? seconds_text(*other.first_token_s) : "-", verdict});
+  }
+  return "\n" + table.text();
+}
+
+std::string largest_context_cell(const PlanReport& plan) {
+  return plan.largest_context.value_or(0) == 0 ? "-" : std::to_string(*plan.largest_context);
+}
+
+std::string precision_table(const Survey& survey) {
+  if (survey.candidates.size() < 2) return "";
+  TextTable table({"weights", ">size", ">bits", ">memory", "fits", ">largest context", ">tokens/s", "", ""});
+  for (const Candidate& candidate : survey.candidates) {
+    const Variant& variant = candidate.variant;
+    const std::optional<PlanReport>& plan = candidate.report;
+    table.add({printable(variant.identity.precision), format_bytes(variant.bytes),
+               fmt::format("{:.1f}", variant.identity.bits), plan ? format_bytes(plan->memory.peak_bytes) : "-",
+               plan && plan->fits ? "yes" : "no", plan ? largest_context_cell(*plan) : "-",
+               speed_cell(plan ? plan->decode_tps() : std::nullopt), plan && plan->estimated ? "estimated" : "",
+               candidate.rejection.empty() ? "<- recommended" : candidate.rejection});
+  }
+  return "\n" + table.text();
+}
+
+}  // namespace
+
+std::string plan_summary(const PlanReport& plan) {
+  std::string text = heading_rows(plan);
+  for (const DeviceMemory& device : plan.devices) {
+    std::vector<std::string> parts;
+    for (const auto& [what, bytes] : device.memory.parts()) {
+      if (bytes > 0) parts.push_back(fmt::format("{} {}", what, format_bytes(bytes)));
+    }
+    text += labelled("memory",
+                     fmt::format("{}{} of {}: {}", device_prefix(plan, device), format_bytes(device.memory.peak_bytes),
+                                 format_bytes(device.budget_bytes), fmt::join(parts, ", ")));
+  }
+  text += speed_rows(plan);
+  for (const Finding& finding : plan.explanation) {
+    if (finding.level != Finding::Level::kInfo || finding.code == "context") text += note_row(finding, false);
+  }
+  return text + "\n";
+}
+
+std::string survey_report(const Survey& survey, bool in_colour) {
+  const PlanReport& plan = survey.plan;
+  std::string text = heading_rows(plan) + memory_rows(plan, in_colour) + room_row(plan) + speed_rows(plan);
+  if (plan.predicted && !plan.predicted->bottleneck.empty()) text += labelled("bottleneck", plan.predicted->bottleneck);
+  text += precision_table(survey) + context_table(plan) + "\n";
+  for (const Finding& finding : plan.explanation) {
+    // The table has the rejections, and the closing error goes to standard error.
+    if (finding.level != Finding::Level::kError && finding.code != "rejected") text += note_row(finding, true);
+  }
+  return text;
+}
+
+std::string comparison_report(std::span<const Survey> surveys, std::string_view ranking) {
+  TextTable table({"model", ">parameters", "weights", "engine", ">memory", ">context", ">largest", ">prefill/s",
+                   ">decode/s", "", ""});
+  for (const Survey& survey : surveys) {
+    const PlanReport& plan = survey.plan;
+    const bool has_prefill = plan.predicted && plan.predicted->prefill_tps;
+    std::string verdict = plan.fits ? "fits" : plan.is_within_budget() ? "below --min-tps" : "does not fit";
+    if (plan.fits && plan.mode == "offload") verdict += ", with offload";
+    table.add({printable(plan.model.name, 400), format_count(plan.model.parameters), printable(plan.model.precision),
+               plan.engine, format_bytes(plan.memory.peak_bytes), std::to_string(plan.context),
+               largest_context_cell(plan), has_prefill ? format_speed(plan.predicted->prefill_tps->value) : "-",
+               speed_cell(plan.decode_tps()), plan.estimated ? "estimated" : "", verdict});
+  }
+  std::vector<std::string> budgets;
+  const PlanReport& first = surveys.front().plan;
+  for (const DeviceMemory& device : first.devices) {
+    budgets.push_back(device_prefix(first, device) + format_bytes(device.budget_bytes));
+  }
+  std::string text = table.text() + "\n" + labelled("budget", fmt::format("{}", fmt::join(budgets, ", ")), true) +
+                     labelled("ranking", ranking, true);
+  const auto has_idle_speed = [](const Survey& each) { return !each.plan.is_within_budget() && each.plan.predicted; };
+  if (std::ranges::any_of(surveys, has_idle_speed)) {
+    text += labelled("note", "a model that does not fit has the speeds that it would have with enough memory");
+  }
+  for (const Finding& finding : first.explanation) {
+    if (finding.level == Finding::Level::kWarning) text += note_row(finding, true);
+  }
+  return text;
+}
+
+}  // namespace plimsoll

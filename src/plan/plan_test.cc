@@ -1,0 +1,206 @@
+#include "plan/plan.h"
+
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "base/arithmetic.h"
+#include "base/test_support.h"
+#include "formats/checkpoint.h"
+#include "model/footprint_spec.h"
+#include "plan/ranking.h"
+#include "plan/speed.h"
+
+namespace plimsoll {
+namespace {
+
+using Spec = std::shared_ptr<const ModelSpec>;
+
+constexpr int kCases = 60;
+constexpr RuntimeNeeds kRuntime{20 * kMiB, 100, 24 * kMiB};
+
+Footprint footprint_from(const std::string& config) {
+  return footprint_of({.format = ArtifactFormat::kSafeTensors,
+                       .config = std::make_shared<const Json>(parse_json(config, "config.json")),
+                       .open_sibling = [](const std::string&) { return nullptr; }});
+}
+
+Spec spec_of(const Footprint& footprint) { return std::make_shared<const ModelSpec>(approximate_spec(footprint)); }
+
+Plan plan_of(const Spec& spec, const PlanRequest& request, const RuntimeNeeds& runtime = kRuntime) {
+  return make_plan(spec, {.available_bytes = 64 * kGiB, .logical_cpus = 4, .threads = 4}, runtime, request);
+}
+
+/// Rates at which every kernel reads 10 GB or does 100 G operations a second.
+Calibration steady_rates(const Plan& plan) {
+  Calibration rates;
+  for (const Probe& probe : probes_for(plan.program, plan.probe_working_set)) {
+    const bool reads = probe.key().ends_with("MiB");
+    rates[probe.key()] = reads ? 1e10 : 1e11;
+  }
+  return rates;
+}
+
+class RandomPlans : public testing::Test {
+ protected:
+  int between(int least, int most) { return least + static_cast<int>(random_() % (most - least + 1)); }
+
+  /// Dense, windowed, with experts, or with recurrent layers.
+  Footprint any_model() {
+    constexpr const char* kKinds[] = {
+        R"("model_type": "llama")", R"("model_type": "mistral", "sliding_window": 700)",
+        R"("model_type": "qwen3_moe", "num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 256)",
+        R"("model_type": "qwen3_5_text", "full_attention_interval": 2, "linear_num_key_heads": 4,
+           "linear_num_value_heads": 8, "linear_key_head_dim": 128, "linear_value_head_dim": 128)"};
+    return footprint_from(fmt::format(
+        R"({{{}, "num_hidden_layers": {}, "hidden_size": {}, "num_attention_heads": 8, "num_key_value_heads": {},
+            "head_dim": 128, "intermediate_size": {}, "vocab_size": {}, "max_position_embeddings": {},
+            "dtype": "bfloat16"}})",
+        kKinds[between(0, 3)], between(2, 5), 256 * between(1, 4), 1 << between(0, 3), 256 * between(1, 12),
+        between(300, 20000), between(100, 70000)));
+  }
+
+  PlanRequest any_request() {
+    PlanRequest request{.budget_bytes = between(20, 300) * kMiB + between(0, 1000), .parallel = between(1, 3)};
+    if (between(0, 2) == 0) request.context = between(1, 20000);
+    if (between(0, 2) == 0) request.kv = KvType::kF32;
+    if (between(0, 2) == 0) request.threads = between(1, 16);
+    return request;
+  }
+
+ private:
+  std::mt19937 random_{7};
+};
+
+TEST_F(RandomPlans, ThePartsAddUpAndWhatFitsIsWithinItsBudget) {
+  int fitting = 0;
+  for (int i = 0; i < kCases; ++i) {
+    const PlanRequest request = any_request();
+    const Plan plan = plan_of(spec_of(any_model()), request);
+    uint64_t sum = 0;
+    for (const auto& [what, bytes] : plan.memory.parts()) sum += bytes;
+    EXPECT_EQ(sum, plan.memory.peak_bytes) << i;
+    EXPECT_GE(plan.memory.peak_bytes, plan.program.layout.total_bytes + kRuntime.held_bytes) << i;
+    EXPECT_EQ(plan.fits, plan.memory.peak_bytes <= *request.budget_bytes) << i;
+    EXPECT_EQ(plan.fits, plan.explanation.back().level != Finding::Level::kError) << i;
+
+    const Choices& choices = plan.program.choices;
+    EXPECT_EQ(choices.context, request.context.value_or(choices.context)) << i;
+    EXPECT_EQ(choices.kv, request.kv.value_or(KvType::kF16)) << i;
+    EXPECT_EQ(choices.threads, request.threads.value_or(4)) << i;
+    EXPECT_EQ(choices.parallel, request.parallel) << i;
+    fitting += plan.fits ? 1 : 0;
+  }
+  EXPECT_GT(fitting, kCases / 6);
+  EXPECT_LT(fitting, kCases - kCases / 6);
+}
+
+TEST_F(RandomPlans, ALargerBudgetNeverGivesWorseChoices) {
+  const auto merit = [](const Plan& plan) {
+    const Choices& choices = plan.program.choices;
+    return std::tuple(plan.fits, choices.context, choices.snapshots, choices.chunk);
+  };
+  for (int i = 0; i < kCases; ++i) {
+    const Spec spec = spec_of(any_model());
+    PlanRequest request = any_request();
+    const Plan poorer = plan_of(spec, request);
+    *request.budget_bytes += between(1, 40 << 20);
+    const Plan richer = plan_of(spec, request);
+    EXPECT_GE(merit(richer), merit(poorer)) << i;
+    EXPECT_GE(richer.largest_context, poorer.largest_context) << i;
+  }
+}
+
+TEST_F(RandomPlans, ALargerBudgetNeverGivesALowerRankedPrecision) {
+  int improvements = 0;
+  for (int i = 0; i < kCases / 6; ++i) {
+    const Footprint model = any_model();
+    const std::optional<double> min_tps = i % 2 == 0 ? std::optional<double>(between(100, 600)) : std::nullopt;
+    Standing previous;
+    for (uint64_t budget = 30 * kMiB; budget < 400 * kMiB; budget += budget / 2) {
+      std::vector<Standing> standings;
+      for (const char* recipe : {"q2_k", "q4_k_m", "q8_0", "bf16"}) {
+        const Footprint variant = with_weights(model, recipe);
+        Plan plan = plan_of(spec_of(variant), {.budget_bytes = budget});
+        add_speed(plan, steady_rates(plan), {}, min_tps);
+        standings.push_back({plan.fits, plan.is_within_budget(), plan.memory.peak_bytes, plan.program.choices.context,
+                             8.0 * variant.text().bytes / variant.text().parameters});
+        if (plan.fits) {
+          EXPECT_GE(plan.predicted->decode_tps->value, min_tps.value_or(0));
+        }
+      }
+      const Standing best = standings[best_of(standings)];
+      EXPECT_FALSE(previous.fits && outranks(previous, best)) << i << " at " << budget;
+      improvements += previous.fits && outranks(best, previous) ? 1 : 0;
+      previous = best;
+    }
+  }
+  EXPECT_GT(improvements, 5);
+}
+
+TEST_F(RandomPlans, ALongerContextNeverNeedsLess) {
+  for (int i = 0; i < kCases; ++i) {
+    const Spec spec = spec_of(any_model());
+    PlanRequest request = any_request();
+    request.budget_bytes = i % 2 == 0 ? 1 : 64 * kGiB;  // The least that it can do with, or the most that it takes.
+    request.context = between(1, 1500);                 // Across the window, where pages become a ring.
+    const uint64_t shorter = plan_of(spec, request).memory.peak_bytes;
+    *request.context += between(1, 300);
+    EXPECT_GE(plan_of(spec, request).memory.peak_bytes, shorter) << i;
+  }
+}
+
+TEST_F(RandomPlans, TheLargestContextAndTheMostSequencesAreTheLimits) {
+  for (int i = 0; i < kCases; ++i) {
+    const Spec spec = spec_of(any_model());
+    const PlanRequest request = any_request();
+    const Plan plan = plan_of(spec, request);
+    const auto fits = [&](int context, int parallel) {
+      return plan_of(spec, {request.budget_bytes, context, request.threads, request.kv, parallel}).fits;
+    };
+    const int context = plan.program.choices.context;
+    EXPECT_TRUE(plan.largest_context == 0 || fits(plan.largest_context, request.parallel)) << i;
+    if (plan.largest_context + 256 <= spec->trained_context) {
+      EXPECT_FALSE(fits(plan.largest_context + 256, request.parallel)) << i;
+    }
+    EXPECT_TRUE(plan.most_sequences == 0 || fits(context, plan.most_sequences)) << i;
+    EXPECT_TRUE(plan.most_sequences == PlanRequest::kMostSequences || !fits(context, plan.most_sequences + 1)) << i;
+  }
+}
+
+TEST_F(RandomPlans, SizesThatOverflowAreRefused) {
+  const Spec spec = spec_of(any_model());
+  constexpr uint64_t kHuge = ~uint64_t{0} - kMiB;
+  for (const RuntimeNeeds& runtime : {RuntimeNeeds{kHuge, 0, 0}, RuntimeNeeds{0, kHuge / 100, 0}}) {
+    EXPECT_EQ(error_from([&] { plan_of(spec, {.context = 4096}, runtime); }).code(), "size_overflow");
+  }
+  ModelSpec wide = *spec_of(footprint_from(R"({"model_type": "llama", "num_hidden_layers": 2})"));
+  for (StateSpec& state : wide.states) state.heads = 1 << 24;
+  const PlanRequest largest{.context = PlanRequest::kLargestContext, .parallel = PlanRequest::kMostSequences};
+  EXPECT_EQ(error_from([&] { plan_of(std::make_shared<const ModelSpec>(wide), largest); }).code(), "size_overflow");
+}
+
+TEST(Ranking, FollowsItsStatedOrder) {
+  const auto plan = [](int context, double bits, bool is_offloaded = false, bool is_at_hand = false) {
+    return Standing{true, true, 0, context, bits, is_offloaded, is_at_hand};
+  };
+  const Standing best_first[] = {plan(8192, 16, false, true),
+                                 plan(8192, 8.5),
+                                 plan(8192, 16),
+                                 plan(4096, 8.5),
+                                 plan(8192, 4.8),
+                                 plan(8192, 8.5, true),
+                                 plan(8192, 3.5),
+                                 plan(2048, 8.5),
+                                 {.is_within_budget = true, .decode_tps = 9},
+                                 {.is_within_budget = true, .decode_tps = 3},
+                                 {.peak_bytes = 5},
+                                 {.peak_bytes = 6}};
+  for (size_t i = 0; i < std::size(best_first); ++i) {
+    for (size_t j = 0; j < std::size(best_first); ++j) {
+      EXPECT_EQ(outranks(best_first[i], best_first[j]), i < j) << i << " against " << j;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace plimsoll

@@ -1,0 +1,77 @@
+#include "plan/ranking.h"
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+
+namespace plimsoll {
+namespace {
+
+constexpr int kWorkingContext = 4096;
+/// Quality falls steeply below the first, and gains next to nothing above the second.
+constexpr double kLeastGoodBits = 4;
+constexpr double kEnoughBits = 8;
+
+struct Criterion {
+  double (*merit)(const Standing&);
+  const char* rejection;
+};
+
+constexpr std::array<Criterion, 7> kCriteria = {{
+    {[](const Standing& plan) -> double { return std::min(plan.context, kWorkingContext); }, "too short a context"},
+    {[](const Standing& plan) { return std::min(plan.bits, kLeastGoodBits); }, "lower precision"},
+    {[](const Standing& plan) { return plan.is_offloaded ? 0.0 : 1.0; }, "not all on the GPU"},
+    {[](const Standing& plan) { return std::min(plan.bits, kEnoughBits); }, "lower precision"},
+    {[](const Standing& plan) -> double { return plan.context; }, "a shorter context"},
+    {[](const Standing& plan) { return plan.is_at_hand ? 1.0 : 0.0; }, "no better than the weights at hand"},
+    {[](const Standing& plan) { return -plan.bits; }, "larger, for next to no gain"},
+}};
+
+/// Null for a tie.
+const Criterion* first_difference(const Standing& a, const Standing& b) {
+  for (const Criterion& criterion : kCriteria) {
+    if (criterion.merit(a) != criterion.merit(b)) return &criterion;
+  }
+  return nullptr;
+}
+
+/// A plan that is only too slow is nearer than one that is too large; then the fastest, or the smallest.
+std::pair<bool, double> nearness(const Standing& miss) {
+  return {miss.is_within_budget,
+          miss.is_within_budget ? miss.decode_tps.value_or(0) : -static_cast<double>(miss.peak_bytes)};
+}
+
+}  // namespace
+
+const char* const kPrecisionRanking =
+    "of the precisions that fit at --min-tps, the ranking prefers a context of 4096, then 4 bits a weight, then "
+    "(without "
+    "--min-tps) all layers on the GPU, then more bits up to 8, then a longer context, then weights at hand, then the "
+    "smaller file";
+
+bool outranks(const Standing& a, const Standing& b) {
+  if (a.fits != b.fits) return a.fits;
+  if (!a.fits) return nearness(a) > nearness(b);
+  const Criterion* criterion = first_difference(a, b);
+  return criterion != nullptr && criterion->merit(a) > criterion->merit(b);
+}
+
+size_t best_of(std::span<const Standing> standings) {
+  return std::ranges::min_element(standings, outranks) - standings.begin();
+}
+
+std::string why_rejected(const Standing& other, const Standing& chosen) {
+  if (!other.fits) return other.is_within_budget ? "below --min-tps" : "over the budget";
+  const Criterion* criterion = first_difference(other, chosen);
+  return criterion == nullptr ? "no better" : criterion->rejection;
+}
+
+bool outranks_model(const Standing& a, const Standing& b, double comfortable_tps) {
+  if (!a.fits || !b.fits) return outranks(a, b);
+  const auto merit = [&](const Standing& plan) {
+    return std::tuple(std::min(plan.decode_tps.value_or(comfortable_tps), comfortable_tps), plan.parameters);
+  };
+  return merit(a) > merit(b);
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,35 @@
+#include "plan/sizing.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "base/thread_pool.h"
+
+namespace plimsoll {
+
+Plan size_plan(Program program, const Device& device, const RuntimeNeeds& runtime) {
+  Plan plan{.program = std::move(program)};
+  const MemoryLayout& layout = plan.program.layout;
+  const Choices& choices = plan.program.choices;
+  MemoryPlan& memory = plan.memory;
+  memory = {layout.bytes_of(Part::kWeights), layout.bytes_of(Part::kKvCache), layout.bytes_of(Part::kState),
+            layout.bytes_of(Part::kSnapshots), layout.bytes_of(Part::kScratch)};
+  const uint64_t mapped = layout.total_bytes;
+
+  // The planner holds two Programs at a time, and a growing list of steps holds its old copy too.
+  const uint64_t programs = 6 * sizeof(Step) * plan.program.steps.size();
+  const uint64_t held = checked_add(runtime.held_bytes, programs + ThreadPool::kThreadBytes * (choices.threads - 1));
+  const uint64_t page_tables = uint64_t{4} * sizeof(int32_t) * layout.pages_per_sequence * choices.parallel;
+  const uint64_t texts = checked_mul(runtime.bytes_per_context_token, choices.context);
+  const uint64_t running = checked_add(checked_add(mapped, held), checked_add(page_tables, texts));
+
+  plan.probe_working_set =
+      probe_working_set(layout.weights.bytes, device.l3_bytes.has_value() ? device.l3_bytes.value() : 0);
+  const uint64_t probing = checked_add(held, plan.probe_working_set + Probe::kThreadBytes * choices.threads);
+
+  memory.peak_bytes = std::max({running, probing, runtime.setup_peak_bytes});
+  memory.runtime_bytes = memory.peak_bytes - mapped;
+  return plan;
+}
+
+}  // namespace plimsoll

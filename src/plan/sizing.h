@@ -1,0 +1,10 @@
+#pragma once
+
+#include "plan/plan.h"
+
+namespace plimsoll {
+
+/// A plan with the memory of the whole process that runs `program`, and no budget yet. Overflow-checked.
+Plan size_plan(Program program, const Device& device, const RuntimeNeeds& runtime);
+
+}  // namespace plimsoll

@@ -1,0 +1,65 @@
+#include "plan/speed.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace plimsoll {
+namespace {
+
+double decode_speed_at(int depth, const Plan& plan, const Calibration& calibration) {
+  const Workload one_token{.prefill_tokens = 0, .decode_tokens = 1, .decode_depth = depth};
+  return predict(plan.program, calibration, plan.probe_working_set, one_token).decode_tps->value;
+}
+
+/// To three digits, and never up, so that the figure can be passed back as a limit.
+double rounded_down(double speed) {
+  const double step = std::pow(10.0, std::floor(std::log10(speed)) - 2);
+  return std::floor(speed / step) * step;
+}
+
+void hold_to_min_tps(Plan& plan, const Calibration& calibration, double min_tps) {
+  const Prediction& predicted = *plan.predicted;
+  const double speed = predicted.decode_tps ? predicted.decode_tps->value
+                                            : decode_speed_at(predicted.workload.decode_depth, plan, calibration);
+  if (speed < min_tps) {
+    plan.fits = false;
+    plan.explanation.push_back(
+        {Finding::Level::kError, "too_slow",
+         fmt::format("decode is predicted at {0:g} tokens/s, below the {1:g} asked for; allow --min-tps {0:g}, or use "
+                     "a model or quantization that reads at most {2:.2g}% as much for each token",
+                     rounded_down(speed), min_tps, std::min(99.0, 100 * speed / min_tps))});
+    return;
+  }
+  const int context = plan.program.choices.context;
+  if (const double last = decode_speed_at(context - 1, plan, calibration); last < min_tps) {
+    plan.explanation.push_back(
+        {Finding::Level::kWarning, "slow_when_full",
+         fmt::format("decode slows to {:g} tokens/s, below --min-tps, as the context of {} tokens fills",
+                     rounded_down(last), context)});
+  }
+}
+
+}  // namespace
+
+void add_speed(Plan& plan, const Calibration& calibration, Workload workload, std::optional<double> min_tps) {
+  const int context = plan.program.choices.context;
+  workload.prefill_tokens = std::min(workload.prefill_tokens, context);
+  workload.decode_tokens = std::min(workload.decode_tokens, context);
+  plan.predicted = predict(plan.program, calibration, plan.probe_working_set, workload);
+  if (plan.fits && min_tps) hold_to_min_tps(plan, calibration, *min_tps);
+}
+
+void add_alternative_speeds(Plan& plan, const Calibration& calibration) {
+  for (Alternative& other : plan.alternatives) {
+    const int context = other.choices.context;
+    const Workload full{.prefill_tokens = context, .decode_tokens = 1, .decode_depth = context - 1};
+    const Prediction predicted =
+        predict(lower(plan.program.spec, other.choices), calibration, plan.probe_working_set, full);
+    other.decode_tps = predicted.decode_tps->value;
+    other.first_token_s = predicted.first_token_s->value;
+  }
+}
+
+}  // namespace plimsoll
