@@ -256,6 +256,16 @@ def test_layers_that_are_not_run_are_refused_by_name(plimsoll, store, llama, kin
     assert (status, code) == (4, "unsupported_ollama_layout") and named in message
 
 
+def test_only_a_blob_in_llama_cpps_dialect_is_given_to_it(plimsoll, store, llama):
+    command = ("plan", NAME, "--engine", "llama.cpp", "--device", "4090", "--ctx", 256)
+    store.add(model=llama.read_bytes())
+    blob = store.folder / f"blobs/sha256-{hashlib.sha256(llama.read_bytes()).hexdigest()}"
+    assert str(blob) in plimsoll.json(*command)["command"]
+    store.add(model=rewritten(llama, extra=TOWERS))
+    status, _, message = error_of(plimsoll, *command)
+    assert status == 4 and "Ollama's own dialect" in message
+
+
 # The Modelfile
 
 
