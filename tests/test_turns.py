@@ -11,15 +11,17 @@ import safetensors.numpy
 import tokenizers
 from transformers.utils.chat_template_utils import _compile_jinja_template
 
+from checks import assert_contract
+
 WIDTH = 288
 ANSWER = 256  # The first added token.
 FORMATS = pytest.mark.parametrize("form", ["safetensors", "gguf"])
 ALPHABET = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
 
 
-def write_scripted(path, form, added, successors, *, template=None, add_bos=False, sampling=None):
+def write_scripted(path, form, added, successors, *, template=None, add_bos=False, sampling=None, first="!"):
     """A Llama whose next token depends only on the last one. `added` ends with its BOS and its end of text."""
-    tokens, ones = ALPHABET + added, np.eye(WIDTH, dtype=np.float32)
+    tokens, ones = [first, *ALPHABET[1:], *added], np.eye(WIDTH, dtype=np.float32)
     bos, eos = len(tokens) - 2, len(tokens) - 1
     weights = {"model.embed_tokens": ones, "model.norm": ones.sum(0), "lm_head": 9 * ones[:, successors]}
     for name in ("input_layernorm", "post_attention_layernorm"):
@@ -230,3 +232,15 @@ def test_reasoning_that_the_template_drops_does_not_fill_the_chat(plimsoll, tmp_
     model = write_scripted(tmp_path / "model", "gguf", [answer, "<s>", "</s>"], successors, template=template)
     done = plimsoll.run("run", model, "--chat", "--ctx", 128, "--temp", 0, stdin="?\n" * 10)
     assert done.stdout.count(answer) == 10, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("spelling", "shown"), [("ÿ", "\ufffd"), ("ā", "\x01"), ("âĤ¬", "€")], ids=["invalid", "control", "euro"]
+)
+def test_an_answer_that_grows_as_it_is_shown_stays_inside_the_peak(observe, tmp_path, spelling, shown):
+    """A byte that is not UTF-8 becomes three, and in JSON a control character becomes six."""
+    count = 1998 // len(spelling)
+    model = write_scripted(tmp_path / "model", "gguf", ["<s>", "</s>"], [0] * WIDTH, first=spelling * count)
+    result, observed = observe("run", model, "-p", "x", "--temp", 0, "--ctx", 2048)
+    assert len(result["text"]) == result["text"].count(shown) == 2048 * count
+    assert_contract(result["plan"], observed)

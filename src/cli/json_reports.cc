@@ -1,5 +1,8 @@
 #include "cli/json_reports.h"
 
+#include <algorithm>
+
+#include "base/utf8.h"
 #include "cli/console.h"
 #include "cli/plan_json.h"
 #include "plimsoll/json.h"
@@ -14,7 +17,7 @@ Json or_null(const std::optional<Value>& value) {
 
 Json as_json(std::span<const Token> tokens) { return std::vector(tokens.begin(), tokens.end()); }
 
-void print_with_run(Json json, const PlannedRun& run, const GenerateProfile& profile, const Measured& measured) {
+Json with_run(Json json, const PlannedRun& run, const GenerateProfile& profile, const Measured& measured) {
   json["plan"] = plan_json(report_of(run));
   json["profile"] = profile;
   json["measured"] = {{"load_ms", measured.load_ms},
@@ -22,7 +25,21 @@ void print_with_run(Json json, const PlannedRun& run, const GenerateProfile& pro
                       {"decode_tps", or_null(measured.decode_tps)},
                       {"peak_rss_bytes", measured.peak_rss_bytes},
                       {"disk_read_bytes", or_null(measured.disk_read_bytes)}};
-  print_json(json);
+  return json;
+}
+
+/// Prints an object that starts with "text", a piece at a time: escaped whole, a long text would pass the planned peak.
+void print_with_text(std::string_view text, const Json& rest) {
+  constexpr size_t kPieceBytes = 4096;
+  print_result("{\n  \"text\": \"");
+  while (!text.empty()) {
+    size_t length = 0;
+    while (length < std::min(kPieceBytes, text.size())) length += decode_utf8(text.substr(length)).length;
+    const std::string quoted = dump_json(text.substr(0, length));
+    print_result(std::string_view(quoted).substr(1, quoted.size() - 2));
+    text.remove_prefix(length);
+  }
+  print_result("\"," + dump_json(rest).substr(1) + "\n");
 }
 
 const char* name_of(StopReason reason) {
@@ -40,24 +57,26 @@ const char* name_of(StopReason reason) {
 
 void print_generation_json(const Generation& generation, std::span<const Token> prompt, const SamplingOptions& sampling,
                            bool has_text, const PlannedRun& run, const Measured& measured) {
-  print_with_run({{"text", has_text ? Json(generation.text) : Json()},
-                  {"prompt_tokens", as_json(prompt)},
-                  {"tokens", generation.tokens},
-                  {"stop_reason", name_of(generation.stop_reason)},
-                  {"seed", sampling.seed}},
-                 run, generation.profile, measured);
+  Json json = with_run({{"prompt_tokens", as_json(prompt)},
+                        {"tokens", generation.tokens},
+                        {"stop_reason", name_of(generation.stop_reason)},
+                        {"seed", sampling.seed}},
+                       run, generation.profile, measured);
+  if (has_text) return print_with_text(generation.text, json);
+  json["text"] = nullptr;
+  print_json(json);
 }
 
 void print_bench_json(const BenchResult& result, const PlannedRun& run, const Measured& measured) {
   Json json;
   json["samples"] = {{"prefill_tps", result.prefill_tps}, {"decode_tps", result.decode_tps}};
-  print_with_run(json, run, result.profile, measured);
+  print_json(with_run(json, run, result.profile, measured));
 }
 
 void print_score_json(const Score& score, std::span<const Token> tokens, const PlannedRun& run,
                       const Measured& measured) {
-  print_with_run({{"tokens", as_json(tokens)}, {"logprobs", score.logprobs}, {"perplexity", score.perplexity}}, run,
-                 score.profile, measured);
+  print_json(with_run({{"tokens", as_json(tokens)}, {"logprobs", score.logprobs}, {"perplexity", score.perplexity}},
+                      run, score.profile, measured));
 }
 
 void print_tokens_json(std::span<const Token> tokens) { print_json(Json::object({{"tokens", as_json(tokens)}})); }
