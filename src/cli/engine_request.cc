@@ -80,8 +80,7 @@ class RequestBuilder {
     copy_choices();
     add_rpc_hosts();
     std::vector<Accelerator> gpus = options_.devices.empty() ? detected_gpus() : named_gpus();
-    request_.installed =
-        find_installed_engine(request_.engine, request_.use, options_.binary, !gpus.empty(), request_.findings);
+    request_.installed = find_installed_engine(request_.engine, request_.use, options_.binary, request_.findings);
     if (gpus.empty() && options_.vram) {
       fail(ErrorKind::kUsage, "no_gpu", "--vram needs a GPU, and none was found; name one with --device");
     }
@@ -265,9 +264,12 @@ ExternalRequest external_request(const EngineOptions& options, const Arguments& 
 EngineModel engine_model(const ModelAddress& address) {
   if (!address.unfit_for_others.empty())
     fail(ErrorKind::kBadModel, "unsupported_model", "{}", address.unfit_for_others);
-  // Absolute, so that the command works from any folder and no name is taken for a flag.
-  return {address.is_on_disk ? std::filesystem::absolute(address.path).string() : "", address.repository,
-          address.revision, address.file, address.url};
+  // Absolute, so that the command works from any folder and no name is taken for a flag. A file that is yet to be
+  // made keeps its short name.
+  std::error_code absent;
+  const std::string path =
+      std::filesystem::exists(address.path, absent) ? std::filesystem::absolute(address.path).string() : address.path;
+  return {address.is_on_disk ? path : "", address.repository, address.revision, address.file, address.url};
 }
 
 }  // namespace plimsoll

@@ -10,6 +10,7 @@
 #include "cli/chat_input.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/engine_run.h"
 #include "cli/input.h"
 #include "cli/json_reports.h"
 #include "cli/setup.h"
@@ -185,6 +186,11 @@ int run_command(const Arguments& arguments) {
         ErrorKind::kUsage, "usage",
         "--raw and --tokens use no chat template, so --system, --think and --chat-template would do nothing; drop one");
   }
+  if (const auto engine = chosen_engine(arguments.engine)) return run_on_engine(arguments, *engine);
+  if (arguments.engine.emit || arguments.engine.host_bandwidth_gbs) {
+    fail(ErrorKind::kUsage, "usage",
+         "--emit and --host-bandwidth are for a run on another engine; drop them, or add --engine llama.cpp");
+  }
   return arguments.chat || (!has_input(arguments) && ::isatty(STDIN_FILENO) != 0) ? chat(arguments)
                                                                                   : run_once(arguments);
 }
@@ -202,6 +208,7 @@ void declare_run_command(CommandLine& line, Arguments& to) {
   add_template_flags(run, to);
   add_generation_flags(run, to);
   add_planning_flags(run, to);
+  add_engine_flags(run, to.engine);
 }
 
 }  // namespace plimsoll

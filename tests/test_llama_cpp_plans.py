@@ -1,0 +1,219 @@
+"""Plans for llama.cpp, and its launch as far as a stand-in can show. test_llama_cpp_launch.py has the real program."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import gguf
+import pytest
+
+import shaped_gguf
+from engines import GIB, HOST, MIB, bare_machine, header_of, plan_of, stand_in, value_of  # noqa: F401
+
+BASH = shutil.which("bash")
+RTX4090 = ("--device", "4090", *HOST)
+ON_CPU = ("--engine", "llama.cpp", "--memory", "2G", "--host-bandwidth", 80)
+# The spellings of mid-2024: no --fit, --device, --n-cpu-moe or --cache-ram, and flash attention as a switch.
+OLD_FLAGS = (
+    "  -m FNAME, --model FNAME",
+    "  -c N, --ctx-size N",
+    "  -ngl N, --gpu-layers N",
+    "  -fa, --flash-attn",
+    "  --no-mmap",
+    "  -t N, --threads N",
+)
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    shaped_gguf.write(shaped_gguf.SHAPES["tiny"], "q8_0", folder / "tiny.gguf")
+    shapes = {"8b": "llama-3.1-8b", "70b": "llama-3.1-70b", "moe": "qwen3-30b-a3b"}
+    return {name: header_of(folder, shape) for name, shape in shapes.items()} | {"tiny": folder / "tiny.gguf"}
+
+
+def stored_bytes(path, pattern=""):
+    return sum(int(tensor.n_bytes) for tensor in gguf.GGUFReader(path).tensors if re.match(pattern, tensor.name))
+
+
+def test_a_small_model_goes_whole_to_the_gpu(plimsoll, models):
+    plan = plan_of(plimsoll, models["8b"], *RTX4090, "--ctx", 8192)
+    gpu, host = plan["memory"]["devices"]
+    assert (plan["engine"], plan["mode"], value_of(plan["command"], "--n-gpu-layers")) == (
+        "llama.cpp",
+        "resident",
+        "33",
+    )
+    assert host["weights_bytes"] == stored_bytes(models["8b"], "token_embd")
+    assert gpu["weights_bytes"] + host["weights_bytes"] == stored_bytes(models["8b"])
+    assert (gpu["kv_cache_bytes"], host["kv_cache_bytes"]) == (32 * 2 * 8 * 128 * 2 * 8192, 0)
+    assert plan["predicted"]["decode_tps"]["value"] < 1008e9 / gpu["weights_bytes"]
+
+
+def test_a_4090_plus_64_gb_of_ram(plimsoll, models):
+    plan = plan_of(plimsoll, models["70b"], *RTX4090)
+    gpu, host = plan["memory"]["devices"]
+    assert (plan["fits"], plan["mode"], host["budget_bytes"]) == (True, "offload", 64 * GIB)
+    assert 22 * GIB < gpu["peak_bytes"] <= gpu["budget_bytes"] <= 24 * GIB
+    layers = int(value_of(plan["command"], "--n-gpu-layers"))
+    last_layers = "|".join(map(str, range(81 - layers, 80)))
+    assert gpu["weights_bytes"] == stored_bytes(models["70b"], rf"blk\.({last_layers})\.|output")
+    assert plan["predicted"]["decode_tps"]["value"] < 80e9 / stored_bytes(models["70b"], r"blk\.[0-2]?\d\.")
+
+    fixed = ("--ctx", plan["context"], "--kv", plan["kv"])
+    assert not plan_of(plimsoll, models["70b"], *RTX4090, *fixed, "--gpu-layers", layers + 1)["fits"]
+
+
+def test_layers_are_split_by_each_gpus_memory(plimsoll, models):
+    plan = plan_of(plimsoll, models["70b"], "--device", "a6000", "--device", "3090", *HOST)
+    larger, smaller = map(int, value_of(plan["command"], "--tensor-split").split(","))
+    assert (plan["mode"], larger + smaller) == ("resident", 81)
+    assert larger / smaller == pytest.approx(2, rel=0.15)
+
+
+def test_experts_leave_the_gpu_before_layers_do(plimsoll, models):
+    plan = plan_of(plimsoll, models["moe"], *RTX4090, "--vram", "12G")
+    first_layers = "|".join(map(str, range(int(value_of(plan["command"], "--n-cpu-moe")))))
+    assert value_of(plan["command"], "--n-gpu-layers") == "49"
+    on_host = stored_bytes(models["moe"], rf"token_embd|blk\.({first_layers})\..*_exps")
+    assert plan["memory"]["devices"][1]["weights_bytes"] == on_host
+
+
+def test_experts_fixed_on_the_cpu_with_the_rest_larger_than_the_gpu(plimsoll, models):
+    flags = (*RTX4090, "--vram", "2G", "--cpu-moe", "--ctx", 8192, "--kv", "f16")
+    plan = plan_of(plimsoll, models["moe"], *flags)
+    assert value_of(plan["command"], "--n-cpu-moe") == "48"
+    assert 0 < int(value_of(plan["command"], "--n-gpu-layers")) < 49
+    assert plan["memory"]["devices"][1]["weights_bytes"] > stored_bytes(models["moe"], ".*_exps")
+
+    refused = plan_of(plimsoll, models["moe"], *flags, "--gpu-layers", "all")
+    assert not refused["fits"]
+    assert "leaving out --gpu-layers" in refused["explanation"][-1]["detail"]
+
+
+def test_a_run_that_does_not_fit_launches_nothing(plimsoll, models, tmp_path):
+    record = stand_in(tmp_path / "bin", "llama-completion", OLD_FLAGS)
+    done = plimsoll.run("run", models["moe"], "-p", "x", *RTX4090, "--vram", "1G", "--cpu-moe", "--gpu-layers", "all")
+    assert (done.returncode, record.exists()) == (3, False), done.stderr
+
+
+def test_the_offered_budget_is_enough(plimsoll, models):
+    flags = (*RTX4090, "--gpu-layers", "all", "--ctx", 4096)
+    remedies = plan_of(plimsoll, models["70b"], *flags)["explanation"][-1]["detail"]
+    assert plan_of(plimsoll, models["70b"], *flags, "--vram", re.search(r"--vram (\w+)", remedies)[1])["fits"]
+
+
+def test_more_gpu_memory_is_never_worse(plimsoll, models):
+    def offloaded(gibibytes):
+        flags = (*RTX4090, "--vram", f"{gibibytes}G", "--ctx", 4096, "--kv", "f16")
+        return plan_of(plimsoll, models["moe"], *flags)["memory"]["devices"][0]["weights_bytes"]
+
+    sizes = [offloaded(gibibytes) for gibibytes in (1, 2, 3, 8, 16, 24)]
+    assert sizes == sorted(sizes)
+    assert sizes[0] < sizes[-1]
+
+
+def test_slots_share_the_context(plimsoll, models):
+    plan = plan_of(plimsoll, models["8b"], *RTX4090, "--ctx", 1000, "--parallel", 3, "--kv", "q8_0")
+    assert [value_of(plan["command"], flag) for flag in ("--ctx-size", "--parallel")] == ["3072", "3"]
+    assert plan["memory"]["kv_cache_bytes"] == 32 * 2 * 8 * 128 * 3072 * 34 // 32
+
+
+def test_the_servers_prompt_cache_is_limited_and_counted(plimsoll, models):
+    without, limited = (plan_of(plimsoll, models["8b"], *RTX4090, *more) for more in ((), ("--prompt-cache", "2G")))
+    assert [value_of(plan["command"], "--cache-ram") for plan in (without, limited)] == ["0", "2048"]
+    assert without["memory"]["snapshot_bytes"] == 0
+    assert limited["memory"]["devices"][1]["snapshot_bytes"] >= 2048 * MIB
+
+
+def test_checkpoints_are_limited_and_counted(plimsoll, shared_data):
+    config = shared_data / "models/configs/openai--gpt-oss-20b.json"
+    plan = plan_of(plimsoll, config, *RTX4090, "--checkpoints", 5, "--ctx", 8192, "--kv", "f16")
+    assert value_of(plan["command"], "--ctx-checkpoints") == "5"
+    assert plan["memory"]["snapshot_bytes"] >= 5 * 12 * 2 * 8 * 64 * 2 * 128  # Twelve windows of 128 tokens.
+
+
+def test_rpc_hosts_are_used_only_if_the_gpu_is_too_small(plimsoll, models):
+    hosts = ("--rpc", "first:50052=3090", "--rpc", "second:50052=8G")
+    assert "--rpc" not in plan_of(plimsoll, models["8b"], *RTX4090, *hosts)["command"]
+    plan = plan_of(plimsoll, models["70b"], *RTX4090, *hosts)
+    assert value_of(plan["command"], "--rpc") == "first:50052,second:50052"
+    assert value_of(plan["command"], "--device") == "RPC0,RPC1,CUDA0"
+    assert [remote["machine"] for remote in plan["remote_commands"]] == ["first", "second"]
+
+
+def test_the_installed_programs_spellings_are_used(plimsoll, models, tmp_path):
+    stand_in(tmp_path / "bin", "llama-server", (*OLD_FLAGS, "  -ot, --override-tensor PATTERN"))
+    command = plan_of(plimsoll, models["moe"], *RTX4090, "--n-cpu-moe", 2)["command"]
+    assert command[0] == str(tmp_path / "bin/llama-server")
+    flags = {"--model", "--no-mmap", "--ctx-size", "--flash-attn", "--gpu-layers", "--override-tensor"}
+    assert {word for word in command if word.startswith("-")} == flags
+    assert value_of(command, "--flash-attn").startswith("-")
+    pattern = value_of(command, "--override-tensor").removesuffix("=CPU")
+    moved = [layer for layer in range(48) if re.search(pattern, f"blk.{layer}.ffn_up_exps.weight")]
+    assert moved == [0, 1]
+
+
+def test_a_program_that_lacks_a_needed_flag_is_not_launched(plimsoll, models, tmp_path):
+    record = stand_in(tmp_path / "bin", "llama-completion", OLD_FLAGS)
+    done = plimsoll.run("run", models["tiny"], "-p", "x", *ON_CPU, "--kv", "q8_0")
+    assert (done.returncode, record.exists()) == (2, False)
+    assert "--cache-type-k" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["a b'c\"$(echo x)`echo y`;*.gguf", "line\nbreak\x1b[0m\\'.gguf", "-é.gguf"])
+def test_a_shell_reads_the_emitted_command_as_it_was_planned(plimsoll, models, tmp_path, name):
+    record = stand_in(tmp_path / "bin", "llama-server", OLD_FLAGS)
+    model = shutil.copy(models["tiny"], tmp_path / name)
+    line = plimsoll.run("plan", model, *ON_CPU, "--emit").stdout
+    assert line.removesuffix("\n").isprintable()
+    subprocess.run([BASH, "-c", line], check=True)
+    argv = json.loads(record.read_text())
+    assert argv == plan_of(plimsoll, model, *ON_CPU)["command"]
+    assert value_of(argv, "--model") == str(model)
+
+
+@pytest.mark.parametrize(
+    ("printed", "flags", "text", "reason"),
+    [
+        (["one [end", " of text]\n", "\n\n"], (), "one", "eos"),
+        (["a [end", "ing]\n", "\nb\n", "\n\n"], (), "a [ending]\n\nb\n", "length"),
+        (["one ST", "OP two", "\n\n"], ("--stop", "STOP"), "one ", "stop"),
+    ],
+)
+def test_only_the_models_words_are_the_answer(plimsoll, models, tmp_path, printed, flags, text, reason):
+    body = f"for piece in {printed!r}: print(piece, end='', flush=True); time.sleep(0.02)"
+    record = stand_in(tmp_path / "bin", "llama-completion", OLD_FLAGS, body)
+    result = plimsoll.json("run", models["tiny"], "-p", "$(x); \\n", *ON_CPU, *flags)
+    assert (result["text"], result["stop_reason"], result["measured"]["decode_tps"]) == (text, reason, None)
+    assert value_of(json.loads(record.read_text()), "--prompt") == "$(x); \\n"
+
+
+def test_the_engines_failure_is_ours(plimsoll, models, tmp_path):
+    stand_in(tmp_path / "bin", "llama-completion", OLD_FLAGS, "sys.exit('its own complaint')")
+    done = plimsoll.run("run", models["tiny"], "-p", "x", *ON_CPU, "--json")
+    assert (done.returncode, json.loads(done.stdout)["error"]["code"]) == (1, "engine_failed")
+    assert "its own complaint" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "hint"),
+    [
+        ((), 2, "install llama.cpp"),
+        (("--engine-binary", "/no/such/folder"), 2, "check the path"),
+        (("--rpc", "somewhere"), 2, "HOST:PORT=16G"),
+        (("--rpc", "a;b:1=1G"), 2, "HOST:PORT=16G"),
+        (("--gpu-layers", 3), 2, "needs a GPU"),
+        (("--vram", "8G"), 2, "needs a GPU"),
+        (("--nodes", 2), 2, "--engine vllm"),
+        (("--kv", "fp8"), 2, "no fp8 cache"),
+        (("--kv", "q4_0", "--flash-attn", "off"), 2, "without flash attention"),
+        (("--think", "off"), 2, "--think"),
+        (("--ctx", 8), 3, "raise --ctx"),
+    ],
+)
+def test_refusals(plimsoll, models, flags, status, hint):
+    done = plimsoll.run("run", models["tiny"], "-p", "more than eight bytes", *ON_CPU, *flags)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (status, "", 1), done.stderr
+    assert hint in done.stderr
