@@ -193,3 +193,33 @@ def test_converted_families_that_do_not_run(plimsoll, converter, tmp_path, model
     inspected.assert_stored(inspection, inspected.gguf_bytes(path))
     assert inspection["parameter_count"]["value"] == model.num_parameters()
     assert inspection["cache_elements"]["value"] == cached_elements(model)
+
+
+VISION = {"hidden_size": 48, "intermediate_size": 80, "depth": 3, "num_heads": 2, "out_hidden_size": 96}
+
+
+@pytest.mark.parametrize(
+    ("model_type", "text_type", "vision"),
+    [
+        ("qwen2_vl", "qwen2_vl_text", {"embed_dim": 48, "hidden_size": 96, "depth": 3, "num_heads": 2}),
+        ("qwen2_5_vl", "qwen2_5_vl_text", VISION),
+        ("qwen3_vl", "qwen3_vl_text", VISION | {"deepstack_visual_indexes": [0, 1]}),
+        ("qwen3_vl_moe", "qwen3_vl_moe_text", VISION | {"deepstack_visual_indexes": [1]}),
+        ("llava", "llama", {"hidden_size": 48, "intermediate_size": 80, "num_hidden_layers": 2}),
+    ],
+)
+def test_towers(plimsoll, tmp_path, model_type, text_type, vision):
+    text = settings_of(text_type, {"model_type": text_type})
+    config = transformers.AutoConfig.for_model(model_type, text_config=text, vision_config=dict(vision))
+    model = transformers.AutoModelForImageTextToText.from_config(config)
+    model.save_pretrained(tmp_path)
+    text_parameters = model.model.language_model.num_parameters() + model.lm_head.weight.numel()
+    expected = {"parameter_count": model.num_parameters(), "text_parameter_count": text_parameters}
+    assert inspected.values(plimsoll.json("inspect", tmp_path)).items() >= expected.items()
+
+    (tmp_path / "model.safetensors").unlink()
+    alone = plimsoll.json("inspect", tmp_path)
+    if model_type == "llava":
+        assert "towers" in alone["parameter_count"]["reason"]
+        del expected["parameter_count"]
+    assert inspected.values(alone).items() >= expected.items()

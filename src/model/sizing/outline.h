@@ -33,6 +33,7 @@ struct Traits {
   bool norm_biases = false;
   bool experts = false;
   bool gated_query = false;
+  bool fused_qkv = false;
 };
 
 class Outline {

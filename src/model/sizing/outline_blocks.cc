@@ -84,9 +84,13 @@ void add_attention(Outline& outline, std::string_view module, bool has_values) {
   const bool bias = traits.bias != Traits::Bias::kNone && outline.flag("attention_bias");
   const Checked queries = Checked(layer.heads) * layer.key_width;
   const Checked keys = Checked(layer.shares_kv ? 0 : layer.kv_heads) * layer.key_width;
-  outline.linear(prefix + "q_proj", queries * (traits.gated_query ? 2 : 1), width, bias);
-  outline.linear(prefix + "k_proj", keys, width, bias);
-  if (has_values) outline.linear(prefix + "v_proj", keys, width, bias);
+  if (traits.fused_qkv) {
+    outline.linear(prefix + "qkv_proj", queries + keys * 2, width, bias);
+  } else {
+    outline.linear(prefix + "q_proj", queries * (traits.gated_query ? 2 : 1), width, bias);
+    outline.linear(prefix + "k_proj", keys, width, bias);
+    if (has_values) outline.linear(prefix + "v_proj", keys, width, bias);
+  }
   outline.linear(prefix + "o_proj", width, queries, bias && traits.bias == Traits::Bias::kAll);
   if (traits.head_norms == Traits::HeadNorms::kNone || !outline.settings.flag({"use_qk_norm"}).value_or(true)) return;
   const Checked shared = Checked(layer.key_width) * (layer.shares_kv ? 1 : 2);

@@ -45,7 +45,7 @@ constexpr ConfigFamily kConfigFamilies[] = {
      outline_ordinary,
      {.bias = kNoBias, .slides = kAlways, .experts = true},
      R"("num_key_value_heads":8)"},
-    {" phi3 ", outline_ordinary, {.bias = kNoBias, .slides = kAlways}, ""},
+    {" phi3 ", outline_ordinary, {.bias = kNoBias, .slides = kAlways, .fused_qkv = true}, ""},
     {" phimoe ",
      outline_ordinary,
      {.slides = kAlways, .norm_biases = true, .experts = true},

@@ -81,12 +81,12 @@ void add_lfm2_layer(Outline& outline) {
   outline.norms(2);
 }
 
-struct Mamba2 {
+struct MambaSizes {
   int heads, head_width, state_width;
   bool bias, convolution_bias;
 };
 
-void add_mamba2(Outline& outline, const Mamba2& sizes) {
+void add_mamba2(Outline& outline, const MambaSizes& sizes) {
   const auto [heads, head_width, key_width, bias, convolution_bias] = sizes;
   const Checked values = set_recurrence(outline, heads, key_width, head_width);
   const Checked mixed =

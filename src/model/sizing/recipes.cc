@@ -19,11 +19,12 @@ using enum TensorType;
 using Part = FootprintPart;
 
 /// Which of the matrices of one role are raised. Sensitive: the first and last eighth, and every third between.
-enum class Raised { kNever, kAlways, kSensitive, kFirstEighth, kIfGrouped };
+enum class Raised { kNever, kAlways, kSensitive, kFirstEighth, kMiddle, kIfGrouped };
 
 struct Raise {
   Raised when = Raised::kNever;
   TensorType to = F32;
+  std::optional<TensorType> others = {};  ///< Unless they have the recipe's base type.
 };
 
 struct Recipe {
@@ -34,7 +35,8 @@ struct Recipe {
   Raise down = {};
   Raise attention_output = {};
   Raise embedding = {};
-  Raise queries_and_keys = {};  ///< Lowered, in fact.
+  Raise queries_and_keys = {};  ///< These two are lowered, in fact.
+  Raise up = {};
 };
 
 constexpr Raise always(TensorType type) { return {Raised::kAlways, type}; }
@@ -64,16 +66,23 @@ constexpr Recipe kRecipes[] = {
     {"iq3_m", IQ3_S, Q6_K, always(Q4_K), early(Q4_K), always(Q4_K)},
     {"iq3_s", IQ3_S, Q6_K, if_grouped(Q4_K)},
     {"q3_k_s", Q3_K, Q6_K},
-    {"iq3_xs", IQ3_S, Q6_K, if_grouped(Q4_K), {}, {}, {}, always(IQ3_XXS)},
-    {"iq3_xxs", IQ3_XXS, Q5_K, if_grouped(Q4_K), {}, always(IQ3_S), always(IQ3_S), always(IQ2_S)},
-    {"q2_k", Q2_K, Q6_K, always(Q4_K), always(Q3_K), always(Q3_K)},
+    {"iq3_xs", IQ3_S, Q6_K, if_grouped(Q4_K), {}, {}, {}, always(IQ3_XXS), {Raised::kMiddle, IQ3_XXS}},
+    {"iq3_xxs",
+     IQ3_XXS,
+     Q5_K,
+     {Raised::kIfGrouped, Q4_K, IQ3_S},
+     {Raised::kFirstEighth, Q4_K, Q3_K},
+     always(IQ3_S),
+     always(IQ3_S),
+     always(IQ2_S)},
+    {"q2_k", Q2_K, Q6_K, {Raised::kIfGrouped, Q4_K, Q3_K}, always(Q3_K), always(Q3_K)},
     {"q2_k_s", Q2_K, Q6_K, if_grouped(Q4_K), early(Q4_K)},
-    {"iq2_m", IQ2_S, Q5_K, if_grouped(Q4_K), early(IQ3_S), always(IQ3_S), always(IQ3_S)},
-    {"iq2_s", IQ2_XS, Q5_K, if_grouped(Q4_K), early(IQ3_S), always(IQ3_S), always(IQ3_S)},
-    {"iq2_xs", IQ2_XS, Q5_K, if_grouped(Q4_K), early(Q2_K), {}, always(Q2_K)},
-    {"iq2_xxs", IQ2_XXS, Q5_K, if_grouped(Q4_K), early(Q2_K), {}, always(Q2_K)},
-    {"iq1_m", IQ1_M, Q5_K, if_grouped(Q4_K), early(Q2_K), always(IQ2_XXS), always(Q2_K)},
-    {"iq1_s", IQ1_S, Q5_K, if_grouped(Q4_K), early(Q2_K), always(IQ2_XXS), always(Q2_K)},
+    {"iq2_m", IQ2_S, Q5_K, {Raised::kIfGrouped, Q4_K, IQ3_S}, early(IQ3_S), always(IQ3_S), always(IQ3_S)},
+    {"iq2_s", IQ2_XS, Q5_K, {Raised::kIfGrouped, Q4_K, IQ3_S}, early(IQ3_S), always(IQ3_S), always(IQ3_S)},
+    {"iq2_xs", IQ2_XS, Q5_K, {Raised::kIfGrouped, Q4_K, Q2_K}, early(Q2_K), {}, always(Q2_K)},
+    {"iq2_xxs", IQ2_XXS, Q5_K, {Raised::kIfGrouped, Q4_K, Q2_K}, early(Q2_K), {}, always(Q2_K)},
+    {"iq1_m", IQ1_M, Q5_K, {Raised::kIfGrouped, Q4_K, Q2_K}, early(Q2_K), always(IQ2_XXS), always(Q2_K)},
+    {"iq1_s", IQ1_S, Q5_K, {Raised::kIfGrouped, Q4_K, Q2_K}, early(Q2_K), always(IQ2_XXS), always(Q2_K)},
 };
 
 constexpr std::pair<std::string_view, std::string_view> kRecipeAliases[] = {
@@ -99,11 +108,13 @@ TensorType raised(const Raise& raise, TensorType base, const Footprint& model, i
   const int count = static_cast<int>(model.layers.size());
   const LayerFootprint& layer = model.layers[index];
   const bool is_early = index < count / 8;
+  base = raise.others.value_or(base);
   switch (raise.when) {
     case Raised::kAlways: return raise.to;
     case Raised::kSensitive:
       return is_early || index >= 7 * count / 8 || (index - count / 8) % 3 == 2 ? raise.to : base;
     case Raised::kFirstEighth: return is_early ? raise.to : base;
+    case Raised::kMiddle: return !is_early && index < 7 * count / 8 ? raise.to : base;
     case Raised::kIfGrouped: return layer.heads >= 4 * layer.kv_heads ? raise.to : base;
     case Raised::kNever: break;
   }
@@ -123,10 +134,15 @@ TensorType type_of(const Recipe& recipe, const Footprint& model, const Part& par
   // Experts that were trained as MXFP4 stay so in published files of every name.
   if (part.place == Part::Place::kExperts && (recipe.name == "mxfp4_moe" || part.storage == "MXFP4")) return MXFP4;
   const bool is_table = part.place == Part::Place::kEmbedding || part.place == Part::Place::kLookup;
-  if (part.place == Part::Place::kHead || (is_table && model.tied)) return recipe.head;
+  if (part.place == Part::Place::kHead || (is_table && model.tied)) {
+    return recipe.head == Q5_K && part.columns % type_info(Q5_K).block_values != 0 ? Q8_0 : recipe.head;
+  }
   if (is_table) return raised(recipe.embedding, recipe.base, model, 0);
   if (model.layers[part.layer].experts == 8) {
     if (const std::optional<TensorType> type = type_with_eight_experts(recipe, part.role)) return *type;
+    if (recipe.name == "iq3_m" && part.role == Part::Role::kDown) {
+      return raised({Raised::kSensitive, Q4_K}, recipe.base, model, part.layer);
+    }
   }
   switch (part.role) {
     case Part::Role::kQuery:
@@ -135,6 +151,7 @@ TensorType type_of(const Recipe& recipe, const Footprint& model, const Part& par
     case Part::Role::kQueryKeyValue: return raised(recipe.values, recipe.base, model, part.layer);
     case Part::Role::kDown: return raised(recipe.down, recipe.base, model, part.layer);
     case Part::Role::kAttentionOutput: return raised(recipe.attention_output, recipe.base, model, part.layer);
+    case Part::Role::kUp: return raised(recipe.up, recipe.base, model, part.layer);
     default: return recipe.base;
   }
 }
