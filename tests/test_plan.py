@@ -303,6 +303,15 @@ def test_a_family_that_we_do_not_run_is_planned_for_llama_cpp(plimsoll, config):
     assert "--engine llama.cpp" in plan(plimsoll, other, "--engine", "plimsoll", status=BAD_MODEL)["error"]["message"]
 
 
+@pytest.mark.parametrize(("engine", "weights"), [("plimsoll", "q8_0"), ("llama.cpp", "q8_0"), ("vllm", "stored")])
+def test_an_engine_is_given_only_weights_that_it_reads(plimsoll, config, engine, weights):
+    packed = config(LLAMA_8B | {"quantization_config": {"quant_method": "gptq", "bits": 8, "group_size": 128}})
+    machine = () if engine == "plimsoll" else ("--device", "h100")
+    planned = plan(plimsoll, packed, "--engine", engine, *machine, "--memory", "64G")
+    assert planned["weights"] == weights
+    assert by_label(planned)["gptq"]["fits"] == (engine == "vllm")
+
+
 def test_a_gpu_gets_the_best_precision_that_it_holds_whole(plimsoll, config):
     asked = (config(), "--device", "4090", "--vram", "12G", "--memory", "64G", "--host-bandwidth", 80)
     planned = plan(plimsoll, *asked)

@@ -16,6 +16,15 @@ constexpr std::string_view kUsualGgufRecipes[] = {"q8_0", "q6_k", "q5_k_m", "q4_
 constexpr std::string_view kUsualVllmRecipes[] = {"fp8", "awq"};
 /// A precision counts as another only below this share of the bits.
 constexpr double kSmallerShare = 0.97;
+/// What stands in for weights that an engine cannot read may have this many times their bits: Q4_K_M for AWQ.
+constexpr double kStandInShare = 1.3;
+
+std::string llama_cpp_obstacle(const Footprint& footprint) {
+  for (const char* storage : {"AWQ", "GPTQ", "INT", "FP8"}) {
+    if (footprint.bytes_by_type.contains(storage)) return fmt::format("{} weights are for --engine vllm", storage);
+  }
+  return "";
+}
 
 std::string own_obstacle(const Subject& subject, const Variant& variant) {
   if (variant.basis == Basis::kHeader && subject.spec) return "";
@@ -106,8 +115,13 @@ std::vector<Variant> open_variants(Subject& subject, EngineChoice engine) {
   if (!variants.empty()) return variants;
   const bool needs_conversion =
       engine == ExternalEngine::kLlamaCpp && subject.footprint && subject.footprint->format != ArtifactFormat::kGguf;
-  if (subject.is_config_only || needs_conversion) variants = recipes_below(subject, engine, subject.identity.bits);
-  variants.insert(variants.begin(), header_variant(subject));
+  Variant stored = header_variant(subject);
+  if (needs_conversion) stored.obstacle = llama_cpp_obstacle(*subject.footprint);
+  if (!engine) stored.obstacle = own_obstacle(subject, stored);
+  if (subject.is_config_only || needs_conversion) {
+    variants = recipes_below(subject, engine, subject.identity.bits * (stored.obstacle.empty() ? 1 : kStandInShare));
+  }
+  variants.insert(variants.begin(), std::move(stored));
   return variants;
 }
 

@@ -168,13 +168,14 @@ TEST_F(RandomPlans, TheLargestContextAndTheMostSequencesAreTheLimits) {
 }
 
 TEST_F(RandomPlans, SizesThatOverflowAreRefused) {
-  const Spec spec = spec_of(any_model());
+  const Spec spec = spec_of(footprint_from(R"({"model_type": "llama", "num_hidden_layers": 2, "hidden_size": 256,
+      "num_attention_heads": 2, "intermediate_size": 256, "vocab_size": 300, "max_position_embeddings": 4096})"));
   constexpr uint64_t kHuge = ~uint64_t{0} - kMiB;
   for (const RuntimeNeeds& runtime : {RuntimeNeeds{kHuge, 0, 0}, RuntimeNeeds{0, kHuge / 100, 0}}) {
     EXPECT_EQ(error_from([&] { plan_of(spec, {.context = 4096}, runtime); }).code(), "size_overflow");
   }
-  ModelSpec wide = *spec_of(footprint_from(R"({"model_type": "llama", "num_hidden_layers": 2})"));
-  for (StateSpec& state : wide.states) state.heads = 1 << 24;
+  ModelSpec wide = *spec;
+  for (StateSpec& state : wide.states) state.heads = 1 << 22;
   const PlanRequest largest{.context = PlanRequest::kLargestContext, .parallel = PlanRequest::kMostSequences};
   EXPECT_EQ(error_from([&] { plan_of(std::make_shared<const ModelSpec>(wide), largest); }).code(), "size_overflow");
 }
