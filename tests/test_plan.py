@@ -284,6 +284,21 @@ def test_a_config_alone(plimsoll, config):
     assert "fetch or make" in notes(fixed)["estimated"]
 
 
+@pytest.mark.parametrize(
+    ("values", "flags", "remedy"),
+    [
+        (
+            {"model_type": "gpt2", "n_layer": 2, "n_embd": 256, "n_head": 4, "n_positions": 1024, "vocab_size": 512},
+            "--ctx 2k",
+            "--ctx 1024",
+        ),
+        (LLAMA_8B, "--weights awq", "--engine vllm"),
+    ],
+)
+def test_a_config_is_not_promised_what_its_weights_could_not_do(plimsoll, config, values, flags, remedy):
+    assert remedy in plan(plimsoll, config(values), *flags.split(), status=USAGE)["error"]["message"]
+
+
 def test_a_quantized_cache_is_planned_only_for_an_engine_that_has_one(plimsoll, config):
     asked = (config(), "--memory", "32G", "--ctx", 8192, "--kv", "q4_0")
     assert "--engine llama.cpp" in plan(plimsoll, *asked, status=USAGE)["error"]["message"]

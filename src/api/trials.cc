@@ -37,10 +37,17 @@ void warn_if_a_chat_would_not_fit(Plan& plan, const ModelOverhead& overhead, con
   }
 }
 
+std::shared_ptr<const ModelSpec> stand_in_for(const Footprint& footprint) {
+  ModelSpec spec = approximate_spec(footprint);
+  // Only a table of positions is this large, and it makes the trained context a hard limit.
+  if (footprint.other_pinned.parameters >= checked_mul(spec.trained_context, spec.width)) {
+    spec.position_embedding = spec.embedding;
+  }
+  return std::make_shared<const ModelSpec>(std::move(spec));
+}
+
 Plan own_plan(const Subject& subject, const Variant& variant, const SurveyRequest& survey) {
-  const auto spec = is_estimate(subject, variant)
-                        ? std::make_shared<const ModelSpec>(approximate_spec(*variant.footprint))
-                        : subject.spec;
+  const auto spec = is_estimate(subject, variant) ? stand_in_for(*variant.footprint) : subject.spec;
   PlanRequest request = survey.request;
   request.kv = own_kv_type(survey.kv);
   const ModelOverhead overhead = subject.overhead ? *subject.overhead : bounded_overhead(*spec);

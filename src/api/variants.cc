@@ -107,7 +107,12 @@ std::vector<Variant> fixed_variant(const Subject& subject, EngineChoice engine, 
     return variants;
   }
   if (!subject.footprint || (!engine && subject.spec)) fail_other_precision(subject.identity, weights);
-  return {recipe_variant(subject, weights)};
+  Variant variant = recipe_variant(subject, weights);
+  if (engine == ExternalEngine::kLlamaCpp && variant.footprint->format != ArtifactFormat::kGguf) {
+    fail(ErrorKind::kUsage, "other_precision",
+         "--weights {} is not a GGUF type; give one such as q4_k_m, or --engine vllm", weights);
+  }
+  return {std::move(variant)};
 }
 
 std::vector<Variant> open_variants(Subject& subject, EngineChoice engine) {

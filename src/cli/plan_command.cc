@@ -91,6 +91,12 @@ int report_shortfall(const PlanReport& plan, std::string_view lead = "") {
   return kDoesNotFitStatus;
 }
 
+void warn_of_unused_bandwidth(const Arguments& arguments, PlanReport& plan) {
+  if (!plan.own || !arguments.engine.host_bandwidth_gbs) return;
+  add_note(plan.explanation, {Finding::Level::kWarning, "host_bandwidth",
+                              "--host-bandwidth is for other engines; Plimsoll's speeds are measured on this machine"});
+}
+
 int plan_one_model(const Arguments& arguments, SurveyRequest request) {
   const std::optional<SavedPlan> saved = read_saved_plan(arguments);
   Subject subject = open_subject(model_with_weights(arguments.models[0], request.weights), show_downloads(), true);
@@ -104,11 +110,7 @@ int plan_one_model(const Arguments& arguments, SurveyRequest request) {
   PlanReport& plan = result.plan;
   if (saved) saved->explain(plan.explanation, plan.memory.peak_bytes, plan.budget_bytes);
   if (!plan.fits && !saved) suggest_smaller(subject, request, plan);
-  if (plan.own && arguments.engine.host_bandwidth_gbs) {
-    add_note(plan.explanation,
-             {Finding::Level::kWarning, "host_bandwidth",
-              "--host-bandwidth is for other engines; Plimsoll's speeds are measured on this machine"});
-  }
+  warn_of_unused_bandwidth(arguments, plan);
 
   const std::string commands = commands_of(arguments, plan, has_weights(subject, result));
   if (arguments.json) {
@@ -138,6 +140,7 @@ std::vector<Subject> subjects_to_compare(const Arguments& arguments, SurveyReque
 int compare_models(const Arguments& arguments, SurveyRequest request) {
   std::vector<Subject> subjects = subjects_to_compare(arguments, request);
   std::vector<Survey> surveys = survey(subjects, request);
+  for (Survey& each : surveys) warn_of_unused_bandwidth(arguments, each.plan);
   const double comfortable = arguments.min_tps.value_or(kComfortableTps);
   const auto is_better = [&](const Survey& a, const Survey& b) {
     return outranks_model(standing_of(a.plan), standing_of(b.plan), comfortable);
