@@ -193,13 +193,15 @@ HOSTILE = {
     "nan": ({"hidden_size": float("nan")}, "hidden_size"),
     "beyond_64_bits": ({"hidden_size": 1 << 70}, "hidden_size"),
     "layers": ({"num_hidden_layers": LARGEST}, "num_hidden_layers"),
+    "more_kv_heads_than_heads": ({"num_key_value_heads": 16}, "num_key_value_heads"),
     "short_list": ({"layer_types": ["full_attention"]}, "layer_types"),
     "more_used_than_exist": ({"num_experts_per_tok": 9}, "num_experts_per_tok"),
     "matrix_overflows": (dict.fromkeys(("hidden_size", "num_attention_heads", "head_dim"), LARGEST), "64 bits"),
     "experts_overflow": (dict.fromkeys(("hidden_size", "num_experts", "moe_intermediate_size"), LARGEST), "64 bits"),
     "sum_overflows": (DEEP | {"hidden_size": LARGEST, "moe_intermediate_size": LARGEST, "num_experts": 512}, "64 bits"),
     "cache_overflows": (
-        {"hidden_size": 1} | dict.fromkeys(("num_key_value_heads", "head_dim", "max_position_embeddings"), LARGEST),
+        {"hidden_size": 1, "num_attention_heads": LARGEST}
+        | dict.fromkeys(("num_key_value_heads", "head_dim", "max_position_embeddings"), LARGEST),
         "64 bits",
     ),
     "long_list": (DEEP | {"mlp_only_layers": [LARGEST] * 500_000}, "mlp_only_layers"),
@@ -208,10 +210,10 @@ HOSTILE = {
 
 
 @pytest.mark.parametrize("name", HOSTILE)
-@pytest.mark.parametrize("flags", [(), ("--json",)], ids=["text", "json"])
-def test_a_hostile_config_is_refused(plimsoll, tmp_path, name, flags):
+@pytest.mark.parametrize("command", ["inspect", "inspect --json", "plan"])
+def test_a_hostile_config_is_refused(plimsoll, tmp_path, name, command):
     changes, cause = HOSTILE[name]
     path = inspected.write_config(tmp_path / "config.json", EXPERTS | changes)
-    done = plimsoll.run("inspect", path, *flags, launcher=("timeout", HANG_SECONDS))
+    done = plimsoll.run(*command.split(), path, launcher=("timeout", HANG_SECONDS))
     assert done.returncode == BAD_MODEL, done.stderr
     assert cause in done.stderr and done.stderr.count("\n") == 1

@@ -71,6 +71,18 @@ void check_against_tensors(const Checkpoint& checkpoint, const Footprint& model)
   }
 }
 
+/// Plans divide by the queries that share a KV head, and by a head's width.
+void check_heads(const Checkpoint& checkpoint, const Footprint& model) {
+  for (const LayerFootprint& layer : model.layers) {
+    if (layer.kv_heads > layer.heads) {
+      Settings(checkpoint).reject({"num_key_value_heads", "attention.head_count_kv"}, "is above the number of heads");
+    }
+    if (layer.heads > 0 && (layer.key_width == 0 || layer.value_width == 0)) {
+      Settings(checkpoint).reject({"head_dim", "attention.key_length"}, "leaves heads of no width");
+    }
+  }
+}
+
 /// describe_model looks the architecture up before it asks for weights.
 bool engine_knows_architecture(const Checkpoint& checkpoint) {
   try {
@@ -113,6 +125,7 @@ Footprint from_headers(const Checkpoint& checkpoint) {
 
 Footprint footprint_of(const Checkpoint& checkpoint) {
   Footprint model = checkpoint.config_only() ? sizing::from_config(checkpoint) : sizing::from_headers(checkpoint);
+  sizing::check_heads(checkpoint, model);
   if (sizing::engine_knows_architecture(checkpoint)) model.family = model.architecture;
   sizing::note_fp8_scales(checkpoint, model);
   if (std::ranges::any_of(model.layers, [](const LayerFootprint& layer) { return layer.compression > 0; })) {
