@@ -1,6 +1,7 @@
 """`run --engine llama.cpp` with the real program, from the folder that PLIMSOLL_LLAMA_CPP_BIN names.
 
-`pytest -s` prints each plan beside what llama.cpp logged and took.
+`pytest -s` prints each plan beside what llama.cpp logged and took. PLIMSOLL_FULL_BATCHES=1 gives every family a
+prompt that touches all of its scratch, which takes a minute more.
 """
 
 import contextlib
@@ -69,6 +70,14 @@ def program(*names):
 def model_of(folder, name):
     shape, quant = SHAPES[name]
     shaped_gguf.write(shape, quant, folder / "model.gguf")
+    return folder / "model.gguf"
+
+
+def narrowed(folder, shared_data, name):
+    config = json.loads((shared_data / f"models/configs/{name}.json").read_text())
+    config = shapes.with_layers(config, FAMILIES[name])
+    config |= {key: value for key, value in NARROW.items() if config.get(key)}
+    shaped_gguf.write_layout(shapes.describe(config), "q4_0", folder / "model.gguf", header_only=True)
     return folder / "model.gguf"
 
 
@@ -153,11 +162,8 @@ def test_on_the_cpu(plimsoll, tmp_path, name, flags):
 @pytest.mark.parametrize("name", FAMILIES)
 def test_each_kind_of_layer_on_the_cpu(plimsoll, tmp_path, shared_data, name):
     program("llama-completion")
-    config = json.loads((shared_data / f"models/configs/{name}.json").read_text())
-    config = shapes.with_layers(config, FAMILIES[name])
-    config |= {key: value for key, value in NARROW.items() if config.get(key)}
-    shaped_gguf.write_layout(shapes.describe(config), "q4_0", tmp_path / "model.gguf", header_only=True)
-    result, log = launch(plimsoll, tmp_path / "model.gguf", "--ctx", 4096, prompt="x" * 8)
+    prompt = PROMPT if os.environ.get("PLIMSOLL_FULL_BATCHES") else "x" * 8
+    result, log = launch(plimsoll, narrowed(tmp_path, shared_data, name), "--ctx", 4096, prompt=prompt)
     if "gemma-4" in name and "--load-mode" not in result["plan"]["command"]:
         pytest.skip("NOT TESTED: Gemma 4's weights, since this older llama.cpp holds its embedding twice")
     check_on_cpu(result, log)

@@ -4,12 +4,14 @@ import json
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import gguf
 import pytest
 
 import shaped_gguf
 from engines import GIB, HOST, MIB, bare_machine, header_of, plan_of, stand_in, value_of  # noqa: F401
+from mock_hub import MockHub
 
 BASH = shutil.which("bash")
 RTX4090 = ("--device", "4090", *HOST)
@@ -188,6 +190,30 @@ def test_only_the_models_words_are_the_answer(plimsoll, models, tmp_path, printe
     result = plimsoll.json("run", models["tiny"], "-p", "$(x); \\n", *ON_CPU, *flags)
     assert (result["text"], result["stop_reason"], result["measured"]["decode_tps"]) == (text, reason, None)
     assert value_of(json.loads(record.read_text()), "--prompt") == "$(x); \\n"
+
+
+def test_a_prompt_that_no_argument_can_hold_goes_in_a_file(plimsoll, models, tmp_path):
+    body = "print(open(sys.argv[sys.argv.index('--file') + 1]).read()[:-1], end='')"
+    stand_in(tmp_path / "bin", "llama-completion", OLD_FLAGS, body)
+    for prompt in ("a\0b", "x" * 140_000):
+        (tmp_path / "prompt").write_text(prompt)
+        result = plimsoll.json("run", models["tiny"], "-f", tmp_path / "prompt", *ON_CPU, "--ctx", "160k")
+        assert result["text"] == prompt
+
+
+def test_a_model_on_the_hub_is_fetched_only_for_a_launch(plimsoll, models, tmp_path):
+    hub = MockHub()
+    hub.repositories["owner/name"].commit({"x-Q8_0.gguf": models["tiny"].read_bytes()})
+    env = {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": tmp_path / "hub", "HF_HUB_OFFLINE": 0, "no_proxy": "127.0.0.1"}
+    record = stand_in(tmp_path / "bin", "llama-completion", OLD_FLAGS)
+    try:
+        command = plimsoll.json("plan", "owner/name", *ON_CPU, env=env)["command"]
+        assert [value_of(command, flag) for flag in ("--hf-repo", "--hf-file")] == ["owner/name", "x-Q8_0.gguf"]
+        assert not list(tmp_path.glob("hub/**/*.gguf"))
+        plimsoll.json("run", "owner/name", "-p", "x", *ON_CPU, env=env)
+    finally:
+        hub.stop()
+    assert Path(value_of(json.loads(record.read_text()), "--model")).read_bytes() == models["tiny"].read_bytes()
 
 
 def test_the_engines_failure_is_ours(plimsoll, models, tmp_path):

@@ -31,6 +31,8 @@ void check_engine_flags(const Arguments& arguments, ExternalEngine engine, bool 
   refuse(is_chat && (arguments.json || arguments.raw || has_input(arguments)), "--json, --raw or a prompt in a chat");
   if (engine == ExternalEngine::kLlamaCpp) {
     refuse(arguments.thinking.has_value(), "--think");
+    // Its chat counts the user's tokens against the limit, and feeds a stop string back to the model.
+    refuse(is_chat && (arguments.max_tokens || !arguments.stop_strings.empty()), "-n or --stop in a chat");
     return;
   }
   refuse(arguments.raw, "--raw");
@@ -152,6 +154,8 @@ int run_on_engine(const Arguments& arguments, ExternalEngine engine) {
     return 0;
   }
 
+  for (const EngineCommand& remote : plan.remote_commands)
+    print_note(fmt::format("this must be running on {}: {}\n", remote.machine, shell_line(remote)));
   if (engine == ExternalEngine::kLlamaCpp && location.bytes_to_download() > 0) location.open_whole();
   const EngineAnswer answer = engine == ExternalEngine::kLlamaCpp
                                   ? answer_with_llama_cpp(plan.command, arguments, is_chat)
