@@ -118,6 +118,16 @@ def test_a_large_embedding_does_not_name_the_precision(plimsoll, tmp_path):
     assert plan(plimsoll, tmp_path / "m.gguf", "--weights", "q4_k_m")["model"]["precision"] == "Q4_K"
 
 
+def test_a_model_that_cannot_read_text_is_planned_with_a_warning(plimsoll, files, tmp_path):
+    assert "text_unusable" not in notes(plan(plimsoll, files["q2_k"]))
+    (tmp_path / "m.gguf").write_bytes(files["q2_k"].read_bytes().replace(b"gpt-2", b"zzz-9", 1))
+    assert re.search("only with --tokens: .*zzz-9", notes(plan(plimsoll, tmp_path / "m.gguf"))["text_unusable"])
+    assert [plimsoll.run("run", tmp_path / "m.gguf", flag, 1, "-n", 1).returncode for flag in ("-p", "--tokens")] == [
+        BAD_MODEL,
+        0,
+    ]
+
+
 def test_the_emitted_command_runs_the_same_plan(plimsoll, files, tmp_path):
     model = tmp_path / "it's $(a) model.gguf"
     model.symlink_to(files["q4_k_m"])

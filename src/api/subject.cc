@@ -35,6 +35,24 @@ void measure(Subject& subject, const Checkpoint& checkpoint) {
   }
 }
 
+/// A run meets these faults only when it is given text, so the plan holds, but its command would fail.
+void note_text_parts(const Model& model, std::vector<Finding>& findings) {
+  if (model.lacks_tokenizer_file()) {
+    findings.push_back({Finding::Level::kInfo, "tokenizer_bounded",
+                        "the tokenizer was not downloaded, so its memory is a bound; a run may need less"});
+    return;
+  }
+  const char* only = "--tokens";
+  try {
+    model.tokenizer();
+    only = "--raw, --tokens or another --chat-template";
+    model.chat_template();
+  } catch (const Error& error) {
+    findings.push_back({Finding::Level::kWarning, "text_unusable",
+                        fmt::format("`run` will work only with {}: {}", only, error.what())});
+  }
+}
+
 }  // namespace
 
 Subject open_subject(const std::string& name, const OnDownload& on_download, bool is_alone) {
@@ -62,10 +80,7 @@ Subject open_subject(const std::string& name, const OnDownload& on_download, boo
   subject.identity = identity_of(model);
   subject.spec = model.spec();
   subject.overhead = is_alone ? following_this_process(model.overhead()) : model.overhead();
-  if (model.lacks_tokenizer_file()) {
-    subject.findings.push_back({Finding::Level::kInfo, "tokenizer_bounded",
-                                "the tokenizer was not downloaded, so its memory is a bound; a run may need less"});
-  }
+  note_text_parts(model, subject.findings);
   measure(subject, model.checkpoint());
   return subject;
 }
