@@ -542,6 +542,19 @@ def test_slips_at_the_prompt_do_not_end_the_chat(chat, reference, tmp_path):
     assert terminal.answer("one")[0] == greedy_text(reference, "one", 12)
 
 
+@pytest.mark.parametrize("pasted", ["one\ntwo", "one\n\ntwo\nthree\n"])
+def test_pasted_lines_are_one_message(chat, reference, pasted):
+    terminal = chat("-n", 12, "--ctx", 2048)
+    terminal.expect("\n> ")
+    terminal.type(pasted)
+    terminal.expect(pasted)
+    time.sleep(1)  # For the paste to be read, before the key that sends it.
+    terminal.type("!\n")
+    answer = terminal.expect(CLOSING_LINE)[0].split()[-1]
+    prompt = f"<user>{pasted}!|<assistant>".replace("\n", "Ċ")  # A byte-level vocabulary's name for a line feed.
+    assert answer == greedy_text(reference, prompt, 12)
+
+
 def test_a_message_too_long_for_the_context_does_not_end_the_chat(plimsoll, model, reference):
     flags = "--chat", "--ctx", 64, "-n", 6, "--temp", 0, "--kv", "f32"
     done = plimsoll.run("run", model, *flags, stdin="x" * 100 + "\none\n")

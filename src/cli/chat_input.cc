@@ -1,5 +1,7 @@
 #include "cli/chat_input.h"
 
+#include <sys/ioctl.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,15 +22,40 @@ struct Typed {
   size_t longest_line = 0;
 };
 
-Typed read_lines(size_t limit, bool is_terminal) {
+int waiting_bytes() {
+  int count = 0;
+  return ::ioctl(STDIN_FILENO, FIONREAD, &count) == 0 ? count : 0;
+}
+
+/// Counts an unfinished line too, which the terminal shows only outside its line mode.
+int waiting_bytes_of_a_paste() {
+  termios lines{};
+  if (::tcgetattr(STDIN_FILENO, &lines) != 0) return 0;
+  termios bytes = lines;
+  bytes.c_lflag &= ~static_cast<tcflag_t>(ICANON);
+  ::tcsetattr(STDIN_FILENO, TCSANOW, &bytes);
+  const int count = waiting_bytes();
+  ::tcsetattr(STDIN_FILENO, TCSANOW, &lines);
+  return count;
+}
+
+/// `joins_pastes`: text that arrives together with a line break was pasted, and the message goes on until Enter.
+Typed read_lines(size_t limit, bool is_terminal, bool joins_pastes) {
   std::string message;
   size_t line = 0;
   size_t longest = 0;
+  int pasted = 0;
   for (int byte = 0; (byte = std::getchar()) != EOF;) {
+    bool is_text = byte != '\n' || pasted > 0;
+    if (pasted > 0) --pasted;
+    if (!is_text && joins_pastes) {
+      pasted = waiting_bytes_of_a_paste();
+      is_text = pasted > 0;
+    }
     line = byte == '\n' ? 0 : line + 1;
     longest = std::max(longest, line);
     if (byte == '\r') continue;
-    if (byte != '\n') {
+    if (is_text) {
       if (message.size() <= limit) message += static_cast<char>(byte);
     } else if (message.ends_with('\\')) {
       message.back() = '\n';
@@ -56,11 +83,12 @@ InterruptGuard::~InterruptGuard() { ::sigaction(SIGINT, &previous_, nullptr); }
 const std::atomic<bool>& InterruptGuard::pressed() { return interrupt_pressed; }
 
 std::optional<std::string> read_chat_message(size_t limit) {
-  if (::isatty(STDIN_FILENO) == 0) return read_lines(limit, false).text;
+  if (::isatty(STDIN_FILENO) == 0) return read_lines(limit, false, false).text;
   while (true) {
     const InterruptGuard guard;
+    const bool typed_ahead = waiting_bytes() > 0;  // Lines typed during an answer are separate messages.
     print_note("\n> ");
-    Typed typed = read_lines(limit, true);
+    Typed typed = read_lines(limit, true, !typed_ahead);
     if (InterruptGuard::pressed()) {
       std::clearerr(stdin);
       print_note("\n/exit or Ctrl-D leaves.\n");
