@@ -28,7 +28,8 @@ class PlainCodes:
 
 
 # The gguf package's releases lag llama.cpp: they lack Q2_0, and cannot decode Q1_0. Where it has its own, those stay.
-Q2_0 = cast(Type, enum.IntEnum("NewerType", {"Q2_0": 42})(42))
+NewerType = enum.IntEnum("NewerType", {"Q2_0": 42})
+Q2_0 = cast(Type, NewerType.Q2_0)
 gguf.GGML_QUANT_SIZES.setdefault(Q2_0, (64, 18))
 gguf.quants._type_traits.setdefault(Type.Q1_0, cast(Any, PlainCodes((-1, 1))))
 gguf.quants._type_traits.setdefault(Q2_0, cast(Any, PlainCodes((-1, 0, 1, 2))))

@@ -15,7 +15,8 @@ def families() -> dict[str, Callable[[Config], Layout]]:
 
 def text_config(config: Config) -> Config:
     """The language model's settings, over those of the multimodal model around it."""
-    return {key: value for key, value in config.items() if key != "text_config"} | config.get("text_config", {})
+    inner: Config = config.get("text_config", {})
+    return {key: value for key, value in config.items() if key != "text_config"} | inner
 
 
 def with_layers(config: Config, layers: int) -> Config:

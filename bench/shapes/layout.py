@@ -61,7 +61,7 @@ class Layout:
             "attention.head_count_kv": kv_heads(config),
             "attention.key_length": head_dim(config),
             "attention.value_length": head_dim(config),
-            "attention.layer_norm_rms_epsilon": float(config.get("rms_norm_eps", config.get("norm_eps", 1e-5))),
+            "attention.layer_norm_rms_epsilon": float(config.get("rms_norm_eps") or config.get("norm_eps", 1e-5)),
             "rope.freq_base": float(rope_parameters(config).get("rope_theta", 10000)),
         }
         if "intermediate_size" in config:
@@ -147,6 +147,6 @@ def head_dim(config: Config) -> int:
 
 def rope_parameters(config: Config) -> Config:
     """RoPE's settings in transformers 5's spelling, whichever the config uses."""
-    rope = {key: config[key] for key in ("rope_theta", "partial_rotary_factor") if key in config}
+    rope: Config = {key: config[key] for key in ("rope_theta", "partial_rotary_factor") if key in config}
     rope |= config.get("rope_parameters") or config.get("rope_scaling") or {}
     return {"rope_type": rope.get("type", "default")} | rope

@@ -20,7 +20,7 @@ class FakeAmdMachine : public testing::Test {
   /// Returns the card's folder, for more attributes.
   std::string add(int minor, const std::string& address, const std::string& device, const std::string& revision,
                   uint64_t vram_bytes) const {
-    const std::string folder = "sys/devices/pci0000:00/" + address + "/";
+    std::string folder = "sys/devices/pci0000:00/" + address + "/";
     const std::string node = fmt::format("renderD{}", minor);
     root_.write(folder + "vendor", "0x1002\n");
     root_.write(folder + "device", device + "\n");
