@@ -19,7 +19,7 @@ void check_plan_flag(const Arguments& arguments) {
 }
 
 std::string weights_named(const std::string& text) {
-  const std::string name = lower_case(text);
+  std::string name = lower_case(text);
   std::vector<std::string_view> known = {"auto", "stored", "fp8", "nvfp4", "awq", "gptq"};
   known.insert(known.begin() + 2, weight_recipes().begin(), weight_recipes().end());
   const bool is_known = std::ranges::any_of(

@@ -24,7 +24,7 @@ class InventoryTaker {
   Inventory take() {
     Names commits = cache_.commits();
     const std::optional<std::string> main = cache_.commit_of("main");
-    std::ranges::stable_partition(commits, [&](const std::string& commit) { return commit == main; });
+    std::stable_partition(commits.begin(), commits.end(), [&](const std::string& commit) { return commit == main; });
     for (const std::string& commit : commits) {
       for (const std::string& name : cache_.snapshot_files(commit)) claimed_.insert(cache_.linked_blob(commit, name));
     }

@@ -117,7 +117,7 @@ class OllamaModel final : public RemoteModel {
     std::erase_if(go, [](char c) { return c == ' ' || c == '\n' || c == '\r' || c == '-'; });
     const Json config = json_of("config");
     const auto renderer = config.find("renderer");
-    const bool has_renderer = renderer != config.end() && *renderer != "";
+    const bool has_renderer = renderer != config.end() && *renderer != Json("");
     return !has_renderer && (go.empty() || go == "{{.Prompt}}") ? "" : std::string(kRefusingTemplate);
   }
 

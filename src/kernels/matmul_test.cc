@@ -78,7 +78,8 @@ class Matmul : public Kernels {
     if (takes_quantized_input(type)) {
       kernels_->quantize(inputs.data(), static_cast<int>(blocks.size()), blocks.data());
       for (size_t i = 0; i < inputs.size(); ++i) {
-        inputs[i] = blocks[i / 32].scale * static_cast<float>(blocks[i / 32].values[i % 32]);
+        const ActivationBlock& block = blocks[i / 32];
+        inputs[i] = block.scale * static_cast<float>(block.values[i % 32]);
       }
       task.input = reinterpret_cast<std::byte*>(blocks.data());
       task.input_stride = columns / 32 * sizeof(ActivationBlock);

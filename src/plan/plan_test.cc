@@ -122,8 +122,9 @@ TEST_F(RandomPlans, ALargerBudgetNeverGivesALowerRankedPrecision) {
         const Footprint variant = with_weights(model, recipe);
         Plan plan = plan_of(spec_of(variant), {.budget_bytes = budget});
         add_speed(plan, steady_rates(plan), {}, min_tps);
-        standings.push_back({plan.fits, plan.is_within_budget(), plan.memory.peak_bytes, plan.program.choices.context,
-                             8.0 * variant.text().bytes / variant.text().parameters});
+        standings.push_back(
+            {plan.fits, plan.is_within_budget(), plan.memory.peak_bytes, plan.program.choices.context,
+             8 * static_cast<double>(variant.text().bytes) / static_cast<double>(variant.text().parameters)});
         if (plan.fits) {
           EXPECT_GE(plan.predicted->decode_tps->value, min_tps.value_or(0));
         }

@@ -110,7 +110,7 @@ void StorageRules::read_groups(const Settings& config) {
     if (std::ranges::find(targets, "Linear") == targets.end()) groups_.back().targets.emplace(config, targets);
   }
   // A module's name wins over its class.
-  std::ranges::stable_partition(groups_, [](const Group& group) { return group.targets.has_value(); });
+  std::stable_partition(groups_.begin(), groups_.end(), [](const Group& group) { return group.targets.has_value(); });
 }
 
 std::optional<Scheme> StorageRules::scheme_of(const std::string& module) const {
