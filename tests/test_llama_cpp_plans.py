@@ -116,6 +116,21 @@ def test_more_gpu_memory_is_never_worse(plimsoll, models):
     assert sizes[0] < sizes[-1]
 
 
+@pytest.mark.parametrize("engine", ["llama.cpp", "vllm"])
+@pytest.mark.parametrize("family", ["gemma-3-4b-it", "Qwen3.5-0.8B", "DeepSeek-V2-Lite", "gpt-oss-20b"])
+def test_a_longer_context_never_needs_less(plimsoll, shared_data, engine, family):
+    [config] = shared_data.glob(f"models/configs/*--{family}.json")
+    flags = ("--engine", engine, "--device", "h100", *HOST, "--weights", "stored", "--kv", "f16", "--ctx")
+    contexts = (1, 257, 1025, 1537, 5000, 70000)
+    peaks = [plan_of(plimsoll, config, *flags, context)["memory"]["peak_bytes"] for context in contexts]
+    assert peaks == sorted(peaks) and peaks[0] < peaks[-1]
+
+
+def test_an_offload_says_whose_ram_it_was_timed_with(plimsoll, models):
+    plans = (plan_of(plimsoll, models["70b"], *flags) for flags in (RTX4090[:4], RTX4090))
+    assert [any(note["code"] == "host_bandwidth" for note in plan["explanation"]) for plan in plans] == [True, False]
+
+
 def test_slots_share_the_context(plimsoll, models):
     plan = plan_of(plimsoll, models["8b"], *RTX4090, "--ctx", 1000, "--parallel", 3, "--kv", "q8_0")
     assert [value_of(plan["command"], flag) for flag in ("--ctx-size", "--parallel")] == ["3072", "3"]

@@ -1,6 +1,7 @@
 """`plan`: the search, its reports, and models that are not on this machine."""
 
 import csv
+import itertools
 import json
 import os
 import pty
@@ -20,6 +21,8 @@ SMALL = shaped_gguf.Shape("llama", 6, 1024, 8, 2, 128, 2048, 512)  # 54 M parame
 QUANTS = ["q2_k", "q4_k_m", "q8_0", "f16"]
 LLAMA_8B = shaped_gguf.SHAPES["llama-3.1-8b"].config() | {"torch_dtype": "bfloat16"}
 LLAMA_8B_PARAMETERS = 8_030_261_248
+GPT2 = {"model_type": "gpt2", "n_layer": 2, "n_embd": 256, "n_head": 4, "n_positions": 1024, "vocab_size": 512}
+RTX4090 = ("--device", "4090", "--memory", "64G", "--host-bandwidth", 80)
 
 
 def plan(plimsoll, *args, status=0, **options):
@@ -135,6 +138,12 @@ def test_the_emitted_command_runs_the_same_plan(plimsoll, files, tmp_path):
     program, *words = shlex.split(plimsoll.run("plan", model, *flags, "--emit").stdout)
     ran = plimsoll.json(*words, "--tokens", 1, "-n", 1)
     assert program == "plimsoll" and ran["plan"]["memory"] == plan(plimsoll, model, *flags)["memory"]
+
+
+def test_a_name_that_looks_like_a_flag_follows_two_dashes(plimsoll, files, tmp_path):
+    (tmp_path / "-m.gguf").symlink_to(files["q4_k_m"])
+    done = plimsoll.run("plan", "--emit", "--", "-m.gguf", launcher=("env", "-C", tmp_path))
+    assert shlex.split(done.stdout)[:3] == ["plimsoll", "run", "./-m.gguf"], done.stderr
 
 
 def on_a_terminal(plimsoll, *args, env):
@@ -283,11 +292,12 @@ def test_a_remote_plan_bounds_the_tokenizer_that_it_does_not_fetch(plimsoll, onl
 
 
 def test_a_config_alone(plimsoll, config):
-    roomy = plan(plimsoll, config(), "--memory", "32G", "--ctx", 8192)
+    at_any_speed = (config(), "--min-tps", 0, "--memory")
+    roomy = plan(plimsoll, *at_any_speed, "32G", "--ctx", 8192)
     assert (roomy["estimated"], roomy["weights"], roomy["model"]["fingerprint"]) == (True, "stored", None)
     assert roomy["memory"]["weights_bytes"] == pytest.approx(2 * LLAMA_8B_PARAMETERS, rel=0.005)
     assert roomy["memory"]["kv_cache_bytes"] == 8192 * 32 * 2 * 8 * 128 * 2
-    assert [plan(plimsoll, config(), "--memory", size)["weights"] for size in ("12G", "7.5G")] == ["q8_0", "q6_k"]
+    assert [plan(plimsoll, *at_any_speed, size)["weights"] for size in ("12G", "7.5G")] == ["q8_0", "q6_k"]
 
     fixed = plan(plimsoll, config(), "--memory", "32G", "--weights", "q8_0")
     assert fixed["memory"]["weights_bytes"] == pytest.approx(LLAMA_8B_PARAMETERS * 34 / 32, rel=0.005)
@@ -297,11 +307,8 @@ def test_a_config_alone(plimsoll, config):
 @pytest.mark.parametrize(
     ("values", "flags", "remedy"),
     [
-        (
-            {"model_type": "gpt2", "n_layer": 2, "n_embd": 256, "n_head": 4, "n_positions": 1024, "vocab_size": 512},
-            "--ctx 2k",
-            "--ctx 1024",
-        ),
+        (GPT2, "--ctx 2k", "--ctx 1024"),
+        (GPT2, "--ctx 2k --device 4090", "--ctx 1024"),
         (LLAMA_8B, "--weights awq", "--engine vllm"),
     ],
 )
@@ -332,13 +339,13 @@ def test_a_family_that_we_do_not_run_is_planned_for_llama_cpp(plimsoll, config):
 def test_an_engine_is_given_only_weights_that_it_reads(plimsoll, config, engine, weights):
     packed = config(LLAMA_8B | {"quantization_config": {"quant_method": "gptq", "bits": 8, "group_size": 128}})
     machine = () if engine == "plimsoll" else ("--device", "h100")
-    planned = plan(plimsoll, packed, "--engine", engine, *machine, "--memory", "64G")
+    planned = plan(plimsoll, packed, "--engine", engine, *machine, "--memory", "64G", "--min-tps", 0)
     assert planned["weights"] == weights
     assert by_label(planned)["gptq"]["fits"] == (engine == "vllm")
 
 
 def test_a_gpu_gets_the_best_precision_that_it_holds_whole(plimsoll, config):
-    asked = (config(), "--device", "4090", "--vram", "12G", "--memory", "64G", "--host-bandwidth", 80)
+    asked = (config(), *RTX4090, "--vram", "12G")
     planned = plan(plimsoll, *asked)
     assert (planned["engine"], planned["mode"], planned["weights"]) == ("llama.cpp", "resident", "q8_0")
     assert by_label(planned)["bf16"]["rejected_because"] == "not all on the GPU"
@@ -346,6 +353,32 @@ def test_a_gpu_gets_the_best_precision_that_it_holds_whole(plimsoll, config):
     assert [device["budget_bytes"] for device in devices] == [12 << 30, 64 << 30]
     assert sum(device["peak_bytes"] for device in devices) == planned["memory"]["peak_bytes"]
     assert shlex.split(plimsoll.run("plan", *asked, "--emit").stdout)[-len(planned["command"]) :] == planned["command"]
+
+
+def test_a_slow_model_is_not_made_slower_unless_asked(plimsoll, config):
+    asked = (config(shaped_gguf.SHAPES["llama-3.1-70b"].config()), *RTX4090)
+    usual = plan(plimsoll, *asked)
+    assert (usual["weights"], by_label(usual)["q8_0"]["rejected_because"]) == ("q4_k_m", "too slow")
+    assert "--min-tps 0" in notes(usual)["slow"]
+    assert [plan(plimsoll, *asked, "--min-tps", speed)["weights"] for speed in (0, 5)] == ["q8_0", "q2_k"]
+
+
+def test_weights_that_need_converting_anyway_are_not_kept_wide(plimsoll, config):
+    assert plan(plimsoll, config(), *RTX4090)["weights"] == "q8_0"
+    assert plan(plimsoll, config(), *RTX4090, "--engine", "vllm")["weights"] == "stored"
+
+
+def test_a_wider_cache_comes_before_more_bits(plimsoll, config):
+    asked = (config(), "--engine", "llama.cpp", "--device", "cpu", "--host-bandwidth", 80, "--ctx", "32k")
+    least = plan(plimsoll, *asked, "--weights", "q8_0", "--kv", "q4_0", "--memory", "1T")["memory"]["peak_bytes"]
+    planned = plan(plimsoll, *asked, "--memory", least, "--min-tps", 0)
+    assert (planned["weights"], planned["kv"]) == ("q6_k", "q8_0")
+    assert by_label(planned)["q8_0"]["rejected_because"] == "only with a 4-bit cache"
+
+
+def test_recipes_that_come_out_alike_are_listed_once(plimsoll, shared_data):
+    rows = plan(plimsoll, shared_data / "models/configs/openai--gpt-oss-20b.json", *RTX4090)["quantizations"]
+    assert all(smaller["bytes"] < 0.97 * larger["bytes"] for larger, smaller in itertools.pairwise(rows))
 
 
 def test_another_engines_command_names_the_recommended_file(plimsoll, online):
@@ -365,6 +398,37 @@ def test_several_models_are_ranked(plimsoll, files, config):
     assert compared["recommended"] == ranked[0][0]
     assert compared["plans"][0]["memory"] == plan(plimsoll, files["q4_k_m"], "--memory", "1G")["memory"]
     assert plan(plimsoll, huge, small, "--memory", "1M", status=DOES_NOT_FIT)["recommended"] is None
+
+
+def test_of_two_files_of_one_model_the_more_precise_comes_first(plimsoll, files):
+    assert plan(plimsoll, files["q2_k"], files["q8_0"], "--min-tps", 0)["recommended"] == str(files["q8_0"])
+
+
+def test_a_larger_model_with_no_room_for_a_context_comes_second(plimsoll, files, config):
+    small = config(shaped_gguf.SHAPES["tiny"].config())
+    least = plan(plimsoll, files["q8_0"], "--ctx", 512)["memory"]["peak_bytes"]
+    compared = plan(plimsoll, files["q8_0"], small, "--memory", least, "--min-tps", 0)
+    assert compared["recommended"] == str(small) and all(each["fits"] for each in compared["plans"])
+
+
+def test_a_model_that_cannot_meet_the_request_is_left_out_by_name(plimsoll, files, config):
+    compared = plan(plimsoll, config(GPT2), files["q2_k"], "--ctx", "2k")
+    assert [(each["model"], each["code"]) for each in compared["left_out"]] == [(str(config(GPT2)), "context_too_long")]
+    assert compared["recommended"] == str(files["q2_k"])
+    assert "Qwen3-8B-GGUF is left out" in plimsoll.run("plan", *RTX4090, "-d", "64k").stderr
+
+
+def test_models_past_their_training_are_marked_and_come_last(plimsoll):
+    lines = plimsoll.run("plan", *RTX4090, "--ctx", "128k").stdout.splitlines()
+    verdicts = [line.partition("estimated  ")[2] for line in lines if "estimated  fits" in line]
+    assert ["trained on" in verdict for verdict in verdicts] == [False] * (len(verdicts) - 2) + [True] * 2
+
+
+@pytest.mark.parametrize(("weights", "suffix"), [("auto", ""), ("q6_k", ":Q6_K")])
+def test_a_suggested_models_command_fetches_it(plimsoll, weights, suffix):
+    suggested = plan(plimsoll, *RTX4090, "--weights", weights)
+    assert suggested["plans"][0]["command"][1:3] == ["--hf-repo", suggested["recommended"] + suffix]
+    assert ("gpt-oss" in suggested["recommended"]) == (weights == "auto")  # It is published only as MXFP4.
 
 
 @pytest.mark.parametrize("machine", ["--memory 24G", "--device 4090 --memory 8G", "--device h100 --engine vllm"])

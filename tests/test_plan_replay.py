@@ -126,7 +126,7 @@ def test_flags_that_agree(replay, saved):
     ("change", "code"),
     [
         ({"schema_version": 2, "context": "another form"}, "newer_plan"),
-        ({"engine": "vllm"}, "other_engine"),
+        ({"engine": "vllm"}, "bad_plan"),
         ({"estimated": True}, "estimated_plan"),
         ({"plans": []}, "bad_plan"),
         *(({"context": value}, "bad_plan") for value in (0, -1, 1.5, 1 << 40, "8k", None, float("nan"))),

@@ -75,6 +75,20 @@ def test_a_model_that_does_not_fit_names_the_gpus_that_would_do(plimsoll, tmp_pa
     assert "2 such GPUs" in plan["explanation"][-1]["detail"]
 
 
+def test_alike_gpus_are_shown_once_and_an_unknown_host_is_not_said_to_fit(plimsoll, tmp_path):
+    config = config_of(tmp_path, "llama-3.1-70b", dtype="bfloat16")
+    text = plimsoll.run("plan", config, "--device", "h100-sxm:8", "--nodes", 2).stdout
+    rows = [line for line in text.splitlines() if line.startswith("memory")]
+    assert ["#0 and 7 more, each" in row for row in rows] == [True, True, False, False]
+    assert [row.endswith("not checked") for row in rows] == [False, False, True, True]
+    assert "HEAD in the commands stands for" in text and "MODEL-BF16 in the command stands for" in text
+
+
+def test_a_gpu_that_is_too_old_is_refused(plimsoll, tmp_path):
+    done = plimsoll.run("plan", config_of(tmp_path, "tiny"), *VLLM, "--device", "p100")
+    assert done.returncode == 2 and "use --engine llama.cpp" in done.stderr
+
+
 def test_run_sends_one_request_and_removes_it(plimsoll, tmp_path):
     argv, request = echoed_run(plimsoll, tmp_path)
     messages = [{"role": "system", "content": "s"}, {"role": "user", "content": 'a "b"\n'}]

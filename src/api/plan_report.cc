@@ -26,6 +26,7 @@ PlanReport report_of(const PlannedRun& run) {
                     .budget_bytes = plan.budget_bytes,
                     .context = choices.context,
                     .largest_context = plan.largest_context,
+                    .trained_context = plan.program.spec->trained_context,
                     .parallel = choices.parallel,
                     .threads = choices.threads,
                     .memory = plan.memory,
@@ -52,6 +53,7 @@ PlanReport report_of(const ExternalPlan& plan, const std::string& model_name, co
                     .kv = plan.kv,
                     .budget_bytes = plan.budget_bytes,
                     .context = plan.context,
+                    .trained_context = footprint.trained_context,
                     .parallel = plan.parallel,
                     .threads = plan.threads,
                     .memory = plan.memory,
@@ -60,6 +62,7 @@ PlanReport report_of(const ExternalPlan& plan, const std::string& model_name, co
                     .predicted = plan.predicted,
                     .explanation = plan.explanation,
                     .alternatives = plan.alternatives,
+                    .placement_choices = plan.placement_choices,
                     .command = plan.command,
                     .remote_commands = plan.remote_commands};
   return report;
@@ -78,15 +81,17 @@ ModelIdentity identity_of(const Footprint& footprint, const std::string& name) {
           8 * static_cast<double>(text.bytes) / static_cast<double>(std::max<uint64_t>(1, text.parameters))};
 }
 
-Standing standing_of(const PlanReport& report) {
+Standing standing_of(const PlanReport& report, bool has_min_tps) {
   return {.fits = report.fits,
           .is_within_budget = report.is_within_budget(),
           .peak_bytes = report.memory.peak_bytes,
           .context = report.context,
           .bits = report.model.bits,
-          .is_offloaded = report.mode == "offload",
+          .is_offloaded = !has_min_tps && report.mode == "offload",
           .decode_tps = report.decode_tps(),
-          .parameters = report.model.parameters};
+          .parameters = report.model.parameters,
+          .has_coarse_cache = report.kv == kCacheQ4.name,
+          .is_slow = !has_min_tps && report.decode_tps().value_or(kComfortableTps) < kComfortableTps};
 }
 
 }  // namespace plimsoll

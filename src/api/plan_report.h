@@ -30,6 +30,7 @@ struct PlanReport {
   uint64_t budget_bytes = 0;
   int context = 0;
   std::optional<int> largest_context;  ///< 0 if none fits.
+  int trained_context = 0;             ///< 0 if the model does not say.
   int parallel = 1;
   int threads = 1;
   std::optional<Own> own;
@@ -41,10 +42,14 @@ struct PlanReport {
   std::vector<Finding> explanation;
   std::vector<ExternalAlternative> alternatives;
 
-  EngineCommand command;  ///< Of another engine.
+  // For another engine.
+  PlacementChoices placement_choices;
+  std::vector<std::string> flags;  ///< Those of ours that give this plan again, each as --name=value.
+  EngineCommand command;
   std::vector<EngineCommand> remote_commands;
 
   bool is_within_budget() const;
+  bool is_past_training() const { return trained_context > 0 && context > trained_context; }
   std::optional<double> decode_tps() const;
 };
 
@@ -52,7 +57,7 @@ PlanReport report_of(const PlannedRun& run);
 PlanReport report_of(const ExternalPlan& plan, const std::string& model_name, const Footprint& footprint);
 
 ModelIdentity identity_of(const Footprint& footprint, const std::string& name);
-Standing standing_of(const PlanReport& report);
+Standing standing_of(const PlanReport& report, bool has_min_tps);
 
 const char* name_of(KvType type);
 

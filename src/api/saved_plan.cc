@@ -20,6 +20,12 @@ class PlanFields {
   std::string text(const char* key) const { return typed(key, &Json::is_string).get<std::string>(); }
   bool flag(const char* key) const { return typed(key, &Json::is_boolean).get<bool>(); }
 
+  std::vector<std::string> texts(const char* key) const {
+    const Json& list = typed(key, &Json::is_array);
+    if (!std::ranges::all_of(list, &Json::is_string)) refuse(key);
+    return list.get<std::vector<std::string>>();
+  }
+
   /// Some tools write a whole number back as 4096.0.
   uint64_t number(const char* key, uint64_t least, uint64_t most) const {
     const Json& value = typed(key, &Json::is_number);
@@ -66,11 +72,6 @@ void check_replayable(const Json& json, const PlanFields& plan, const std::strin
   if (json.contains("plans")) {
     fail(ErrorKind::kUsage, "bad_plan", "{} compares several models; choose one, and {}", file, kSaveAgain);
   }
-  if (const std::string engine = plan.text("engine"); engine != "plimsoll") {
-    fail(ErrorKind::kUsage, "other_engine",
-         "{} is a plan for {}, which --plan does not replay; run its \"command\", or use `run --engine`", file,
-         printable(engine));
-  }
   if (plan.flag("estimated")) {
     fail(ErrorKind::kUsage, "estimated_plan",
          "{} is an estimate, made without the headers of {} in {}; name that very file or owner/name:QUANT, and {}",
@@ -86,20 +87,27 @@ SavedPlan parse_saved_plan(std::string_view text, const std::string& file) {
   const Json& json = whole.contains("plan") ? whole["plan"] : whole;
   const PlanFields plan(json, file);
   check_replayable(json, plan, file);
+  SavedPlan saved{.file = file,
+                  .model = plan.object("model").text("name"),
+                  .fingerprint = plan.object("model").text("fingerprint"),
+                  .budget_bytes = plan.bytes("budget_bytes"),
+                  .peak_bytes = plan.object("memory").bytes("peak_bytes"),
+                  .engine = plan.text("engine")};
+  if (!saved.is_for_own_engine()) {
+    saved.flags = plan.texts("flags");
+    if (std::ranges::count(saved.flags, "--engine=" + saved.engine) == 0) plan.refuse("flags");
+    return saved;
+  }
   if (plan.text("mode") != "resident") plan.refuse("mode");
   const std::string kv = plan.text("kv");
   if (kv != "f16" && kv != "f32") plan.refuse("kv");
-  return {.file = file,
-          .model = plan.object("model").text("name"),
-          .fingerprint = plan.object("model").text("fingerprint"),
-          .budget_bytes = plan.bytes("budget_bytes"),
-          .peak_bytes = plan.object("memory").bytes("peak_bytes"),
-          .context = plan.count("context", 1, PlanRequest::kLargestContext),
-          .parallel = plan.count("parallel", 1, PlanRequest::kMostSequences),
-          .threads = plan.count("threads", 1, PlanRequest::kMostThreads),
-          .kv = *own_kv_type(kv),
-          .chunk = plan.count("chunk", 1, PlanRequest::kLargestChunk),
-          .snapshots = plan.count("snapshots", 0, PlanRequest::kMostSnapshots)};
+  saved.context = plan.count("context", 1, PlanRequest::kLargestContext);
+  saved.parallel = plan.count("parallel", 1, PlanRequest::kMostSequences);
+  saved.threads = plan.count("threads", 1, PlanRequest::kMostThreads);
+  saved.kv = *own_kv_type(kv);
+  saved.chunk = plan.count("chunk", 1, PlanRequest::kLargestChunk);
+  saved.snapshots = plan.count("snapshots", 0, PlanRequest::kMostSnapshots);
+  return saved;
 }
 
 void SavedPlan::check_model(const ModelIdentity& identity) const {
@@ -127,7 +135,7 @@ PlanRequest SavedPlan::fix(PlanRequest request, const Device& device) const {
 
 void SavedPlan::explain(std::vector<Finding>& explanation, uint64_t new_peak_bytes, uint64_t new_budget_bytes) const {
   add_note(explanation, {Finding::Level::kInfo, "replayed", "the choices are those of " + printable(file, 400)});
-  if (new_peak_bytes > new_budget_bytes && new_budget_bytes < budget_bytes) {
+  if (explanation.back().code == "does_not_fit" && new_budget_bytes < budget_bytes) {
     std::string& shortfall = explanation.back().detail;
     shortfall.insert(0, fmt::format("the saved budget of {} no longer holds: ", format_bytes(budget_bytes)));
   } else if (new_peak_bytes > peak_bytes) {

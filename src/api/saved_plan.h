@@ -4,6 +4,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "api/planning.h"
 
@@ -21,6 +22,10 @@ struct SavedPlan {
   KvType kv = KvType::kF16;
   int chunk = 0;
   int snapshots = 0;
+  std::string engine;
+  std::vector<std::string> flags;  ///< For another engine, these hold the choices in place of the fields above.
+
+  bool is_for_own_engine() const { return engine == "plimsoll"; }
 
   /// Throws kUsage unless `identity` is of the model that was planned.
   void check_model(const ModelIdentity& identity) const;

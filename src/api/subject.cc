@@ -1,5 +1,6 @@
 #include "api/subject.h"
 
+#include "api/fingerprint.h"
 #include "api/plan_report.h"
 #include "api/weight_names.h"
 #include "base/arithmetic.h"
@@ -72,6 +73,7 @@ Subject open_subject(const std::string& name, const OnDownload& on_download, boo
   if (!spec) {
     measure(subject, checkpoint);
     subject.identity = identity_of(*subject.footprint, subject.identity.name);
+    if (!subject.is_config_only) subject.identity.fingerprint = fingerprint_of(checkpoint);
     return subject;
   }
 

@@ -80,8 +80,11 @@ std::vector<Subject> suggested_models(bool as_safetensors) {
                                         .config = config,
                                         .open_sibling = [](const std::string&) { return nullptr; }});
     // GGUF files mostly come at four bits, which is also what `run` takes from a repository.
-    if (!as_safetensors && !footprint.bytes_by_type.contains("MXFP4")) footprint = with_weights(footprint, "q4_k_m");
+    const bool is_q4 = !as_safetensors && !footprint.bytes_by_type.contains("MXFP4");
+    if (is_q4) footprint = with_weights(footprint, "q4_k_m");
+    if (!as_safetensors) footprint.format = ArtifactFormat::kGguf;
     subjects.push_back({.identity = identity_of(footprint, name), .is_config_only = true});
+    if (is_q4) subjects.back().identity.precision = "Q4_K_M";
     subjects.back().footprint = std::move(footprint);
   }
   return subjects;

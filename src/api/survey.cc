@@ -13,6 +13,7 @@ namespace {
 constexpr double kMuchFaster = 2;
 
 struct Search {
+  Subject* subject;
   EngineChoice engine;
   std::vector<Trial> trials;
   std::vector<Finding> findings;
@@ -27,7 +28,7 @@ void start_trials(Search& search, const Subject& subject, std::vector<Variant> v
 }
 
 Search start_search(Subject& subject, const SurveyRequest& request) {
-  Search search{.engine = request.engine, .findings = subject.findings};
+  Search search{.subject = &subject, .engine = request.engine, .findings = subject.findings};
   if (search.engine && !subject.footprint) {
     fail(ErrorKind::kBadModel, "unsupported_architecture", "{} can be sized only for Plimsoll's engine; drop --engine",
          subject.identity.name);
@@ -63,9 +64,8 @@ Candidate* choose(Search& search, const SurveyRequest& request) {
   for (Trial& trial : search.trials) {
     if (!trial.candidate.report) continue;
     planned.push_back(&trial.candidate);
-    Standing& standing = standings.emplace_back(standing_of(*trial.candidate.report));
+    Standing& standing = standings.emplace_back(standing_of(*trial.candidate.report, request.min_tps.has_value()));
     standing.is_at_hand = trial.candidate.variant.is_at_hand;
-    if (request.min_tps) standing.is_offloaded = false;
   }
   if (planned.empty()) return nullptr;
   const size_t best = best_of(standings);
@@ -75,9 +75,16 @@ Candidate* choose(Search& search, const SurveyRequest& request) {
   return planned[best];
 }
 
-void explain_precision(const Search& search, const Candidate& chosen, PlanReport& plan) {
+void explain_precision(const Search& search, const Candidate& chosen, const SurveyRequest& request, PlanReport& plan) {
   if (search.trials.size() < 2) return;
-  add_note(plan.explanation, {Finding::Level::kInfo, "weights_ranking", kPrecisionRanking});
+  add_note(plan.explanation,
+           {Finding::Level::kInfo, "weights_ranking", precision_ranking(request.min_tps.has_value())});
+  if (plan.fits && standing_of(plan, request.min_tps.has_value()).is_slow) {
+    add_note(plan.explanation, {Finding::Level::kWarning, "slow",
+                                fmt::format("this decodes at under {0:g} tokens/s; --min-tps {0:g} looks for a faster "
+                                            "precision, and --min-tps 0 for the best at any speed",
+                                            kComfortableTps)});
+  }
   for (const Trial& trial : search.trials) {
     const Candidate& other = trial.candidate;
     if (&other == &chosen) continue;
@@ -120,17 +127,21 @@ void mention_idle_gpu(const Subject& subject, const Variant& variant, const Surv
                    printable(other->devices.front().name), speed)});
 }
 
-Survey conclude(Subject& subject, Search& search, const SurveyRequest& request) {
+Survey conclude(Search& search, const SurveyRequest& request) {
+  Subject& subject = *search.subject;
   const Candidate* chosen = choose(search, request);
   if (chosen == nullptr) {
     fail(ErrorKind::kBadModel, "unsupported_model", "no file of {} can be planned; name one with :QUANT",
          subject.identity.name);
   }
   Survey survey{search.engine ? addressed_report(subject, chosen->variant, *search.engine, request) : *chosen->report};
+  // A built-in model's repository has them.
+  survey.has_weights =
+      !subject.location || (!subject.is_config_only && chosen->variant.basis != Variant::Basis::kRecipe);
   PlanReport& plan = survey.plan;
   plan.explanation.insert(plan.explanation.begin(), search.findings.begin(), search.findings.end());
   explain_estimate(chosen->variant, plan);
-  explain_precision(search, *chosen, plan);
+  explain_precision(search, *chosen, request, plan);
   if (!search.engine && request.has_idle_gpu) mention_idle_gpu(subject, chosen->variant, request, plan);
   for (Trial& trial : search.trials) survey.candidates.push_back(std::move(trial.candidate));
   return survey;
@@ -138,17 +149,28 @@ Survey conclude(Subject& subject, Search& search, const SurveyRequest& request) 
 
 }  // namespace
 
-std::vector<Survey> survey(std::span<Subject> subjects, const SurveyRequest& request) {
+Comparison survey(std::span<Subject> subjects, const SurveyRequest& request) {
+  Comparison comparison;
+  const auto unless_refused = [&](const Subject& subject, const auto& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kFailed) throw;
+      comparison.left_out.push_back({subject.identity.name, error});
+    }
+  };
   std::vector<Search> searches;
-  for (Subject& subject : subjects) searches.push_back(start_search(subject, request));
-  finish_searches(searches, request);
-  std::vector<Survey> surveys;
-  for (size_t i = 0; i < subjects.size(); ++i) surveys.push_back(conclude(subjects[i], searches[i], request));
-  return surveys;
+  for (Subject& subject : subjects)
+    unless_refused(subject, [&] { searches.push_back(start_search(subject, request)); });
+  if (!searches.empty()) finish_searches(searches, request);
+  for (Search& search : searches)
+    unless_refused(*search.subject, [&] { comparison.surveys.push_back(conclude(search, request)); });
+  if (comparison.surveys.empty()) throw Error(comparison.left_out.front().reason);
+  return comparison;
 }
 
 void suggest_smaller(Subject& subject, const SurveyRequest& request, PlanReport& plan) {
-  Search search{.engine = request.engine};
+  Search search{.subject = &subject, .engine = request.engine};
   if (!plan.own && !search.engine) search.engine = ExternalEngine::kLlamaCpp;
   start_trials(search, subject, smaller_variants(subject, search.engine, plan.model.bits), request);
   // Speeds matter only to plans within the budget, and the others' could take a while to probe.

@@ -36,10 +36,23 @@ struct Candidate {
 struct Survey {
   PlanReport plan;                    ///< The best, or else the nearest miss.
   std::vector<Candidate> candidates;  ///< Largest first.
+  bool has_weights = false;           ///< The plan's weights exist, here or on the hub.
 };
 
-/// A Survey for each subject. Rates that are not known yet are probed, all in one go.
-std::vector<Survey> survey(std::span<Subject> subjects, const SurveyRequest& request);
+/// A model that cannot meet the request, in a comparison with some that can.
+struct LeftOut {
+  std::string model;
+  Error reason;
+};
+
+struct Comparison {
+  std::vector<Survey> surveys;
+  std::vector<LeftOut> left_out;
+};
+
+/// Rates that are not known yet are probed, all in one go. If every subject would be left out, throws the first's
+/// reason.
+Comparison survey(std::span<Subject> subjects, const SurveyRequest& request);
 
 /// If a smaller precision than the plan's would fit, adds that to the plan's closing error.
 void suggest_smaller(Subject& subject, const SurveyRequest& request, PlanReport& plan);

@@ -39,10 +39,7 @@ void warn_if_a_chat_would_not_fit(Plan& plan, const ModelOverhead& overhead, con
 
 std::shared_ptr<const ModelSpec> stand_in_for(const Footprint& footprint) {
   ModelSpec spec = approximate_spec(footprint);
-  // Only a table of positions is this large, and it makes the trained context a hard limit.
-  if (footprint.other_pinned.parameters >= checked_mul(spec.trained_context, spec.width)) {
-    spec.position_embedding = spec.embedding;
-  }
+  if (has_position_table(footprint)) spec.position_embedding = spec.embedding;
   return std::make_shared<const ModelSpec>(std::move(spec));
 }
 
@@ -164,18 +161,19 @@ PlanReport addressed_report(Subject& subject, const Variant& variant, ExternalEn
     address = ModelLocation(variant.identity.name).address();
     exists = true;
   }
-  if (!subject.location && engine == ExternalEngine::kVllm && variant.basis == Variant::Basis::kHeader) {
-    address = {.format = address.format, .repository = variant.identity.name, .revision = HubReference().revision};
+  const bool is_as_published = variant.basis == Variant::Basis::kHeader;
+  if (!subject.location && (is_as_published || engine == ExternalEngine::kLlamaCpp)) {
+    address = {.format = address.format,
+               .repository = variant.identity.name + (is_as_published ? "" : ":" + variant.identity.precision),
+               .revision = HubReference().revision};
     exists = true;
   }
   PlanReport report = external_report(variant, request.external(engine, address));
-  const bool is_said = std::ranges::count(report.explanation, "engine_unfit", &Finding::code) > 0;
-  if (!exists && report.fits && !is_said) {
-    add_note(
-        report.explanation,
-        {Finding::Level::kWarning, "no_such_file",
-         fmt::format("{} in the command stands for the model as {} in that precision, which you must fetch or make",
-                     address.path, engine == ExternalEngine::kVllm ? "safetensors" : "a GGUF file")});
+  if (!exists && std::ranges::count(report.command.argv, address.path) > 0) {
+    add_note(report.explanation,
+             {Finding::Level::kWarning, "no_such_file",
+              fmt::format("{} in the command stands for the model as {} in that precision", address.path,
+                          engine == ExternalEngine::kVllm ? "safetensors" : "a GGUF file")});
   }
   return report;
 }

@@ -95,7 +95,10 @@ std::vector<Variant> recipes_below(const Subject& subject, EngineChoice engine, 
   using Recipes = std::span<const std::string_view>;
   for (const auto recipe : engine == ExternalEngine::kVllm ? Recipes(kUsualVllmRecipes) : Recipes(kUsualGgufRecipes)) {
     Variant variant = recipe_variant(subject, recipe);
-    if (variant.identity.bits < kSmallerShare * bits) variants.push_back(std::move(variant));
+    // Recipes come out alike where most weights must keep their type, as gpt-oss's experts do.
+    if (variant.identity.bits >= kSmallerShare * bits) continue;
+    bits = variant.identity.bits;
+    variants.push_back(std::move(variant));
   }
   return variants;
 }
@@ -105,6 +108,9 @@ std::vector<Variant> fixed_variant(const Subject& subject, EngineChoice engine, 
     std::vector<Variant> variants = {header_variant(subject)};
     variants[0].weights = weights;
     return variants;
+  }
+  if (!subject.location && subject.identity.precision == "MXFP4") {
+    fail(ErrorKind::kUsage, "other_precision", "it is published only as MXFP4; drop --weights");
   }
   if (!subject.footprint || (!engine && subject.spec)) fail_other_precision(subject.identity, weights);
   Variant variant = recipe_variant(subject, weights);
@@ -121,6 +127,7 @@ std::vector<Variant> open_variants(Subject& subject, EngineChoice engine) {
   const bool needs_conversion =
       engine == ExternalEngine::kLlamaCpp && subject.footprint && subject.footprint->format != ArtifactFormat::kGguf;
   Variant stored = header_variant(subject);
+  stored.is_at_hand = !needs_conversion;
   if (needs_conversion) stored.obstacle = llama_cpp_obstacle(*subject.footprint);
   if (!engine) stored.obstacle = own_obstacle(subject, stored);
   if (subject.is_config_only || needs_conversion) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,7 @@
 namespace plimsoll {
 
 struct Arguments;
+struct SavedPlan;
 /// Returns the exit status.
 using RunCommand = std::function<int(const Arguments&)>;
 
@@ -30,6 +32,7 @@ struct Arguments {
   std::string kv_name = "auto";
   std::optional<double> min_tps;
   std::optional<std::string> plan_file;
+  std::shared_ptr<const SavedPlan> saved_plan;  ///< That file, once it has been read.
   EngineOptions engine;
   bool probe_again = false;
 

@@ -21,7 +21,8 @@ Command& Command::positionals(const char* name, std::vector<std::string>& target
     target = values;
     return true;
   };
-  app_->add_option(name, set, help)->expected(0, -1)->allow_extra_args()->type_name("");
+  // It stays optional. With a least count of 0, CLI11 would not give it what follows `--`.
+  app_->add_option(name, set, help)->expected(1, -1)->allow_extra_args()->type_name("");
   return *this;
 }
 

@@ -35,6 +35,10 @@ struct EngineOptions {
   std::optional<int> nodes;
   std::optional<int> tensor_parallel;
   std::optional<std::string> head_address;
+
+  /// --memory and --vram came from a saved plan, so they hold only as far as this machine has that much free.
+  bool is_memory_saved = false;
+  bool is_vram_saved = false;
 };
 
 void add_engine_flags(Command& command, EngineOptions& to);

@@ -8,6 +8,7 @@
 #include "cli/host_bandwidth.h"
 #include "external/installed_engine.h"
 #include "hub/model_location.h"
+#include "plan/sizing.h"
 
 namespace plimsoll {
 namespace {
@@ -93,6 +94,8 @@ class RequestBuilder {
   void note(const char* code, std::string detail) {
     request_.findings.push_back({Finding::Level::kInfo, code, std::move(detail)});
   }
+
+  bool is_here() const { return !is_elsewhere_ || request_.use == EngineUse::kGenerate; }
 
   void copy_choices() {
     request_.context = arguments_.request.context;
@@ -188,7 +191,8 @@ class RequestBuilder {
     const uint64_t free = is_size && !gpu.available_bytes.has_value()
                               ? UINT64_MAX
                               : free_bytes_of(gpu, gpu.unified ? "--memory" : "--vram");
-    const uint64_t budget = options_.vram ? parse_size(*options_.vram, free) : free;
+    uint64_t budget = options_.vram ? parse_size(*options_.vram, free) : free;
+    if (options_.is_vram_saved && !is_elsewhere_) budget = std::min(budget, free);
     if (request_.gpus.empty() && budget > free) {
       request_.findings.push_back(
           {Finding::Level::kWarning, "budget_above_available",
@@ -204,10 +208,13 @@ class RequestBuilder {
   uint64_t host_budget() {
     if (chip_ && chip_->memory_bytes.has_value()) return chip_->memory_bytes.value();
     const uint64_t available = machine_.available_bytes;
-    if (arguments_.memory) return parse_size(*arguments_.memory, available);
+    if (arguments_.memory) {
+      return std::min(parse_size(*arguments_.memory, available),
+                      options_.is_memory_saved && is_here() ? available : UINT64_MAX);
+    }
     if (chip_ && chip_->kind == AcceleratorKind::kGpu) free_bytes_of(*chip_, "--memory");
     request_.host.budget_known = !is_elsewhere_;
-    const uint64_t reserve = std::min(available / 4, std::max(256 * kMiB, available / 20));
+    const uint64_t reserve = reserve_of(available);
     if (request_.engine == ExternalEngine::kLlamaCpp || !is_elsewhere_) {
       note("budget",
            fmt::format("the host's budget is the {} available here now, less a reserve of {}; --memory sets it",
@@ -234,12 +241,11 @@ class RequestBuilder {
     HostBudget& host = request_.host;
     if (chip_ && chip_->kind == AcceleratorKind::kCpu) host.name = chip_->name;
     host.budget_bytes = host_budget();
-    const bool is_here = !is_elsewhere_ || request_.use == EngineUse::kGenerate;
-    host.threads = arguments_.request.threads.value_or(is_here ? machine_.threads : kAssumedCores);
-    host.threads_known = is_here || arguments_.request.threads;
+    host.threads = arguments_.request.threads.value_or(is_here() ? machine_.threads : kAssumedCores);
+    host.threads_known = is_here() || arguments_.request.threads;
     host.is_arm = chip_ ? chip_->vendor != "amd" && chip_->vendor != "intel" : kThisMachineIsArm;
     host.bandwidth_gbs = host_bandwidth();
-    if (is_here && arguments_.memory && host.budget_bytes > machine_.available_bytes) {
+    if (is_here() && arguments_.memory && host.budget_bytes > machine_.available_bytes) {
       request_.findings.push_back(
           {Finding::Level::kWarning, "budget_above_available",
            fmt::format("--memory is more than the {} available now", format_bytes(machine_.available_bytes))});

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "api/fingerprint.h"
 #include "api/plan_report.h"
 #include "api/weight_names.h"
 #include "base/units.h"
@@ -11,6 +12,7 @@
 #include "cli/input.h"
 #include "cli/plan_json.h"
 #include "cli/plan_text.h"
+#include "cli/replay.h"
 #include "cli/setup.h"
 #include "cli/text_reports.h"
 
@@ -78,7 +80,10 @@ EnginePlan plan_for_engine(const Arguments& arguments, ExternalEngine engine, co
   if (checkpoint.config_only())
     fail(ErrorKind::kBadModel, "no_weights", "{} is a config without weights; `plimsoll plan` takes it", name);
   const Footprint footprint = footprint_of(checkpoint);
-  const ModelIdentity identity = identity_of(footprint, name);
+  ModelIdentity identity = identity_of(footprint, name);
+  identity.fingerprint = fingerprint_of(checkpoint);
+  const SavedPlan* saved = arguments.saved_plan.get();
+  if (saved != nullptr) saved->check_model(identity);
   if (names_a_precision(arguments.weights_name) && !has_precision(identity, arguments.weights_name))
     fail_other_precision(identity, arguments.weights_name);
 
@@ -91,6 +96,9 @@ EnginePlan plan_for_engine(const Arguments& arguments, ExternalEngine engine, co
 
   ExternalPlan plan = plan_external(footprint, request);
   PlanReport report = report_of(plan, name, footprint);
+  report.model = identity;
+  report.flags = replay_flags(arguments, report);
+  if (saved != nullptr) saved->explain(report.explanation, report.memory.peak_bytes, report.budget_bytes);
   return {std::move(request), std::move(plan), std::move(report)};
 }
 
@@ -142,7 +150,7 @@ int run_on_engine(const Arguments& arguments, ExternalEngine engine) {
   auto [request, plan, report] = plan_for_engine(arguments, engine, name, location, prompt);
   if (!plan.fits) {
     if (arguments.json) print_plan_json(report);
-    print_note("plimsoll: " + plan.explanation.back().detail + "\n");
+    print_note("plimsoll: " + report.explanation.back().detail + "\n");
     return kDoesNotFitStatus;
   }
   if (!plan.obstacle.empty() && !arguments.engine.emit) fail(ErrorKind::kUsage, "cannot_launch", "{}", plan.obstacle);

@@ -6,17 +6,11 @@
 #include <cmath>
 
 #include "api/weight_names.h"
+#include "cli/replay.h"
 #include "model/footprint.h"
 
 namespace plimsoll {
 namespace {
-
-void check_plan_flag(const Arguments& arguments) {
-  if (arguments.plan_file && chosen_engine(arguments.engine)) {
-    fail(ErrorKind::kUsage, "plan_conflict",
-         "--plan replays a plan for Plimsoll's own engine on this machine; drop it, or the flags of the other engine");
-  }
-}
 
 std::string weights_named(const std::string& text) {
   std::string name = lower_case(text);
@@ -43,9 +37,8 @@ double speed_limit(const std::string& text) {
 
 Command add_command(CommandLine& line, Arguments& to, const char* name, const char* description, RunCommand run,
                     const char* examples) {
-  const auto checked = [run = std::move(run)](const Arguments& arguments) {
-    check_plan_flag(arguments);
-    return run(arguments);
+  const auto checked = [run = std::move(run), name](const Arguments& arguments) {
+    return arguments.plan_file ? run(with_saved_plan(arguments, name)) : run(arguments);
   };
   return line.add(name, description, examples, [&to, checked] { to.command = checked; })
       .flag("--json", to.json, "Print one JSON document");

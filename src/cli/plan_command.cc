@@ -9,7 +9,9 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/plan_json.h"
+#include "cli/plan_layout.h"
 #include "cli/plan_text.h"
+#include "cli/replay.h"
 #include "cli/setup.h"
 
 namespace plimsoll {
@@ -68,14 +70,6 @@ std::string commands_of(const Arguments& arguments, const PlanReport& plan, bool
   return has_weights ? shell_line(own_run_command(arguments, plan)) + "\n" : "";
 }
 
-bool has_weights(const Subject& subject, const Survey& survey) {
-  const auto is_chosen_recipe = [](const Candidate& each) {
-    return each.rejection.empty() && each.variant.basis == Variant::Basis::kRecipe;
-  };
-  // A built-in model's repository has them.
-  return !subject.location || (!subject.is_config_only && std::ranges::none_of(survey.candidates, is_chosen_recipe));
-}
-
 void emit_commands(const PlanReport& plan, const std::string& commands) {
   if (!plan.fits) return;
   if (commands.empty()) {
@@ -91,28 +85,36 @@ int report_shortfall(const PlanReport& plan, std::string_view lead = "") {
   return kDoesNotFitStatus;
 }
 
-void warn_of_unused_bandwidth(const Arguments& arguments, PlanReport& plan) {
+/// Adds what only the command line knows.
+void complete_report(const Arguments& arguments, PlanReport& plan) {
+  if (!plan.own) plan.flags = replay_flags(arguments, plan);
   if (!plan.own || !arguments.engine.host_bandwidth_gbs) return;
   add_note(plan.explanation, {Finding::Level::kWarning, "host_bandwidth",
                               "--host-bandwidth is for other engines; Plimsoll's speeds are measured on this machine"});
 }
 
 int plan_one_model(const Arguments& arguments, SurveyRequest request) {
-  const std::optional<SavedPlan> saved = read_saved_plan(arguments);
+  const SavedPlan* saved = arguments.saved_plan.get();
   Subject subject = open_subject(model_with_weights(arguments.models[0], request.weights), show_downloads(), true);
-  if (saved) {
+  if (saved != nullptr) {
     saved->check_model(subject.identity);
-    request.request = saved->fix(request.request, request.device);
-    request.kv = name_of(saved->kv);
     subject.has_fixed_file = true;
+    if (request.weights == "auto") request.weights = "stored";
+    if (saved->is_for_own_engine()) {
+      request.request = saved->fix(request.request, request.device);
+      request.kv = name_of(saved->kv);
+    }
   }
-  Survey result = std::move(survey({&subject, 1}, request).front());
+  Survey result = std::move(survey({&subject, 1}, request).surveys.front());
   PlanReport& plan = result.plan;
-  if (saved) saved->explain(plan.explanation, plan.memory.peak_bytes, plan.budget_bytes);
-  if (!plan.fits && !saved) suggest_smaller(subject, request, plan);
-  warn_of_unused_bandwidth(arguments, plan);
+  if (saved != nullptr) {
+    saved->explain(plan.explanation, plan.memory.peak_bytes, plan.budget_bytes);
+  } else if (!plan.fits) {
+    suggest_smaller(subject, request, plan);
+  }
+  complete_report(arguments, plan);
 
-  const std::string commands = commands_of(arguments, plan, has_weights(subject, result));
+  const std::string commands = commands_of(arguments, plan, result.has_weights);
   if (arguments.json) {
     print_survey_json(result);
   } else if (arguments.engine.emit) {
@@ -137,37 +139,38 @@ std::vector<Subject> subjects_to_compare(const Arguments& arguments, SurveyReque
   return subjects;
 }
 
+Standing standing_among_models(const Arguments& arguments, const PlanReport& plan) {
+  Standing standing = standing_of(plan, arguments.min_tps.has_value());
+  const int working = plan.trained_context > 0 ? std::min(plan.trained_context, kWorkingContext) : kWorkingContext;
+  standing.lacks_context = arguments.request.context ? plan.is_past_training() : plan.context < working;
+  return standing;
+}
+
 int compare_models(const Arguments& arguments, SurveyRequest request) {
   std::vector<Subject> subjects = subjects_to_compare(arguments, request);
-  std::vector<Survey> surveys = survey(subjects, request);
-  for (Survey& each : surveys) warn_of_unused_bandwidth(arguments, each.plan);
+  Comparison comparison = survey(subjects, request);
+  std::vector<Survey>& surveys = comparison.surveys;
+  for (Survey& each : surveys) complete_report(arguments, each.plan);
   const double comfortable = arguments.min_tps.value_or(kComfortableTps);
-  const auto is_better = [&](const Survey& a, const Survey& b) {
-    return outranks_model(standing_of(a.plan), standing_of(b.plan), comfortable);
-  };
-  const auto best = std::ranges::min_element(surveys, is_better) - surveys.begin();
-  const std::string commands = commands_of(arguments, surveys[best].plan, has_weights(subjects[best], surveys[best]));
-  std::ranges::stable_sort(surveys, is_better);
+  std::ranges::stable_sort(surveys, [&](const Survey& a, const Survey& b) {
+    return outranks_model(standing_among_models(arguments, a.plan), standing_among_models(arguments, b.plan),
+                          comfortable);
+  });
+  const std::string commands = commands_of(arguments, surveys.front().plan, surveys.front().has_weights);
 
   const std::string ranking = fmt::format(
-      "first the models that fit and decode at {:g} tokens/s or more, the largest first, since size is all that is "
-      "known of their quality; then the slower ones; then the nearest misses",
-      comfortable);
+      "models that fit are ranked by: {}; speed, up to {:g} tokens/s; parameters, since size is all that is known of "
+      "their quality; precision. Then come the nearest misses",
+      arguments.request.context ? "training on that context" : "room for a context of 4096", comfortable);
+  for (const auto& [model, reason] : comparison.left_out)
+    print_note(labelled("warning", fmt::format("{} is left out: {}", printable(model, 400), reason.what())));
   const PlanReport& first = surveys.front().plan;
   if (arguments.json) {
-    print_comparison_json(surveys, ranking);
+    print_comparison_json(comparison, ranking);
   } else if (arguments.engine.emit) {
     emit_commands(first, commands);
   } else {
-    std::string ending = commands;
-    if (arguments.models.empty() && first.fits && first.engine == "llama.cpp") {
-      // Its command needs a file's name, and only the repository's listing has those.
-      ending = fmt::format("`plimsoll plan {}`, with the same flags, chooses a file and gives its command\n",
-                           first.model.name);
-      std::erase_if(surveys.front().plan.explanation,
-                    [](const Finding& note) { return note.code == "no_such_file" || note.code == "engine_unfit"; });
-    }
-    print_result(comparison_report(surveys, ranking) + (ending.empty() ? "" : "\n" + ending));
+    print_result(comparison_report(surveys, ranking) + (commands.empty() ? "" : "\n" + commands));
   }
   return first.fits ? 0 : report_shortfall(first, fmt::format("none fits; for {}, ", printable(first.model.name, 400)));
 }
@@ -176,7 +179,7 @@ int plan_command(const Arguments& arguments) {
   if (arguments.plan_file && arguments.models.size() != 1) {
     fail(ErrorKind::kUsage, "usage",
          "--plan replays the plan of one model; name it, as in `plimsoll plan {} --plan FILE`",
-         printable(read_saved_plan(arguments)->model, 400));
+         printable(arguments.saved_plan->model, 400));
   }
   const SurveyRequest request = survey_request(arguments);
   return arguments.models.size() == 1 ? plan_one_model(arguments, request) : compare_models(arguments, request);

@@ -138,6 +138,7 @@ Json plan_json(const PlanReport& plan) {
                                     {"decode_tps", value_or_null(other.decode_tps)},
                                     {"first_token_s", value_or_null(other.first_token_s)}});
   }
+  if (!plan.own) json["flags"] = plan.flags;
   json["command"] = plan.command.argv;
   json["environment"] = environment_json(plan.command);
   json["remote_commands"] = Json::array();
@@ -152,15 +153,19 @@ void print_plan_json(const PlanReport& plan) { print_json(plan_json(plan)); }
 
 void print_survey_json(const Survey& survey) { print_json(survey_json(survey)); }
 
-void print_comparison_json(std::span<const Survey> surveys, std::string_view ranking) {
+void print_comparison_json(const Comparison& comparison, std::string_view ranking) {
   Json plans = Json::array();
-  for (const Survey& survey : surveys) plans.push_back(survey_json(survey));
-  const PlanReport& first = surveys.front().plan;
+  for (const Survey& survey : comparison.surveys) plans.push_back(survey_json(survey));
+  Json left_out = Json::array();
+  for (const auto& [model, reason] : comparison.left_out)
+    left_out.push_back({{"model", model}, {"code", reason.code()}, {"detail", reason.what()}});
+  const PlanReport& first = comparison.surveys.front().plan;
   print_json({{"schema_version", Plan::kSchemaVersion},
               {"fits", first.fits},
               {"recommended", first.fits ? Json(first.model.name) : Json()},
               {"ranking", ranking},
-              {"plans", std::move(plans)}});
+              {"plans", std::move(plans)},
+              {"left_out", std::move(left_out)}});
 }
 
 }  // namespace plimsoll

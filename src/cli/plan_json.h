@@ -14,7 +14,7 @@ Json plan_json(const PlanReport& plan);
 void print_plan_json(const PlanReport& plan);
 /// The chosen plan, with the other precisions.
 void print_survey_json(const Survey& survey);
-/// `surveys` are in the order of `ranking`.
-void print_comparison_json(std::span<const Survey> surveys, std::string_view ranking);
+/// The surveys are in the order of `ranking`.
+void print_comparison_json(const Comparison& comparison, std::string_view ranking);
 
 }  // namespace plimsoll

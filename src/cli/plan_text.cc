@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/fail.h"
 #include "base/units.h"
@@ -25,7 +26,9 @@ std::string heading_rows(const PlanReport& plan) {
   std::string choices = plan.own ? "all weights resident" : plan.engine + ", " + plan.mode;
   choices += fmt::format(", context {}", plan.context);
   if (plan.parallel > 1) choices += fmt::format(" x {} sequences", plan.parallel);
-  choices += fmt::format(", {} cache, {} thread{}", plan.kv, plan.threads, plan.threads == 1 ? "" : "s");
+  choices += fmt::format(", {} cache", plan.kv);
+  if (plan.engine != engine_name(ExternalEngine::kVllm))
+    choices += fmt::format(", {} thread{}", plan.threads, plan.threads == 1 ? "" : "s");
   if (plan.own) choices += ", " + plan.own->isa;
   if (plan.estimated) choices += " (estimated)";
   return labelled("model",
@@ -60,24 +63,54 @@ std::string note_row(const Finding& finding, bool wraps) {
   return labelled(finding.level == Finding::Level::kInfo ? "note" : name_of(finding.level), finding.detail, wraps);
 }
 
-/// Empty for a plan on one device.
-std::string device_prefix(const PlanReport& plan, const DeviceMemory& device) {
-  return plan.devices.size() > 1 ? printable(device.name) + ": " : "";
+/// Neighbouring devices of one kind with the same memory, which are shown once.
+struct AlikeDevices {
+  const DeviceMemory* first;
+  std::vector<std::string> holdings;
+  int count = 1;
+  std::string prefix;  ///< Empty for a plan on one device.
+};
+
+std::vector<AlikeDevices> alike_devices(const PlanReport& plan) {
+  const auto kind = [](const DeviceMemory& device) {
+    const std::string name = device.name.substr(0, device.name.rfind(" #"));
+    return std::tuple(name, device.budget_bytes, device.memory.peak_bytes, device.memory.weights_bytes);
+  };
+  std::vector<AlikeDevices> groups;
+  for (const DeviceMemory& device : plan.devices) {
+    std::vector<std::string> holdings;
+    for (const PlacedPart& part : plan.placement) {
+      if (!plan.own && part.device == device.name)
+        holdings.push_back(fmt::format("holds {} ({})", part.what, format_bytes(part.bytes)));
+    }
+    if (!groups.empty() && kind(*groups.back().first) == kind(device) && groups.back().holdings == holdings) {
+      AlikeDevices& group = groups.back();
+      group.prefix = fmt::format("{} and {} more, each: ", printable(group.first->name), group.count++);
+    } else {
+      groups.push_back({&device, std::move(holdings), 1, plan.devices.size() > 1 ? printable(device.name) + ": " : ""});
+    }
+  }
+  return groups;
+}
+
+std::string budget_text(const DeviceMemory& device) {
+  return device.is_checked ? format_bytes(device.budget_bytes) : "an unknown size";
 }
 
 std::string memory_rows(const PlanReport& plan, bool in_colour) {
   std::string text;
-  for (const DeviceMemory& device : plan.devices) {
+  for (const AlikeDevices& group : alike_devices(plan)) {
+    const DeviceMemory& device = *group.first;
     const uint64_t peak = device.memory.peak_bytes;
-    text += labelled("memory", fmt::format("{}{} {} the budget of {}", device_prefix(plan, device), format_bytes(peak),
-                                           peak <= device.budget_bytes ? "fits" : "does not fit",
-                                           format_bytes(device.budget_bytes))) +
-            memory_bar(device.memory, device.budget_bytes, in_colour);
-    for (const PlacedPart& part : plan.placement) {
-      if (!plan.own && part.device == device.name) {
-        text += labelled("", fmt::format("holds {} ({})", part.what, format_bytes(part.bytes)));
-      }
+    if (!device.is_checked) {
+      text += labelled("memory", fmt::format("{}{}, not checked", group.prefix, format_bytes(peak)));
+      continue;
     }
+    text +=
+        labelled("memory", fmt::format("{}{} {} the budget of {}", group.prefix, format_bytes(peak),
+                                       peak <= device.budget_bytes ? "fits" : "does not fit", budget_text(device))) +
+        memory_bar(device.memory, device.budget_bytes, in_colour);
+    for (const std::string& holding : group.holdings) text += labelled("", holding);
   }
   return text;
 }
@@ -88,6 +121,10 @@ std::string room_row(const PlanReport& plan) {
   if (plan.own && plan.own->most_sequences > plan.parallel) {
     room += fmt::format(", or {} sequences of {}", plan.own->most_sequences, plan.context);
   }
+  const auto is_longer_with_offload = [&](const ExternalAlternative& other) {
+    return other.fits && other.mode == "offload" && other.context > *plan.largest_context;
+  };
+  if (std::ranges::any_of(plan.alternatives, is_longer_with_offload)) room += ", and more with offload";
   return labelled("room", room);
 }
 
@@ -109,6 +146,11 @@ std::string largest_context_cell(const PlanReport& plan) {
   return plan.largest_context.value_or(0) == 0 ? "-" : std::to_string(*plan.largest_context);
 }
 
+const char* fit_cell(const std::optional<PlanReport>& plan) {
+  if (!plan || !plan->fits) return "no";
+  return plan->mode == "offload" ? "with offload" : "yes";
+}
+
 std::string precision_table(const Survey& survey) {
   if (survey.candidates.size() < 2) return "";
   TextTable table({"weights", ">size", ">bits", ">memory", "fits", ">largest context", ">tokens/s", "", ""});
@@ -117,7 +159,7 @@ std::string precision_table(const Survey& survey) {
     const std::optional<PlanReport>& plan = candidate.report;
     table.add({printable(variant.identity.precision), format_bytes(variant.bytes),
                fmt::format("{:.1f}", variant.identity.bits), plan ? format_bytes(plan->memory.peak_bytes) : "-",
-               plan && plan->fits ? "yes" : "no", plan ? largest_context_cell(*plan) : "-",
+               fit_cell(plan), plan ? largest_context_cell(*plan) : "-",
                speed_cell(plan ? plan->decode_tps() : std::nullopt), plan && plan->estimated ? "estimated" : "",
                candidate.rejection.empty() ? "<- recommended" : candidate.rejection});
   }
@@ -128,14 +170,14 @@ std::string precision_table(const Survey& survey) {
 
 std::string plan_summary(const PlanReport& plan) {
   std::string text = heading_rows(plan);
-  for (const DeviceMemory& device : plan.devices) {
+  for (const AlikeDevices& group : alike_devices(plan)) {
+    const DeviceMemory& device = *group.first;
     std::vector<std::string> parts;
     for (const auto& [what, bytes] : device.memory.parts()) {
       if (bytes > 0) parts.push_back(fmt::format("{} {}", what, format_bytes(bytes)));
     }
-    text += labelled("memory",
-                     fmt::format("{}{} of {}: {}", device_prefix(plan, device), format_bytes(device.memory.peak_bytes),
-                                 format_bytes(device.budget_bytes), fmt::join(parts, ", ")));
+    text += labelled("memory", fmt::format("{}{} of {}: {}", group.prefix, format_bytes(device.memory.peak_bytes),
+                                           budget_text(device), fmt::join(parts, ", ")));
   }
   text += speed_rows(plan);
   for (const Finding& finding : plan.explanation) {
@@ -164,6 +206,7 @@ std::string comparison_report(std::span<const Survey> surveys, std::string_view 
     const bool has_prefill = plan.predicted && plan.predicted->prefill_tps;
     std::string verdict = plan.fits ? "fits" : plan.is_within_budget() ? "below --min-tps" : "does not fit";
     if (plan.fits && plan.mode == "offload") verdict += ", with offload";
+    if (plan.fits && plan.is_past_training()) verdict += fmt::format(", but trained on {}", plan.trained_context);
     table.add({printable(plan.model.name, 400), format_count(plan.model.parameters), printable(plan.model.precision),
                plan.engine, format_bytes(plan.memory.peak_bytes), std::to_string(plan.context),
                largest_context_cell(plan), has_prefill ? format_speed(plan.predicted->prefill_tps->value) : "-",
@@ -171,10 +214,8 @@ std::string comparison_report(std::span<const Survey> surveys, std::string_view 
   }
   std::vector<std::string> budgets;
   const PlanReport& first = surveys.front().plan;
-  for (const DeviceMemory& device : first.devices) {
-    budgets.push_back(device_prefix(first, device) + format_bytes(device.budget_bytes));
-  }
-  std::string text = table.text() + "\n" + labelled("budget", fmt::format("{}", fmt::join(budgets, ", ")), true) +
+  for (const AlikeDevices& group : alike_devices(first)) budgets.push_back(group.prefix + budget_text(*group.first));
+  std::string text = table.text() + "\n" + labelled("budget", fmt::format("{}", fmt::join(budgets, "; ")), true) +
                      labelled("ranking", ranking, true);
   const auto has_idle_speed = [](const Survey& each) { return !each.plan.is_within_budget() && each.plan.predicted; };
   if (std::ranges::any_of(surveys, has_idle_speed)) {

@@ -9,16 +9,6 @@
 #include "cli/plan_text.h"
 
 namespace plimsoll {
-namespace {
-
-template <class Value>
-void check_agrees(const SavedPlan& saved, const char* flag, bool is_set, const Value& given, const Value& planned) {
-  if (!is_set || given == planned) return;
-  fail(ErrorKind::kUsage, "plan_conflict",
-       "{0} {1} conflicts with {2}, which has {0} {3}; drop the flag, or plan again", flag, given, saved.file, planned);
-}
-
-}  // namespace
 
 OnDownload show_downloads() {
   return [bar = ProgressBar()](const DownloadProgress& progress) mutable {
@@ -41,30 +31,19 @@ Model open_model(const Arguments& arguments) {
   return model;
 }
 
-std::optional<SavedPlan> read_saved_plan(const Arguments& arguments) {
-  if (!arguments.plan_file) return std::nullopt;
-  SavedPlan saved = parse_saved_plan(read_text_file(*arguments.plan_file), *arguments.plan_file);
-  const PlanRequest& given = arguments.request;
-  check_agrees(saved, "--ctx", given.context.has_value(), given.context.value_or(0), saved.context);
-  check_agrees(saved, "--threads", given.threads.has_value(), given.threads.value_or(0), saved.threads);
-  check_agrees(saved, "--parallel", arguments.parallel_is_set, given.parallel, saved.parallel);
-  check_agrees(saved, "--kv", arguments.kv_name != "auto", arguments.kv_name, std::string(name_of(saved.kv)));
-  return saved;
-}
-
 PlannedRun plan_here(const Arguments& arguments, const Model& model, PlanRequest request, const Workload& workload,
                      TextUse text_use) {
   const Device device = detect_device();
   if (arguments.memory) request.budget_bytes = parse_size(*arguments.memory, device.available_bytes);
   request.kv = own_kv_type(arguments.kv_name);
-  const std::optional<SavedPlan> saved = read_saved_plan(arguments);
-  if (saved) {
+  const SavedPlan* saved = arguments.saved_plan.get();
+  if (saved != nullptr) {
     saved->check_model(identity_of(model));
     request = saved->fix(request, device);
   }
   PlannedRun run = plan_run(model, device, request, workload, {text_use, arguments.probe_again, arguments.min_tps});
   if (names_a_precision(arguments.weights_name)) run.weights = arguments.weights_name;
-  if (saved) saved->explain(run.plan.explanation, run.plan.memory.peak_bytes, run.plan.budget_bytes);
+  if (saved != nullptr) saved->explain(run.plan.explanation, run.plan.memory.peak_bytes, run.plan.budget_bytes);
   return run;
 }
 

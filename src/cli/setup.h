@@ -14,9 +14,6 @@ OnLoadProgress show_loading();
 
 Model open_model(const Arguments& arguments);
 
-/// What --plan names, if it was given. Throws kUsage if another flag contradicts it.
-std::optional<SavedPlan> read_saved_plan(const Arguments& arguments);
-
 /// Adds the user's budget and saved plan to `request`, and plans on this machine.
 PlannedRun plan_here(const Arguments& arguments, const Model& model, PlanRequest request, const Workload& workload,
                      TextUse text_use = TextUse::kOnePrompt);

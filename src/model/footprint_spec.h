@@ -9,6 +9,9 @@ namespace plimsoll {
 /// weights, cache, scratch and work of the real one. Any footprint has one, even of a model that we do not run.
 ModelSpec approximate_spec(const Footprint& footprint);
 
+/// Whether it learns an embedding for each position, which makes its trained context a hard limit.
+bool has_position_table(const Footprint& footprint);
+
 /// With the bytes that our engine holds: FP8 as F16, and vectors as F32.
 Footprint as_held(Footprint footprint);
 

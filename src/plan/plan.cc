@@ -94,7 +94,7 @@ class Planner {
       }
       return *request_.budget_bytes;
     }
-    const uint64_t reserve = std::min(available / 4, std::max(256 * kMiB, available / 20));
+    const uint64_t reserve = reserve_of(available);
     note(Level::kInfo, "budget", "the budget is the {} available now ({}), less a reserve of {}; --memory sets it",
          format_bytes(available), device_.available_source, format_bytes(reserve));
     return available - reserve;

@@ -185,13 +185,23 @@ TEST(Ranking, FollowsItsStatedOrder) {
   const auto plan = [](int context, double bits, bool is_offloaded = false, bool is_at_hand = false) {
     return Standing{true, true, 0, context, bits, is_offloaded, is_at_hand};
   };
+  const auto with = [](Standing standing, bool Standing::*fault) {
+    standing.*fault = true;
+    return standing;
+  };
   const Standing best_first[] = {plan(8192, 16, false, true),
                                  plan(8192, 8.5),
                                  plan(8192, 16),
                                  plan(4096, 8.5),
                                  plan(8192, 4.8),
+                                 with(plan(8192, 4.9), &Standing::is_slow),
+                                 with(plan(8192, 4.5), &Standing::is_slow),
+                                 with(plan(8192, 5.7), &Standing::is_slow),
+                                 with(plan(8192, 16, false, true), &Standing::is_slow),
                                  plan(8192, 8.5, true),
+                                 plan(8192, 4.1),
                                  plan(8192, 3.5),
+                                 with(plan(8192, 8.5), &Standing::has_coarse_cache),
                                  plan(2048, 8.5),
                                  {.is_within_budget = true, .decode_tps = 9},
                                  {.is_within_budget = true, .decode_tps = 3},

@@ -7,23 +7,26 @@
 namespace plimsoll {
 namespace {
 
-constexpr int kWorkingContext = 4096;
 /// Quality falls steeply below the first, and gains next to nothing above the second.
-constexpr double kLeastGoodBits = 4;
+constexpr double kLeastGoodBits = 4.25;
 constexpr double kEnoughBits = 8;
+/// Between Q4_K_M and the five-bit types. A model that is slow anyway gains too little from more to wait for them.
+constexpr double kMostBitsIfSlow = 5.25;
 
 struct Criterion {
   double (*merit)(const Standing&);
   const char* rejection;
 };
 
-constexpr std::array<Criterion, 7> kCriteria = {{
+constexpr std::array<Criterion, 9> kCriteria = {{
     {[](const Standing& plan) -> double { return std::min(plan.context, kWorkingContext); }, "too short a context"},
+    {[](const Standing& plan) { return plan.has_coarse_cache ? 0.0 : 1.0; }, "only with a 4-bit cache"},
     {[](const Standing& plan) { return std::min(plan.bits, kLeastGoodBits); }, "lower precision"},
     {[](const Standing& plan) { return plan.is_offloaded ? 0.0 : 1.0; }, "not all on the GPU"},
+    {[](const Standing& plan) { return plan.is_slow ? -std::max(plan.bits, kMostBitsIfSlow) : 0.0; }, "too slow"},
     {[](const Standing& plan) { return std::min(plan.bits, kEnoughBits); }, "lower precision"},
     {[](const Standing& plan) -> double { return plan.context; }, "a shorter context"},
-    {[](const Standing& plan) { return plan.is_at_hand ? 1.0 : 0.0; }, "no better than the weights at hand"},
+    {[](const Standing& plan) { return plan.is_at_hand ? 1.0 : 0.0; }, "no better than the weights as they are"},
     {[](const Standing& plan) { return -plan.bits; }, "larger, for next to no gain"},
 }};
 
@@ -43,11 +46,13 @@ std::pair<bool, double> nearness(const Standing& miss) {
 
 }  // namespace
 
-const char* const kPrecisionRanking =
-    "of the precisions that fit at --min-tps, the ranking prefers a context of 4096, then 4 bits a weight, then "
-    "(without "
-    "--min-tps) all layers on the GPU, then more bits up to 8, then a longer context, then weights at hand, then the "
-    "smaller file";
+const char* precision_ranking(bool has_min_tps) {
+  return has_min_tps ? "precisions that fit at --min-tps are ranked by: a context of 4096; an 8-bit cache; 4.25 bits a "
+                       "weight; more bits, up to 8; a longer context; needing no download or conversion; size"
+                     : "precisions that fit are ranked by: a context of 4096; an 8-bit cache; 4.25 bits a weight; all "
+                       "layers on the GPU; 5 tokens/s, or failing that at most 5.25 bits; more bits, up to 8; a longer "
+                       "context; needing no download or conversion; size. --min-tps replaces the fourth and fifth";
+}
 
 bool outranks(const Standing& a, const Standing& b) {
   if (a.fits != b.fits) return a.fits;
@@ -69,9 +74,10 @@ std::string why_rejected(const Standing& other, const Standing& chosen) {
 bool outranks_model(const Standing& a, const Standing& b, double comfortable_tps) {
   if (!a.fits || !b.fits) return outranks(a, b);
   const auto merit = [&](const Standing& plan) {
-    return std::tuple(std::min(plan.decode_tps.value_or(comfortable_tps), comfortable_tps), plan.parameters);
+    return std::tuple(!plan.lacks_context, std::min(plan.decode_tps.value_or(comfortable_tps), comfortable_tps),
+                      plan.parameters);
   };
-  return merit(a) > merit(b);
+  return merit(a) == merit(b) ? outranks(a, b) : merit(a) > merit(b);
 }
 
 }  // namespace plimsoll

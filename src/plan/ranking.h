@@ -1,7 +1,6 @@
 #pragma once
 
-// The order of plans, whatever their engine. Each criterion only improves with memory, so a larger budget never
-// gives a lower-ranked plan.
+// The order of plans, whatever their engine.
 
 #include <cstdint>
 #include <optional>
@@ -20,7 +19,15 @@ struct Standing {
   bool is_at_hand = false;    ///< It needs no download and no conversion.
   std::optional<double> decode_tps;
   uint64_t parameters = 0;
+  bool has_coarse_cache = false;
+  bool is_slow = false;        ///< It decodes below kComfortableTps, and the user has set no speed.
+  bool lacks_context = false;  ///< The budget cut it below kWorkingContext, or it is past the model's training.
 };
+
+/// About the pace of reading.
+constexpr double kComfortableTps = 5;
+/// A shorter context holds no document and few turns of a chat.
+constexpr int kWorkingContext = 4096;
 
 /// Among the precisions of one model.
 bool outranks(const Standing& a, const Standing& b);
@@ -28,11 +35,10 @@ bool outranks(const Standing& a, const Standing& b);
 size_t best_of(std::span<const Standing> standings);
 /// A phrase on why `chosen` was preferred.
 std::string why_rejected(const Standing& other, const Standing& chosen);
-extern const char* const kPrecisionRanking;
+/// The order of `outranks`, in words.
+const char* precision_ranking(bool has_min_tps);
 
 /// Among different models, of whose quality we know only the size.
 bool outranks_model(const Standing& a, const Standing& b, double comfortable_tps);
-/// About the pace of reading.
-constexpr double kComfortableTps = 5;
 
 }  // namespace plimsoll

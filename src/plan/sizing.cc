@@ -32,4 +32,8 @@ Plan size_plan(Program program, const Device& device, const RuntimeNeeds& runtim
   return plan;
 }
 
+uint64_t reserve_of(uint64_t available_bytes) {
+  return std::min(available_bytes / 4, std::max(256 * kMiB, available_bytes / 20));
+}
+
 }  // namespace plimsoll

@@ -242,6 +242,12 @@ class SpecSketch {
 
 ModelSpec approximate_spec(const Footprint& footprint) { return sizing::SpecSketch(footprint).build(); }
 
+bool has_position_table(const Footprint& footprint) {
+  // Nothing else outside the layers is this large.
+  return footprint.trained_context > 0 &&
+         footprint.other_pinned.parameters >= checked_mul(footprint.trained_context, footprint.width);
+}
+
 Footprint as_held(Footprint footprint) {
   for (FootprintPart& part : footprint.parts) part.amount.bytes = sizing::held_bytes(part);
   footprint.sum_parts();

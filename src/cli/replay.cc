@@ -1,0 +1,148 @@
+#include "cli/replay.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "api/plan_report.h"
+#include "api/saved_plan.h"
+#include "cli/flags.h"
+#include "cli/input.h"
+
+namespace plimsoll {
+namespace {
+
+template <class Value>
+void add_flag_if_set(std::vector<std::string>& flags, const char* name, const std::optional<Value>& value) {
+  if (value) flags.push_back(fmt::format("--{}={}", name, *value));
+}
+
+/// The choices that `arguments` fix. A replay may change the budgets and the host's bandwidth, so those are left out.
+std::vector<std::string> choice_flags(const Arguments& arguments) {
+  const EngineOptions& engine = arguments.engine;
+  std::vector<std::string> flags;
+  add_flag_if_set(flags, "engine", engine.engine);
+  for (const std::string& device : engine.devices) flags.push_back("--device=" + device);
+  for (const std::string& host : engine.rpc_hosts) flags.push_back("--rpc=" + host);
+  add_flag_if_set(flags, "ctx", arguments.request.context);
+  if (arguments.parallel_is_set) flags.push_back(fmt::format("--parallel={}", arguments.request.parallel));
+  if (arguments.kv_name != "auto") flags.push_back("--kv=" + arguments.kv_name);
+  add_flag_if_set(flags, "threads", arguments.request.threads);
+  if (engine.gpu_layers == kAllLayers) {
+    flags.emplace_back("--gpu-layers=all");
+  } else {
+    add_flag_if_set(flags, "gpu-layers", engine.gpu_layers);
+  }
+  if (engine.all_experts_on_cpu) flags.emplace_back("--cpu-moe");
+  add_flag_if_set(flags, "n-cpu-moe", engine.cpu_expert_layers);
+  if (engine.backend) flags.push_back(fmt::format("--backend={}", backend_name(*engine.backend)));
+  if (engine.flash_attention) flags.emplace_back(*engine.flash_attention ? "--flash-attn=on" : "--flash-attn=off");
+  add_flag_if_set(flags, "prompt-cache", engine.prompt_cache);
+  add_flag_if_set(flags, "checkpoints", engine.checkpoints);
+  add_flag_if_set(flags, "nodes", engine.nodes);
+  add_flag_if_set(flags, "tensor-parallel", engine.tensor_parallel);
+  add_flag_if_set(flags, "head-address", engine.head_address);
+  return flags;
+}
+
+void check_flags_agree(const Arguments& given, const std::vector<std::string>& saved_flags, const SavedPlan& saved) {
+  for (const std::string& flag : choice_flags(given)) {
+    if (std::ranges::count(saved_flags, flag) > 0) continue;
+    const std::string name = flag.substr(0, flag.find('='));
+    const auto planned =
+        std::ranges::find_if(saved_flags, [&](const std::string& each) { return each.starts_with(name + "="); });
+    fail(ErrorKind::kUsage, "plan_conflict", "{} conflicts with {}, which has {}; drop the flag, or plan again",
+         printable(flag), saved.file, planned == saved_flags.end() ? "no " + name : printable(*planned));
+  }
+}
+
+/// A plan may come from someone else, so it names no program to launch.
+Arguments parse_saved_flags(const SavedPlan& saved) {
+  Arguments parsed;
+  CommandLine line("", "");
+  Command command = line.add("plan", "", "", [] {});
+  add_planning_flags(command, parsed);
+  add_engine_flags(command, parsed.engine);
+  std::vector<const char*> argv = {"plimsoll", "plan"};
+  try {
+    for (const std::string& flag : saved.flags) {
+      if ((flag.find('=') == std::string::npos && flag != "--cpu-moe") || flag.starts_with("--help") ||
+          !flag.starts_with("--") || flag.starts_with("--engine-binary")) {
+        fail(ErrorKind::kUsage, "bad_plan", "{} has no place in a plan", printable(flag));
+      }
+      argv.push_back(flag.c_str());
+    }
+    line.parse(static_cast<int>(argv.size()), argv.data());
+    if (!chosen_engine(parsed.engine)) fail(ErrorKind::kUsage, "bad_plan", "they name no other engine");
+  } catch (const Error& error) {
+    const std::string_view cause = error.what();
+    fail(ErrorKind::kUsage, "bad_plan", "the \"flags\" of {} cannot be replayed: {}; plan again", saved.file,
+         cause.substr(0, cause.rfind("; ")));
+  }
+  return parsed;
+}
+
+void adopt_saved_flags(Arguments& to, const SavedPlan& saved) {
+  const Arguments parsed = parse_saved_flags(saved);
+  const EngineOptions given = std::exchange(to.engine, parsed.engine);
+  to.engine.binary = given.binary;
+  to.engine.emit = given.emit;
+  if (given.host_bandwidth_gbs) to.engine.host_bandwidth_gbs = given.host_bandwidth_gbs;
+  to.engine.is_vram_saved = !given.vram;
+  if (given.vram) to.engine.vram = given.vram;
+  to.engine.is_memory_saved = !to.memory;
+  if (!to.memory) to.memory = parsed.memory;
+  to.request = parsed.request;
+  to.parallel_is_set = parsed.parallel_is_set;
+  to.kv_name = parsed.kv_name;
+}
+
+}  // namespace
+
+Arguments with_saved_plan(Arguments given, std::string_view command) {
+  const std::string file = given.plan_file.value_or("");
+  given.saved_plan = std::make_shared<const SavedPlan>(parse_saved_plan(read_text_file(file), file));
+  const SavedPlan& saved = *given.saved_plan;
+  if (saved.is_for_own_engine()) {
+    if (chosen_engine(given.engine)) {
+      fail(ErrorKind::kUsage, "plan_conflict",
+           "{} is a plan for Plimsoll's own engine; drop the flags of the other engine, or plan again", file);
+    }
+    check_flags_agree(given,
+                      {"--engine=plimsoll", "--device=cpu", fmt::format("--ctx={}", saved.context),
+                       fmt::format("--parallel={}", saved.parallel), fmt::format("--threads={}", saved.threads),
+                       fmt::format("--kv={}", name_of(saved.kv))},
+                      saved);
+    return given;
+  }
+  if (command != "plan" && command != "run") {
+    fail(ErrorKind::kUsage, "other_engine", "{} is a plan for {}, which `{}` does not use; give it to `run` or `plan`",
+         file, printable(saved.engine), command);
+  }
+  check_flags_agree(given, saved.flags, saved);
+  adopt_saved_flags(given, saved);
+  return given;
+}
+
+std::vector<std::string> replay_flags(Arguments arguments, const PlanReport& plan) {
+  EngineOptions& engine = arguments.engine;
+  const PlacementChoices& placement = plan.placement_choices;
+  engine.engine = plan.engine;
+  arguments.request.context = plan.context;
+  arguments.parallel_is_set = true;
+  arguments.kv_name = plan.kv;
+  if (plan.engine == engine_name(ExternalEngine::kVllm)) {
+    engine.tensor_parallel = placement.tensor_parallel;
+  } else {
+    if (!engine.gpu_layers) engine.gpu_layers = placement.gpu_layers;
+    if (!engine.all_experts_on_cpu && placement.cpu_expert_layers > 0)
+      engine.cpu_expert_layers = placement.cpu_expert_layers;
+  }
+  std::vector<std::string> flags = choice_flags(arguments);
+  add_flag_if_set(flags, "memory", arguments.memory);
+  add_flag_if_set(flags, "vram", engine.vram);
+  add_flag_if_set(flags, "host-bandwidth", engine.host_bandwidth_gbs);
+  return flags;
+}
+
+}  // namespace plimsoll
