@@ -12,6 +12,7 @@ import re
 import socket
 import subprocess
 import time
+import urllib.error
 import urllib.request
 from pathlib import Path
 
@@ -191,19 +192,24 @@ def test_over_two_rpc_servers(plimsoll, tmp_path, name, flags):
     assert result["text"]
 
 
-def test_the_servers_command_runs_within_its_plan(plimsoll, tmp_path):
+def test_serve_starts_the_server_within_its_plan(plimsoll, tmp_path):
     flags = ("--engine-binary", program("llama-server"), *MACHINE, "--ctx", 1024, "--parallel", 2)
-    plan = plan_of(plimsoll, model_of(tmp_path, "untied"), *flags, "--prompt-cache", "4M")
+    flags = (model_of(tmp_path, "untied"), *flags, "--prompt-cache", "4M")
+    plan = plan_of(plimsoll, *flags)
     port = free_port()
 
-    def ask(path, body=None):
+    def ask(path, body=None, key="right"):
         data = json.dumps(body).encode() if body else None
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        direct.addheaders = [("Authorization", f"Bearer {key}")]
         with direct.open(f"http://127.0.0.1:{port}/{path}", data) as response:
             return json.load(response)
 
-    with serving([*plan["command"], "--port", str(port)], port, tmp_path / "log") as server:
+    command = [plimsoll.path, "serve", *flags, "--engine", "llama.cpp", "--port", port, "--api-key", "right"]
+    with serving([str(word) for word in command], port, tmp_path / "log") as server:
         wait_for(server, lambda: ask("health"))
+        with pytest.raises(urllib.error.HTTPError, match="401"):
+            ask("slots", key="wrong")
         assert [slot["n_ctx"] for slot in ask("slots")] == [1024, 1024]
         for letter in "abcd":
             assert ask("completion", {"prompt": letter * 600, "n_predict": 0})["tokens_evaluated"] == 600

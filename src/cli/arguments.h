@@ -67,6 +67,11 @@ struct Arguments {
 
   std::optional<std::string> logits_file;
 
+  // Serving.
+  std::string host = "127.0.0.1";
+  int port = 8080;
+  std::optional<std::string> api_key;
+
   Workload workload() const { return {prefill_tokens, depth, decode_tokens, depth}; }
 };
 

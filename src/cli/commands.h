@@ -7,6 +7,7 @@ namespace plimsoll {
 // Each file of commands declares its own, with their flags.
 void declare_run_command(CommandLine& line, Arguments& to);
 void declare_plan_command(CommandLine& line, Arguments& to);
+void declare_serve_command(CommandLine& line, Arguments& to);
 void declare_inspect_command(CommandLine& line, Arguments& to);
 void declare_device_command(CommandLine& line, Arguments& to);
 void declare_measure_commands(CommandLine& line, Arguments& to);

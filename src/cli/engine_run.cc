@@ -4,26 +4,17 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/fingerprint.h"
-#include "api/plan_report.h"
 #include "api/weight_names.h"
 #include "base/units.h"
 #include "cli/console.h"
+#include "cli/engine_launch.h"
 #include "cli/input.h"
 #include "cli/plan_json.h"
-#include "cli/plan_text.h"
-#include "cli/replay.h"
 #include "cli/setup.h"
 #include "cli/text_reports.h"
 
 namespace plimsoll {
 namespace {
-
-/// The other engine applies the chat template, so what that adds is not known.
-constexpr int kEngineTemplateTokens = 256;
-constexpr int kEngineAnswerTokens = 1024;
-/// llama.cpp refuses a prompt that leaves less of the context than this.
-constexpr int kEngineSpareTokens = 4;
 
 void check_engine_flags(const Arguments& arguments, ExternalEngine engine, bool is_chat) {
   const auto refuse = [&](bool is_given, const char* what) {
@@ -42,64 +33,6 @@ void check_engine_flags(const Arguments& arguments, ExternalEngine engine, bool 
   refuse(arguments.engine.nodes.value_or(1) > 1, "--nodes, whose commands `plan --emit` prints");
   refuse(arguments.engine.emit, "--emit, which `plan` takes for its server");
   if (is_chat) fail(ErrorKind::kUsage, "usage", "`run` on vllm does not chat; give a prompt with -p TEXT");
-}
-
-/// Empty if our tokenizer cannot read the model's, or could not within the budget. The engine then has the last word.
-std::optional<int> count_prompt_tokens(const Checkpoint& checkpoint, std::string_view text, uint64_t budget_bytes) {
-  if (Tokenizer::encode_peak_bytes(text.size()) > budget_bytes / 2) return std::nullopt;
-  try {
-    const std::optional<Tokenizer> tokenizer = Tokenizer::load(checkpoint);
-    return tokenizer ? std::optional(static_cast<int>(tokenizer->encode_prompt(text).size())) : std::nullopt;
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::kBadModel) throw;
-    return std::nullopt;
-  }
-}
-
-void make_room_for_prompt(ExternalRequest& request, const Checkpoint& checkpoint, const Arguments& arguments,
-                          const std::string& prompt) {
-  const std::string text = arguments.system.value_or("") + prompt;
-  const std::optional<int> counted = count_prompt_tokens(checkpoint, text, request.host.budget_bytes);
-  const int tokens = counted.value_or(static_cast<int>(text.size()));  // A token has at least a byte.
-  request.needed_context = counted ? tokens + kEngineSpareTokens : 0;
-  request.wanted_context = tokens + kEngineTemplateTokens + arguments.max_tokens.value_or(kEngineAnswerTokens);
-  request.workload = {tokens, 0, arguments.max_tokens.value_or(arguments.decode_tokens), tokens};
-}
-
-struct EnginePlan {
-  ExternalRequest request;
-  ExternalPlan plan;
-  PlanReport report;
-};
-
-/// The headers and the tokenizer are freed on return, since this process stays beside the engine's.
-EnginePlan plan_for_engine(const Arguments& arguments, ExternalEngine engine, const std::string& name,
-                           ModelLocation& location, const std::optional<std::string>& prompt) {
-  ExternalRequest request = external_request(arguments.engine, arguments, engine, EngineUse::kGenerate);
-  const Checkpoint checkpoint = location.open_headers();
-  if (checkpoint.config_only())
-    fail(ErrorKind::kBadModel, "no_weights", "{} is a config without weights; `plimsoll plan` takes it", name);
-  const Footprint footprint = footprint_of(checkpoint);
-  ModelIdentity identity = identity_of(footprint, name);
-  identity.fingerprint = fingerprint_of(checkpoint);
-  const SavedPlan* saved = arguments.saved_plan.get();
-  if (saved != nullptr) saved->check_model(identity);
-  if (names_a_precision(arguments.weights_name) && !has_precision(identity, arguments.weights_name))
-    fail_other_precision(identity, arguments.weights_name);
-
-  ModelAddress address = location.address();
-  // We fetch llama.cpp's file before the launch. vLLM fetches its own, into the same cache.
-  if (engine == ExternalEngine::kLlamaCpp && !arguments.engine.emit) address.is_on_disk = true;
-  if (engine == ExternalEngine::kVllm && !address.repository.empty()) address.is_on_disk = false;
-  request.model = engine_model(address);
-  if (prompt) make_room_for_prompt(request, checkpoint, arguments, *prompt);
-
-  ExternalPlan plan = plan_external(footprint, request);
-  PlanReport report = report_of(plan, name, footprint);
-  report.model = identity;
-  report.flags = replay_flags(arguments, report);
-  if (saved != nullptr) saved->explain(report.explanation, report.memory.peak_bytes, report.budget_bytes);
-  return {std::move(request), std::move(plan), std::move(report)};
 }
 
 template <class Value>
@@ -147,24 +80,13 @@ int run_on_engine(const Arguments& arguments, ExternalEngine engine) {
 
   const std::string name = model_with_weights(arguments.model, arguments.weights_name);
   ModelLocation location(name, show_downloads());
-  auto [request, plan, report] = plan_for_engine(arguments, engine, name, location, prompt);
-  if (!plan.fits) {
-    if (arguments.json) print_plan_json(report);
-    print_note("plimsoll: " + report.explanation.back().detail + "\n");
-    return kDoesNotFitStatus;
-  }
-  if (!plan.obstacle.empty() && !arguments.engine.emit) fail(ErrorKind::kUsage, "cannot_launch", "{}", plan.obstacle);
+  EnginePlan planned = plan_for_engine(arguments, engine, EngineUse::kGenerate, name, location, prompt);
+  auto& [request, plan, report] = planned;
+  if (!plan.fits) return refuse_launch(arguments, report);
+  check_launch(arguments, plan);
   if (engine == ExternalEngine::kLlamaCpp) add_llama_cpp_generation(plan.command, arguments, request.installed, prompt);
-  report.command = plan.command;
-  print_note(plan_summary(report));
-  if (arguments.engine.emit) {
-    arguments.json ? print_plan_json(report) : print_result(emitted_commands(plan));
-    return 0;
-  }
+  if (!prepare_launch(arguments, planned, location)) return 0;
 
-  for (const EngineCommand& remote : plan.remote_commands)
-    print_note(fmt::format("this must be running on {}: {}\n", remote.machine, shell_line(remote)));
-  if (engine == ExternalEngine::kLlamaCpp && location.bytes_to_download() > 0) location.open_whole();
   const EngineAnswer answer = engine == ExternalEngine::kLlamaCpp
                                   ? answer_with_llama_cpp(plan.command, arguments, is_chat)
                                   : answer_with_vllm(plan.command, arguments, prompt.value_or(""));

@@ -33,6 +33,7 @@ bool parse_arguments(int argc, const char* const* argv, Arguments& to) {
       "  plimsoll run --help");
   declare_run_command(line, to);
   declare_plan_command(line, to);
+  declare_serve_command(line, to);
   declare_inspect_command(line, to);
   declare_device_command(line, to);
   declare_store_commands(line, to);

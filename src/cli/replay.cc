@@ -115,8 +115,8 @@ Arguments with_saved_plan(Arguments given, std::string_view command) {
                       saved);
     return given;
   }
-  if (command != "plan" && command != "run") {
-    fail(ErrorKind::kUsage, "other_engine", "{} is a plan for {}, which `{}` does not use; give it to `run` or `plan`",
+  if (command != "plan" && command != "run" && command != "serve") {
+    fail(ErrorKind::kUsage, "other_engine", "{} is a plan for {}, which `{}` does not use; give it to `run` or `serve`",
          file, printable(saved.engine), command);
   }
   check_flags_agree(given, saved.flags, saved);
