@@ -115,7 +115,7 @@ TEST(GgufChoice, ReadsOtherNamingHabits) {
 
 TEST(GgufChoice, ListsTheChoices) {
   EXPECT_STREQ(error_from([] { choose_gguf(repository(), "q4_k", "o/n"); }).what(),
-               "o/n has no q4_k; after the colon, name one of Q6_K, BF16, Q4_K_M, Q4_K_S, X-UD-Q4_K_M.gguf, IQ2_M");
+               "o/n has no q4_k; after the colon, name one of Q6_K, BF16, Q4_K_M, Q4_K_S, UD-Q4_K_M, UD-IQ2_M");
   const Error error = error_from([] { choose_gguf({"x-1B-Q4_0.gguf", "x-3B-chat-Q4_0.gguf"}, "", "o/n"); });
   EXPECT_EQ(error.code(), "ambiguous_quant");
   EXPECT_TRUE(std::string(error.what()).ends_with("x-1B-Q4_0.gguf, x-3B-chat-Q4_0.gguf"));

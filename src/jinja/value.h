@@ -74,7 +74,7 @@ class Value {
     return *this;
   }
   ~Value() {
-    if (head_.boxed) body_.object->release();
+    if (head_.boxed && body_.object != nullptr) body_.object->release();  // Never null, which GCC 12 cannot see.
   }
 
   static Value undefined(std::string_view name);

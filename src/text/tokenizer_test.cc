@@ -150,7 +150,8 @@ TEST(Tokenizer, AbsentIsNotAnError) {
 
 TEST(Tokenizer, RefusesByName) {
   const std::pair<std::string, std::string_view> cases[] = {
-      {"<html>", "not valid JSON"},
+      {"<html>", "a web page"},
+      {"{model}", "not valid JSON"},
       {document().substr(0, 200), "not valid JSON"},
       {"[]", "no model.vocab"},
       {R"({"model":{"type":"WordPiece"}})", "WordPiece"},
