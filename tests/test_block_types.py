@@ -44,7 +44,7 @@ def test_the_decoders_added_to_the_gguf_package_equal_llama_cpps(converter, kind
 
 
 def refusal(plimsoll, path):
-    done = plimsoll.run("plan", path, "--json")
+    done = plimsoll.run("plan", path, "--engine", "plimsoll", "--json")
     assert done.returncode == 4
     return json.loads(done.stdout)["error"]["message"]
 

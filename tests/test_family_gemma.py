@@ -210,7 +210,7 @@ def test_refusals(plimsoll, tmp_path):
         config = json.loads((folder / "config.json").read_text())
         for change, code in cases:
             (folder / "config.json").write_text(json.dumps(config | change))
-            done = plimsoll.run("plan", folder, "--json")
+            done = plimsoll.run("plan", folder, "--engine", "plimsoll", "--json")
             assert (done.returncode, json.loads(done.stdout)["error"]["code"]) == (4, code), change
 
 

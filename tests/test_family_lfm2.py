@@ -102,5 +102,5 @@ def test_refusals(plimsoll, tmp_path):
         ({"conv_bias": True}, "missing_tensor"),
     ]:
         (folder / "config.json").write_text(json.dumps(config | change))
-        done = plimsoll.run("plan", folder, "--json")
+        done = plimsoll.run("plan", folder, "--engine", "plimsoll", "--json")
         assert (done.returncode, json.loads(done.stdout)["error"]["code"]) == (4, code), change

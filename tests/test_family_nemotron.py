@@ -113,5 +113,7 @@ def test_converted(check, converter, tmp_path, pattern, overrides):
     ],
 )
 def test_refusals(plimsoll, tmp_path, change, code):
-    done = plimsoll.run("plan", save_as_published(build("M-"), tmp_path / "saved", **change), "--json")
+    done = plimsoll.run(
+        "plan", save_as_published(build("M-"), tmp_path / "saved", **change), "--engine", "plimsoll", "--json"
+    )
     assert (done.returncode, json.loads(done.stdout)["error"]["code"]) == (4, code)

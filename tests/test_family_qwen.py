@@ -293,5 +293,5 @@ def test_block_scaled_fp8(plimsoll, check, observe, tmp_path, family):
 def test_refusals(plimsoll, tmp_path, change, code):
     folder = tiny_models.save(build("qwen3_5_text"), tmp_path / "saved")
     edit_config(folder, lambda config: config.update(change))
-    done = plimsoll.run("plan", folder, "--json")
+    done = plimsoll.run("plan", folder, "--engine", "plimsoll", "--json")
     assert (done.returncode, json.loads(done.stdout)["error"]["code"]) == (4, code)

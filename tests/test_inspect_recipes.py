@@ -43,9 +43,13 @@ def recipes(plimsoll, tmp_path_factory):
     return names
 
 
+def dry_run(quantizer, path, recipe):
+    command = [quantizer, "--dry-run", path, recipe.upper()]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stderr
+
+
 def quantized_bytes(quantizer, path, recipe):
-    done = subprocess.run([quantizer, "--dry-run", path, recipe.upper()], capture_output=True, text=True, check=True)
-    return float(re.search(r"quant size += +([\d.]+) MiB", done.stderr)[1]) * MIB
+    return float(re.search(r"quant size += +([\d.]+) MiB", dry_run(quantizer, path, recipe))[1]) * MIB
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -54,6 +58,9 @@ def test_recipes(plimsoll, quantizer, recipes, shared_data, tmp_path, name):
     shaped_gguf.write_layout(
         shapes.describe(json.loads(config.read_text())), "f16", path, header_only=True, tokenizer=False
     )
+    # A release that knows this tensor sees values in it, and gives it more bits than the recipe's own type.
+    if re.search(r"attn_qkv_gate\.weight.*\(iq2_s\)", dry_run(quantizer, path, "iq2_m")):
+        pytest.skip(f"NOT TESTED: {name}, since this llama-quantize is older than its fused attn_qkv_gate")
     errors = {
         recipe: plimsoll.json("inspect", config, "--weights", recipe)["stored_tensor_bytes"]["value"]
         / quantized_bytes(quantizer, path, recipe)
