@@ -6,7 +6,6 @@
 #include <malloc.h>
 #endif
 
-#include "base/utf8.h"
 #include "text/tokenizer_config.h"
 #include "text/tokenizer_parts.h"
 
@@ -154,16 +153,7 @@ std::optional<Token> Tokenizer::find(std::string_view text) const { return find_
 
 size_t Tokenizer::size() const { return parts_->special.size(); }
 
-size_t Tokenizer::longest_piece_bytes() const {
-  // A stream shows each byte that is not UTF-8 as a replacement character, so such a piece may take that much more.
-  constexpr size_t kReplacementBytes = 3;
-  size_t longest = parts_->pieces.longest();
-  for (Token token = 0; std::cmp_less(token, size()); ++token) {
-    const size_t widened = kReplacementBytes * piece(token).size();
-    if (widened > longest && find_invalid_utf8(piece(token)) != std::string_view::npos) longest = widened;
-  }
-  return longest;
-}
+size_t Tokenizer::longest_piece_bytes() const { return parts_->longest_piece_bytes; }
 
 bool Tokenizer::strips_leading_space() const { return parts_->prepends_space; }
 

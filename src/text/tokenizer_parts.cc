@@ -3,7 +3,23 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/utf8.h"
+
 namespace plimsoll {
+namespace {
+
+/// A stream shows each byte that is not UTF-8 as a replacement character, so such a piece may take that much more.
+size_t longest_shown_piece(const TokenStrings& pieces) {
+  constexpr size_t kReplacementBytes = 3;
+  size_t longest = pieces.longest();
+  for (Token token = 0; std::cmp_less(token, pieces.size()); ++token) {
+    const size_t widened = kReplacementBytes * pieces[token].size();
+    if (widened > longest && find_invalid_utf8(pieces[token]) != std::string_view::npos) longest = widened;
+  }
+  return longest;
+}
+
+}  // namespace
 
 void TokenizerParts::finish(const AddedTokens& declared) {
   const TokenStrings& spellings = bpe.vocabulary().spellings();
@@ -35,6 +51,7 @@ void TokenizerParts::finish(const AddedTokens& declared) {
   }
   added.finish();
   added_after_normalizing.finish();
+  longest_piece_bytes = longest_shown_piece(pieces);
   load_transient_bytes += declared.resident_bytes();
 }
 

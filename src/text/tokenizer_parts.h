@@ -25,12 +25,13 @@ struct TokenizerParts {
 
   Spelling spelling;
   TokenStrings pieces;
+  size_t longest_piece_bytes = 0;
   std::vector<bool> special;
   bool prepends_space = false;
 
   uint64_t load_transient_bytes = 0;  ///< The most that the reader held besides these parts.
 
-  /// Derives `pieces`, `special` and the two sets of added tokens, once the rest is in place.
+  /// Derives `pieces`, their longest, `special` and the two sets of added tokens, once the rest is in place.
   void finish(const AddedTokens& declared);
 };
 
