@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+import described_gguf
 import shaped_gguf
 import shapes
 
@@ -42,7 +43,7 @@ def header_of(folder, shape, quant="q4_k_m"):
     """A sparse GGUF file with no tokenizer."""
     path = folder / f"{shape}-{quant}.gguf"
     layout = shapes.describe(shaped_gguf.SHAPES[shape].config())
-    shaped_gguf.write_layout(layout, quant, path, header_only=True, tokenizer=False)
+    described_gguf.write_header(path, layout, quant)
     return path
 
 

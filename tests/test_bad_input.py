@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+import described_gguf
 import gguf_models
 import tiny_models
 
@@ -72,10 +73,6 @@ def refused(plimsoll, tmp_path):
 @pytest.fixture
 def bad_model(refused):
     return lambda path, cause: refused(BAD_MODEL, cause, "run", path, *SHORT_RUN)
-
-
-def edit_json(path, **changes):
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 def edit_tensors(folder, edit):
@@ -211,7 +208,7 @@ def test_a_tensor_of_no_known_use_is_not_silently_dropped(bad_model, gguf_with):
 
 def test_a_tied_head_that_is_stored_too_must_be_the_embedding(plimsoll, bad_model, folder):
     """transformers would use the stored head, so running on the embedding would give other answers."""
-    edit_json(folder / "config.json", tie_word_embeddings=True)
+    described_gguf.edit_config(folder, tie_word_embeddings=True)
     bad_model(folder, "different lm_head.weight.*tie_word_embeddings")
     embedding = safetensors.numpy.load_file(folder / "model.safetensors")["model.embed_tokens.weight"]
     for copy in (embedding, embedding.astype(np.float16)):
@@ -278,7 +275,7 @@ def test_hostile_safetensors_entry(bad_model, folder, changes):
 
 
 def test_unknown_architecture(plimsoll, bad_model, folder, gguf_with):
-    edit_json(folder / "config.json", model_type="made_up", architectures=["MadeUpForCausalLM"])
+    described_gguf.edit_config(folder, model_type="made_up", architectures=["MadeUpForCausalLM"])
     for path in (folder, gguf_with({"general.architecture": ("made_up", Type.STRING)})):
         bad_model(path, "made_up.*llama")
         inspection = plimsoll.json("inspect", path)  # What the headers do tell is still shown.
@@ -342,7 +339,7 @@ def test_a_name_cannot_write_to_the_terminal(plimsoll, bad_model, gguf_with):
     ids=str,
 )
 def test_hostile_config(bad_model, folder, key, value, cause):
-    edit_json(folder / "config.json", **{key: value})
+    described_gguf.edit_config(folder, **{key: value})
     bad_model(folder, cause or key)
 
 
@@ -376,7 +373,7 @@ def test_hostile_gguf_setting(bad_model, gguf_with, key, setting):
 
 def test_attention_that_looks_ahead_is_not_run_as_causal(bad_model, gguf_with, folder):
     bad_model(gguf_with({"llama.attention.causal": (False, Type.BOOL)}), "looks ahead")
-    edit_json(folder / "config.json", is_causal=False)
+    described_gguf.edit_config(folder, is_causal=False)
     bad_model(folder, "looks ahead")
 
 
@@ -385,7 +382,7 @@ def test_endless_layers_and_lists(bad_model, gguf_with, folder):
     drafts = {"llama.block_count": (2003, Type.UINT32), "llama.nextn_predict_layers": (2000, Type.UINT32)}
     bad_model(gguf_with(drafts, {f"blk.{3 + n}.x": np.ones(1, np.float32) for n in range(2000)}), "1024 layers")
     bad_model(gguf_with({"llama.attention.head_count_kv": ([2] * 5000, Type.ARRAY)}), "head_count_kv.*4096")
-    edit_json(folder / "config.json", num_key_value_heads=[2] * 5000)
+    described_gguf.edit_config(folder, num_key_value_heads=[2] * 5000)
     bad_model(folder, "num_key_value_heads.*4096")
 
 

@@ -13,6 +13,7 @@ import safetensors.torch
 import torch
 from gguf import GGMLQuantizationType as Type
 
+import described_gguf
 import gguf_models
 import random_blocks
 import shaped_gguf
@@ -148,7 +149,5 @@ def test_fp8_in_blocks_of_128_with_fused_projections(check, tmp_path, scale_type
             tensors[f"{name}_scale_inv"] = scales.to(scale_type)
             parameter.data = tensors[name].float() * spread
     safetensors.torch.save_file(tensors, folder / "model.safetensors", {"format": "pt"})
-    config = json.loads((folder / "config.json").read_text())
-    config["quantization_config"] = {"quant_method": "fp8", "weight_block_size": [128, 128]}
-    (folder / "config.json").write_text(json.dumps(config))
+    described_gguf.edit_config(folder, quantization_config={"quant_method": "fp8", "weight_block_size": [128, 128]})
     check(folder, model)

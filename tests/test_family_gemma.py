@@ -9,7 +9,6 @@ import torch
 import transformers
 
 import described_gguf
-import shaped_gguf
 import shapes
 import tiny_models
 from checks import assert_run_keeps_contract, filling
@@ -164,7 +163,7 @@ def assert_real_sizes(plimsoll, shared_data, tmp_path, name):
     rows = csv.DictReader((shared_data / "models/truth.csv").read_text().splitlines())
     truth = next(row for row in rows if row["config"] == f"{name}.json")
     layout = shapes.describe(json.loads((shared_data / "models/configs" / truth["config"]).read_text()))
-    shaped_gguf.write_layout(layout, "f16", tmp_path / "header.gguf", header_only=True, tokenizer=False)
+    described_gguf.write_header(tmp_path / "header.gguf", layout, "f16")
     found = plimsoll.json("inspect", tmp_path / "header.gguf")
     assert found["text_parameter_count"]["value"] == int(truth["text_parameters"])
     assert found["expert_parameter_bytes"]["value"] == 2 * int(truth["routed_expert_parameters"])

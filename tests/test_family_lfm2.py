@@ -5,7 +5,7 @@ import json
 import gguf
 import pytest
 
-import shaped_gguf
+import described_gguf
 import shapes
 import tiny_models
 from checks import MIB, assert_run_keeps_contract, filling
@@ -78,7 +78,7 @@ def test_cache_is_summed_by_layer(plimsoll, tmp_path):
         "conv_L_cache": 3,
     }
     path = tmp_path / "header.gguf"
-    shaped_gguf.write_layout(shapes.describe(config), "q4_k_m", path, header_only=True, tokenizer=False)
+    described_gguf.write_header(path, shapes.describe(config), "q4_k_m")
     memory = plimsoll.json("plan", path, "--ctx", "32k", "--kv", "f16", "--memory", "64G")["memory"]
     assert memory["kv_cache_bytes"] == 384 * MIB
     assert memory["state_bytes"] == 10 * 2 * 2048 * 4

@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 import transformers
 
+import described_gguf
 import gguf_models
 import shaped_gguf
 import shapes
@@ -235,7 +236,7 @@ def test_one_layer_in_four_has_a_cache_that_grows(plimsoll, tmp_path):
         "shared_expert_intermediate_size": 512,
     }
     path = tmp_path / "header.gguf"
-    shaped_gguf.write_layout(shapes.describe(config), "q4_k_m", path, header_only=True, tokenizer=False)
+    described_gguf.write_header(path, shapes.describe(config), "q4_k_m")
     state = 30 * 4 * (32 * 128 * 128 + 3 * (2 * 16 + 32) * 128)
     for context, cache in ((4096, 80 * MIB), (32768, 640 * MIB)):  # 10 layers of 2 x 2 x 256 values a token.
         memory = plimsoll.json("plan", path, "--ctx", context, "--kv", "f16", "--memory", "64G")["memory"]

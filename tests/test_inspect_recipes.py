@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import described_gguf
 import shaped_gguf
 import shapes
 
@@ -55,9 +56,7 @@ def quantized_bytes(quantizer, path, recipe):
 @pytest.mark.parametrize("name", MODELS)
 def test_recipes(plimsoll, quantizer, recipes, shared_data, tmp_path, name):
     config, path = shared_data / f"models/configs/{name}.json", tmp_path / "model.gguf"
-    shaped_gguf.write_layout(
-        shapes.describe(json.loads(config.read_text())), "f16", path, header_only=True, tokenizer=False
-    )
+    described_gguf.write_header(path, shapes.describe(json.loads(config.read_text())), "f16")
     # A release that knows this tensor sees values in it, and gives it more bits than the recipe's own type.
     if re.search(r"attn_qkv_gate\.weight.*\(iq2_s\)", dry_run(quantizer, path, "iq2_m")):
         pytest.skip(f"NOT TESTED: {name}, since this llama-quantize is older than its fused attn_qkv_gate")

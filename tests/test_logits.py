@@ -1,7 +1,6 @@
 """Float32 logits and greedy text against transformers, from safetensors and from GGUF."""
 
 import functools
-import json
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ import sentencepiece
 import torch
 import transformers
 
+import described_gguf
 import gguf_models
 import tiny_models
 from checks import EXACT, TOKENS, TOLERANCE, score
@@ -159,12 +159,6 @@ def test_log_probabilities_and_perplexity(plimsoll, tmp_path):
     assert result["perplexity"] == pytest.approx(losses.mean().exp().item(), rel=TOLERANCE)
 
 
-def rewrite_config(folder, without=(), **changes):
-    path = folder / "config.json"
-    config = {key: value for key, value in json.loads(path.read_text()).items() if key not in without}
-    path.write_text(json.dumps(config | changes))
-
-
 def old_spelling(rope, type_key="rope_type"):
     scaling = {key: value for key, value in rope.items() if not key.startswith("rope_")} | {type_key: rope["rope_type"]}
     return {"rope_theta": rope["rope_theta"], "rope_scaling": None if rope["rope_type"] == "default" else scaling}
@@ -186,7 +180,7 @@ def test_rope_spellings_give_the_same_logits(plimsoll, tmp_path, rope):
     ]
     logits = []
     for spelling in spellings:
-        rewrite_config(tmp_path, without=("rope_theta", "rope_scaling", "rope_parameters"), **spelling)
+        described_gguf.edit_config(tmp_path, without=("rope_theta", "rope_scaling", "rope_parameters"), **spelling)
         logits.append(score(plimsoll, tmp_path, TOKENS, tmp_path, *EXACT)[1])
         assert np.array_equal(logits[-1], logits[0]), spelling
     assert np.abs(logits[0] - tiny_models.logits(model, TOKENS)).max() < TOLERANCE
@@ -194,13 +188,13 @@ def test_rope_spellings_give_the_same_logits(plimsoll, tmp_path, rope):
 
 def test_qwen2_window_without_layer_types(check, tmp_path):
     """Configurations from before transformers wrote layer_types give only max_window_layers."""
-    rewrite_config(tiny_models.save(variant("qwen2-window"), tmp_path), without=["layer_types"])
+    described_gguf.edit_config(tiny_models.save(variant("qwen2-window"), tmp_path), without=["layer_types"])
     check(tmp_path, variant("qwen2-window"))
 
 
 def test_config_with_bare_infinity_and_nan(check, tmp_path):
     tiny_models.save(variant("llama"), tmp_path)
-    rewrite_config(
+    described_gguf.edit_config(
         tmp_path, time_step_limit=[float("-inf"), float("inf")], best_loss=float("nan"), note="NaN, Infinity"
     )
     assert '[-Infinity, Infinity], "best_loss": NaN' in (tmp_path / "config.json").read_text()

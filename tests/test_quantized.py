@@ -20,13 +20,12 @@ import gguf_models
 import random_blocks
 import shaped_gguf
 import tiny_models
-from checks import TOKENS, greedy, score
+from checks import EXACT, TOKENS, greedy, score
 from test_logits import ISA_FLAGS, require_isa
 
 ROUNDING_BLOCK = 256
 RMS_MARGIN = 1.5
 PEAK_MARGIN = 2.5  # The largest of many draws varies more than their mean does.
-FLAGS = ("--weights", "stored", "--kv", "f32")
 SHAPE = {
     "hidden_size": 256,
     "intermediate_size": 768,
@@ -113,7 +112,7 @@ def case(tmp_path_factory):
 @pytest.mark.parametrize("isa", ISA_FLAGS)
 def test_prefill_is_within_activation_rounding(plimsoll, case, tmp_path, isa, name):
     require_isa(isa)
-    _, actual = score(plimsoll, case(name).path, TOKENS, tmp_path, *FLAGS, env={"PLIMSOLL_ISA": isa})
+    _, actual = score(plimsoll, case(name).path, TOKENS, tmp_path, *EXACT, env={"PLIMSOLL_ISA": isa})
     exact, noise = case(name).reference(TOKENS)
     assert rms(actual - exact) <= RMS_MARGIN * rms(noise)
     assert np.abs(actual - exact).max() <= PEAK_MARGIN * np.abs(noise).max()

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as Type
 
+import described_gguf
 import random_blocks
 import shaped_gguf
 import shapes
-from described_gguf import plan_of
 
 MODELS = Path(__file__).resolve().parents[2] / "shared/data/models"
 
@@ -76,7 +76,7 @@ def test_rows_that_are_not_whole_blocks_take_the_types_that_llama_cpp_gives_them
 @pytest.mark.parametrize(("config", "truth"), real_models())
 def test_sizes_of_a_real_model(plimsoll, tmp_path, config, truth):
     path, layout = tmp_path / "model.gguf", shapes.describe(config)
-    shaped_gguf.write_layout(layout, "q4_k_m", path, header_only=True, tokenizer=False)
+    described_gguf.write_header(path, layout, "q4_k_m")
     parameters = int(truth["text_parameters"])
     if config["model_type"] == "mistral3":  # The table ties the head by default, and the files do not.
         parameters += config["text_config"]["vocab_size"] * config["text_config"]["hidden_size"]
@@ -85,7 +85,9 @@ def test_sizes_of_a_real_model(plimsoll, tmp_path, config, truth):
     if loses_window or layout.metadata["context_length"] < 32768:
         return
     # The difference leaves out the windows, whose rings hold a chunk more than transformers keeps.
-    plans = [plan_of(plimsoll, path, "--ctx", ctx, "--kv", "f16", "--memory", "1M") for ctx in (4096, 32768)]
+    plans = [
+        described_gguf.plan_of(plimsoll, path, "--ctx", ctx, "--kv", "f16", "--memory", "1M") for ctx in (4096, 32768)
+    ]
     growth = plans[1]["memory"]["kv_cache_bytes"] - plans[0]["memory"]["kv_cache_bytes"]
     assert growth == 2 * (int(truth["cache_elements_32768"]) - int(truth["cache_elements_4096"]))
 
