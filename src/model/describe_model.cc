@@ -58,17 +58,22 @@ constexpr std::string_view kTowerPrefixes[] = {"visual.",
                                                "a.",
                                                "mm."};
 
-const Family& family_of(const SpecBuilder& builder) {
-  const std::string type = builder.settings.model_type();
-  std::set<std::string_view> names;
+const Family* find_family(const Settings& settings) {
+  const std::string type = settings.model_type();
   for (const Family& family : kFamilies) {
-    const std::string_view known = builder.settings.is_gguf() ? family.model_type.gguf : family.model_type.transformers;
-    if (!known.empty() && known == type) return family;
-    names.insert(family.name);
+    const std::string_view known = settings.is_gguf() ? family.model_type.gguf : family.model_type.transformers;
+    if (!known.empty() && known == type) return &family;
   }
+  return nullptr;
+}
+
+const Family& family_of(const SpecBuilder& builder) {
+  if (const Family* family = find_family(builder.settings)) return *family;
+  std::set<std::string_view> names;
+  for (const Family& family : kFamilies) names.insert(family.name);
   fail(ErrorKind::kBadModel, "unsupported_architecture",
        "{} has the architecture \"{}\", which Plimsoll cannot run; choose a model of one of these families: {}",
-       builder.checkpoint.path, printable(type), fmt::join(names, ", "));
+       builder.checkpoint.path, printable(builder.settings.model_type()), fmt::join(names, ", "));
 }
 
 /// A tensor that the family does not know would change the model's answers, so running without it is a guess.
@@ -118,6 +123,8 @@ void note_what_differs_from_the_files(ModelSpec& spec) {
 }
 
 }  // namespace
+
+bool engine_knows_architecture(const Checkpoint& checkpoint) { return find_family(Settings(checkpoint)) != nullptr; }
 
 ModelSpec describe_model(const Checkpoint& checkpoint) {
   SpecBuilder builder(checkpoint);

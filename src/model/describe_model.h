@@ -9,4 +9,7 @@ namespace plimsoll {
 /// and with another for a damaged one.
 ModelSpec describe_model(const Checkpoint& checkpoint);
 
+/// Whether `describe_model` has a family for the model's type. Needs no tensors.
+bool engine_knows_architecture(const Checkpoint& checkpoint);
+
 }  // namespace plimsoll

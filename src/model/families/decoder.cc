@@ -49,6 +49,10 @@ Activation read_activation(const Settings& settings, Name name, Activation fallb
   settings.refuse("unsupported_activation", fmt::format("the activation \"{}\"", printable(*text)));
 }
 
+void refuse_layer_kind(const Settings& settings, std::string_view kind) {
+  settings.refuse("unsupported_architecture", fmt::format("layers of the kind \"{}\"", printable(kind)));
+}
+
 Routing read_routing(const Settings& settings, Name experts, Name used) {
   const Routing routing{.experts = settings.size(experts), .used = settings.size(used)};
   constexpr int kMostUsed = 256;
@@ -136,6 +140,12 @@ void Decoder::bind_rope_divisors() {
 
 std::optional<std::string> Decoder::layer_kind(int index) const {
   return layer_kinds_.empty() ? std::nullopt : std::optional(layer_kinds_[index]);
+}
+
+std::vector<int> Decoder::counts_by_layer(Name name) const {
+  std::vector<int> listed = builder_.settings.counts(name);
+  if (!listed.empty() && std::ssize(listed) < layer_count) builder_.settings.reject(name, "is too short");
+  return listed;
 }
 
 int Decoder::kv_heads_at(int index) const { return layer_kv_heads_.empty() ? kv_heads : layer_kv_heads_[index]; }

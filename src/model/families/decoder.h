@@ -57,6 +57,8 @@ class Decoder {
   TensorScope layer(int index) const { return body_.layer({"layers.", "blk."}, index); }
   /// config.json's `layer_types` entry, if it has that list.
   std::optional<std::string> layer_kind(int index) const;
+  /// A setting that lists a count for every layer; empty if it is absent or not a list.
+  std::vector<int> counts_by_layer(Name name) const;
   /// GGUF may list a number for each layer, with 0 for layers without attention.
   int kv_heads_at(int index) const;
 
@@ -103,6 +105,8 @@ class Decoder {
 void bind_embedding_and_head(SpecBuilder& builder, const TensorScope& body, Name embedding, bool tied_by_default);
 
 Activation read_activation(const Settings& settings, Name name, Activation fallback);
+
+[[noreturn]] void refuse_layer_kind(const Settings& settings, std::string_view kind);
 
 /// The number of experts and of those used for each token, checked; the rest is left at its defaults.
 Routing read_routing(const Settings& settings, Name experts, Name used = {"num_experts_per_tok", "expert_used_count"});

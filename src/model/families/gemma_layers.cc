@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "base/fail.h"
 #include "model/rope.h"
 
 namespace plimsoll {
@@ -22,15 +21,14 @@ Decoder gemma_decoder(SpecBuilder& builder, bool norms_add_one) {
 std::vector<bool> windowed_layers(const Settings& settings, const Decoder& decoder) {
   // Either a flag for each layer, or the distance between the layers that see everything.
   constexpr Name kPattern{"sliding_window_pattern", "attention.sliding_window_pattern"};
-  const std::vector<int> listed = settings.counts(kPattern);
-  if (!listed.empty() && std::ssize(listed) < decoder.layer_count) settings.reject(kPattern, "is too short");
+  const std::vector<int> listed = decoder.counts_by_layer(kPattern);
   std::vector<bool> windowed(decoder.layer_count);
   if (settings.is_gguf() && settings.count(kGemmaWindow).value_or(0) == 0) return windowed;
   for (int i = 0; i < decoder.layer_count; ++i) {
     if (const std::optional<std::string> kind = decoder.layer_kind(i)) {
       windowed[i] = *kind == "sliding_attention";
       if (!windowed[i] && *kind != "full_attention") {
-        settings.refuse("unsupported_architecture", fmt::format("layers of the kind \"{}\"", printable(*kind)));
+        refuse_layer_kind(settings, *kind);
       }
     } else {
       windowed[i] = listed.empty() ? (i + 1) % settings.size(kPattern, 6) != 0 : listed[i] != 0;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/fail.h"
 #include "model/families/decoder.h"
 #include "model/families/families.h"
 
@@ -18,7 +17,7 @@ bool is_convolution_layer(const Settings& settings, const Decoder& decoder, int 
   if (settings.is_gguf()) return decoder.kv_heads_at(index) == 0;
   if (const std::optional<std::string> kind = decoder.layer_kind(index)) {
     if (*kind == "conv" || *kind == "full_attention") return *kind == "conv";
-    settings.refuse("unsupported_architecture", fmt::format("layers of the kind \"{}\"", printable(*kind)));
+    refuse_layer_kind(settings, *kind);
   }
   const std::vector<int> attending = settings.counts({"full_attn_idxs"});
   return !attending.empty() && std::ranges::count(attending, index) == 0;

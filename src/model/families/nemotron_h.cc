@@ -1,6 +1,5 @@
 // Nemotron-H and Nemotron 3. A layer is one block: Mamba-2, attention without positions, a dense network or experts.
 
-#include "base/fail.h"
 #include "model/families/decoder.h"
 #include "model/families/families.h"
 #include "model/families/recurrent.h"
@@ -22,7 +21,7 @@ char kind_named(const Settings& settings, const std::string& name) {
   if (name == "full_attention" || name == "attention") return kAttention;
   if (name == "mlp") return kDense;
   if (name == "moe") return kExperts;
-  settings.refuse("unsupported_architecture", fmt::format("layers of the kind \"{}\"", printable(name)));
+  refuse_layer_kind(settings, name);
 }
 
 std::string pattern_in_config(const Settings& settings) {
@@ -139,8 +138,7 @@ decltype(Block::operation) operation_of(SpecBuilder& builder, const Decoder& dec
     case kDense:
       return decoder.feed_forward(tensors, settings.is_gguf() ? settings.counts(kDenseWidth)[index] : 0, kDenseNames);
     case kExperts: return experts_of(settings, decoder, tensors);
-    default:
-      settings.refuse("unsupported_architecture", fmt::format("layers of the kind \"{}\"", printable({&kind, 1})));
+    default: refuse_layer_kind(settings, {&kind, 1});
   }
 }
 

@@ -1,6 +1,5 @@
 // Qwen3-Next, Qwen3.5 and 3.6: most layers have gated linear attention, and the others attention with an output gate.
 
-#include "base/fail.h"
 #include "model/families/decoder.h"
 #include "model/families/families.h"
 #include "model/families/qwen_network.h"
@@ -97,16 +96,12 @@ GatedDelta gated_delta(SpecBuilder& builder, const Decoder& decoder, const Tenso
 }
 
 std::vector<int> recurrent_layers(const Settings& settings, const Decoder& decoder) {
-  constexpr Name kListed{"", "attention.recurrent_layers"};
-  std::vector<int> recurrent = settings.counts(kListed);
-  if (!recurrent.empty()) {
-    if (std::ssize(recurrent) < decoder.layer_count) settings.reject(kListed, "is too short");
-    return recurrent;
-  }
+  std::vector<int> recurrent = decoder.counts_by_layer({"", "attention.recurrent_layers"});
+  if (!recurrent.empty()) return recurrent;
   for (int i = 0; i < decoder.layer_count; ++i) {
     const std::optional<std::string> kind = decoder.layer_kind(i);
     if (kind && *kind != "linear_attention" && *kind != "full_attention") {
-      settings.refuse("unsupported_architecture", fmt::format("layers of the kind \"{}\"", printable(*kind)));
+      refuse_layer_kind(settings, *kind);
     }
     recurrent.push_back(kind ? *kind == "linear_attention"
                              : (i + 1) % settings.size({"full_attention_interval", "full_attention_interval"}, 4) != 0);

@@ -9,8 +9,7 @@ void describe_smollm3(SpecBuilder& builder) {
   const Settings& settings = builder.settings;
   const Decoder decoder(builder, {.tied_by_default = true, .default_rope_base = settings.is_gguf() ? 1e4 : 2e6});
   constexpr Name kRotating{"no_rope_layers", "attention.rope_pattern"};  // Despite its name, 1 is a layer with RoPE.
-  const std::vector<int> rotating = settings.counts(kRotating);
-  if (!rotating.empty() && std::ssize(rotating) < decoder.layer_count) settings.reject(kRotating, "is too short");
+  const std::vector<int> rotating = decoder.counts_by_layer(kRotating);
   const int interval = settings.size({"no_rope_layer_interval"}, 4);
   const bool has_windows = settings.flag({"use_sliding_window"}).value_or(false);
   for (int i = 0; i < decoder.layer_count; ++i) {

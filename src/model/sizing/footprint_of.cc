@@ -83,16 +83,6 @@ void check_heads(const Checkpoint& checkpoint, const Footprint& model) {
   }
 }
 
-/// describe_model looks the architecture up before it asks for weights.
-bool engine_knows_architecture(const Checkpoint& checkpoint) {
-  try {
-    describe_model({.format = checkpoint.format, .metadata = checkpoint.metadata, .config = checkpoint.config});
-  } catch (const Error& error) {
-    return error.code() == "no_weights";
-  }
-  return true;
-}
-
 void note_fp8_scales(const Checkpoint& checkpoint, Footprint& model) {
   if (!model.bytes_by_type.contains("FP8")) return;
   const Settings settings(checkpoint);
@@ -126,7 +116,7 @@ Footprint from_headers(const Checkpoint& checkpoint) {
 Footprint footprint_of(const Checkpoint& checkpoint) {
   Footprint model = checkpoint.config_only() ? sizing::from_config(checkpoint) : sizing::from_headers(checkpoint);
   sizing::check_heads(checkpoint, model);
-  if (sizing::engine_knows_architecture(checkpoint)) model.family = model.architecture;
+  if (engine_knows_architecture(checkpoint)) model.family = model.architecture;
   sizing::note_fp8_scales(checkpoint, model);
   if (std::ranges::any_of(model.layers, [](const LayerFootprint& layer) { return layer.compression > 0; })) {
     model.state_unknown = "the buffers of compressed attention are not derived";

@@ -250,9 +250,11 @@ Footprint scaled_to(const Footprint& footprint, uint64_t bytes, std::string_view
     return std::max(sizing::file_bytes(model), bytes) - std::min(sizing::file_bytes(model), bytes);
   };
   Footprint nearest = with_weights(footprint, recipe.empty() ? weight_recipes().front() : recipe);
-  for (const std::string_view name : recipe.empty() ? weight_recipes() : std::span<const std::string_view>()) {
-    Footprint other = with_weights(footprint, name);
-    if (distance(other) < distance(nearest)) nearest = std::move(other);
+  if (recipe.empty()) {
+    for (const std::string_view name : weight_recipes().subspan(1)) {
+      Footprint other = with_weights(footprint, name);
+      if (distance(other) < distance(nearest)) nearest = std::move(other);
+    }
   }
   sizing::stretch_to(nearest, bytes);
   return nearest;
