@@ -47,8 +47,7 @@ std::optional<double> tokens_per_second(uint64_t tokens, double ms) {
 }
 
 BenchResult bench(Engine& engine, const Workload& workload, int repetitions) {
-  std::vector<Token> tokens(
-      std::max(workload.prefill_depth + workload.prefill_tokens, workload.decode_depth + workload.decode_tokens));
+  std::vector<Token> tokens(workload.context());
   std::mt19937 random(1);
   for (Token& token : tokens) token = static_cast<Token>(random() % engine.program().spec->vocabulary);
 

@@ -1,13 +1,11 @@
 // `device`: what this machine has, and the catalogue of others.
 
-#include "base/arithmetic.h"
-#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/device_reports.h"
+#include "cli/host_bandwidth.h"
 #include "device/disk_speed.h"
 #include "hub/hub_settings.h"
 #include "kernels/kernel_set.h"
-#include "tune/calibration_store.h"
 
 namespace plimsoll {
 namespace {
@@ -17,22 +15,6 @@ struct DeviceFlags {
   std::optional<std::string> disk;
   bool list = false;
 };
-
-Observed<double> measure_bandwidth(const Arguments& arguments, const Device& device, const KernelSet& kernels,
-                                   std::vector<Finding>& findings) {
-  const uint64_t cache_bytes = device.l3_bytes.has_value() ? device.l3_bytes.value() : 0;
-  const Probe probe{.kind = Probe::Kind::kRead,
-                    .working_set = probe_working_set(device.available_bytes / 2, cache_bytes)};
-  if (probe.working_set < 2 * cache_bytes) {
-    return Observed<double>::unavailable("too little memory is free to read past the CPU's cache");
-  }
-  const int threads = arguments.request.threads.value_or(device.threads);
-  const Calibration rates =
-      calibrate({&probe, 1}, device, kernels, {plimsoll_home(), threads, arguments.probe_again}, findings);
-  return Observed<double>::available(
-      rates.at(probe.key()) / 1e9, ObservationKind::kObservational,
-      fmt::format("reading {} on {} thread(s)", format_bytes(probe.working_set), threads));
-}
 
 /// By default, the disk that downloads go to.
 Observed<double> measure_disk(const Arguments& arguments, const std::optional<std::string>& chosen) {
@@ -53,7 +35,7 @@ MachineSurvey survey_machine(const Arguments& arguments, const DeviceFlags& flag
   MachineSurvey machine{.cpu = detect_device(), .isa = std::string(kernels.name)};
   machine.disk_read_gbs = measure_disk(arguments, flags.disk);
   machine.gpus = detect_accelerators(machine.findings);
-  machine.bandwidth_gbs = measure_bandwidth(arguments, machine.cpu, kernels, machine.findings);
+  machine.bandwidth_gbs = measure_host_bandwidth(arguments, machine.cpu, machine.cpu.available_bytes, machine.findings);
   return machine;
 }
 

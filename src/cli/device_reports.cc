@@ -4,7 +4,7 @@
 
 #include "base/units.h"
 #include "cli/console.h"
-#include "cli/text_reports.h"
+#include "cli/json_values.h"
 #include "plimsoll/json.h"
 
 namespace plimsoll {
@@ -89,10 +89,6 @@ Json accelerators_json(const std::vector<Accelerator>& devices) {
 
 Json machine_json(const MachineSurvey& machine) {
   const Device& cpu = machine.cpu;
-  Json findings = Json::array();
-  for (const Finding& finding : machine.findings) {
-    findings.push_back({{"level", name_of(finding.level)}, {"code", finding.code}, {"detail", finding.detail}});
-  }
   return {{"name", cpu.name},
           {"kind", "cpu"},
           {"memory_bytes", cpu.memory_bytes},
@@ -107,17 +103,16 @@ Json machine_json(const MachineSurvey& machine) {
           {"l3_bytes", cpu.l3_bytes},
           {"disk_read_gbs", machine.disk_read_gbs},
           {"gpus", accelerators_json(machine.gpus)},
-          {"findings", findings}};
+          {"findings", findings_json(machine.findings)}};
 }
 
 }  // namespace
 
 Json accelerator_json(const Accelerator& device) {
   const auto number = [](const Observed<uint64_t>& bytes) { return bytes.has_value() ? Json(bytes.value()) : Json(); };
-  const auto word = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
-  return {{"id", word(device.id)},
+  return {{"id", text_or_null(device.id)},
           {"name", device.name},
-          {"vendor", word(device.vendor)},
+          {"vendor", text_or_null(device.vendor)},
           {"kind", kind_name(device)},
           {"unified", device.unified},
           {"memory_bytes", number(device.memory_bytes)},
@@ -131,8 +126,8 @@ Json accelerator_json(const Accelerator& device) {
           {"l2_bytes", device.l2_bytes},
           {"busy", device.busy},
           {"precision", device.precision},
-          {"index", device.index ? Json(*device.index) : Json()},
-          {"uuid", word(device.uuid)},
+          {"index", or_null(device.index)},
+          {"uuid", text_or_null(device.uuid)},
           {"source", device.source}};
 }
 
@@ -149,7 +144,7 @@ void print_catalogue_device(const AcceleratorChoice& choice, bool as_json) {
   }
   Json json = accelerator_json(choice.accelerator);
   json["count"] = choice.count;
-  json["note"] = choice.note.empty() ? Json() : Json(choice.note);
+  json["note"] = text_or_null(choice.note);
   print_json(json);
 }
 

@@ -43,7 +43,7 @@ void make_room_for_prompt(ExternalRequest& request, const Checkpoint& checkpoint
 
 EnginePlan plan_for_engine(const Arguments& arguments, ExternalEngine engine, EngineUse use, const std::string& name,
                            ModelLocation& location, const std::optional<std::string>& prompt) {
-  ExternalRequest request = external_request(arguments.engine, arguments, engine, use);
+  ExternalRequest request = external_request(arguments, engine, use);
   const Checkpoint checkpoint = location.open_headers();
   if (checkpoint.config_only())
     fail(ErrorKind::kBadModel, "no_weights", "{} is a config without weights; `plimsoll plan` takes it", name);

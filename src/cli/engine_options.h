@@ -49,8 +49,7 @@ std::optional<ExternalEngine> chosen_engine(const EngineOptions& options);
 
 /// Finds the GPUs, the budgets and the installed program, and takes --memory, --ctx, --parallel, --threads, --kv,
 /// --min-tps and the workload from `arguments`. The caller sets `model`. It forks, so call it before starting threads.
-ExternalRequest external_request(const EngineOptions& options, const Arguments& arguments, ExternalEngine engine,
-                                 EngineUse use = EngineUse::kServe);
+ExternalRequest external_request(const Arguments& arguments, ExternalEngine engine, EngineUse use = EngineUse::kServe);
 
 /// Throws kBadModel for a file that other engines would misread.
 EngineModel engine_model(const ModelAddress& address);

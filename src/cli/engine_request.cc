@@ -74,8 +74,11 @@ RpcHost parse_rpc_host(const std::string& text) {
 
 class RequestBuilder {
  public:
-  RequestBuilder(const EngineOptions& options, const Arguments& arguments, ExternalEngine engine, EngineUse use)
-      : options_(options), arguments_(arguments), machine_(detect_device()), request_{.engine = engine, .use = use} {}
+  RequestBuilder(const Arguments& arguments, ExternalEngine engine, EngineUse use)
+      : options_(arguments.engine),
+        arguments_(arguments),
+        machine_(detect_device()),
+        request_{.engine = engine, .use = use} {}
 
   ExternalRequest build() {
     copy_choices();
@@ -103,7 +106,7 @@ class RequestBuilder {
     request_.kv = arguments_.kv_name;
     request_.min_tps = arguments_.min_tps;
     request_.workload = arguments_.workload();
-    request_.wanted_context = arguments_.depth + std::max(arguments_.prefill_tokens, arguments_.decode_tokens);
+    request_.wanted_context = request_.workload.context();
     request_.needed_context = arguments_.depth > 0 ? request_.wanted_context : 0;
 
     if (options_.all_experts_on_cpu && options_.cpu_expert_layers)
@@ -262,9 +265,8 @@ class RequestBuilder {
 
 }  // namespace
 
-ExternalRequest external_request(const EngineOptions& options, const Arguments& arguments, ExternalEngine engine,
-                                 EngineUse use) {
-  return RequestBuilder(options, arguments, engine, use).build();
+ExternalRequest external_request(const Arguments& arguments, ExternalEngine engine, EngineUse use) {
+  return RequestBuilder(arguments, engine, use).build();
 }
 
 EngineModel engine_model(const ModelAddress& address) {

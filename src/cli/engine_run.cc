@@ -1,7 +1,5 @@
 #include "cli/engine_run.h"
 
-#include <unistd.h>
-
 #include <nlohmann/json.hpp>
 
 #include "api/weight_names.h"
@@ -9,6 +7,7 @@
 #include "cli/console.h"
 #include "cli/engine_launch.h"
 #include "cli/input.h"
+#include "cli/json_values.h"
 #include "cli/plan_json.h"
 #include "cli/setup.h"
 #include "cli/text_reports.h"
@@ -35,23 +34,18 @@ void check_engine_flags(const Arguments& arguments, ExternalEngine engine, bool 
   if (is_chat) fail(ErrorKind::kUsage, "usage", "`run` on vllm does not chat; give a prompt with -p TEXT");
 }
 
-template <class Value>
-Json told_or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
-
 void print_engine_answer_json(const EngineAnswer& answer, const PlanReport& plan) {
   print_json({{"text", answer.text},
               {"prompt_tokens", nullptr},
               {"tokens", nullptr},
-              {"stop_reason", told_or_null(answer.stop_reason)},
+              {"stop_reason", or_null(answer.stop_reason)},
               {"plan", plan_json(plan)},
               {"profile", nullptr},
               {"measured",
-               {{"load_ms", told_or_null(answer.load_ms)},
-                {"prefill_tps", told_or_null(answer.prefill_tps)},
-                {"decode_tps", told_or_null(answer.decode_tps)},
-                {"peak_rss_bytes", told_or_null(answer.peak_rss_bytes)},
+               {{"load_ms", or_null(answer.load_ms)},
+                {"prefill_tps", or_null(answer.prefill_tps)},
+                {"decode_tps", or_null(answer.decode_tps)},
+                {"peak_rss_bytes", or_null(answer.peak_rss_bytes)},
                 {"disk_read_bytes", nullptr}}}});
 }
 
@@ -72,7 +66,7 @@ std::string engine_ending(const EngineAnswer& answer, const PlanReport& plan) {
 }  // namespace
 
 int run_on_engine(const Arguments& arguments, ExternalEngine engine) {
-  const bool is_chat = arguments.chat || (!has_input(arguments) && ::isatty(STDIN_FILENO) != 0);
+  const bool is_chat = wants_chat(arguments);
   check_engine_flags(arguments, engine, is_chat);
   const std::optional<std::string> prompt = is_chat ? std::nullopt : std::optional(read_input_text(arguments));
   if (prompt && prompt->empty())

@@ -41,6 +41,10 @@ bool has_input(const Arguments& arguments) {
   return given == 1;
 }
 
+bool wants_chat(const Arguments& arguments) {
+  return arguments.chat || (!has_input(arguments) && ::isatty(STDIN_FILENO) != 0);
+}
+
 std::string read_input_text(const Arguments& arguments) {
   if (!has_input(arguments) && ::isatty(STDIN_FILENO) != 0) {
     fail(ErrorKind::kUsage, "usage", "there is no text; give one with -p TEXT or -f FILE");

@@ -15,6 +15,9 @@ std::string read_text_file(const std::string& path);
 /// Whether -p, -f or --tokens was given. Throws kUsage if several were.
 bool has_input(const Arguments& arguments);
 
+/// Whether `run` chats: on --chat, or in a terminal with no other input.
+bool wants_chat(const Arguments& arguments);
+
 /// The text of -p or -f, or else of standard input if that is not a terminal.
 std::string read_input_text(const Arguments& arguments);
 

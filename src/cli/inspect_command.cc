@@ -1,5 +1,6 @@
 // `inspect`: a model's sizes, from its headers.
 
+#include "api/weight_names.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/inspect_reports.h"
@@ -15,10 +16,9 @@ uint64_t context_to_inspect(const Arguments& arguments, const Inspection& inspec
 }
 
 int inspect_command(const Arguments& arguments) {
-  const bool is_stored = arguments.weights_name == "auto" || arguments.weights_name == "stored";
   const Inspection inspection =
       inspect(ModelLocation(arguments.model, show_downloads()).open_headers(Weights::kOptional),
-              is_stored ? "" : arguments.weights_name);
+              names_a_precision(arguments.weights_name) ? arguments.weights_name : "");
   const uint64_t context = context_to_inspect(arguments, inspection);
   arguments.json ? print_sizes_json(inspection, context) : print_result(sizes_report(inspection, context));
   return 0;

@@ -1,7 +1,7 @@
 #include "base/arithmetic.h"
 #include "cli/console.h"
 #include "cli/inspect_reports.h"
-#include "cli/text_reports.h"
+#include "cli/json_values.h"
 #include "model/sizing/layer_kinds.h"
 #include "plimsoll/json.h"
 
@@ -75,10 +75,7 @@ void add_sequence_sizes(const Observed<Footprint>& footprint, uint64_t context, 
 
 void print_sizes_json(const Inspection& inspection, uint64_t context) {
   Json json = inspection.profile;
-  json["findings"] = Json::array();
-  for (const auto& [level, code, detail] : inspection.findings) {
-    json["findings"].push_back({{"level", name_of(level)}, {"code", code}, {"detail", detail}});
-  }
+  json["findings"] = findings_json(inspection.findings);
   json["parameter_count"] = inspection.parameter_count;
   json["text_parameter_count"] = inspection.text_parameter_count;
   json["active_parameter_count"] = inspection.active_parameter_count;

@@ -4,16 +4,12 @@
 
 #include "base/utf8.h"
 #include "cli/console.h"
+#include "cli/json_values.h"
 #include "cli/plan_json.h"
 #include "plimsoll/json.h"
 
 namespace plimsoll {
 namespace {
-
-template <class Value>
-Json or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
 
 Json as_json(std::span<const Token> tokens) { return std::vector(tokens.begin(), tokens.end()); }
 

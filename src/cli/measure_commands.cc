@@ -48,7 +48,7 @@ int bench_command(const Arguments& arguments) {
     fail(ErrorKind::kUsage, "usage", "-p 0 and -n 0 leave nothing to time; raise one of them");
   }
   Model model = open_model(arguments);
-  const PlannedRun run = plan_here(arguments, model, request_for(arguments, context_for(workload)), workload);
+  const PlannedRun run = plan_here(arguments, model, request_for(arguments, workload.context()), workload);
   if (!announce(arguments, model, run)) return kDoesNotFitStatus;
 
   std::optional<Session> session(std::in_place, model, run, show_loading());

@@ -37,12 +37,12 @@ SurveyRequest survey_request(const Arguments& arguments) {
   survey.has_idle_gpu = !survey.engine && has_idle_gpu(arguments);
   if (arguments.memory) survey.request.budget_bytes = parse_size(*arguments.memory, survey.device.available_bytes);
   // The default workload is only an example, so it shrinks to the context; a depth that was asked for must fit.
-  survey.request.needed_context = arguments.depth > 0 ? context_for(survey.workload) : 0;
-  survey.request.wanted_context = context_for(survey.workload);
+  survey.request.needed_context = arguments.depth > 0 ? survey.workload.context() : 0;
+  survey.request.wanted_context = survey.workload.context();
   // A survey has one other engine at most, and finding its machines and its program takes a while.
   survey.external = [&arguments, found = std::optional<ExternalRequest>()](ExternalEngine engine,
                                                                            const ModelAddress& address) mutable {
-    if (!found) found = external_request(arguments.engine, arguments, engine);
+    if (!found) found = external_request(arguments, engine);
     found->model = engine_model(address);
     return *found;
   };

@@ -3,17 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/console.h"
-#include "cli/text_reports.h"
+#include "cli/json_values.h"
 
 namespace plimsoll {
 namespace {
-
-template <class Value>
-Json value_or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
-
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json estimate_json(const std::optional<Estimate>& estimate) {
   return estimate ? Json{{"value", estimate->value}, {"low", estimate->low}, {"high", estimate->high}} : Json();
@@ -51,14 +44,6 @@ Json memory_json(const PlanReport& plan) {
   return memory;
 }
 
-Json explanation_json(std::span<const Finding> findings) {
-  Json list = Json::array();
-  for (const Finding& finding : findings) {
-    list.push_back({{"level", name_of(finding.level)}, {"code", finding.code}, {"detail", finding.detail}});
-  }
-  return list;
-}
-
 Json identity_json(const ModelIdentity& model) {
   return {{"name", model.name},
           {"family", model.family},
@@ -87,7 +72,7 @@ Json candidate_json(const Candidate& candidate) {
           {"rejected_because", text_or_null(candidate.rejection)},
           {"mode", plan ? Json(plan->mode) : Json()},
           {"context", plan ? Json(plan->context) : Json()},
-          {"largest_context", plan ? value_or_null(plan->largest_context) : Json()},
+          {"largest_context", plan ? or_null(plan->largest_context) : Json()},
           {"peak_bytes", plan ? Json(plan->memory.peak_bytes) : Json()},
           {"predicted", plan ? prediction_json(plan->predicted) : Json()}};
 }
@@ -110,7 +95,7 @@ Json plan_json(const PlanReport& plan) {
                {"mode", plan.mode},
                {"budget_bytes", plan.budget_bytes},
                {"context", plan.context},
-               {"largest_context", value_or_null(plan.largest_context)},
+               {"largest_context", or_null(plan.largest_context)},
                {"parallel", plan.parallel},
                {"threads", plan.threads},
                {"weights", plan.weights},
@@ -127,7 +112,7 @@ Json plan_json(const PlanReport& plan) {
     json["placement"].push_back({{"device", part.device}, {"what", part.what}, {"bytes", part.bytes}});
   }
   json["predicted"] = prediction_json(plan.predicted);
-  json["explanation"] = explanation_json(plan.explanation);
+  json["explanation"] = findings_json(plan.explanation);
   json["alternatives"] = Json::array();
   for (const ExternalAlternative& other : plan.alternatives) {
     json["alternatives"].push_back({{"context", other.context},
@@ -135,8 +120,8 @@ Json plan_json(const PlanReport& plan) {
                                     {"mode", other.mode},
                                     {"peak_bytes", other.peak_bytes},
                                     {"fits", other.fits},
-                                    {"decode_tps", value_or_null(other.decode_tps)},
-                                    {"first_token_s", value_or_null(other.first_token_s)}});
+                                    {"decode_tps", or_null(other.decode_tps)},
+                                    {"first_token_s", or_null(other.first_token_s)}});
   }
   if (!plan.own) json["flags"] = plan.flags;
   json["command"] = plan.command.argv;

@@ -191,8 +191,7 @@ int run_command(const Arguments& arguments) {
     fail(ErrorKind::kUsage, "usage",
          "--emit and --host-bandwidth are for a run on another engine; drop them, or add --engine llama.cpp");
   }
-  return arguments.chat || (!has_input(arguments) && ::isatty(STDIN_FILENO) != 0) ? chat(arguments)
-                                                                                  : run_once(arguments);
+  return wants_chat(arguments) ? chat(arguments) : run_once(arguments);
 }
 
 }  // namespace

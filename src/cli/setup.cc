@@ -80,8 +80,4 @@ void check_text_length(const Arguments& arguments, const Model& model, std::stri
   }
 }
 
-int context_for(const Workload& workload) {
-  return std::max(workload.prefill_depth + workload.prefill_tokens, workload.decode_depth + workload.decode_tokens);
-}
-
 }  // namespace plimsoll

@@ -24,9 +24,6 @@ bool announce(const Arguments& arguments, const Model& model, const PlannedRun& 
 /// Refuses, before it is tokenized, a text that no context could hold or whose tokenizing could break the budget.
 void check_text_length(const Arguments& arguments, const Model& model, std::string_view text);
 
-/// The context that `bench`'s two tests need.
-int context_for(const Workload& workload);
-
 constexpr int kDoesNotFitStatus = static_cast<int>(ErrorKind::kDoesNotFit);
 
 }  // namespace plimsoll

@@ -8,20 +8,17 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/json_values.h"
 #include "cli/setup.h"
 #include "hub/model_store.h"
 #include "model/describe_model.h"
+#include "plimsoll/json.h"
 #include "text/tokenizer.h"
 
 namespace plimsoll {
 namespace {
 
 constexpr size_t kLongestShownName = 1024;
-
-Json stored_format_json(std::optional<ArtifactFormat> format) {
-  if (!format) return nullptr;
-  return format == ArtifactFormat::kGguf ? "gguf" : "safe_tensors";
-}
 
 struct PullFlags {
   bool update = false;
@@ -44,7 +41,7 @@ int pull_command(const Arguments& arguments, const PullFlags& flags) {
                                       flags.force ? nullptr : refuse_what_cannot_run);
   if (arguments.json) {
     print_json({{"path", pulled.path},
-                {"format", stored_format_json(pulled.format)},
+                {"format", pulled.format},
                 {"weights_bytes", pulled.weights_bytes},
                 {"downloaded_bytes", pulled.downloaded_bytes}});
     return 0;
@@ -56,18 +53,15 @@ int pull_command(const Arguments& arguments, const PullFlags& flags) {
 }
 
 Json store_json(const StoreListing& listing) {
-  Json json = {{"models", Json::array()}, {"findings", Json::array()}};
+  Json json = {{"models", Json::array()}, {"findings", findings_json(listing.findings)}};
   for (const StoredModel& model : listing.models) {
     json["models"].push_back({{"name", model.name},
                               {"store", model.store},
-                              {"format", stored_format_json(model.format)},
+                              {"format", or_null(model.format)},
                               {"bytes", model.bytes},
-                              {"whole_bytes", model.whole_bytes ? Json(*model.whole_bytes) : Json()},
+                              {"whole_bytes", or_null(model.whole_bytes)},
                               {"complete", model.is_whole},
                               {"path", model.path}});
-  }
-  for (const Finding& finding : listing.findings) {
-    json["findings"].push_back({{"level", "warning"}, {"code", finding.code}, {"detail", finding.detail}});
   }
   return json;
 }

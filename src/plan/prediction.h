@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,9 @@ struct Workload {
   int decode_tokens = 128;
   int decode_depth = 0;
   bool scores_every_token = false;  ///< The prefill gives logits for all its tokens, not just the last.
+
+  /// What its longer phase needs.
+  int context() const { return std::max(prefill_depth + prefill_tokens, decode_depth + decode_tokens); }
 };
 
 struct Estimate {
