@@ -57,8 +57,7 @@ Json parse_plan_json(std::string_view text, const std::string& file) {
   try {
     return parse_json(text, file);
   } catch (const Error& error) {
-    const std::string_view cause = error.what();
-    fail(ErrorKind::kUsage, "bad_plan", "{}; {}", cause.substr(0, cause.rfind("; ")), kSaveAgain);
+    fail(ErrorKind::kUsage, "bad_plan", "{}; {}", cause_of(error), kSaveAgain);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "api/plan_report.h"
 #include "api/weight_names.h"
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "model/footprint_spec.h"
 
@@ -29,8 +30,7 @@ std::string llama_cpp_obstacle(const Footprint& footprint) {
 std::string own_obstacle(const Subject& subject, const Variant& variant) {
   if (variant.basis == Basis::kHeader && subject.spec) return "";
   if (subject.refusal && (variant.basis == Basis::kHeader || subject.refusal->code() != "unsupported_type")) {
-    const std::string_view reason = subject.refusal->what();
-    return std::string(reason.substr(0, reason.rfind("; ")));
+    return std::string(cause_of(*subject.refusal));
   }
   return why_not_runnable(*variant.footprint);
 }
@@ -43,7 +43,7 @@ Variant header_variant(const Subject& subject) {
 }
 
 Variant derived_variant(Basis basis, Footprint footprint, const std::string& name, std::string_view label) {
-  Variant variant{.basis = basis, .identity = identity_of(footprint, name), .weights = lower_case(label)};
+  Variant variant{.basis = basis, .identity = identity_of(footprint, name), .weights = lower_ascii(label)};
   variant.identity.precision = label;
   variant.bytes = footprint.text().bytes;
   variant.footprint = std::move(footprint);
@@ -52,7 +52,7 @@ Variant derived_variant(Basis basis, Footprint footprint, const std::string& nam
 
 Variant recipe_variant(const Subject& subject, std::string_view recipe) {
   return derived_variant(Basis::kRecipe, with_weights(*subject.footprint, recipe), subject.identity.name,
-                         upper_case(recipe));
+                         upper_ascii(recipe));
 }
 
 Variant listed_variant(const Subject& subject, const Quantization& file, uint64_t header_bytes) {
@@ -81,7 +81,7 @@ std::vector<Variant> listed_variants(Subject& subject, EngineChoice engine) {
     Variant variant = file.is_chosen ? header_variant(subject) : listed_variant(subject, file, header_bytes);
     variant.identity.name = file.model;
     variant.identity.precision = file.label;
-    variant.weights = lower_case(file.label);
+    variant.weights = lower_ascii(file.label);
     variant.bytes = file.bytes;
     variant.is_at_hand = file.is_cached;
     variants.push_back(std::move(variant));

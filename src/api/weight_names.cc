@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "hub/disk.h"
 #include "model/footprint.h"
@@ -18,30 +19,21 @@ bool has_word_start(std::string_view text, std::string_view start) {
   return false;
 }
 
-std::string with_each_letter(std::string_view text, int (*change)(int)) {
-  std::string changed(text);
-  for (char& letter : changed) letter = static_cast<char>(change(static_cast<unsigned char>(letter)));
-  return changed;
-}
-
 }  // namespace
-
-std::string lower_case(std::string_view text) { return with_each_letter(text, ::tolower); }
-std::string upper_case(std::string_view text) { return with_each_letter(text, ::toupper); }
 
 bool names_a_precision(std::string_view weights) { return weights != "auto" && weights != "stored"; }
 
 bool has_precision(const ModelIdentity& model, std::string_view weights) {
-  const std::string type = lower_case(model.precision);
+  const std::string type = lower_ascii(model.precision);
   if (weights == type || weights.starts_with(type + "_")) return true;
   const std::optional<HubReference> reference = hub_reference_of(model.name);
-  return has_word_start(lower_case(reference ? reference->quant : model.name.substr(model.name.rfind('/') + 1)),
+  return has_word_start(lower_ascii(reference ? reference->quant : model.name.substr(model.name.rfind('/') + 1)),
                         weights);
 }
 
 std::string_view nearest_recipe(std::string_view label) {
   constexpr size_t kLeastShared = 3;
-  const std::string name = lower_case(label);
+  const std::string name = lower_ascii(label);
   std::string_view nearest;
   size_t most_shared = kLeastShared - 1;
   for (const std::string_view recipe : weight_recipes()) {
@@ -83,11 +75,11 @@ std::string model_with_weights(const std::string& model, std::string_view weight
   const std::vector<Quantization> files = listed_quantizations(location);
   for (const std::string& wanted : {std::string(weights), std::string(weights) + "_m"}) {
     for (const Quantization& file : files) {
-      if (lower_case(file.label) == wanted) return file.model;
+      if (lower_ascii(file.label) == wanted) return file.model;
     }
   }
   const auto near = std::ranges::find_if(
-      files, [&](const Quantization& file) { return has_word_start(lower_case(file.label), weights); });
+      files, [&](const Quantization& file) { return has_word_start(lower_ascii(file.label), weights); });
   return near == files.end() ? model : near->model;
 }
 

@@ -12,9 +12,6 @@
 
 namespace plimsoll {
 
-std::string lower_case(std::string_view text);
-std::string upper_case(std::string_view text);
-
 /// Whether --weights names a precision, rather than "auto" or "stored".
 bool names_a_precision(std::string_view weights);
 /// Whether the model is what --weights asks for, by its main type ("q4_k_m" is mostly Q4_K) or by its :QUANT or file

@@ -27,6 +27,7 @@ inline uint64_t checked_mul(uint64_t a, uint64_t b) {
   return product;
 }
 
+constexpr uint64_t excess_of(uint64_t size, uint64_t limit) { return size > limit ? size - limit : 0; }
 constexpr uint64_t ceil_div(uint64_t value, uint64_t divisor) { return value / divisor + (value % divisor ? 1 : 0); }
 inline uint64_t round_up(uint64_t value, uint64_t step) { return checked_mul(ceil_div(value, step), step); }
 

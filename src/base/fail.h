@@ -21,4 +21,10 @@ template <class... Args>
   throw_error(kind, code, format, fmt::make_format_args(args...));
 }
 
+/// The message without its remedy, valid as long as `error` is.
+inline std::string_view cause_of(const Error& error) {
+  const std::string_view message = error.what();
+  return message.substr(0, message.rfind("; "));
+}
+
 }  // namespace plimsoll

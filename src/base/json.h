@@ -9,8 +9,8 @@ namespace plimsoll {
 /// Keeps keys in order, as chat templates and readers of our output expect.
 using Json = nlohmann::ordered_json;
 
-/// Parses untrusted JSON as Python writes and Windows saves it: bare NaN and Infinity, a byte-order mark.
-/// Throws kBadModel, naming `name`, for bad syntax or nesting deeper than 64.
+/// Parses untrusted JSON as Python writes and Windows saves it: bare NaN and Infinity, a byte-order mark, UTF-16.
+/// Throws kBadModel, naming `name`, for bad syntax, nesting deeper than 64 or more than a million values.
 Json parse_json(std::string_view text, std::string_view name);
 
 /// Never throws: invalid UTF-8 becomes U+FFFD. A negative `indent` gives one line.

@@ -5,6 +5,7 @@
 #include <limits>
 #include <optional>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 
 namespace plimsoll {
@@ -66,7 +67,7 @@ Quantity split(const Request& request) {
   if (std::from_chars(whole.data(), whole.data() + whole.size(), quantity.whole).ec == std::errc::result_out_of_range) {
     request.refuse("is too large");
   }
-  for (const char c : trimmed(rest)) quantity.unit += c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  quantity.unit = lower_ascii(trimmed(rest));
   return quantity;
 }
 

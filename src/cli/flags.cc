@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "api/weight_names.h"
+#include "base/ascii.h"
 #include "cli/replay.h"
 #include "model/footprint.h"
 
@@ -13,7 +14,7 @@ namespace plimsoll {
 namespace {
 
 std::string weights_named(const std::string& text) {
-  std::string name = lower_case(text);
+  std::string name = lower_ascii(text);
   std::vector<std::string_view> known = {"auto", "stored", "fp8", "nvfp4", "awq", "gptq"};
   known.insert(known.begin() + 2, weight_recipes().begin(), weight_recipes().end());
   const bool is_known = std::ranges::any_of(

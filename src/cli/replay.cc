@@ -75,9 +75,8 @@ Arguments parse_saved_flags(const SavedPlan& saved) {
     line.parse(static_cast<int>(argv.size()), argv.data());
     if (!chosen_engine(parsed.engine)) fail(ErrorKind::kUsage, "bad_plan", "they name no other engine");
   } catch (const Error& error) {
-    const std::string_view cause = error.what();
     fail(ErrorKind::kUsage, "bad_plan", "the \"flags\" of {} cannot be replayed: {}; plan again", saved.file,
-         cause.substr(0, cause.rfind("; ")));
+         cause_of(error));
   }
   return parsed;
 }

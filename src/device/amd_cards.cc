@@ -4,6 +4,8 @@
 #include <cerrno>
 #include <map>
 
+#include "base/arithmetic.h"
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "device/gpu_drivers.h"
 #include "device/gpu_precision.h"
@@ -55,7 +57,7 @@ std::string amd_name(const fs::path& root, const fs::path& device, std::string_v
   const std::string list = read_text(root / "usr/share/libdrm/amdgpu.ids");
   for (const std::string_view line : split(list, "\n")) {
     const std::vector<std::string_view> fields = split(line, ",");
-    if (fields.size() >= 3 && folded_case(fmt::format("{}:{}", fields[0], trim_spaces(fields[1]))) == pci_id) {
+    if (fields.size() >= 3 && lower_ascii(fmt::format("{}:{}", fields[0], trim_spaces(fields[1]))) == pci_id) {
       return printable(trim_spaces(fields[2]));
     }
   }
@@ -73,17 +75,16 @@ std::string amd_pci_id(const fs::path& device) {
 /// An integrated GPU has the part of RAM that the firmware set aside, and borrows from the rest up to a limit (GTT).
 void read_amd_memory(const fs::path& root, const fs::path& device, uint64_t target, Accelerator& card) {
   const auto bytes = [&](const char* name) { return leading_number(read_attribute(device / name)); };
-  const auto unused = [](uint64_t total, uint64_t used) { return total - std::min(total, used); };
   uint64_t total = bytes("mem_info_vram_total").value_or(0);
   const std::optional<uint64_t> used = bytes("mem_info_vram_used");
-  uint64_t free = unused(total, used.value_or(0));
+  uint64_t free = excess_of(total, used.value_or(0));
   const bool has_memory_chips = !read_attribute(device / "mem_info_vram_vendor").empty();
   card.unified = target != 0 ? is_integrated_target(target) : !has_memory_chips && total <= 2 * kGiB;
   if (card.unified) {
     const SystemMemory system = read_system_memory(root);
     const uint64_t borrowable = std::min(bytes("mem_info_gtt_total").value_or(0), system.total_bytes);
     total += borrowable;
-    free += std::min(unused(borrowable, bytes("mem_info_gtt_used").value_or(0)), system.available_bytes);
+    free += std::min(excess_of(borrowable, bytes("mem_info_gtt_used").value_or(0)), system.available_bytes);
   }
   const char* source = card.unified ? "amdgpu's VRAM and GTT" : "amdgpu's VRAM";
   card.memory_bytes = Observed<uint64_t>::exact(total, source);

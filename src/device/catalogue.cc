@@ -15,6 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kBuiltInDevices =
+#include "base/ascii.h"
 #include "embedded/devices.csv.inc"
     ;
 constexpr std::string_view kBuiltInFile = "the catalogue";
@@ -103,18 +104,18 @@ PrecisionCapabilities listed_precision(const DeviceRow& row, AcceleratorKind kin
   }
   const TableCell* architecture = row.cell("architecture");
   if (architecture == nullptr) return generic_gpu_precision(bytes);
-  const auto precision = architecture_precision(folded_case(architecture->text), bytes);
+  const auto precision = architecture_precision(lower_ascii(architecture->text), bytes);
   if (!precision) architecture->reject(kGpuArchitectures);
   return *precision;
 }
 
 Accelerator listed_device(const DeviceRow& row) {
-  const std::string kind = folded_case(row.text("kind"));
+  const std::string kind = lower_ascii(row.text("kind"));
   const bool unified = kind == "unified" || kind == "igpu";
   if (!kind.empty() && !unified && kind != "gpu" && kind != "cpu") row.cell("kind")->reject("gpu, unified or cpu");
-  Accelerator device{.id = folded_case(row.text("id")),
+  Accelerator device{.id = lower_ascii(row.text("id")),
                      .name = row.text(row.cell("name") != nullptr ? "name" : "id"),
-                     .vendor = folded_case(row.text("vendor")),
+                     .vendor = lower_ascii(row.text("vendor")),
                      .kind = kind == "cpu" ? AcceleratorKind::kCpu : AcceleratorKind::kGpu,
                      .unified = unified || kind == "cpu",
                      .memory_bytes = row.amount("memory_gib", kGiB, 0.5),
@@ -126,7 +127,7 @@ Accelerator listed_device(const DeviceRow& row) {
                      .busy = Observed<bool>::unsupported("it is from the catalogue"),
                      .source = row.source_of(*row.cell("id")),
                      .aliases = split_alternatives(row.text("aliases")),
-                     .pci_ids = split_alternatives(folded_case(row.text("pci_ids"))),
+                     .pci_ids = split_alternatives(lower_ascii(row.text("pci_ids"))),
                      .usual = row.flag("usual")};
   if (device.id.find(':') != std::string::npos) row.cell("id")->reject("an id without a colon, which starts a count");
   if (device.vendor.empty() && row.cell("compute_capability") != nullptr) device.vendor = "nvidia";
@@ -168,7 +169,7 @@ std::vector<Accelerator> parse_catalogue(std::string user_bytes, std::string_vie
   const auto merge = [&](std::vector<TableRow> file_rows) {
     for (TableRow& row : file_rows) {
       const TableCell& id = row.at("id");
-      const auto [place, is_new] = places.emplace(folded_case(id.text), rows.size());
+      const auto [place, is_new] = places.emplace(lower_ascii(id.text), rows.size());
       if (is_new) {
         rows.push_back(std::move(row));
         continue;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/units.h"
 #include "device/edit_distance.h"
@@ -39,7 +40,7 @@ bool is_whole_number(std::string_view word) {
 /// "rtx4060ti" is three words, while "m2", "l40s" and "gb10" are one each, or "m40" would find an M4 with 40 cores.
 std::vector<std::string> words_of_name(std::string_view name) {
   std::vector<std::string> runs(1);  // Of digits or of letters. An empty one is a gap.
-  for (const char letter : folded_case(name.substr(0, kLongestName))) {
+  for (const char letter : lower_ascii(name.substr(0, kLongestName))) {
     const bool digit = letter >= '0' && letter <= '9';
     const bool in_word = digit || (letter >= 'a' && letter <= 'z');
     if (!in_word || runs.back().empty() || is_whole_number(runs.back()) != digit) runs.emplace_back();
@@ -172,7 +173,7 @@ std::vector<const Accelerator*> nearest_devices(const DeviceName& typed, const s
 }
 
 AcceleratorChoice choose_by_name(std::string_view name, const std::vector<Accelerator>& catalogue) {
-  const auto by_id = std::ranges::find(catalogue, folded_case(name), &Accelerator::id);
+  const auto by_id = std::ranges::find(catalogue, lower_ascii(name), &Accelerator::id);
   if (by_id != catalogue.end()) return {*by_id};
 
   const DeviceName typed(name);

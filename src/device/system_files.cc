@@ -38,14 +38,6 @@ std::string_view trim_spaces(std::string_view text) {
   return text;
 }
 
-std::string folded_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return lower;
-}
-
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> parts;
   for (size_t begin = 0; begin < text.size();) {

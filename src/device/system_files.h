@@ -22,9 +22,6 @@ std::filesystem::path path_from_environment(const char* name);
 /// Without white space at either end, no-break spaces included.
 std::string_view trim_spaces(std::string_view text);
 
-/// Lowers ASCII letters only, whatever the locale.
-std::string folded_case(std::string_view text);
-
 /// The parts that are not empty.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);
 

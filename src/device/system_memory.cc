@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "base/units.h"
 #include "device/cgroup.h"
 #include "device/system_files.h"
@@ -13,8 +14,6 @@ namespace plimsoll {
 namespace {
 
 namespace fs = std::filesystem;
-
-uint64_t excess(uint64_t value, uint64_t floor) { return value > floor ? value - floor : 0; }
 
 SystemMemory read_machine_memory(const fs::path& root) {
   const std::string meminfo = read_text(root / "proc/meminfo");
@@ -32,7 +31,7 @@ uint64_t shrinkable_arc_bytes(const fs::path& root) {
   const std::string stats = read_text(root / "proc/spl/kstat/zfs/arcstats");
   const std::optional<uint64_t> size = number_after(stats, "size", kValueColumn);
   const std::optional<uint64_t> floor = number_after(stats, "c_min", kValueColumn);
-  return size && floor ? excess(*size, *floor) : 0;
+  return size && floor ? excess_of(*size, *floor) : 0;
 }
 
 }  // namespace
@@ -47,7 +46,7 @@ SystemMemory read_system_memory(const fs::path& root) {
 
   for (const CgroupMemoryLimit& group : cgroup_memory_limits(root)) {
     memory.total_bytes = std::min(memory.total_bytes, group.limit_bytes);
-    if (const uint64_t room = excess(group.limit_bytes, group.used_bytes); room < memory.available_bytes) {
+    if (const uint64_t room = excess_of(group.limit_bytes, group.used_bytes); room < memory.available_bytes) {
       memory.available_bytes = room;
       memory.source = fmt::format("the container's limit of {}, less {} in use", format_bytes(group.limit_bytes),
                                   format_bytes(group.used_bytes));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "base/utf8.h"
 #include "device/edit_distance.h"
@@ -68,7 +69,7 @@ std::optional<std::vector<std::string>> take_record(std::string_view& rest, char
 
 /// "Memory (GB)" is memory_gib: memory is sold in binary units under decimal names.
 std::string heading_key(std::string_view heading) {
-  std::string key = folded_case(heading);
+  std::string key = lower_ascii(heading);
   std::erase_if(key, [](char letter) { return (letter < 'a' || letter > 'z') && (letter < '0' || letter > '9'); });
   if (key.ends_with("ib")) key.erase(key.size() - 2, 1);
   return key;
@@ -125,7 +126,7 @@ bool is_remark(std::string_view first_field) {
 }
 
 bool holds_nothing(std::string_view field) {
-  const std::string word = folded_case(field);
+  const std::string word = lower_ascii(field);
   return word.empty() || word == "-" || word == "n/a" || word == "na" || word == "null";
 }
 
@@ -167,7 +168,7 @@ double TableCell::number(double least, double most) const {
 }
 
 bool TableCell::yes_or_no() const {
-  const std::string word = folded_case(text);
+  const std::string word = lower_ascii(text);
   if (word == "yes" || word == "y" || word == "true" || word == "1") return true;
   if (word == "no" || word == "n" || word == "false" || word == "0") return false;
   reject("yes or no");

@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "formats/split_name.h"
 #include "hub/names.h"

@@ -7,6 +7,7 @@
 #include <exception>
 
 #include "base/arithmetic.h"
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "hub/names.h"
 

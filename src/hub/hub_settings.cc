@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <fstream>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "hub/names.h"
 

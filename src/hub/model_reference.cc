@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "hub/names.h"
 #include "hub/ollama_store.h"

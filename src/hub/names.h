@@ -7,7 +7,6 @@
 
 namespace plimsoll {
 
-std::string lower_ascii(std::string_view text);
 std::string_view trim_blanks(std::string_view text);
 /// Empty pieces are kept.
 std::vector<std::string> split_at(std::string_view text, std::string_view separators);

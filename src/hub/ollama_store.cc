@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "base/arithmetic.h"
+#include "base/ascii.h"
 #include "base/byte_source.h"
 #include "base/fail.h"
 #include "formats/json_files.h"

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <utility>
 
+#include "base/ascii.h"
 #include "model/footprint.h"
 #include "model/sizing/checked.h"
 #include "model/sizing/storage_rules.h"
@@ -229,8 +229,7 @@ std::span<const std::string_view> weight_recipes() {
 }
 
 Footprint with_weights(const Footprint& footprint, std::string_view recipe) {
-  std::string name(recipe);
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  std::string name = lower_ascii(recipe);
   for (const auto& [alias, meaning] : sizing::kRecipeAliases) {
     if (name == alias) name = meaning;
   }
