@@ -3,7 +3,7 @@
 PLIMSOLL := build/release/plimsoll
 IN_VENV := scripts/python-env.sh
 JOBS := $(shell nproc)
-CXX_FILES = $(shell find include src -name '*.cc' -o -name '*.h')
+CXX_FILES = $(shell find bench include src -name '*.cc' -o -name '*.h')
 SECONDS := 600
 FUZZ_FLAGS = --seconds $(SECONDS)
 

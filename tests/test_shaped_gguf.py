@@ -42,7 +42,7 @@ SHRUNKEN = {
 def real_models(one_of_each_type=False):
     """Each real config that has a layout, with its row of true sizes."""
     if not MODELS.is_dir():
-        return [pytest.param(None, None, marks=pytest.mark.skip(reason=f"needs the real configs in {MODELS}"))]
+        return [pytest.param(None, None, marks=pytest.mark.skip(reason=f"NOT TESTED: {MODELS} is absent"))]
     models = {}
     for truth in csv.DictReader((MODELS / "truth.csv").read_text().splitlines()):
         config = json.loads((MODELS / "configs" / truth["config"]).read_text())
