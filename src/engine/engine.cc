@@ -92,7 +92,9 @@ void Engine::forward(const Batch& batch, PhaseProfile& profile) {
     PartProfile& part = part_of(profile, step.bucket);
     PartCounter counter(part);
     count_work(program_, step, batch.spans, counter);
-    part.ms += 1000 * stopwatch.lap();
+    const double seconds = stopwatch.lap();
+    part.ms += 1000 * seconds;
+    if (observer_ != nullptr) observer_->step_ended(step, batch.spans, seconds, profile);
   }
 
   for (const Span& span : batch.spans) state_.commit(span.sequence, span.tokens);

@@ -14,6 +14,17 @@ namespace plimsoll {
 /// Throws kUsage for a token outside the model's vocabulary.
 void check_tokens(const ModelSpec& spec, std::span<const Token> tokens);
 
+/// Hears of each step as it ends, on the thread that called Engine::forward.
+class StepObserver {
+ public:
+  /// `seconds` run from the end of the pass's previous step. `profile` is the pass's, with this step counted in.
+  virtual void step_ended(const Step& step, std::span<const Span> spans, double seconds,
+                          const PhaseProfile& profile) = 0;
+
+ protected:
+  ~StepObserver() = default;
+};
+
 /// Maps a Program's layout once, loads the weights into it, and runs its steps. A pass allocates nothing.
 class Engine {
  public:
@@ -22,6 +33,9 @@ class Engine {
 
   const Program& program() const { return program_; }
   StateStore& state() { return state_; }
+
+  /// Null for none.
+  void set_observer(StepObserver* observer) { observer_ = observer; }
 
   /// Each span continues its sequence. Adds the pass's time and work to `profile`.
   void forward(const Batch& batch, PhaseProfile& profile);
@@ -42,6 +56,7 @@ class Engine {
   ResidentWeights weights_;
   StateStore state_;
   std::vector<Span> spans_;  ///< A pass's own copy.
+  StepObserver* observer_ = nullptr;
 };
 
 }  // namespace plimsoll

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include "program/cost.h"
 
@@ -20,9 +21,16 @@ class Clock final : public WorkSink {
   double run(const Span& span, double times) {
     const double before = total();
     times_ = times;
-    for (const Step& step : program_.steps) count_work(program_, step, {&span, 1}, *this);
+    for (const Step& step : program_.steps) {
+      const double before_step = total();
+      count_work(program_, step, {&span, 1}, *this);
+      by_bucket_[static_cast<int>(step.bucket)] += total() - before_step;
+    }
     return total() - before;
   }
+
+  /// The seconds counted since the last call.
+  BucketSeconds take_buckets() { return std::exchange(by_bucket_, {}); }
 
   void add(const Work& work) override {
     const auto seconds = [&](uint64_t amount, Probe::Kind kind, uint64_t working_set = Probe::kLeastBytes) {
@@ -63,6 +71,7 @@ class Clock final : public WorkSink {
   double memory_ = 0;
   double compute_ = 0;
   double attention_ = 0;
+  BucketSeconds by_bucket_{};
 };
 
 /// Attention grows linearly with depth, so the middle one of a run of equal batches stands for them all.
@@ -103,10 +112,12 @@ Prediction predict(const Program& program, const Calibration& calibration, uint6
     const double seconds = prefill_seconds(clock, workload, program.choices);
     prediction.prefill_tps = around(workload.prefill_tokens / seconds);
     prediction.first_token_s = {seconds, seconds / (1 + Prediction::kMargin), seconds / (1 - Prediction::kMargin)};
+    prediction.prefill_seconds = clock.take_buckets();
   }
   if (workload.decode_tokens > 0) {
     const Span middle{0, workload.decode_depth + workload.decode_tokens / 2, 1, 1};
     prediction.decode_tps = around(workload.decode_tokens / clock.run(middle, workload.decode_tokens));
+    prediction.decode_seconds = clock.take_buckets();
   }
   prediction.bottleneck = clock.bottleneck();
   return prediction;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,6 +29,9 @@ struct Estimate {
   double high = 0;
 };
 
+/// By Bucket, without any wait for the disk.
+using BucketSeconds = std::array<double, kBuckets>;
+
 struct Prediction {
   /// The interval is this share either side: the cost model's target, not a fitted figure.
   static constexpr double kMargin = 0.2;
@@ -37,6 +41,8 @@ struct Prediction {
   std::optional<Estimate> decode_tps;
   std::optional<Estimate> first_token_s;
   std::string bottleneck;  ///< Where most of the workload's time goes: "memory_bandwidth", "compute" or "attention".
+  BucketSeconds prefill_seconds{};
+  BucketSeconds decode_seconds{};
 };
 
 /// What `predict` needs to find in its Calibration.

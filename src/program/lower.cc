@@ -81,6 +81,7 @@ Program lower(std::shared_ptr<const ModelSpec> model, const Choices& choices) {
   BlockInput in = lower_inputs(to);
   const Block* last_with_state = last_block_with_state(to.spec());
   for (const Layer& layer : to.spec().layers) {
+    to.enter_layer(static_cast<int>(&layer - to.spec().layers.data()));
     for (const Block& block : layer.blocks) {
       lower_residual_block(to, in, block);
       if (&block != last_with_state) continue;
@@ -91,6 +92,7 @@ Program lower(std::shared_ptr<const ModelSpec> model, const Choices& choices) {
     if (layer.scale != kNoWeight)
       to.combine({.input = in.residual, .learned_scale = layer.scale, .out = {in.residual}});
   }
+  to.enter_layer(Weight::kOutsideLayers);
   const Buffer logits = lower_head(to, in.residual);
   return std::move(to).finish(logits);
 }

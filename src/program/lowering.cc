@@ -75,7 +75,7 @@ void Lowering::combine(const CombineStep& step, Bucket bucket) {
 }
 
 void Lowering::add(decltype(Step::operation) operation, Bucket bucket) {
-  program_.steps.push_back({std::move(operation), bucket, logit_rows_only_});
+  program_.steps.push_back({std::move(operation), bucket, logit_rows_only_, layer_});
 }
 
 void Lowering::keep_logit_rows(std::vector<Buffer> buffers) {

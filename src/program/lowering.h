@@ -46,6 +46,8 @@ class Lowering {
                bool accumulate = false);
   void combine(const CombineStep& step, Bucket bucket = Bucket::kOther);
 
+  /// The steps from here on belong to this layer, or to Weight::kOutsideLayers.
+  void enter_layer(int layer) { layer_ = layer; }
   void add(decltype(Step::operation) operation, Bucket bucket);
   void keep_logit_rows(std::vector<Buffer> buffers);
   /// Makes each thread's scratch at least this large.
@@ -58,6 +60,7 @@ class Lowering {
 
   Program program_;
   bool logit_rows_only_ = false;
+  int layer_ = Weight::kOutsideLayers;
   uint64_t top_ = 0;
   uint64_t scratch_bytes_ = 0;
   uint64_t thread_bytes_ = 0;

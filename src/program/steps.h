@@ -175,6 +175,7 @@ struct KeepLogitRowsStep {
 
 /// Where GenerateProfile counts a step.
 enum class Bucket { kGemmAttention, kGemmFfn, kGemmHead, kAttention, kOther };
+constexpr int kBuckets = static_cast<int>(Bucket::kOther) + 1;
 
 struct Step {
   std::variant<EmbedStep, AnglesStep, PrepareStep, CombineStep, ProjectStep, HeadProjectStep, ExpandStep, RememberStep,
@@ -182,6 +183,7 @@ struct Step {
       operation;
   Bucket bucket = Bucket::kOther;
   bool logit_rows_only = false;
+  int layer = Weight::kOutsideLayers;
 };
 
 }  // namespace plimsoll
