@@ -7,6 +7,7 @@
 
 #include "engine/engine.h"
 #include "plan/prediction.h"
+#include "tune/phase.h"
 
 namespace plimsoll {
 
@@ -19,8 +20,11 @@ struct BenchResult {
   GenerateProfile profile;  ///< Of each test's middle repetition.
 };
 
+/// Called with a test's phase as its timing starts, and with nothing as it ends.
+using OnTimedTest = std::function<void(std::optional<Phase>)>;
+
 /// llama-bench's two tests, on seeded random tokens and without sampling.
-BenchResult bench(Engine& engine, const Workload& workload, int repetitions);
+BenchResult bench(Engine& engine, const Workload& workload, int repetitions, const OnTimedTest& on_test = {});
 
 struct Score {
   std::vector<double> logprobs;  ///< Of each token after the first.

@@ -94,8 +94,9 @@ PlannedRun plan_run(const Model& model, const Device& device, const PlanRequest&
                     const PlanningOptions& options) {
   PlannedRun run{.model = identity_of(model), .kernels = &select_kernels()};
   const ModelOverhead overhead = following_this_process(model.overhead());
-  run.plan =
-      make_plan(model.spec(), device, runtime_needs(overhead, model.spec()->vocabulary, options.text_use), request);
+  RuntimeNeeds needs = runtime_needs(overhead, model.spec()->vocabulary, options.text_use);
+  needs.held_bytes += request.extra_bytes;
+  run.plan = make_plan(model.spec(), device, needs, request);
   if (!run.plan.fits) return run;  // Probes would go past the budget.
   const Program& program = run.plan.program;
   run.calibration = calibrate(probes_for(program, run.plan.probe_working_set), device, *run.kernels,

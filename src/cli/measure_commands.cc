@@ -19,11 +19,13 @@ std::optional<double> median_of(const std::vector<double>& rates) {
   return rates.empty() ? std::nullopt : std::optional(median(rates));
 }
 
-std::string bench_row(std::string_view name, int tokens, int depth, const std::vector<double>& rates) {
+std::string bench_row(std::string_view name, int tokens, int depth, const std::vector<double>& rates,
+                      int sequences = 1) {
   if (rates.empty()) return "";
   const auto [slowest, fastest] = std::ranges::minmax(rates);
-  return fmt::format("{:8}{:6} tokens after {}: {:8.2f} tokens/s (median of {}, {:.2f} to {:.2f})\n", name, tokens,
-                     depth, median(rates), rates.size(), slowest, fastest);
+  return fmt::format("{:8}{:6} tokens after {}: {:8.2f} tokens/s (median of {}, {:.2f} to {:.2f}){}\n", name, tokens,
+                     depth, median(rates), rates.size(), slowest, fastest,
+                     sequences > 1 ? fmt::format(", {} sequences in all", sequences) : "");
 }
 
 std::vector<Token> read_scored_tokens(const Arguments& arguments, const Model& model) {
@@ -43,7 +45,8 @@ PlanRequest request_for(const Arguments& arguments, int tokens) {
 }
 
 int bench_command(const Arguments& arguments) {
-  const Workload workload = arguments.workload();
+  Workload workload = arguments.workload();
+  workload.sequences = arguments.request.parallel;
   if (workload.prefill_tokens == 0 && workload.decode_tokens == 0) {
     fail(ErrorKind::kUsage, "usage", "-p 0 and -n 0 leave nothing to time; raise one of them");
   }
@@ -59,8 +62,9 @@ int bench_command(const Arguments& arguments) {
   if (arguments.json) {
     print_bench_json(result, run, measured);
   } else {
-    print_result(bench_row("prefill", workload.prefill_tokens, workload.prefill_depth, result.prefill_tps) +
-                 bench_row("decode", workload.decode_tokens, workload.decode_depth, result.decode_tps));
+    print_result(
+        bench_row("prefill", workload.prefill_tokens, workload.prefill_depth, result.prefill_tps) +
+        bench_row("decode", workload.decode_tokens, workload.decode_depth, result.decode_tps, workload.sequences));
   }
   print_note(predicted_beside_measured(run.plan, measured));
   return 0;
@@ -104,7 +108,8 @@ int score_command(const Arguments& arguments) {
 
 void declare_measure_commands(CommandLine& line, Arguments& to) {
   Command bench = add_command(line, to, "bench", "Time prefill and decode, beside the prediction", bench_command,
-                              "  plimsoll bench model.gguf\n  plimsoll bench model.gguf -p 0 -n 64 -d 4096 -r 5");
+                              "  plimsoll bench model.gguf\n  plimsoll bench model.gguf -p 0 -n 64 -d 4096 -r 5\n"
+                              "  plimsoll bench model.gguf -p 0 -d 128 --parallel 8");
   add_model(bench, to);
   add_workload_flags(bench, to);
   bench.count("-r", to.repetitions, 1, 1000, "Repetitions (default 3)");

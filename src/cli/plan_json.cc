@@ -23,7 +23,8 @@ Json prediction_json(const std::optional<Prediction>& prediction) {
            {{"prefill_tokens", workload.prefill_tokens},
             {"prefill_depth", workload.prefill_depth},
             {"decode_tokens", workload.decode_tokens},
-            {"decode_depth", workload.decode_depth}}}};
+            {"decode_depth", workload.decode_depth},
+            {"sequences", workload.sequences}}}};
 }
 
 Json parts_json(const MemoryPlan& memory) {

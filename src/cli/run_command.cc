@@ -2,15 +2,13 @@
 
 #include <unistd.h>
 
-#include <random>
-
 #include "api/conversation.h"
 #include "api/measuring.h"
-#include "base/arithmetic.h"
 #include "cli/chat_input.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/engine_run.h"
+#include "cli/generation_flags.h"
 #include "cli/input.h"
 #include "cli/json_reports.h"
 #include "cli/setup.h"
@@ -24,37 +22,6 @@ namespace {
 constexpr int kTypicalAnswerTokens = 128;
 /// What the planner leaves for an answer after a long prompt, if it fits.
 constexpr int kRoomForAnswer = 1024;
-
-GenerateOptions generate_options(const Arguments& arguments, const Model& model) {
-  const SamplingOptions defaults = default_sampling(model.defaults());
-  GenerateOptions options{
-      .max_tokens = arguments.max_tokens,
-      .sampling = {arguments.temperature.value_or(defaults.temperature), arguments.top_k.value_or(defaults.top_k),
-                   arguments.top_p.value_or(defaults.top_p), arguments.min_p.value_or(defaults.min_p),
-                   arguments.repeat_penalty.value_or(defaults.repeat_penalty),
-                   arguments.repeat_window.value_or(defaults.repeat_window),
-                   arguments.seed.value_or(std::random_device()())},
-      .stop_strings = arguments.stop_strings,
-      .ignore_eos = arguments.ignore_eos};
-  options.sampling.validate();
-  if (!arguments.json) options.on_text = print_generated;
-  return options;
-}
-
-std::vector<Token> read_prompt(const Arguments& arguments, const Model& model) {
-  if (arguments.tokens) return parse_tokens(*arguments.tokens);
-  std::string text = read_input_text(arguments);
-  if (text.empty() && !has_input(arguments)) {
-    fail(ErrorKind::kUsage, "empty_prompt",
-         "standard input is empty; give a prompt with -p TEXT, or chat in a terminal");
-  }
-  check_text_length(arguments, model, text);
-  if (arguments.raw || (!arguments.system && model.chat_template() == nullptr))
-    return model.tokenizer().encode_prompt(text);
-  Conversation conversation(model, arguments.system, arguments.thinking);
-  conversation.add("user", std::move(text));
-  return conversation.prompt(kGiB);
-}
 
 /// Generates until Ctrl-C at the latest. Afterwards the plan's prediction is for the lengths that actually ran.
 Generation answer(Session& session, PlannedRun& run, std::span<const Token> prompt, GenerateOptions options) {
@@ -159,33 +126,8 @@ int chat(const Arguments& arguments) {
   return 0;
 }
 
-void add_generation_flags(Command& command, Arguments& to) {
-  constexpr int kMost = PlanRequest::kLargestContext;
-  command.flag("--raw", to.raw, "Continue the text, with no chat template")
-      .flag("--chat", to.chat, "Chat, a line for each message, even if the input is not a terminal")
-      .choice("--think", "on|off", "For templates that have a thinking switch",
-              [&to](const std::string& word) { to.thinking = word == "on"; })
-      .group("Generation (defaults are the model's own, else as shown)")
-      .count("-n,--max-tokens", to.max_tokens, 0, kMost, "The most tokens of an answer (default: until it ends)")
-      .number("--temp", to.temperature, "Temperature; 0 is greedy (0.7)")
-      .count("--top-k", to.top_k, 0, kMost, "Keep the N likeliest tokens; 0 keeps all (40)")
-      .number("--top-p", to.top_p, "Keep the likeliest tokens up to this total probability (0.95)")
-      .number("--min-p", to.min_p, "Drop tokens below this share of the likeliest one's probability (0)")
-      .number("--repeat-penalty", to.repeat_penalty, "Above 1, tokens already seen become less likely (1)")
-      .count("--repeat-window", to.repeat_window, 0, kMost, "Penalise only the last N tokens; 0 is all (0)")
-      .number("--seed", to.seed, "The same seed gives the same answer (random)")
-      .option(
-          "--stop", "TEXT", "End the answer before this text; may be repeated",
-          [&to](const std::string& value) { to.stop_strings.push_back(value); }, Command::Repeats::kAllCount)
-      .flag("--ignore-eos", to.ignore_eos, "Go on past the end-of-text token");
-}
-
 int run_command(const Arguments& arguments) {
-  if ((arguments.raw || arguments.tokens) && (arguments.system || arguments.chat_template_file || arguments.thinking)) {
-    fail(
-        ErrorKind::kUsage, "usage",
-        "--raw and --tokens use no chat template, so --system, --think and --chat-template would do nothing; drop one");
-  }
+  check_template_flags(arguments);
   if (const auto engine = chosen_engine(arguments.engine)) return run_on_engine(arguments, *engine);
   if (arguments.engine.emit || arguments.engine.host_bandwidth_gbs) {
     fail(ErrorKind::kUsage, "usage",
@@ -205,6 +147,7 @@ void declare_run_command(CommandLine& line, Arguments& to) {
   add_input_flags(run, to);
   add_token_flag(run, to);
   add_template_flags(run, to);
+  run.flag("--chat", to.chat, "Chat, a line for each message, even if the input is not a terminal");
   add_generation_flags(run, to);
   add_planning_flags(run, to);
   add_engine_flags(run, to.engine);

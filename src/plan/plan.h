@@ -32,7 +32,8 @@ struct PlanRequest {
   int wanted_context = 0;  ///< It picks this much if that fits: a prompt and its answer.
   bool only_needed_context = false;
   int logit_rows = 1;
-  int snapshots = 2;  ///< For each sequence, if the model has state that cannot rewind and they fit.
+  int snapshots = 2;         ///< For each sequence, if the model has state that cannot rewind and they fit.
+  uint64_t extra_bytes = 0;  ///< What the command itself holds beside the model, such as a trace.
 };
 
 /// Bounds on the memory outside the layout: the process itself, the tokenizer, texts.

@@ -17,13 +17,14 @@ class Clock final : public WorkSink {
   Clock(const Program& program, uint64_t working_set, RateOf rate)
       : program_(program), working_set_(working_set), rate_(std::move(rate)) {}
 
-  /// Counts `times` batches of one span, and returns their seconds.
-  double run(const Span& span, double times) {
+  /// Counts `times` batches of that span of each sequence, and returns their seconds.
+  double run(const Span& span, double times, int sequences = 1) {
+    const std::vector<Span> spans(sequences, span);
     const double before = total();
     times_ = times;
     for (const Step& step : program_.steps) {
       const double before_step = total();
-      count_work(program_, step, {&span, 1}, *this);
+      count_work(program_, step, spans, *this);
       by_bucket_[static_cast<int>(step.bucket)] += total() - before_step;
     }
     return total() - before;
@@ -116,7 +117,8 @@ Prediction predict(const Program& program, const Calibration& calibration, uint6
   }
   if (workload.decode_tokens > 0) {
     const Span middle{0, workload.decode_depth + workload.decode_tokens / 2, 1, 1};
-    prediction.decode_tps = around(workload.decode_tokens / clock.run(middle, workload.decode_tokens));
+    const double seconds = clock.run(middle, workload.decode_tokens, workload.sequences);
+    prediction.decode_tps = around(workload.decode_tokens / seconds * workload.sequences);
     prediction.decode_seconds = clock.take_buckets();
   }
   prediction.bottleneck = clock.bottleneck();

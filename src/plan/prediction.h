@@ -18,6 +18,7 @@ struct Workload {
   int decode_tokens = 128;
   int decode_depth = 0;
   bool scores_every_token = false;  ///< The prefill gives logits for all its tokens, not just the last.
+  int sequences = 1;                ///< Decoded together, each for `decode_tokens`. Their speed is the total.
 
   /// What its longer phase needs.
   int context() const { return std::max(prefill_depth + prefill_tokens, decode_depth + decode_tokens); }
