@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/ascii.h"
 #include "base/byte_source.h"
 #include "base/fail.h"
 #include "device/gpu_precision.h"
@@ -15,7 +16,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kBuiltInDevices =
-#include "base/ascii.h"
 #include "embedded/devices.csv.inc"
     ;
 constexpr std::string_view kBuiltInFile = "the catalogue";
