@@ -73,31 +73,51 @@ void StateStore::save_snapshot(int sequence) {
   std::memcpy(bytes_of(oldest), slot(sequence), layout_.slot_bytes);
 }
 
-/// Goes back to the latest snapshot of at most `length` tokens, or else to the start.
-void StateStore::restore(int sequence, int length) {
-  Sequence& target = sequences_[sequence];
-  const Snapshot* best = nullptr;
-  target.length = target.furthest = 0;
-  for (const Snapshot& snapshot : snapshots_) {
-    if (snapshot.sequence != sequence || snapshot.length > length || snapshot.length <= target.length) continue;
-    best = &snapshot;
-    target.length = snapshot.length;
-    target.furthest = snapshot.furthest;
+void StateStore::drop_snapshot(int sequence, int length) {
+  for (Snapshot& snapshot : snapshots_) {
+    if (snapshot.sequence == sequence && snapshot.length == length) snapshot = {};
   }
-  if (best != nullptr) {
-    std::memcpy(slot(sequence), bytes_of(*best), layout_.slot_bytes);
+}
+
+/// Of at most `length` tokens. Null if there is none.
+const StateStore::Snapshot* StateStore::latest_snapshot(int sequence, int length) const {
+  const Snapshot* best = nullptr;
+  for (const Snapshot& snapshot : snapshots_) {
+    if (snapshot.sequence != sequence || snapshot.length > length) continue;
+    if (snapshot.length > (best == nullptr ? 0 : best->length)) best = &snapshot;
+  }
+  return best;
+}
+
+/// Without a snapshot, it goes back to the start.
+void StateStore::restore(int sequence, const Snapshot* snapshot) {
+  Sequence& target = sequences_[sequence];
+  target.length = snapshot == nullptr ? 0 : snapshot->length;
+  target.furthest = snapshot == nullptr ? 0 : snapshot->furthest;
+  if (snapshot != nullptr) {
+    std::memcpy(slot(sequence), bytes_of(*snapshot), layout_.slot_bytes);
   } else if (layout_.recurrent_bytes > 0) {
     std::memset(slot(sequence), 0, layout_.slot_bytes);
   }
 }
 
-int StateStore::rewind(int sequence, int length) {
+int StateStore::resumable(int sequence, int length) const {
+  const Sequence& source = sequences_[sequence];
+  if (length >= source.length) return source.length;
+  if (can_rewind(source, length)) return length;
+  const Snapshot* snapshot = latest_snapshot(sequence, length);
+  return snapshot == nullptr ? 0 : snapshot->length;
+}
+
+int StateStore::rewind(int sequence, int length) { return rewind_with_snapshots_of(sequence, sequence, length); }
+
+int StateStore::rewind_with_snapshots_of(int owner, int sequence, int length) {
   Sequence& target = sequences_[sequence];
   if (length >= target.length) return target.length;
   if (length > 0 && can_rewind(target, length)) {
     target.length = length;
   } else {
-    restore(sequence, length);
+    restore(sequence, latest_snapshot(owner, length));
   }
   for (Snapshot& snapshot : snapshots_) {
     if (snapshot.sequence == sequence && snapshot.length > target.length) snapshot = {};
@@ -114,6 +134,11 @@ void StateStore::fork(int from, int to) {
   sequences_[to] = sequences_[from];  // Within the capacity that was reserved.
   for (const int32_t page : sequences_[to].pages) ++page_users_[page];
   std::memcpy(slot(to), slot(from), layout_.slot_bytes);
+}
+
+int StateStore::fork(int from, int to, int length) {
+  fork(from, to);
+  return rewind_with_snapshots_of(from, to, length);
 }
 
 void StateStore::copy_page(int32_t from, int32_t to) const {

@@ -22,10 +22,16 @@ class StateStore {
   /// Keeps at most the first `length` tokens, and returns how many. That is fewer where state cannot go back: a
   /// window that has moved on, or any recurrent layer, resumes from its latest snapshot that is early enough.
   int rewind(int sequence, int length);
+  /// What that rewind would return.
+  int resumable(int sequence, int length) const;
   /// Lets a later rewind stop at the sequence's present length. With the plan's pool full, it replaces the oldest.
   void save_snapshot(int sequence);
+  /// Frees the snapshot that was saved at that length, if it is still there.
+  void drop_snapshot(int sequence, int length);
   /// Makes `to` a copy of `from`. They share pages until one of them writes.
   void fork(int from, int to);
+  /// Makes `to` what `from` would be after a rewind to `length`, and returns its length.
+  int fork(int from, int to, int length);
 
   CacheHead cache_head(int state, int sequence, int head) const;
   float* recurrent_state(int state, int sequence) const;
@@ -48,7 +54,9 @@ class StateStore {
   std::byte* bytes_of(const Snapshot& snapshot) const {
     return saved_ + (&snapshot - snapshots_.data()) * layout_.slot_bytes;
   }
-  void restore(int sequence, int length);
+  const Snapshot* latest_snapshot(int sequence, int length) const;
+  void restore(int sequence, const Snapshot* snapshot);
+  int rewind_with_snapshots_of(int owner, int sequence, int length);
   std::byte* slot(int sequence) const { return slots_ + sequence * layout_.slot_bytes; }
   bool can_rewind(const Sequence& sequence, int length) const;
   int32_t take_page();
