@@ -132,7 +132,9 @@ class Planner {
                     .chunk = static_cast<int>(std::min<int64_t>(chunk, int64_t{context} * request.parallel))};
     choices.logit_rows = std::min(choices.chunk, std::max(request.logit_rows, request.parallel));
     choices.snapshots = snapshots * request.parallel;
-    Plan plan = size_plan(lower(spec_, choices), device_, runtime_);
+    RuntimeNeeds runtime = runtime_;
+    if (request.work_bytes) runtime.held_bytes += request.work_bytes(choices);
+    Plan plan = size_plan(lower(spec_, choices), device_, runtime);
     plan.budget_bytes = budget_;
     plan.fits = plan.is_within_budget();
     return plan;

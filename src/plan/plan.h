@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -33,6 +34,8 @@ struct PlanRequest {
   bool only_needed_context = false;
   int logit_rows = 1;
   int snapshots = 2;         ///< For each sequence, if the model has state that cannot rewind and they fit.
+  /// What the work holds outside the layout, where that depends on the choices: a server's requests.
+  std::function<uint64_t(const Choices&)> work_bytes;
   uint64_t extra_bytes = 0;  ///< What the command itself holds beside the model, such as a trace.
 };
 
