@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "kernels/packed_matrix.h"
@@ -51,6 +52,10 @@ struct Weight {
   int scale_columns = 0;
   ValueMap value_map;
 
+  /// If set, this matrix is that one, quantized as it is read, and has no `sources` of its own.
+  std::shared_ptr<const Weight> unquantized;
+  std::shared_ptr<const Weight> input_gains;  ///< With it, optionally: the vector that scales its inputs.
+
   /// In the run-time encoding, without padding.
   uint64_t parameter_bytes() const { return shape.row_bytes() * shape.rows * slices; }
   uint64_t parameters() const { return uint64_t{1} * shape.rows * shape.columns * slices; }
@@ -59,10 +64,14 @@ struct Weight {
 
   // For loading a matrix.
   static constexpr int kRowsInOneRead = 64;
+  static constexpr int kColumnsInStrip = 256;  ///< How much of a transposed matrix is quantized at once.
   bool is_stored_plainly() const { return encoding == Encoding::kAsStored && !source_row && !transposed; }
   uint64_t stored_row_bytes() const { return stored_bytes(shape.type, stored_width); }
   /// A panel's rows. If those have to be picked or converted, also one read's rows before and after, and its scales.
   uint64_t staging_bytes() const {
+    if (unquantized) {
+      return shape.panel_bytes() + (unquantized->transposed ? kColumnsInStrip : 1) * unquantized->staging_bytes();
+    }
     if (is_stored_plainly()) return shape.panel_bytes();
     const uint64_t read = (transposed ? 1 : kRowsInOneRead) * stored_row_bytes();
     const uint64_t conversion = encoding == Encoding::kAsStored ? 0 : read + sizeof(float) * stored_width;
