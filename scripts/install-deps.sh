@@ -2,7 +2,7 @@
 # Installs whatever is missing from the named groups, on Debian 12+ or Ubuntu 22.04+.
 #
 #   build   the compiler, CMake and the libraries
-#   test    GoogleTest, Python and GNU time
+#   test    GoogleTest, Python, GNU time and, on Debian, Chromium
 #   lint    clang-format and clang-tidy
 #   fuzz    clang, its sanitizer runtimes and its symbolizer
 #
@@ -84,6 +84,10 @@ if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
 fi
 
 install_missing "${wanted[@]}"
+# Ubuntu has Chromium only as a snap. Without one, the tests of pages skip and say so.
+if [[ " ${groups[*]} " == *" test "* ]] && grep -qsx ID=debian /etc/os-release; then
+  install_missing chromium
+fi
 if [[ " ${groups[*]} " == *" fuzz "* ]]; then
   install_clang_runtimes
 fi
