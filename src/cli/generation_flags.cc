@@ -9,6 +9,29 @@
 #include "cli/setup.h"
 
 namespace plimsoll {
+namespace {
+
+/// For predicting an answer whose length is not known yet.
+constexpr int kTypicalAnswerTokens = 128;
+/// What the planner leaves for an answer after a long prompt, if it fits.
+constexpr int kRoomForAnswer = 1024;
+
+std::vector<Token> tokens_of_input(const Arguments& arguments, const Model& model) {
+  if (arguments.tokens) return parse_tokens(*arguments.tokens);
+  std::string text = read_input_text(arguments);
+  if (text.empty() && !has_input(arguments)) {
+    fail(ErrorKind::kUsage, "empty_prompt",
+         "standard input is empty; give a prompt with -p TEXT, or chat in a terminal");
+  }
+  check_text_length(arguments, model, text);
+  if (arguments.raw || (!arguments.system && model.chat_template() == nullptr))
+    return model.tokenizer().encode_prompt(text);
+  Conversation conversation(model, arguments.system, arguments.thinking);
+  conversation.add("user", std::move(text));
+  return conversation.prompt(kGiB);
+}
+
+}  // namespace
 
 void add_generation_flags(Command& command, Arguments& to) {
   constexpr int kMost = PlanRequest::kLargestContext;
@@ -55,18 +78,28 @@ GenerateOptions generate_options(const Arguments& arguments, const Model& model)
 }
 
 std::vector<Token> read_prompt(const Arguments& arguments, const Model& model) {
-  if (arguments.tokens) return parse_tokens(*arguments.tokens);
-  std::string text = read_input_text(arguments);
-  if (text.empty() && !has_input(arguments)) {
-    fail(ErrorKind::kUsage, "empty_prompt",
-         "standard input is empty; give a prompt with -p TEXT, or chat in a terminal");
-  }
-  check_text_length(arguments, model, text);
-  if (arguments.raw || (!arguments.system && model.chat_template() == nullptr))
-    return model.tokenizer().encode_prompt(text);
-  Conversation conversation(model, arguments.system, arguments.thinking);
-  conversation.add("user", std::move(text));
-  return conversation.prompt(kGiB);
+  std::vector<Token> prompt = tokens_of_input(arguments, model);
+  if (prompt.empty()) fail(ErrorKind::kUsage, "empty_prompt", "the prompt has no tokens; give some text");
+  check_tokens(*model.spec(), prompt);
+  return prompt;
+}
+
+PlanRequest request_to_answer(const Arguments& arguments, std::span<const Token> prompt) {
+  PlanRequest request = arguments.request;
+  request.needed_context = static_cast<int>(prompt.size());
+  request.wanted_context = request.needed_context + arguments.max_tokens.value_or(kRoomForAnswer);
+  return request;
+}
+
+Workload workload_to_answer(const Arguments& arguments, std::span<const Token> prompt) {
+  const auto length = static_cast<int>(prompt.size());
+  return {length, 0, arguments.max_tokens.value_or(kTypicalAnswerTokens), length};
+}
+
+Workload workload_of(const Generation& generation, std::span<const Token> prompt) {
+  const GenerateProfile& profile = generation.profile;
+  return {static_cast<int>(profile.prefill.tokens), generation.reused_tokens, static_cast<int>(profile.decode.tokens),
+          static_cast<int>(prompt.size())};
 }
 
 }  // namespace plimsoll

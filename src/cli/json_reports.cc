@@ -52,21 +52,24 @@ const char* name_of(StopReason reason) {
 }  // namespace
 
 void print_generation_json(const Generation& generation, std::span<const Token> prompt, const SamplingOptions& sampling,
-                           bool has_text, const PlannedRun& run, const Measured& measured) {
+                           bool has_text, const PlannedRun& run, const Measured& measured, const Json* more) {
   Json json = with_run({{"prompt_tokens", as_json(prompt)},
                         {"tokens", generation.tokens},
                         {"stop_reason", name_of(generation.stop_reason)},
                         {"seed", sampling.seed}},
                        run, generation.profile, measured);
+  if (more != nullptr) json.update(*more);
   if (has_text) return print_with_text(generation.text, json);
   json["text"] = nullptr;
   print_json(json);
 }
 
-void print_bench_json(const BenchResult& result, const PlannedRun& run, const Measured& measured) {
+void print_bench_json(const BenchResult& result, const PlannedRun& run, const Measured& measured, const Json* more) {
   Json json;
   json["samples"] = {{"prefill_tps", result.prefill_tps}, {"decode_tps", result.decode_tps}};
-  print_json(with_run(json, run, result.profile, measured));
+  json = with_run(json, run, result.profile, measured);
+  if (more != nullptr) json.update(*more);
+  print_json(json);
 }
 
 void print_score_json(const Score& score, std::span<const Token> tokens, const PlannedRun& run,

@@ -18,19 +18,12 @@
 namespace plimsoll {
 namespace {
 
-/// For predicting an answer whose length is not known yet.
-constexpr int kTypicalAnswerTokens = 128;
-/// What the planner leaves for an answer after a long prompt, if it fits.
-constexpr int kRoomForAnswer = 1024;
-
 /// Generates until Ctrl-C at the latest. Afterwards the plan's prediction is for the lengths that actually ran.
 Generation answer(Session& session, PlannedRun& run, std::span<const Token> prompt, GenerateOptions options) {
   const InterruptGuard guard;
   options.interrupt = &InterruptGuard::pressed();
   Generation generation = session.generate(prompt, options);
-  const GenerateProfile& profile = generation.profile;
-  run.predict_for({static_cast<int>(profile.prefill.tokens), generation.reused_tokens,
-                   static_cast<int>(profile.decode.tokens), static_cast<int>(prompt.size())});
+  run.predict_for(workload_of(generation, prompt));
   return generation;
 }
 
@@ -51,15 +44,8 @@ int run_once(const Arguments& arguments) {
   Model model = open_model(arguments);
   const GenerateOptions options = generate_options(arguments, model);
   const std::vector<Token> prompt = read_prompt(arguments, model);
-  if (prompt.empty()) fail(ErrorKind::kUsage, "empty_prompt", "the prompt has no tokens; give some text");
-  check_tokens(*model.spec(), prompt);
-
-  const auto length = static_cast<int>(prompt.size());
-  PlanRequest request = arguments.request;
-  request.needed_context = length;
-  request.wanted_context = length + arguments.max_tokens.value_or(kRoomForAnswer);
   PlannedRun run =
-      plan_here(arguments, model, request, {length, 0, arguments.max_tokens.value_or(kTypicalAnswerTokens), length});
+      plan_here(arguments, model, request_to_answer(arguments, prompt), workload_to_answer(arguments, prompt));
   if (!announce(arguments, model, run)) return kDoesNotFitStatus;
 
   std::optional<Session> session(std::in_place, model, run, show_loading());

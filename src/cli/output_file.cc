@@ -1,0 +1,57 @@
+#include "cli/output_file.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <utility>
+
+#include "base/fail.h"
+
+namespace plimsoll {
+namespace {
+
+bool can_be_replaced(const std::string& path) {
+  std::error_code ignored;
+  const std::filesystem::file_status status = std::filesystem::symlink_status(path, ignored);
+  return !path.empty() && (!std::filesystem::exists(status) || std::filesystem::is_regular_file(status));
+}
+
+}  // namespace
+
+void OutputFile::try_out(const std::string& path) {
+  // Opening a pipe twice would end its reader, and opening a link would empty its target.
+  std::error_code ignored;
+  if (path.empty() || can_be_replaced(path) || std::filesystem::is_directory(path, ignored)) {
+    const OutputFile discarded(path);
+  }
+}
+
+OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
+  if (can_be_replaced(path_)) partial_path_ = fmt::format("{}.{}.partial", path_, ::getpid());
+  file_ = std::fopen((partial_path_.empty() ? path_ : partial_path_).c_str(), "wb");
+  check(file_ != nullptr);
+}
+
+OutputFile::~OutputFile() {
+  if (file_ != nullptr) std::fclose(file_);
+  if (!partial_path_.empty()) std::remove(partial_path_.c_str());
+}
+
+void OutputFile::write(std::string_view bytes) {
+  check(std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size());
+}
+
+void OutputFile::finish() {
+  check(std::fclose(std::exchange(file_, nullptr)) == 0);
+  check(partial_path_.empty() || std::rename(partial_path_.c_str(), path_.c_str()) == 0);
+}
+
+void OutputFile::check(bool succeeded) const {
+  if (succeeded) return;
+  fail(ErrorKind::kFailed, "write_failed", "cannot write {}: {}; check the folder and its free space", path_,
+       std::strerror(errno));
+}
+
+}  // namespace plimsoll
