@@ -110,7 +110,7 @@ def test_min_tps_on_every_command(plimsoll, files, words):
 
 
 @pytest.mark.parametrize("command", [("plan",), ("run", "--tokens", 1)], ids=["plan", "run"])
-@pytest.mark.parametrize("flags", ["--weights q8_0", "--kv q8_0", "--min-tps -1", "--min-tps nan", "--min-tps 1,5"])
+@pytest.mark.parametrize("flags", ["--weights q8_0", "--kv fp8", "--min-tps -1", "--min-tps nan", "--min-tps 1,5"])
 def test_choices_that_our_engine_cannot_meet(plimsoll, files, command, flags):
     done = plimsoll.run(*command, files["q4_k_m"], *flags.split())
     assert (done.returncode, done.stdout) == (USAGE, "") and flags.split()[0] in done.stderr
@@ -316,10 +316,10 @@ def test_a_config_is_not_promised_what_its_weights_could_not_do(plimsoll, config
     assert remedy in plan(plimsoll, config(values), *flags.split(), status=USAGE)["error"]["message"]
 
 
-def test_a_quantized_cache_is_planned_only_for_an_engine_that_has_one(plimsoll, config):
+@pytest.mark.parametrize("engine", ["plimsoll", "llama.cpp"])
+def test_a_quantized_cache_takes_its_blocks_bytes(plimsoll, config, engine):
     asked = (config(), "--memory", "32G", "--ctx", 8192, "--kv", "q4_0")
-    assert "--engine llama.cpp" in plan(plimsoll, *asked, status=USAGE)["error"]["message"]
-    planned = plan(plimsoll, *asked, "--engine", "llama.cpp", "--device", "cpu")
+    planned = plan(plimsoll, *asked, "--engine", engine, "--device", "cpu")
     assert (planned["kv"], planned["memory"]["kv_cache_bytes"]) == ("q4_0", 8192 * 32 * 2 * 8 * 128 * 18 // 32)
 
 

@@ -4,8 +4,6 @@
 
 namespace plimsoll {
 
-const char* name_of(KvType type) { return type == KvType::kF32 ? "f32" : "f16"; }
-
 bool PlanReport::is_within_budget() const {
   return std::ranges::all_of(devices, [](const DeviceMemory& on) { return on.memory.peak_bytes <= on.budget_bytes; });
 }

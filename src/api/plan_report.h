@@ -59,6 +59,4 @@ PlanReport report_of(const ExternalPlan& plan, const std::string& model_name, co
 ModelIdentity identity_of(const Footprint& footprint, const std::string& name);
 Standing standing_of(const PlanReport& report, bool has_min_tps);
 
-const char* name_of(KvType type);
-
 }  // namespace plimsoll

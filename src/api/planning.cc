@@ -55,10 +55,11 @@ ModelIdentity identity_of(const Model& model) {
 
 std::optional<KvType> own_kv_type(std::string_view name) {
   if (name == "auto") return std::nullopt;
-  if (name == "f16" || name == "f32") return name == "f32" ? KvType::kF32 : KvType::kF16;
+  for (const KvType type : kKvTypes) {
+    if (name == name_of(type)) return type;
+  }
   fail(ErrorKind::kUsage, "bad_value",
-       "--kv {}: Plimsoll's engine caches as f16 or f32; give one of them, or --engine {}", name,
-       name == "fp8" ? "vllm" : "llama.cpp");
+       "--kv {}: Plimsoll's engine caches as f32, f16, q8_0 or q4_0; give one of them, or --engine vllm", name);
 }
 
 RuntimeNeeds runtime_needs(const ModelOverhead& overhead, int vocabulary, TextUse text_use) {

@@ -99,7 +99,7 @@ SavedPlan parse_saved_plan(std::string_view text, const std::string& file) {
   }
   if (plan.text("mode") != "resident") plan.refuse("mode");
   const std::string kv = plan.text("kv");
-  if (kv != "f16" && kv != "f32") plan.refuse("kv");
+  if (std::ranges::none_of(kKvTypes, [&](KvType type) { return kv == name_of(type); })) plan.refuse("kv");
   saved.context = plan.count("context", 1, PlanRequest::kLargestContext);
   saved.parallel = plan.count("parallel", 1, PlanRequest::kMostSequences);
   saved.threads = plan.count("threads", 1, PlanRequest::kMostThreads);

@@ -1,6 +1,7 @@
 #include "base/thread_pool.h"
 
 #include <algorithm>
+#include <climits>
 #include <csignal>
 #include <cstring>
 #include <thread>
@@ -20,12 +21,14 @@ void relax(int spins) {
   if (spins >= kSpinsBeforeYielding) return std::this_thread::yield();
 #if defined(__x86_64__)
   __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
 #endif
 }
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : threads_(threads) {
+ThreadPool::ThreadPool(int threads) : active_(threads) {
   workers_.reserve(threads);
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
@@ -61,8 +64,14 @@ ThreadPool::ThreadPool(int threads) : threads_(threads) {
 
 ThreadPool::~ThreadPool() { stop(); }
 
+void ThreadPool::limit(int threads) {
+  threads = std::clamp(threads, 1, static_cast<int>(workers_.size()) + 1);
+  if (active_.exchange(threads) < threads) active_.notify_all();
+}
+
 void ThreadPool::stop() {
   stopping_ = true;
+  limit(INT_MAX);
   ++wakeups_;
   wakeups_.notify_all();
   for (const pthread_t worker : workers_) pthread_join(worker, nullptr);
@@ -71,7 +80,7 @@ void ThreadPool::stop() {
 void ThreadPool::share(const Job& job, int grain) {
   job_ = job;
   unfinished_.store(job.count, std::memory_order_relaxed);
-  unclaimed_.store({job.count, std::max(grain, 1)});
+  unclaimed_.store({job.count, static_cast<int16_t>(std::clamp(grain, 1, INT16_MAX)), static_cast<int16_t>(threads())});
   if (sleepers_ > 0) {
     ++wakeups_;
     wakeups_.notify_all();
@@ -88,10 +97,10 @@ bool ThreadPool::run_some(int thread) {
   Unclaimed seen = unclaimed_.load(std::memory_order_relaxed);
   int taken = 0;
   do {
-    if (seen.items == 0) return false;
+    if (seen.items == 0 || thread >= seen.threads) return false;
     // Long runs first, which stream well; short ones last, which even out the finish.
-    taken = std::min(seen.items, std::max(seen.grain, seen.items / (2 * threads_)));
-  } while (!unclaimed_.compare_exchange_weak(seen, {seen.items - taken, seen.grain}));
+    taken = std::min(seen.items, std::max<int>(seen.grain, seen.items / (2 * seen.threads)));
+  } while (!unclaimed_.compare_exchange_weak(seen, {seen.items - taken, seen.grain, seen.threads}));
 
   const int first = job_.count - seen.items;
   try {
@@ -112,6 +121,7 @@ void ThreadPool::work() {
       spins = 0;
       continue;
     }
+    if (const int active = threads(); thread >= active) active_.wait(active);
     relax(spins);
     if (spins == kSpinsBeforeYielding) idle = {};
     if (spins > kSpinsBeforeYielding && idle.seconds() > kSpinSeconds) {

@@ -23,7 +23,9 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  int threads() const { return threads_; }
+  int threads() const { return active_.load(std::memory_order_relaxed); }
+  /// Later loops use only this many of the threads, from 1 to as many as were started. The others sleep.
+  void limit(int threads);
 
   /// Calls body(item, thread) for each item in [0, count), in runs of at least `grain`, and rethrows the first
   /// exception. Allocates nothing. Only one thread may call it at a time.
@@ -32,7 +34,7 @@ class ThreadPool {
     const auto run = [](const void* context, int first, int end, int thread) {
       for (int item = first; item < end; ++item) (*static_cast<const Body*>(context))(item, thread);
     };
-    if (count <= grain || threads_ == 1) return run(&body, 0, count, 0);
+    if (count <= grain || threads() == 1) return run(&body, 0, count, 0);
     share({run, &body, count}, grain);
   }
 
@@ -44,7 +46,8 @@ class ThreadPool {
   };
   struct alignas(8) Unclaimed {  // Or clang calls libatomic for it.
     int32_t items;
-    int32_t grain;
+    int16_t grain;
+    int16_t threads;  ///< Here, so that a thread beyond the limit can never claim items.
   };
 
   void share(const Job& job, int grain);
@@ -52,7 +55,7 @@ class ThreadPool {
   void work();
   void stop();
 
-  int threads_;
+  std::atomic<int> active_;
   std::vector<pthread_t> workers_;
   std::atomic<int> next_thread_ = 1;
   std::atomic<bool> stopping_ = false;
@@ -60,7 +63,7 @@ class ThreadPool {
   std::exception_ptr failure_;
 
   Job job_{};  // Read only by a thread that has claimed items, so it cannot change under that thread.
-  alignas(64) std::atomic<Unclaimed> unclaimed_{{0, 0}};
+  alignas(64) std::atomic<Unclaimed> unclaimed_{{0, 0, 0}};
   alignas(64) std::atomic<int> unfinished_ = 0;
   alignas(64) std::atomic<int> sleepers_ = 0;
   std::atomic<uint32_t> wakeups_ = 0;

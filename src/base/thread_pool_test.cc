@@ -93,5 +93,21 @@ TEST(ThreadPool, UsesNoCpuWhenIdle) {
   EXPECT_LT(share, 0.005);
 }
 
+TEST(ThreadPool, KeepsToItsLimit) {
+  ThreadPool pool(64);
+  for (int round = 0; round < 300; ++round) {
+    const int limit = round % 3 == 0 ? 64 : 1 + round % 5;
+    pool.limit(limit);
+    ASSERT_EQ(pool.threads(), limit);
+    std::vector<int> takers(200, -1);
+    pool.for_each(200, 1, [&](int item, int thread) {
+      takers[item] = thread;
+      if (item % 50 == 0) std::this_thread::yield();
+    });
+    ASSERT_GE(std::ranges::min(takers), 0);
+    ASSERT_LT(std::ranges::max(takers), limit);
+  }
+}
+
 }  // namespace
 }  // namespace plimsoll

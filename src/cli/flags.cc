@@ -96,8 +96,7 @@ void add_planning_flags(Command& command, Arguments& to) {
       .option("--weights", "auto|stored|q8_0|q4_k|...",
               "The weights' precision: a repository's file of that kind; for a config alone, an estimate",
               [&to](const std::string& value) { to.weights_name = weights_named(value); })
-      .choice("--kv", "auto|f16|f32|q8_0|q4_0|fp8",
-              "The attention cache's precision; the last three need another engine",
+      .choice("--kv", "auto|f16|f32|q8_0|q4_0|fp8", "The attention cache's precision; fp8 needs --engine vllm",
               [&to](const std::string& name) { to.kv_name = name; })
       .text("--plan", "FILE", to.plan_file, "Replay the choices of a saved `plan --json`");
   add_threads_flag(command, to);

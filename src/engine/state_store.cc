@@ -142,16 +142,16 @@ int StateStore::fork(int from, int to, int length) {
 }
 
 void StateStore::copy_page(int32_t from, int32_t to) const {
-  const size_t slot_bytes = size_t{kPageTokens} * layout_.cache_element_bytes;
   const auto copy = [&](std::byte* pages, size_t bytes) {
     std::memcpy(pages + to * bytes, pages + from * bytes, bytes);
   };
   for (int state = 0; state < std::ssize(layout_.states); ++state) {
     if (layout_.states[state].kind != StateLayout::Kind::kPages) continue;
+    const CacheShape shape = cache_shape(program_.spec->states[state], program_.choices.kv);
     for (int head = 0; head < program_.spec->states[state].heads; ++head) {
       const CacheHead cache = cache_head(state, 0, head);
-      copy(cache.keys, slot_bytes * cache.key_width);
-      if (cache.values != nullptr) copy(cache.values, slot_bytes * cache.value_width);
+      copy(cache.keys, kPageTokens * shape.key_bytes());
+      if (cache.values != nullptr) copy(cache.values, kPageTokens * shape.value_bytes());
     }
   }
 }
@@ -160,10 +160,12 @@ CacheHead StateStore::cache_head(int state, int sequence, int head) const {
   const StateSpec& spec = program_.spec->states[state];
   const StateLayout& place = layout_.states[state];
   const bool is_ring = place.kind == StateLayout::Kind::kRing;
-  const size_t column_bytes = size_t{kPageTokens} * layout_.cache_element_bytes * place.pages;
-  std::byte* keys = (is_ring ? slot(sequence) : pool_) + place.offset + column_bytes * head * spec.cached_width();
+  const CacheShape shape = cache_shape(spec, program_.choices.kv);
+  const size_t tokens = size_t{kPageTokens} * place.pages;
+  std::byte* keys =
+      (is_ring ? slot(sequence) : pool_) + place.offset + tokens * head * (shape.key_bytes() + shape.value_bytes());
   return {.keys = keys,
-          .values = spec.values_in_keys ? nullptr : keys + column_bytes * spec.key_width,
+          .values = spec.values_in_keys ? nullptr : keys + tokens * shape.key_bytes(),
           .pages = is_ring ? ring_pages_.data() : sequences_[sequence].pages.data(),
           .page_count = is_ring ? place.pages : layout_.pages_per_sequence,
           .key_width = spec.key_width,

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <string>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "kernels/isa/instruction_sets.h"
 
@@ -50,11 +51,33 @@ size_t panel_scratch_bytes(TensorType type, int columns) {
   return takes_quantized_input(type) ? kUnpackedBlockBytes * kPanelRows * (columns / ActivationBlock::kValues) : 0;
 }
 
-size_t attention_scratch_bytes(int key_width, int value_width, bool values_in_keys) {
+size_t CacheShape::key_bytes() const {
+  const uint64_t block = type_info(type).block_values;
+  const int shared = values_in_keys ? value_width : 0;
+  return stored_bytes(type, round_up(key_width - shared, block) + round_up(shared, block));
+}
+
+size_t CacheShape::value_bytes() const {
+  return values_in_keys ? 0 : stored_bytes(type, round_up(value_width, type_info(type).block_values));
+}
+
+const CacheKernels& cache_kernels(const KernelSet& kernels, TensorType type) {
+  switch (type) {
+    case TensorType::F32: return kernels.cache_f32;
+    case TensorType::Q8_0: return kernels.cache_q8_0;
+    case TensorType::Q4_0: return kernels.cache_q4_0;
+    default: return kernels.cache_f16;
+  }
+}
+
+size_t attention_scratch_bytes(const CacheShape& cache) {
+  const bool is_quantized = takes_quantized_input(cache.type);
+  const size_t widths = size_t{1} * cache.key_width + cache.value_width + (is_quantized ? 3 * kCacheBlock : 0);
   // Each row's query and sums, padded by under 48 floats each, and the scores of one tile of at most 8 rows.
-  const size_t floats = kAttentionRows * (key_width + value_width + size_t{96}) + 8 * (kAttentionSegment + size_t{16});
-  return sizeof(float) * floats +
-         (values_in_keys ? sizeof(float) * kAttentionSegment * value_width + kCacheOverreadBytes : 0);
+  const size_t floats = kAttentionRows * (widths + 96) + 8 * (kAttentionSegment + size_t{16});
+  // A segment's pages, where the products cannot read them in place.
+  const size_t staged = is_quantized ? 2 * widths : cache.values_in_keys ? sizeof(float) * cache.value_width : 0;
+  return sizeof(float) * floats + (staged > 0 ? kAttentionSegment * staged + kCacheOverreadBytes : 0);
 }
 
 }  // namespace plimsoll

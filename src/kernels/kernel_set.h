@@ -20,7 +20,21 @@ bool has_kernel(TensorType type);
 bool takes_quantized_input(TensorType type);
 
 size_t panel_scratch_bytes(TensorType type, int columns);
-size_t attention_scratch_bytes(int key_width, int value_width, bool values_in_keys = false);
+
+/// One key/value head of an attention cache.
+struct CacheShape {
+  TensorType type = TensorType::F16;  ///< Or F32, Q8_0 or Q4_0.
+  int key_width = 0;
+  int value_width = 0;
+  bool values_in_keys = false;
+
+  /// For one token. A quantized cache pads each width to whole blocks.
+  size_t key_bytes() const;
+  size_t value_bytes() const;
+};
+
+const CacheKernels& cache_kernels(const KernelSet& kernels, TensorType type);
+size_t attention_scratch_bytes(const CacheShape& cache);
 /// Value pages are read in whole vectors, so this much after the last one must be readable.
 constexpr size_t kCacheOverreadBytes = kPanelRows * sizeof(float);
 

@@ -12,6 +12,8 @@ namespace plimsoll {
 constexpr int kPanelRows = 32;
 /// The tokens in one page of an attention cache.
 constexpr int kPageTokens = 32;
+/// The channels that share a scale in a quantized cache.
+constexpr int kCacheBlock = 32;
 /// The most (token, head) pairs in one AttentionTask.
 constexpr int kAttentionRows = 64;
 /// Softmax is merged across segments at fixed positions, so its result does not depend on the batch.
@@ -26,6 +28,10 @@ struct ActivationBlock {
   int32_t negated_sums[3];  ///< Minus those sums.
 };
 
+/// Ways to schedule a panel's product. They give the same bits, and which is fastest depends on the CPU and the shape.
+constexpr int kPanelVariants = 4;
+constexpr const char* kPanelVariantNames[kPanelVariants] = {"default", "narrow", "wide", "whole"};
+
 /// out[token][row] = panel[row] · input[token]. Each result has the same bits whatever `tokens` is.
 struct PanelTask {
   const std::byte* panel;
@@ -37,10 +43,12 @@ struct PanelTask {
   size_t out_stride;          ///< In floats.
   std::byte* scratch;         ///< panel_scratch_bytes(columns)
   const int32_t* input_rows;  ///< The row of `input` for each token; null for the first `tokens` rows.
+  int variant;
+  bool may_round_input;  ///< To BF16, for BF16 weights, on a CPU that multiplies those faster.
 };
 
 /// One key/value head's pool of pages. A key page is [key_width][kPageTokens], transposed so that lanes hold
-/// positions; a value page is [kPageTokens][value_width].
+/// positions; a value page is [kPageTokens][value_width]. For quantized pages, see generic/cache_formats.h.
 struct CacheHead {
   std::byte* keys;
   std::byte* values;     ///< Null if the values are the last `value_width` of each key.
@@ -125,6 +133,8 @@ struct KernelSet {
   PanelKernel (*panel_kernel)(TensorType type);
   CacheKernels cache_f32;
   CacheKernels cache_f16;
+  CacheKernels cache_q8_0;
+  CacheKernels cache_q4_0;
   void (*quantize)(const float* values, int blocks, ActivationBlock* out);
   /// `weight` may be null, and `out` may be `values`.
   void (*rms_norm)(const float* values, const float* weight, int count, float epsilon, float* out);
@@ -141,6 +151,8 @@ struct KernelSet {
   void (*recur)(const RecurrenceTask& task);
   /// Reads every byte, as fast as this CPU can; for measuring bandwidth.
   uint32_t (*read_bytes)(const std::byte* bytes, size_t count);
+  /// Multiplies in registers alone, as quantized or as float weights are, and returns the number of operations.
+  double (*spin_multiplies)(bool quantized, float* sink);
 };
 
 }  // namespace plimsoll

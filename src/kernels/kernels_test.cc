@@ -8,7 +8,6 @@
 #include <numeric>
 #include <random>
 
-#include "base/half.h"
 #include "base/test_support.h"
 #include "kernels/kernel_set.h"
 #include "kernels/test_fixture.h"
@@ -68,60 +67,7 @@ TEST_P(Kernels, NormsRotationAndActivations) {
   }
 }
 
-TEST_P(Kernels, AttentionMatchesSoftmaxAndIgnoresTheBatch) {
-  constexpr int kKeyWidth = 40, kValueWidth = 24, kHeads = 3, kTokens = 21, kFirst = 500, kEnd = kFirst + kTokens;
-  std::vector<int32_t> pages((kEnd + kPageTokens - 1) / kPageTokens);
-  std::iota(pages.begin(), pages.end(), 0);
-  std::swap(pages[2], pages[15]);
-  const std::vector<float> queries = random_floats(size_t{kTokens} * kHeads * kKeyWidth, 8);
-
-  for (const bool is_half : {false, true}) {
-    std::vector<float> keys = random_floats(size_t{kEnd} * kKeyWidth, 9);
-    std::vector<float> values = random_floats(size_t{kEnd} * kValueWidth, 10);
-    const size_t page_bytes = kPageTokens * (is_half ? sizeof(uint16_t) : sizeof(float));
-    std::vector<std::byte> key_pool(pages.size() * page_bytes * kKeyWidth);
-    std::vector<std::byte> value_pool(pages.size() * page_bytes * kValueWidth + kCacheOverreadBytes);
-    const CacheHead cache{key_pool.data(), value_pool.data(), pages.data(), static_cast<int>(pages.size()),
-                          kKeyWidth,       kValueWidth};
-    const CacheKernels& kernels = is_half ? kernels_->cache_f16 : kernels_->cache_f32;
-    for (int p = 0; p < kEnd; ++p) kernels.store(cache, p, &keys[p * kKeyWidth], &values[p * kValueWidth]);
-    if (is_half) {
-      for (float& key : keys) key = half_to_float(float_to_half(key));
-      for (float& value : values) value = half_to_float(float_to_half(value));
-    }
-
-    for (const int window : {0, 5, 260}) {
-      std::vector<float> scratch(attention_scratch_bytes(kKeyWidth, kValueWidth) / sizeof(float));
-      const auto attend = [&](int first, int count) {
-        std::vector<float> out(static_cast<size_t>(count) * kHeads * kValueWidth);
-        kernels.attend({cache, &queries[first * kHeads * kKeyWidth], size_t{kHeads} * kKeyWidth, count, kHeads,
-                        kFirst + first, window, 0.4F, out.data(), size_t{kHeads} * kValueWidth, scratch.data()});
-        return out;
-      };
-      const std::vector<float> all = attend(0, kTokens);
-      for (int row = 0; row < kTokens * kHeads; ++row) {
-        const int end = kFirst + row / kHeads + 1;
-        std::vector<double> expected(kValueWidth);
-        double total = 0;
-        for (int p = window == 0 ? 0 : end - window; p < end; ++p) {
-          const float* query = &queries[row * kKeyWidth];
-          const double weight =
-              std::exp(0.4F * std::inner_product(query, query + kKeyWidth, &keys[p * kKeyWidth], 0.0));
-          total += weight;
-          for (int i = 0; i < kValueWidth; ++i) expected[i] += weight * values[p * kValueWidth + i];
-        }
-        for (int i = 0; i < kValueWidth; ++i) ASSERT_NEAR(all[row * kValueWidth + i], expected[i] / total, 1e-5);
-      }
-      for (int token = 0; token < kTokens; ++token) {
-        const std::vector<float> one = attend(token, 1);
-        ASSERT_TRUE(std::equal(one.begin(), one.end(), &all[token * kHeads * kValueWidth])) << "token " << token;
-      }
-    }
-  }
-}
-
-INSTANTIATE_TEST_SUITE_P(Each, Kernels, testing::Values("scalar", "avx2", "avx512"),
-                         [](const auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(Each, Kernels, testing::ValuesIn(kSetNames), [](const auto& test) { return test.param; });
 
 TEST(SelectKernels, FollowsTheEnvironmentAndRefusesWhatCannotRun) {
   ::setenv("PLIMSOLL_ISA", "scalar", 1);

@@ -115,6 +115,9 @@ class Matmul : public Kernels {
       const std::vector<float> some = multiply(count);
       ASSERT_TRUE(std::equal(some.begin(), some.end(), all.begin())) << count << " tokens";
     }
+    for (task.variant = 1; task.variant < kPanelVariants; ++task.variant) {
+      ASSERT_EQ(multiply(tokens), all) << kPanelVariantNames[task.variant];
+    }
   }
 };
 
@@ -142,8 +145,7 @@ TEST_P(Matmul, IntegerSumsDoNotSaturateAtTheExtremes) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, Matmul, testing::Values("scalar", "avx2", "avx512"),
-                         [](const auto& test) { return test.param; });
+INSTANTIATE_TEST_SUITE_P(Each, Matmul, testing::ValuesIn(kSetNames), [](const auto& test) { return test.param; });
 
 }  // namespace
 }  // namespace plimsoll

@@ -6,22 +6,27 @@
 #include "base/arithmetic.h"
 #include "formats/dequantize.h"
 #include "kernels/block_layout.h"
+#include "kernels/generic/transpose.h"
 #include "kernels/kernel_types.h"
 
 namespace plimsoll {
 namespace {
 
+struct Baseline {};
+using generic::EightHalves;
+using generic::FourWords;
+
 /// Interleaves `count` fields from each of the panel's rows, and returns the end of what it wrote.
 template <size_t kBytes>
 std::byte* interleave(const std::byte* stored, size_t row_stride, int count, std::byte* out) {
-  for (int field = 0; field < count; ++field, stored += kBytes) {
-#pragma GCC unroll 8
-    for (int row = 0; row < kPanelRows; ++row, out += kBytes) std::memcpy(out, stored + row * row_stride, kBytes);
+  if constexpr (kBytes == 1) {
+    for (int i = 0; i < count * kPanelRows; ++i) out[i] = stored[i % kPanelRows * row_stride + i / kPanelRows];
+  } else {
+    using Row = std::conditional_t<kBytes == 2, EightHalves, FourWords>;
+    generic::transpose<Baseline, Row>(stored, row_stride, kPanelRows, count, out, kPanelRows * kBytes);
   }
-  return out;
+  return out + count * kBytes * kPanelRows;
 }
-
-using FourWords = uint32_t __attribute__((vector_size(16)));
 
 /// Takes a plane of `kRows` interleaved rows from its stored order to its packed one, or back: within each eight words,
 /// a transposition of words and fields.
@@ -35,6 +40,7 @@ void transpose_plane(const BlockLayout::Plane& plane, std::byte* words) {
       if ((word & apart) != 0) continue;
       std::byte* first = words + word * kBytes;
       std::byte* second = first + apart * kBytes;
+#pragma GCC unroll 8
       for (size_t at = 0; at < kBytes; at += sizeof(Words)) {
         Words a, b;
         std::memcpy(&a, first + at, sizeof(a));
@@ -80,6 +86,10 @@ void pack_panel(TensorType type, int columns, const std::byte* stored, size_t ro
   const BlockLayout layout = block_layout(type);
   const TensorTypeInfo& info = type_info(type);
   const size_t blocks = columns / info.block_values;
+  if (info.block_values == 1) {
+    (info.block_bytes == 2 ? interleave<2> : interleave<4>)(stored, row_stride, columns, panel);
+    return;
+  }
   if (layout.move_bits == nullptr) {
     interleave_blocks(layout, info.block_bytes, blocks, stored, row_stride, panel);
     return;

@@ -16,6 +16,12 @@ inline std::vector<float> random_floats(size_t count, uint32_t seed, float devia
   return values;
 }
 
+#if defined(__aarch64__)
+constexpr const char* kSetNames[] = {"scalar", "neon"};
+#else
+constexpr const char* kSetNames[] = {"scalar", "avx2", "avx512"};
+#endif
+
 /// Runs a test on the instruction set that its parameter names.
 class Kernels : public testing::TestWithParam<const char*> {
  protected:

@@ -18,6 +18,7 @@ struct Probe {
     kAttentionTiled,   ///< Operations a second, for many tokens.
     kRecurrence,       ///< Operations a second, on a state that is in the cache.
     kRows,             ///< Values normalised and rounded a second, on one thread.
+    kPeak,             ///< Operations a second of the multiply instructions for `type`, in registers alone.
   };
   /// The least memory that any probe needs, and what each thread adds.
   static constexpr uint64_t kLeastBytes = uint64_t{4} << 20;

@@ -188,7 +188,8 @@ class Planner {
            device_.logical_cpus, device_.threads);
     }
     if (!request_.kv) {
-      note(Level::kInfo, "kv", "keys and values are cached as f16; --kv f32 is exact, at twice the size");
+      note(Level::kInfo, "kv",
+           "keys and values are cached as f16; --kv f32 is exact at twice the size, and q8_0 about halves it");
     }
   }
 
@@ -212,16 +213,19 @@ class Planner {
     const int context = plan.program.choices.context;
     const auto is_enough = [&](int shorter) { return shorter >= std::max(1, request_.needed_context); };
     PlanRequest lean = request_;
-    lean.kv = KvType::kF16;
     const bool is_f32 = request_.kv == KvType::kF32;
 
     std::vector<std::string> flags;
-    if (is_f32 && can_fit(lean, context)) flags.emplace_back("--kv f16");
+    for (const KvType kv : {KvType::kF16, KvType::kQ8_0, KvType::kQ4_0}) {
+      lean.kv = kv;
+      if (flags.empty() && can_fit(lean, context)) flags.push_back(fmt::format("--kv {}", name_of(kv)));
+    }
     if (is_enough(plan.largest_context)) flags.push_back(fmt::format("--ctx {}", plan.largest_context));
     if (plan.most_sequences > 0) flags.push_back(fmt::format("--parallel {}", plan.most_sequences));
     if (!flags.empty()) return fmt::format("use {}", fmt::join(flags, " or "));
 
     lean.parallel = 1;
+    lean.kv = is_f32 ? KvType::kF16 : request_.kv;
     const int shorter = largest_context(lean, context);
     if (!is_enough(shorter)) return "use a smaller model or quantization";
     return fmt::format("use --ctx {}{}{}", shorter, is_f32 ? " --kv f16" : "",

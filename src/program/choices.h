@@ -2,7 +2,14 @@
 
 namespace plimsoll {
 
-enum class KvType { kF16, kF32 };
+enum class KvType { kF16, kF32, kQ8_0, kQ4_0 };
+/// The most precise first.
+constexpr KvType kKvTypes[] = {KvType::kF32, KvType::kF16, KvType::kQ8_0, KvType::kQ4_0};
+
+constexpr const char* name_of(KvType type) {
+  constexpr const char* kNames[] = {"f16", "f32", "q8_0", "q4_0"};
+  return kNames[static_cast<int>(type)];
+}
 
 /// Everything that a plan decides. With a ModelSpec it determines the Program, and so the memory.
 struct Choices {

@@ -46,16 +46,16 @@ struct WorkCounter {
 
   void operator()(const AttendStep& step) const {
     const StateSpec& state = program.spec->states[step.state];
+    const CacheShape cache = cache_shape(state, program.choices.kv);
     for (const Span& span : spans) {
       const int tokens = logit_rows_only ? span.logit_rows : span.tokens;
       if (tokens == 0) continue;
       const int end = span.position + span.tokens;
       const uint64_t read = state.window == 0 ? end : std::min(end, state.window + tokens - 1);
       const uint64_t seen = positions_seen(end, state.window) - positions_seen(end - tokens, state.window);
-      sink.add({Work::Kind::kAttention, program.choices.kv == KvType::kF32 ? TensorType::F32 : TensorType::F16, tokens,
-                read * state.heads * state.cached_width() * program.layout.cache_element_bytes,
-                2 * seen * step.heads * (state.key_width + state.value_width), state.key_width,
-                step.heads / state.heads});
+      sink.add(
+          {Work::Kind::kAttention, cache.type, tokens, read * state.heads * (cache.key_bytes() + cache.value_bytes()),
+           2 * seen * step.heads * (state.key_width + state.value_width), state.key_width, step.heads / state.heads});
     }
   }
 

@@ -25,6 +25,7 @@ class Lowering {
   Lowering(std::shared_ptr<const ModelSpec> spec, const Choices& choices);
 
   const ModelSpec& spec() const { return *program_.spec; }
+  const Choices& choices() const { return program_.choices; }
   const MatrixShape& shape(const Linear& linear) const { return spec().weights[linear.weight].shape; }
   /// The most rows that the next step can have.
   int rows() const { return logit_rows_only_ ? program_.choices.logit_rows : program_.choices.chunk; }

@@ -1,7 +1,6 @@
 #include "program/memory_layout.h"
 
 #include "base/arithmetic.h"
-#include "kernels/kernel_set.h"
 
 namespace plimsoll {
 namespace {
@@ -19,8 +18,8 @@ StateLayout place_state(const StateSpec& state, const Choices& choices, MemoryLa
     append(layout.recurrent_bytes, bytes);
     return {StateLayout::Kind::kFixed, append(layout.slot_bytes, bytes)};
   }
-  const uint64_t page_bytes =
-      checked_mul(uint64_t{kPageTokens} * layout.cache_element_bytes * state.heads, state.cached_width());
+  const CacheShape head = cache_shape(state, choices.kv);
+  const uint64_t page_bytes = checked_mul(uint64_t{kPageTokens} * state.heads, head.key_bytes() + head.value_bytes());
   // A chunk is written before any of it attends, so the ring holds the chunk as well as its first token's window.
   const auto ring_pages = static_cast<int>(ceil_div(state.window + choices.chunk - 1, kPageTokens));
   if (state.window > 0 && ring_pages < layout.pages_per_sequence) {
@@ -31,6 +30,11 @@ StateLayout place_state(const StateSpec& state, const Choices& choices, MemoryLa
 }
 
 }  // namespace
+
+CacheShape cache_shape(const StateSpec& state, KvType kv) {
+  constexpr TensorType kTypes[] = {TensorType::F16, TensorType::F32, TensorType::Q8_0, TensorType::Q4_0};
+  return {kTypes[static_cast<int>(kv)], state.key_width, state.value_width, state.values_in_keys};
+}
 
 uint64_t MemoryLayout::bytes_of(Part part) const {
   const uint64_t recurrent = slot_bytes == 0 ? 0 : slots.bytes / slot_bytes * recurrent_bytes;
@@ -50,7 +54,6 @@ MemoryLayout lay_out(const ModelSpec& spec, const Choices& choices, uint64_t scr
     layout.weight_offsets.push_back(append(layout.weights.bytes, weight.resident_bytes()));
   }
   layout.pages_per_sequence = static_cast<int>(ceil_div(choices.context, kPageTokens));
-  layout.cache_element_bytes = choices.kv == KvType::kF32 ? 4 : 2;
   for (const StateSpec& state : spec.states) layout.states.push_back(place_state(state, choices, layout));
   layout.slots.bytes = checked_mul(layout.slot_bytes, choices.parallel);
   layout.snapshots.bytes = checked_mul(layout.slot_bytes, choices.snapshots);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "kernels/kernel_set.h"
 #include "model/model_spec.h"
 #include "program/choices.h"
 
@@ -42,7 +43,6 @@ struct MemoryLayout {
   std::vector<uint64_t> weight_offsets;  ///< In `weights`, by WeightId.
   std::vector<StateLayout> states;
   int pages_per_sequence = 0;
-  int cache_element_bytes = 0;
   uint64_t slot_bytes = 0;
   uint64_t recurrent_bytes = 0;  ///< The part of a slot that is not a window.
   uint64_t thread_bytes = 0;
@@ -50,6 +50,8 @@ struct MemoryLayout {
   /// The five parts add up to `total_bytes`; padding counts as scratch.
   uint64_t bytes_of(Part part) const;
 };
+
+CacheShape cache_shape(const StateSpec& state, KvType kv);
 
 MemoryLayout lay_out(const ModelSpec& spec, const Choices& choices, uint64_t scratch_bytes, uint64_t thread_bytes);
 

@@ -56,6 +56,11 @@ class Prober {
       }
       case Probe::Kind::kRecurrence:
         return repeat(8.0 * kStateRows * kPanelRows * kTiledTokens, [this](int thread) { recur(thread); });
+      case Probe::Kind::kPeak: {
+        const bool quantized = takes_quantized_input(probe.type);
+        return repeat(kernels_.spin_multiplies(quantized, results(0)),
+                      [=, this](int thread) { kernels_.spin_multiplies(quantized, results(thread)); });
+      }
       case Probe::Kind::kRows: break;
     }
     return [this] { return prepare_rows(); };
@@ -65,7 +70,10 @@ class Prober {
   static constexpr int kDepth = 512;
   static constexpr int kStateRows = 128;
 
-  static int width(const Probe& probe) { return std::min(probe.head_width, kWidestProbedHead); }
+  static int width(const Probe& probe) {
+    // A quantized cache needs more scratch, and a thread's bytes hold that for no wider a head.
+    return takes_quantized_input(probe.type) ? 2 * kCacheBlock : std::min(probe.head_width, kWidestProbedHead);
+  }
   static int heads(const Probe& probe) { return std::min(probe.group, kAttentionRows); }
   static uint64_t cache_bytes(const Probe& probe) {
     return stored_bytes(probe.type, uint64_t{2} * kDepth * width(probe));
@@ -75,7 +83,7 @@ class Prober {
   float* results(int thread) const {
     return reinterpret_cast<float*>(arena_.data() + bytes_ + thread * Probe::kThreadBytes);
   }
-  float* scratch(int thread) const { return results(thread) + kAttentionRows * kWidestProbedHead; }
+  float* scratch(int thread, int width = kWidestProbedHead) const { return results(thread) + kAttentionRows * width; }
   const float* inputs() const { return reinterpret_cast<const float*>(arena_.data()); }
 
   /// Visits the working set's pieces in order, a matrix's worth in each round.
@@ -103,16 +111,16 @@ class Prober {
     const size_t stride = takes_quantized_input(type) ? kColumns / ActivationBlock::kValues * sizeof(ActivationBlock)
                                                       : (kColumns + 16) * sizeof(float);
     kernels_.panel_kernel(type)({panel, kColumns, arena_.data() + kMiB, stride, tokens, results(thread), kPanelRows,
-                                 reinterpret_cast<std::byte*>(scratch(thread))});
+                                 reinterpret_cast<std::byte*>(scratch(thread)), nullptr, 0, true});
   }
 
   void attend(const Probe& probe, std::byte* cache, int tokens, int thread) const {
     const CacheHead head{cache,       cache + cache_bytes(probe) / 2, pages_.data(), kDepth / kPageTokens, width(probe),
                          width(probe)};
     const size_t stride = static_cast<size_t>(heads(probe)) * width(probe);
-    (probe.type == TensorType::F32 ? kernels_.cache_f32 : kernels_.cache_f16)
+    cache_kernels(kernels_, probe.type)
         .attend({head, inputs(), stride, tokens, heads(probe), kDepth - tokens, 0, 1, results(thread), stride,
-                 scratch(thread)});
+                 scratch(thread, width(probe))});
   }
 
   void recur(int thread) const {

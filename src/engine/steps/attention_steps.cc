@@ -6,8 +6,8 @@
 namespace plimsoll {
 namespace {
 
-const CacheKernels& cache_kernels(const Pass& pass) {
-  return pass.program.choices.kv == KvType::kF32 ? pass.kernels.cache_f32 : pass.kernels.cache_f16;
+const CacheKernels& kernels_for(const Pass& pass, const StateSpec& state) {
+  return cache_kernels(pass.kernels, cache_shape(state, pass.program.choices.kv).type);
 }
 
 int parts_of(int count, int part) { return static_cast<int>(ceil_div(count, part)); }
@@ -37,8 +37,9 @@ void execute(const RememberStep& step, Pass& pass) {
     float* key = pass.row(step.keys, row) + head * state.key_width;
     prepare(key_norm, key);
     const Span place = pass.locate(row);
-    cache_kernels(pass).store(pass.state.cache_head(step.state, place.sequence, head), place.position, key,
-                              pass.row(step.values, row) + head * state.value_width);
+    kernels_for(pass, state)
+        .store(pass.state.cache_head(step.state, place.sequence, head), place.position, key,
+               pass.row(step.values, row) + head * state.value_width);
   });
 }
 
@@ -65,18 +66,19 @@ void execute(const AttendStep& step, Pass& pass) {
     }
     const int first = tile * task_tokens;
     const int first_head = head * group + in_group;
-    cache_kernels(pass).attend({.cache = pass.state.cache_head(step.state, span->sequence, head),
-                                .queries = pass.row(step.queries, row + first) + first_head * state.key_width,
-                                .query_stride = step.queries.stride / sizeof(float),
-                                .tokens = std::min(task_tokens, span->tokens - first),
-                                .heads = std::min(task_heads, group - in_group),
-                                .first_position = span->position + first,
-                                .window = state.window,
-                                .scale = step.scale,
-                                .out = pass.row(step.out, row + first) + first_head * state.value_width,
-                                .out_stride = step.out.stride / sizeof(float),
-                                .scratch = pass.thread_scratch(thread),
-                                .sinks = sinks == nullptr ? nullptr : sinks + first_head});
+    kernels_for(pass, state)
+        .attend({.cache = pass.state.cache_head(step.state, span->sequence, head),
+                 .queries = pass.row(step.queries, row + first) + first_head * state.key_width,
+                 .query_stride = step.queries.stride / sizeof(float),
+                 .tokens = std::min(task_tokens, span->tokens - first),
+                 .heads = std::min(task_heads, group - in_group),
+                 .first_position = span->position + first,
+                 .window = state.window,
+                 .scale = step.scale,
+                 .out = pass.row(step.out, row + first) + first_head * state.value_width,
+                 .out_stride = step.out.stride / sizeof(float),
+                 .scratch = pass.thread_scratch(thread),
+                 .sinks = sinks == nullptr ? nullptr : sinks + first_head});
   });
 }
 

@@ -13,6 +13,7 @@ BoundLinear::BoundLinear(const Pass& pass, const Linear& linear, const Operand& 
   const Buffer& rows = is_quantized_ ? input.blocks : input.floats;
   kernel_ = pass.kernels.panel_kernel(shape.type);
   task_ = {pass.weights.acquire(linear.weight), shape.columns, pass.row<std::byte>(rows, 0), rows.stride};
+  task_.may_round_input = pass.program.choices.kv != KvType::kF32;
   scale_ = pass.vector(linear.scale);
   bias_ = pass.vector(linear.bias);
   panel_bytes_ = shape.panel_bytes();

@@ -3,59 +3,23 @@
 // Attention over a paged cache, with a running softmax and no mask tensor. The queries of a head's whole group are
 // stacked, so each key and value is read once for all of them.
 
-#include "kernels/generic/float_matmul.h"
+#include "kernels/generic/cache_formats.h"
 
 namespace plimsoll::generic {
 
 static_assert(kPageTokens == kPanelRows, "a key page is multiplied as a panel");
 
-/// Converts `count` floats and writes them `stride` elements apart.
-template <class S, class Element>
-PLIMSOLL_INLINE void write_elements(const float* values, int count, std::byte* out, size_t stride) {
-  for (int first = 0; first < count; first += S::kLanes) {
-    const int lanes = min<S>(S::kLanes, count - first);
-    typename S::F vector{};
-    if (lanes == S::kLanes) {
-      vector = load<S>(values + first);
-    } else {
-      __builtin_memcpy(&vector, values + first, lanes * sizeof(float));
-    }
-    std::byte converted[sizeof(vector)];
-    Element::write(converted, vector);
-    for (int lane = 0; lane < lanes; ++lane) {
-      __builtin_memcpy(out + (first + lane) * stride * Element::kBytes, converted + lane * Element::kBytes,
-                       Element::kBytes);
-    }
-  }
-}
-
-/// The pool's first slot of the page that holds `position`.
-template <class S>
-PLIMSOLL_INLINE size_t page_start_of(const CacheHead& cache, int position) {
-  return static_cast<size_t>(cache.pages[position / kPageTokens % cache.page_count]) * kPageTokens;
-}
-
-template <class S, class Element>
-void store_in_cache(const CacheHead& cache, int position, const float* key, const float* value) {
-  const size_t page_start = page_start_of<S>(cache, position);
-  const size_t slot = position % kPageTokens;
-  write_elements<S, Element>(key, cache.key_width, cache.keys + (page_start * cache.key_width + slot) * Element::kBytes,
-                             kPageTokens);
-  if (cache.values == nullptr) return;
-  write_elements<S, Element>(value, cache.value_width,
-                             cache.values + (page_start + slot) * cache.value_width * Element::kBytes, 1);
-}
-
 template <class S, class Element>
 class Attention {
  public:
-  static void run(const AttentionTask& task) {
-    Attention attention(task);
+  /// `codec` is null for a cache of Element.
+  static void run(const AttentionTask& task, const CacheCodec* codec) {
+    Attention attention(task, codec);
     const int rows = task.tokens * task.heads;
     for (int row = 0; row < rows; ++row) attention.start(row);
     const int first_segment = attention.first_seen(0) / kAttentionSegment * kAttentionSegment;
     for (int segment = first_segment; segment < attention.end_seen(rows - 1); segment += kAttentionSegment) {
-      if (task.cache.values == nullptr) attention.gather_values(segment, attention.end_seen(rows - 1));
+      attention.pages_.start_segment();
       for (int row = 0; row < rows; row += S::kFloatTileTokens) {
         attention.add_segment(segment, row, min<S>(S::kFloatTileTokens, rows - row));
       }
@@ -72,14 +36,16 @@ class Attention {
 
   static size_t padded(int width) { return (width + kPanelRows - 1) / kPanelRows * kPanelRows + 16; }
 
-  explicit Attention(const AttentionTask& task)
+  Attention(const AttentionTask& task, const CacheCodec* codec)
       : task_(task),
-        query_stride_(padded(task.cache.key_width)),
+        codec_(codec),
+        query_stride_(padded(codec == nullptr ? task.cache.key_width : codec->key_width(task.cache))),
         sum_stride_(padded(task.cache.value_width)),
         queries_(task.scratch),
         sums_(queries_ + kAttentionRows * query_stride_),
         scores_(sums_ + kAttentionRows * sum_stride_),
-        gathered_(reinterpret_cast<std::byte*>(scores_ + S::kFloatTileTokens * kScoreStride)) {}
+        pages_(task.cache, codec, reinterpret_cast<std::byte*>(scores_ + S::kFloatTileTokens * kScoreStride),
+               task.tokens * task.heads <= S::kFloatTileTokens) {}
 
   int end_seen(int row) const { return task_.first_position + row / task_.heads + 1; }
   int first_seen(int row) const { return task_.window == 0 ? 0 : max<S>(0, end_seen(row) - task_.window); }
@@ -87,36 +53,25 @@ class Attention {
   void start(int row) {
     const int width = task_.cache.key_width;
     const float* query = task_.queries + row / task_.heads * task_.query_stride + row % task_.heads * width;
-    __builtin_memcpy(queries_ + row * query_stride_, query, width * sizeof(float));
+    if (codec_ != nullptr) {
+      codec_->turn_query(task_.cache, query, queries_ + row * query_stride_);
+    } else {
+      __builtin_memcpy(queries_ + row * query_stride_, query, width * sizeof(float));
+    }
     __builtin_memset(sums_ + row * sum_stride_, 0, sum_stride_ * sizeof(float));
     largest_[row] = task_.sinks == nullptr ? -__FLT_MAX__ : task_.sinks[row % task_.heads];
     weight_[row] = task_.sinks == nullptr ? 0 : 1;
-  }
-
-  /// Where values are a part of the transposed keys, lays a segment's out as a value page has them.
-  void gather_values(int segment, int end) {
-    const CacheHead& cache = task_.cache;
-    const size_t skipped = static_cast<size_t>(cache.key_width - cache.value_width) * kPageTokens;
-    std::byte* out = gathered_;
-    for (int position = segment; position < min<S>(segment + kAttentionSegment, end); ++position) {
-      const size_t first = page_start_of<S>(cache, position) * cache.key_width + skipped + position % kPageTokens;
-      for (int i = 0; i < cache.value_width; ++i, out += Element::kBytes) {
-        __builtin_memcpy(out, cache.keys + (first + i * kPageTokens) * Element::kBytes, Element::kBytes);
-      }
-    }
   }
 
   void add_segment(int segment, int first_row, int rows) {
     const int begin = max<S>(segment, first_seen(first_row)) / kPageTokens * kPageTokens;
     const int end = min<S>(segment + kAttentionSegment, end_seen(first_row + rows - 1));
     if (begin >= end) return;
-    const CacheHead& cache = task_.cache;
-    const auto page_start = [&](int position) { return page_start_of<S>(cache, position); };
 
     for (int position = begin; position < end; position += kPageTokens) {
-      float_product<S, Element>({.weights = cache.keys + page_start(position) * cache.key_width * Element::kBytes,
+      float_product<S, Element>({.weights = pages_.keys(position),
                                  .weight_stride = size_t{kPageTokens} * Element::kBytes,
-                                 .depth = cache.key_width,
+                                 .depth = pages_.key_width(),
                                  .input = queries_ + first_row * query_stride_,
                                  .input_stride = query_stride_,
                                  .out = scores_ + (position - begin),
@@ -129,13 +84,10 @@ class Attention {
     for (int position = begin, length = 0; position < end; position += length) {
       // Pages that lie next to each other make one longer product.
       length = kPageTokens;
-      while (position + length < end && page_start(position + length) == page_start(position) + length) {
-        length += kPageTokens;
-      }
-      const size_t value_bytes = static_cast<size_t>(cache.value_width) * Element::kBytes;
-      const std::byte* values = cache.values == nullptr ? gathered_ + (position - segment) * value_bytes
-                                                        : cache.values + page_start(position) * value_bytes;
-      for (int column = 0; column < cache.value_width; column += kPanelRows) {
+      const std::byte* values = pages_.values(position);
+      while (position + length < end && pages_.values_continue(position + length)) length += kPageTokens;
+      const size_t value_bytes = static_cast<size_t>(pages_.value_width()) * Element::kBytes;
+      for (int column = 0; column < pages_.value_width(); column += kPanelRows) {
         float_product<S, Element>({.weights = values + column * Element::kBytes,
                                    .weight_stride = value_bytes,
                                    .depth = min<S>(length, end - position),
@@ -167,7 +119,7 @@ class Attention {
     if (shift != largest_[row]) {
       const F decay = exp<S>(splat<S>(largest_[row] - shift));
       float* sums = sums_ + row * sum_stride_;
-      for (int i = 0; i < task_.cache.value_width; i += S::kLanes) store<S>(sums + i, load<S>(sums + i) * decay);
+      for (int i = 0; i < pages_.value_width(); i += S::kLanes) store<S>(sums + i, load<S>(sums + i) * decay);
       weight_[row] *= decay[0];
       largest_[row] = shift;
     }
@@ -177,20 +129,37 @@ class Attention {
   void finish(int row) {
     const int width = task_.cache.value_width;
     float* sums = sums_ + row * sum_stride_;
+    if (codec_ != nullptr) codec_->turn_back(sums, width);
     for (int i = 0; i < width; i += S::kLanes) store<S>(sums + i, load<S>(sums + i) * (1 / weight_[row]));
     __builtin_memcpy(task_.out + row / task_.heads * task_.out_stride + row % task_.heads * width, sums,
                      width * sizeof(float));
   }
 
   const AttentionTask& task_;
+  const CacheCodec* codec_;
   size_t query_stride_;
   size_t sum_stride_;
-  float* queries_;       // [rows][key_width]
-  float* sums_;          // [rows][value_width]
-  float* scores_;        // [rows of one tile][kAttentionSegment]
-  std::byte* gathered_;  // [kAttentionSegment][value_width]
+  float* queries_;  // [rows][key_width]
+  float* sums_;     // [rows][value_width]
+  float* scores_;   // [rows of one tile][kAttentionSegment]
+  SegmentPages<S, Element> pages_;
   float largest_[kAttentionRows];
   float weight_[kAttentionRows];
 };
+
+template <class S, class Element>
+constexpr CacheKernels float_cache_kernels() {
+  return {store_floats<S, Element>, [](const AttentionTask& task) { Attention<S, Element>::run(task, nullptr); }};
+}
+
+template <class S, int kBits>
+constexpr CacheKernels quantized_cache_kernels() {
+  using Cache = QuantizedCache<S, kBits>;
+  return {Cache::store, [](const AttentionTask& task) {
+            const CacheCodec codec{Cache::key_width, Cache::padded,     Cache::turn_query,
+                                   Cache::turn_back, Cache::widen_keys, Cache::widen_values};
+            Attention<S, F16Element<S>>::run(task, &codec);
+          }};
+}
 
 }  // namespace plimsoll::generic

@@ -3,11 +3,13 @@
 // F32, F16 or BF16 weights times float activations. Attention's two products use the same tiles.
 
 #include "kernels/generic/simd.h"
+#include "kernels/generic/transpose.h"
 
 namespace plimsoll::generic {
 
 template <class S>
 struct F32Element {
+  using Row = FourWords;
   static constexpr int kBytes = 4;
   PLIMSOLL_INLINE static typename S::F read(const std::byte* address) { return load<S>(address); }
   PLIMSOLL_INLINE static void write(std::byte* address, typename S::F values) { store<S>(address, values); }
@@ -15,6 +17,7 @@ struct F32Element {
 
 template <class S>
 struct F16Element {
+  using Row = EightHalves;
   static constexpr int kBytes = 2;
   PLIMSOLL_INLINE static typename S::F read(const std::byte* address) { return S::load_half(address); }
   /// Saturates, since an infinity in a cache would turn even a masked product into NaN.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/generic/attention.h"
+#include "kernels/generic/machine_limits.h"
 #include "kernels/generic/panel_kernels.h"
 #include "kernels/generic/recurrence.h"
 #include "kernels/generic/vector_ops.h"
@@ -11,8 +12,10 @@ template <class S>
 constexpr KernelSet make_kernel_set(const char* name) {
   return {.name = name,
           .panel_kernel = panel_kernel<S>,
-          .cache_f32 = {store_in_cache<S, F32Element<S>>, Attention<S, F32Element<S>>::run},
-          .cache_f16 = {store_in_cache<S, F16Element<S>>, Attention<S, F16Element<S>>::run},
+          .cache_f32 = float_cache_kernels<S, F32Element<S>>(),
+          .cache_f16 = float_cache_kernels<S, F16Element<S>>(),
+          .cache_q8_0 = quantized_cache_kernels<S, 8>(),
+          .cache_q4_0 = quantized_cache_kernels<S, 4>(),
           .quantize = quantize<S>,
           .rms_norm = normalize<S, false>,
           .layer_norm = normalize<S, true>,
@@ -22,7 +25,8 @@ constexpr KernelSet make_kernel_set(const char* name) {
           .multiply = multiply<S>,
           .convolve = convolve<S>,
           .recur = recur<S>,
-          .read_bytes = read_bytes<S>};
+          .read_bytes = read_bytes<S>,
+          .spin_multiplies = spin_multiplies<S>};
 }
 
 }  // namespace plimsoll::generic

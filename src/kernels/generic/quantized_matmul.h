@@ -63,11 +63,30 @@ PLIMSOLL_INLINE void accumulate_part(const std::byte* block, int row, int sub, i
   }
 }
 
-/// All the rows of a panel for `kTokens` tokens. `kFromMemory`: the panel is not expected in the cache.
+/// Fetches the weights that come next, a few lines for each run of 32 columns, so that memory works during arithmetic.
+template <class S>
+struct Lookahead {
+  const std::byte* next;
+  int lines;
+
+  PLIMSOLL_INLINE void step() {
+    PLIMSOLL_KEEP_LOOP
+    for (int line = 0; line < lines; ++line, next += kCacheLine) prefetch<S>(next, 1, 0);
+  }
+};
+
+/// Some of a panel's runs of 32 columns. Past the first, a tile goes on from the sums in `out`.
+struct Strip {
+  const std::byte* weights;
+  int first_run;
+  int end_run;
+};
+
+/// All the rows of a strip for `kTokens` tokens. `kFromMemory`: it is not expected in the cache.
 template <class S, class Format, int kTokens, bool kFromMemory>
-void quantized_tile(const PanelTask& task, const std::byte* panel, int first_token) {
+void quantized_tile(const PanelTask& task, const Strip& strip, int first_token, Lookahead<S> ahead) {
   constexpr int kVectors = kTileVectors<S, kTokens>;
-  const int runs = task.columns / ActivationBlock::kValues;
+  const int distance = kSchedules[task.variant].prefetch_bytes;
   const ActivationBlock* inputs[kTokens];
   PLIMSOLL_UNROLL
   for (int t = 0; t < kTokens; ++t) {
@@ -75,15 +94,26 @@ void quantized_tile(const PanelTask& task, const std::byte* panel, int first_tok
                                                                           task.input_stride);
   }
 
-  for (int row = 0; row < kPanelRows; row += kVectors * S::kLanes) {
-    typename S::F totals[kTokens][kVectors] = {};
-    const std::byte* block = panel;
-    for (int run = 0; run < runs; run += Format::kSubBlocks, block += Format::kBytes) {
+  for (int row = 0; row < kPanelRows; row += kVectors * S::kLanes, ahead.lines = 0) {
+    const auto out = [&](int t, int v) { return task.out + (first_token + t) * task.out_stride + row + v * S::kLanes; };
+    typename S::F totals[kTokens][kVectors];
+    PLIMSOLL_UNROLL
+    for (int t = 0; t < kTokens; ++t) {
+      PLIMSOLL_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        totals[t][v] = kFromMemory || strip.first_run == 0 ? typename S::F{} : load<S>(out(t, v));
+    }
+    const std::byte* block = strip.weights;
+    for (int run = strip.first_run; run < strip.end_run; run += Format::kSubBlocks, block += Format::kBytes) {
       // Unrolled, each load would stride by a whole block, and Zen 4 then streams at under two thirds of its speed.
       PLIMSOLL_KEEP_LOOP
       for (int sub = 0; sub < Format::kSubBlocks; ++sub) {
         constexpr int kShare = Format::kBytes / Format::kSubBlocks;
-        if constexpr (kFromMemory) prefetch<S>(block + sub * kShare, kShare);
+        if constexpr (kFromMemory) {
+          prefetch<S>(block + sub * kShare, kShare, distance);
+        } else {
+          ahead.step();
+        }
         PLIMSOLL_UNROLL
         for (int part = 0; part < Format::Code::kParts; ++part) {
           accumulate_part<S, Format>(block, row, sub, part, inputs, run + sub, totals);
@@ -93,15 +123,13 @@ void quantized_tile(const PanelTask& task, const std::byte* panel, int first_tok
     PLIMSOLL_UNROLL
     for (int t = 0; t < kTokens; ++t) {
       PLIMSOLL_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        store<S>(task.out + (first_token + t) * task.out_stride + row + v * S::kLanes, totals[t][v]);
-      }
+      for (int v = 0; v < kVectors; ++v) store<S>(out(t, v), totals[t][v]);
     }
   }
 }
 
 template <class S, class Format>
-void unpack_panel(const std::byte* block, int columns, std::byte* out) {
+void unpack_strip(const std::byte* block, int columns, std::byte* out, Lookahead<S> ahead) {
   using Code = typename Format::Code;
   using Unpacked = UnpackedBlock<S, UnpackedCoding<S, Code>>;
   uint32_t rebias = 0;
@@ -113,8 +141,7 @@ void unpack_panel(const std::byte* block, int columns, std::byte* out) {
       Format format(block, row);
       PLIMSOLL_KEEP_LOOP
       for (int sub = 0; sub < Format::kSubBlocks; ++sub) {
-        constexpr int kShare = Format::kBytes / Format::kSubBlocks / (kPanelRows / S::kLanes);
-        prefetch<S>(block + (row / S::kLanes * Format::kSubBlocks + sub) * kShare, kShare);
+        if (row == 0) ahead.step();
         const auto field = [&](int index) { return out + sub * Unpacked::kBytes + 4 * (index * kPanelRows + row); };
         // All before any store, which as far as the compiler knows could change the words that groups share.
         typename S::U quants[8];
@@ -134,18 +161,39 @@ void unpack_panel(const std::byte* block, int columns, std::byte* out) {
   }
 }
 
-/// Decode reads the packed panel once, decoding in registers. Prefill unpacks it once for all the tokens.
+/// One token reads the packed panel once, decoding in registers. For more, a strip at a time is unpacked into L1 for
+/// all of them, and the passes over it share the fetching of what follows.
 template <class S, class Format>
 void quantized_panel(const PanelTask& task) {
-  if (task.tokens <= 2) {
-    for (int token = 0; token < task.tokens; ++token) quantized_tile<S, Format, 1, true>(task, task.panel, token);
-    return;
-  }
-  unpack_panel<S, Format>(task.panel, task.columns, task.scratch);
+  constexpr int kRun = ActivationBlock::kValues;
+  const int runs = task.columns / kRun;
+  if (task.tokens == 1) return quantized_tile<S, Format, 1, true>(task, {task.panel, 0, runs}, 0, {});
+
   using Unpacked = UnpackedBlock<S, UnpackedCoding<S, typename Format::Code>>;
-  for_token_tiles<S::kIntegerTileTokens>(task.tokens, [&](auto tokens, int first) {
-    quantized_tile<S, Unpacked, tokens.value, false>(task, task.scratch, first);
-  });
+  constexpr int kRunBytes = Format::kBytes / Format::kSubBlocks;
+  constexpr int kRunLines = (kRunBytes + kCacheLine - 1) / kCacheLine;
+  const Schedule& schedule = kSchedules[task.variant];
+  const int strip_runs = min<S>(runs, schedule.strip_columns / kRun);
+  const int distance = strip_runs * kRunBytes + schedule.prefetch_bytes / 4;
+  // Unpacking takes about as long as multiplying this many tokens.
+  constexpr int kUnpackingTokens = 3;
+  const int all_work = kUnpackingTokens + min<S>(task.tokens, 64);
+  for (int first = 0; first < runs; first += strip_runs) {
+    const Strip strip{task.scratch, first, min<S>(runs, first + strip_runs)};
+    const std::byte* packed = task.panel + size_t{kRunBytes} * first;
+    int lines_done = 0;
+    const auto share_until = [&](int work) {
+      const int lines = min<S>(kRunLines, (kRunLines * work + all_work - 1) / all_work) - lines_done;
+      const std::byte* next = packed + distance + lines_done * kCacheLine * (strip.end_run - first);
+      lines_done += lines;
+      return Lookahead<S>{next, lines};
+    };
+    unpack_strip<S, Format>(packed, (strip.end_run - first) * kRun, task.scratch, share_until(kUnpackingTokens));
+    for_token_tiles<S::kIntegerTileTokens>(task.tokens, [&](auto tokens, int token) {
+      quantized_tile<S, Unpacked, tokens.value, false>(task, strip, token,
+                                                       share_until(kUnpackingTokens + token + tokens.value));
+    });
+  }
 }
 
 }  // namespace plimsoll::generic

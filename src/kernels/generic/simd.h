@@ -54,11 +54,17 @@ PLIMSOLL_INLINE Value min(Value a, Value b) {
 }
 
 template <class S>
-PLIMSOLL_INLINE void prefetch(const std::byte* address, int bytes) {
+PLIMSOLL_INLINE void prefetch(const std::byte* address, int bytes, int ahead = kPrefetchBytes) {
   PLIMSOLL_UNROLL
-  for (int offset = 0; offset < bytes; offset += kCacheLine)
-    __builtin_prefetch(address + offset + kPrefetchBytes, 0, 2);
+  for (int offset = 0; offset < bytes; offset += kCacheLine) __builtin_prefetch(address + offset + ahead, 0, 2);
 }
+
+/// What a PanelTask's variant sets.
+struct Schedule {
+  int strip_columns;  ///< How much of a panel is unpacked at a time: a whole number of blocks of any type.
+  int prefetch_bytes;
+};
+constexpr Schedule kSchedules[kPanelVariants] = {{512, kPrefetchBytes}, {256, 6144}, {1024, 24576}, {1 << 30, 9216}};
 
 /// e^x to about one unit in the last place. Exactly 0 below -60, which keeps slow subnormals out of later products.
 template <class S>

@@ -136,19 +136,4 @@ void add_rows(const float* values, size_t values_stride, int rows, int count, fl
   }
 }
 
-template <class S>
-uint32_t read_bytes(const std::byte* bytes, size_t count) {
-  using U = typename S::U;
-  constexpr int kStep = 4 * kCacheLine;
-  U total{};
-  for (size_t offset = 0; offset + kStep <= count; offset += kStep) {
-    prefetch<S>(bytes + offset, kStep);
-    PLIMSOLL_UNROLL
-    for (size_t i = 0; i < kStep; i += sizeof(U)) total ^= load<S, U>(bytes + offset + i);
-  }
-  uint32_t result = 0;
-  for (int lane = 0; lane < S::kLanes; ++lane) result ^= total[lane];
-  return result;
-}
-
 }  // namespace plimsoll::generic
