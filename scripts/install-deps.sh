@@ -11,7 +11,7 @@ set -euo pipefail
 
 declare -A PACKAGES=(
   [build]="ca-certificates cmake g++ make ninja-build pkg-config libcli11-dev libcurl4-openssl-dev libfmt-dev
-           libhwloc-dev libpcre2-dev libssl-dev libutf8proc-dev nlohmann-json3-dev"
+           libhwloc-dev libpcre2-dev libsqlite3-dev libssl-dev libutf8proc-dev nlohmann-json3-dev"
   [test]="libgmock-dev libgtest-dev python3 python3-venv time"
   [lint]="clang-format clang-tidy libgmock-dev libgtest-dev python3 python3-venv"
   [fuzz]="clang llvm python3 python3-venv"

@@ -13,6 +13,7 @@
 #include "plimsoll/observed.h"
 #include "plimsoll/precision.h"
 #include "plimsoll/resource_profile.h"
+#include "plimsoll/tuner_features.h"
 
 // The core types as JSON, for nlohmann::json and nlohmann::ordered_json alike: `json j = profile` and
 // `j.get<GenerateProfile>()`. An absent optional is null. Reading ignores unknown fields, and throws an Error (kUsage,
@@ -40,6 +41,15 @@ void to_json(nlohmann::ordered_json& json, const ComputeCapability& capability);
 void from_json(const nlohmann::ordered_json& json, ComputeCapability& capability);
 void to_json(nlohmann::ordered_json& json, const PrecisionCapabilities& capabilities);
 void from_json(const nlohmann::ordered_json& json, PrecisionCapabilities& capabilities);
+void to_json(nlohmann::ordered_json& json, QuantType type);
+void from_json(const nlohmann::ordered_json& json, QuantType& type);
+void to_json(nlohmann::ordered_json& json, KernelType type);
+void from_json(const nlohmann::ordered_json& json, KernelType& type);
+void to_json(nlohmann::ordered_json& json, const TunerHardware& hardware);
+void from_json(const nlohmann::ordered_json& json, TunerHardware& hardware);
+void to_json(nlohmann::ordered_json& json, const TunerFeatures& features);
+/// Also throws "bad_feature", as the builder does.
+void from_json(const nlohmann::ordered_json& json, TunerFeatures& features);
 
 namespace detail {
 
@@ -94,9 +104,9 @@ template <class T, class... Types>
 concept OneOf = (std::same_as<T, Types> || ...);
 
 template <class T>
-inline constexpr bool kIsCoreType =
-    OneOf<T, ObservationStatus, ObservationKind, ArtifactFormat, ModelResourceProfile, PartProfile, PhaseProfile,
-          GenerateProfile, Precision, ComputeCapability, PrecisionCapabilities>;
+inline constexpr bool kIsCoreType = OneOf<T, ObservationStatus, ObservationKind, ArtifactFormat, ModelResourceProfile,
+                                          PartProfile, PhaseProfile, GenerateProfile, Precision, ComputeCapability,
+                                          PrecisionCapabilities, QuantType, KernelType, TunerHardware, TunerFeatures>;
 template <class T>
 inline constexpr bool kIsCoreType<Observed<T>> = true;
 

@@ -8,3 +8,4 @@
 #include "plimsoll/observed.h"
 #include "plimsoll/precision.h"
 #include "plimsoll/resource_profile.h"
+#include "plimsoll/tuner_features.h"

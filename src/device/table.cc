@@ -7,7 +7,7 @@
 
 #include "base/ascii.h"
 #include "base/fail.h"
-#include "base/utf8.h"
+#include "device/csv_text.h"
 #include "device/edit_distance.h"
 #include "device/system_files.h"
 
@@ -16,55 +16,6 @@ namespace {
 
 [[noreturn]] void fail_at_line(std::string_view file, size_t line, std::string_view fault) {
   fail(ErrorKind::kUsage, "bad_device_file", "{}, line {}{}", file, line, fault);
-}
-
-/// UTF-8 with "\n" for any line ending. Bytes that are not UTF-8 are taken for Latin-1, which old spreadsheets save.
-std::string table_text(std::string bytes, std::string_view file) {
-  const std::optional<std::string> decoded = decode_saved_text(std::move(bytes));
-  if (!decoded || decoded->find('\0') != std::string::npos) {
-    fail(ErrorKind::kUsage, "bad_device_file", "{} is not a text file; save it as CSV in UTF-8", file);
-  }
-  const bool is_utf8 = find_invalid_utf8(*decoded) == std::string::npos;
-  std::string text;
-  char previous = 0;
-  for (const char byte : *decoded) {
-    if (!is_utf8 && static_cast<unsigned char>(byte) >= 0x80) {
-      append_utf8(text, static_cast<unsigned char>(byte));
-    } else if (byte != '\n' || previous != '\r') {
-      text += byte == '\r' ? '\n' : byte;
-    }
-    previous = byte;
-  }
-  return text;
-}
-
-/// Takes one record from the front of `rest`. Nothing if a quote is left open.
-std::optional<std::vector<std::string>> take_record(std::string_view& rest, char delimiter) {
-  std::vector<std::string> fields(1);
-  bool quoted = false;
-  bool blank = true;
-  while (!rest.empty()) {
-    const char letter = rest.front();
-    rest.remove_prefix(1);
-    if (letter == '"' && quoted && rest.starts_with('"')) {
-      fields.back() += letter;
-      rest.remove_prefix(1);
-    } else if (letter == '"' && (quoted || blank)) {
-      quoted = !quoted;
-      blank = false;
-    } else if (letter == '\n' && !quoted) {
-      break;
-    } else if (letter == delimiter && !quoted) {
-      fields.emplace_back();
-      blank = true;
-    } else {
-      fields.back() += letter;
-      blank = blank && letter == ' ';
-    }
-  }
-  if (quoted) return std::nullopt;
-  for (std::string& field : fields) field = std::string(trim_spaces(field));
-  return fields;
 }
 
 /// "Memory (GB)" is memory_gib: memory is sold in binary units under decimal names.
@@ -175,8 +126,9 @@ bool TableCell::yes_or_no() const {
 }
 
 std::vector<TableRow> read_table(std::string bytes, std::string_view file, std::span<const std::string_view> columns) {
-  const std::string text = table_text(std::move(bytes), file);
-  std::string_view rest = text;
+  const std::optional<std::string> text = table_text(std::move(bytes));
+  if (!text) fail(ErrorKind::kUsage, "bad_device_file", "{} is not a text file; save it as CSV in UTF-8", file);
+  std::string_view rest = *text;
   if (trim_spaces(rest).empty()) return {};
   const TableHeader header = take_header(rest, file, columns[0]);
   const std::vector<std::string_view> matched = match_columns(header, file, columns);

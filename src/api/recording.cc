@@ -1,0 +1,74 @@
+#include "api/recording.h"
+
+#include <cmath>
+
+#include "api/measuring.h"
+#include "api/plan_report.h"
+#include "history/describe.h"
+#include "hub/disk.h"
+
+namespace plimsoll {
+namespace {
+
+void add_phase_measurements(PhaseRecord& phase, const PhaseProfile& profile, double ms) {
+  if (profile.tokens == 0 || ms <= 0) {
+    phase = {};
+    return;
+  }
+  phase.measured_tps = tokens_per_second(profile.tokens, ms);
+  const auto seconds = [](const PartProfile& part) { return std::round(part.ms * 1e3) / 1e6; };
+  phase.measured_seconds = {{"gemm_attn", seconds(profile.gemm_attn)},       {"gemm_ffn", seconds(profile.gemm_ffn)},
+                            {"gemm_lm_head", seconds(profile.gemm_lm_head)}, {"attention", seconds(profile.attention)},
+                            {"io_wait", seconds(profile.io_wait)},           {"other", seconds(profile.other)}};
+}
+
+ModelShape shape_as_it_runs(const Model& model, const ModelSpec& spec) {
+  ModelShape shape{.parameters = spec.parameter_count,
+                   .width = spec.width,
+                   .layers = spec.layers.size(),
+                   .vocabulary = spec.vocabulary};
+  try {
+    shape = shape_of(footprint_of(model.checkpoint()));
+  } catch (const Error&) {  // The engine can run it, and the other figures stay unknown.
+  }
+  shape.weight_bytes = 0;
+  for (const Weight& weight : spec.weights) *shape.weight_bytes += static_cast<int64_t>(weight.parameter_bytes());
+  return shape;
+}
+
+}  // namespace
+
+RunRecord record_of(const Model& model, const Device& device, const PlannedRun& run) {
+  const PlanReport plan = report_of(run);
+  RunRecord record{.machine = machine_key(device),
+                   .build = build_key(),
+                   .device = device.name,
+                   .kernels = run.kernels->name,
+                   .hardware = hardware_of(device, plan.threads, run.calibration),
+                   .model = recorded_name(model.name()),
+                   .fingerprint = run.model.fingerprint,
+                   .family = run.model.family,
+                   .precision = run.model.precision,
+                   .shape = shape_as_it_runs(model, *run.plan.program.spec),
+                   .mode = plan.mode,
+                   .weights = plan.weights,
+                   .kv = plan.kv,
+                   .context = plan.context,
+                   .parallel = plan.parallel,
+                   .threads = plan.threads,
+                   .chunk = run.plan.program.choices.chunk,
+                   .planned_peak_bytes = plan.memory.peak_bytes};
+  if (run.plan.predicted) describe_prediction(record, *run.plan.predicted);
+  return record;
+}
+
+void add_measurements(RunRecord& record, const GenerateProfile& profile) {
+  add_phase_measurements(record.prefill, profile.prefill, profile.prefill_ms);
+  add_phase_measurements(record.decode, profile.decode, profile.decode_ms);
+}
+
+std::string recorded_name(const std::string& model) {
+  return is_local_path(model) || model.find("://") != std::string::npos ? without_folders(model) : model;
+}
+
+}  // namespace plimsoll

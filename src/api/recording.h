@@ -1,0 +1,21 @@
+#pragma once
+
+// From a plan and its measurements to a run of the history.
+
+#include "api/planning.h"
+#include "history/run_record.h"
+#include "plimsoll/generate_profile.h"
+
+namespace plimsoll {
+
+/// Everything but the source and the measurements, for the workload that the plan predicts. Its `features` are the
+/// plan's.
+RunRecord record_of(const Model& model, const Device& device, const PlannedRun& run);
+
+/// The speed of each phase, and where its time went. A phase that did not run is cleared.
+void add_measurements(RunRecord& record, const GenerateProfile& profile);
+
+/// A model's name as the history keeps it: a repository's in full, and of a path or an address only the last part.
+std::string recorded_name(const std::string& model);
+
+}  // namespace plimsoll

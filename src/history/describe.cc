@@ -1,0 +1,140 @@
+#include "history/describe.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <span>
+
+#include "base/arithmetic.h"
+
+#if defined(__linux__)
+#include <link.h>
+#endif
+
+namespace plimsoll {
+namespace {
+
+#if defined(__linux__)
+/// Stops at the program or library that holds this very function, and writes the start of its build id to `id`.
+int read_build_id(dl_phdr_info* object, size_t /*size*/, void* id) {
+  const std::span segments(object->dlpi_phdr, object->dlpi_phnum);
+  const uintptr_t here = reinterpret_cast<uintptr_t>(&read_build_id) - object->dlpi_addr;
+  const auto holds_this = [&](const ElfW(Phdr) & segment) {
+    return segment.p_type == PT_LOAD && here >= segment.p_vaddr && here < segment.p_vaddr + segment.p_memsz;
+  };
+  if (std::ranges::none_of(segments, holds_this)) return 0;
+  for (const ElfW(Phdr) & segment : segments) {
+    if (segment.p_type != PT_NOTE) continue;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers.
+    const auto* notes = reinterpret_cast<const unsigned char*>(object->dlpi_addr + segment.p_vaddr);
+    ElfW(Nhdr) note{};
+    for (uint64_t at = 0; at + sizeof(note) <= segment.p_memsz; at += round_up(note.n_descsz, 4)) {
+      std::memcpy(&note, notes + at, sizeof(note));
+      at += sizeof(note) + round_up(note.n_namesz, 4);
+      if (note.n_type != NT_GNU_BUILD_ID || note.n_descsz < 4 || at + 4 > segment.p_memsz) continue;
+      *static_cast<std::string*>(id) =
+          fmt::format("+{:02x}{:02x}{:02x}{:02x}", notes[at], notes[at + 1], notes[at + 2], notes[at + 3]);
+    }
+  }
+  return 1;
+}
+#endif
+
+template <class T>
+std::optional<double> known_figure(const Observed<T>& figure, double unit = 1) {
+  return figure.has_value() && figure.value() > 0 ? std::optional(static_cast<double>(figure.value()) / unit)
+                                                  : std::nullopt;
+}
+
+PhaseRecord predicted_phase(int tokens, int depth, const std::optional<Estimate>& shown) {
+  if (tokens == 0) return {};
+  if (!shown) return {.tokens = tokens, .depth = depth};
+  return {.tokens = tokens,
+          .depth = depth,
+          .cost_model_tps = shown->value,
+          .predicted_tps = shown->value,
+          .predicted_low = shown->low,
+          .predicted_high = shown->high};
+}
+
+}  // namespace
+
+std::string machine_key(const Device& device) {
+  // Not the device's own figure, which follows a container's limit.
+  const double bytes = static_cast<double>(::sysconf(_SC_PHYS_PAGES)) * static_cast<double>(::sysconf(_SC_PAGESIZE));
+  return fmt::format("{:.120}, {} CPUs, {} GiB", device.name, device.logical_cpus, std::lround(bytes / kGiB));
+}
+
+std::string build_key() {
+  std::string id;
+#if defined(__linux__)
+  ::dl_iterate_phdr(read_build_id, &id);
+#endif
+  return PLIMSOLL_VERSION + id;
+}
+
+std::string without_folders(std::string_view path) {
+  if (path.find("://") != std::string_view::npos) path = path.substr(0, path.find_first_of("?#"));
+  while (path.ends_with('/')) path.remove_suffix(1);
+  return std::string(path.substr(path.find_last_of("/\\") + 1));
+}
+
+ModelShape shape_of(const Footprint& model) {
+  const Amount all = model.text();
+  ModelShape shape{.parameters = all.parameters,
+                   .active_parameters = model.read_per_token().parameters,
+                   .weight_bytes = all.bytes,
+                   .width = model.width,
+                   .layers = model.layers.size(),
+                   .vocabulary = model.vocabulary};
+  for (const LayerFootprint& layer : model.layers) {
+    shape.experts = std::max(shape.experts, layer.experts);
+    shape.recurrent_layers += layer.recurrent_state + layer.convolution_state > 0 ? 1 : 0;
+    if (layer.heads == 0 || layer.kv_heads == 0 || shape.heads) continue;
+    shape.heads = layer.heads;
+    shape.kv_heads = layer.kv_heads;
+    shape.head_width = layer.key_width;
+  }
+  return shape;
+}
+
+TunerHardware hardware_of(const Accelerator& accelerator) {
+  const bool is_cpu = accelerator.kind == AcceleratorKind::kCpu;
+  // FP32, as in the cost model: the FP16 figure means something else from one family to the next.
+  const Observed<double>& tflops =
+      accelerator.fp32_tflops.has_value() ? accelerator.fp32_tflops : accelerator.fp16_tflops;
+  TunerHardware hardware{.mem_bw_gbs = known_figure(accelerator.bandwidth_gbs),
+                         .compute_tflops = known_figure(tflops),
+                         .l2_cache_mb = known_figure(accelerator.l2_bytes, kMiB),
+                         .is_zero_copy = accelerator.unified || is_cpu,
+                         .is_cpu = is_cpu};
+  if (known_figure(accelerator.sm_count)) hardware.sm_count = static_cast<int>(accelerator.sm_count.value());
+  return hardware;
+}
+
+TunerHardware hardware_of(const Device& device, int threads, const Calibration& calibration) {
+  TunerHardware hardware{
+      .sm_count = threads, .l2_cache_mb = known_figure(device.l2_bytes, kMiB), .is_zero_copy = true, .is_cpu = true};
+  // A small working set stays in the cache, so the largest that was measured speaks for the memory.
+  std::pair<uint64_t, double> streaming;
+  for (const auto& [key, rate] : calibration) {
+    if (key.starts_with("matmul_tiled/")) {
+      hardware.compute_tflops = std::max(hardware.compute_tflops.value_or(0), rate / 1e12);
+    } else if (key.starts_with("read/") || key.starts_with("matmul_stream/")) {
+      streaming = std::max(streaming, {std::strtoull(key.c_str() + key.rfind('/') + 1, nullptr, 10), rate});
+    }
+  }
+  if (streaming.second > 0) hardware.mem_bw_gbs = streaming.second / 1e9;
+  return hardware;
+}
+
+void describe_prediction(RunRecord& run, const Prediction& prediction) {
+  const Workload& workload = prediction.workload;
+  run.prefill = predicted_phase(workload.prefill_tokens, workload.prefill_depth, prediction.prefill_tps);
+  run.decode = predicted_phase(workload.decode_tokens, workload.decode_depth, prediction.decode_tps);
+  if (workload.decode_tokens > 0) run.decode.sequences = workload.sequences;
+}
+
+}  // namespace plimsoll

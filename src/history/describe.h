@@ -1,0 +1,31 @@
+#pragma once
+
+// The planner's machines and models, in the history's terms.
+
+#include <string>
+
+#include "device/accelerator.h"
+#include "device/device.h"
+#include "history/run_record.h"
+#include "model/footprint.h"
+#include "plan/prediction.h"
+
+namespace plimsoll {
+
+/// The hardware, and nothing that identifies its owner: "AMD EPYC 9654, 192 CPUs, 756 GiB".
+std::string machine_key(const Device& device);
+/// The version and the linker's id of this build: "0.1.0+5f0c2a91".
+std::string build_key();
+
+/// The last part of a path or an address, since folders name people and queries hold secrets.
+std::string without_folders(std::string_view path);
+
+ModelShape shape_of(const Footprint& model);
+TunerHardware hardware_of(const Accelerator& accelerator);
+/// A CPU, with the best rates that its probes have measured.
+TunerHardware hardware_of(const Device& device, int threads, const Calibration& calibration);
+
+/// Sets both phases afresh: their tokens, the cost model's figures and the prediction that was shown.
+void describe_prediction(RunRecord& run, const Prediction& prediction);
+
+}  // namespace plimsoll

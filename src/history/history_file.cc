@@ -1,0 +1,154 @@
+#include "history/history_file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <chrono>
+#include <thread>
+
+#include "base/fail.h"
+#include "base/file_descriptor.h"
+#include "history/history.h"
+
+namespace plimsoll {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kApplicationId = 0x506c696d;  // "Plim"
+constexpr int kGlanceWaitMs = 1000;
+/// Longer than importing the largest file holds the lock.
+constexpr int kPatientWaitMs = 30000;
+
+/// Every user of the file shares this lock, and setting the file aside takes it alone. SQLite finds a journal by its
+/// name, so renaming a file that is in use could damage its successor. Where folders cannot be locked, it does nothing.
+class HomeLock {
+ public:
+  HomeLock(const fs::path& folder, int kind, int wait_ms) : folder_(::open(folder.c_str(), O_RDONLY | O_CLOEXEC)) {
+    constexpr int kPauseMs = 5;
+    for (int waited = 0; folder_ && ::flock(folder_.get(), kind | LOCK_NB) != 0 && errno == EWOULDBLOCK;) {
+      if ((waited += kPauseMs) > wait_ms) throw DatabaseFault(DatabaseFault::Kind::kBusy, "its folder is locked");
+      std::this_thread::sleep_for(std::chrono::milliseconds(kPauseMs));
+    }
+  }
+
+ private:
+  FileDescriptor folder_;
+};
+
+std::optional<ino_t> inode_of(const fs::path& file) {
+  struct stat status {};
+  if (::stat(file.c_str(), &status) != 0) return std::nullopt;
+  if (!S_ISREG(status.st_mode)) throw DatabaseFault(DatabaseFault::Kind::kOther, "it is not a file");
+  return status.st_ino;
+}
+
+void create_tables(Database& database) {
+  std::string columns;
+  for (const RunField& field : run_fields()) {
+    using enum RunField::Kind;
+    const bool is_text = field.kind == kText || field.kind == kMap;
+    columns += fmt::format("{} {}, ", field.name, is_text ? "TEXT" : field.kind == kReal ? "REAL" : "INTEGER");
+  }
+  database.execute(
+      fmt::format("CREATE TABLE runs ({}UNIQUE (id));"
+                  "CREATE INDEX runs_by_time ON runs (time);"
+                  "CREATE INDEX runs_by_machine ON runs (engine, machine, time);"
+                  "CREATE INDEX runs_by_device ON runs (engine, device, time);"
+                  "CREATE TABLE notes (machine TEXT, key TEXT, value TEXT, PRIMARY KEY (machine, key));"
+                  "PRAGMA application_id = {}; PRAGMA user_version = {};",
+                  columns, kApplicationId, History::kSchemaVersion));
+}
+
+/// The rollback journal, not the write-ahead log, which works neither on a network's disks nor in a read-only folder.
+void transact(const fs::path& file, bool writes, int wait_ms, const std::function<void(Database&)>& work) {
+  Database database(file, writes, wait_ms);
+  database.execute(writes ? "BEGIN IMMEDIATE" : "BEGIN");
+  const int64_t version = database.integer("PRAGMA user_version");
+  if (version > History::kSchemaVersion) {
+    fail(ErrorKind::kFailed, "newer_history",
+         "{} is from a newer Plimsoll (schema {}), so it is left as it is; update Plimsoll, or set PLIMSOLL_HOME to "
+         "another folder",
+         file.string(), version);
+  }
+  database.execute("PRAGMA cache_size = -256");  // In KiB.
+  if (version == 0 && database.integer("SELECT count(*) FROM sqlite_master") == 0) {
+    if (!writes) return;
+    create_tables(database);
+  } else if (version != History::kSchemaVersion || database.integer("PRAGMA application_id") != kApplicationId) {
+    throw DatabaseFault(DatabaseFault::Kind::kDamaged, "it is not Plimsoll's");
+  }
+  work(database);
+  database.execute("COMMIT");
+}
+
+void set_aside(const fs::path& file, std::string_view cause, std::vector<Finding>& findings) {
+  std::error_code error;
+  fs::path aside;
+  for (int number = 1; aside.empty() || fs::exists(aside, error); ++number) {
+    aside = fmt::format("{}.damaged-{}", file.string(), number);
+  }
+  fs::rename(file, aside, error);
+  if (error) {
+    throw DatabaseFault(DatabaseFault::Kind::kOther,
+                        fmt::format("it is damaged ({}) and cannot be set aside ({})", cause, error.message()));
+  }
+  fs::rename(file.string() + "-journal", aside.string() + "-journal", error);
+  findings.push_back(
+      {Finding::Level::kWarning, "history_damaged",
+       printable(fmt::format("the history was damaged ({}), so it is set aside as {} and a new one starts", cause,
+                             aside.string()),
+                 1024)});
+}
+
+bool use_or_set_aside(const fs::path& file, HistoryAccess access, std::vector<Finding>& findings,
+                      const std::function<void(Database&)>& work) {
+  const bool writes = access == HistoryAccess::kWrite;
+  const int wait_ms = access == HistoryAccess::kGlance ? kGlanceWaitMs : kPatientWaitMs;
+  std::optional<ino_t> inode;
+  const auto attempt = [&] {
+    const HomeLock shared(file.parent_path(), LOCK_SH, wait_ms);
+    inode = inode_of(file);
+    if (inode || writes) transact(file, writes, wait_ms, work);
+  };
+  try {
+    attempt();
+    return false;
+  } catch (const DatabaseFault& fault) {
+    if (fault.kind != DatabaseFault::Kind::kDamaged) throw;
+    const HomeLock alone(file.parent_path(), LOCK_EX, wait_ms);
+    // Another process may have been first, and then this is a new file.
+    if (inode && inode_of(file) == inode) set_aside(file, fault.what(), findings);
+  }
+  attempt();
+  return true;
+}
+
+}  // namespace
+
+bool use_history_file(const fs::path& file, HistoryAccess access, std::vector<Finding>& findings,
+                      const std::function<void(Database&)>& work) {
+  if (access == HistoryAccess::kWrite) {
+    if (file.empty()) fail(ErrorKind::kFailed, "history_unusable", "there is no home folder; set PLIMSOLL_HOME");
+    std::error_code left_to_sqlite;
+    fs::create_directories(file.parent_path(), left_to_sqlite);
+  }
+  try {
+    return use_or_set_aside(file, access, findings, work);
+  } catch (const DatabaseFault& fault) {
+    fail(ErrorKind::kFailed, "history_unusable", "the history {} cannot be used: {}; {}", file.string(), fault.what(),
+         fault.kind == DatabaseFault::Kind::kBusy
+             ? "close that program"
+             : "set PLIMSOLL_HOME to a folder that can be written and has room, or set PLIMSOLL_HISTORY=off");
+  }
+}
+
+std::string run_columns() {
+  std::string columns;
+  for (const RunField& field : run_fields()) columns += (columns.empty() ? "" : ", ") + field.name;
+  return columns;
+}
+
+}  // namespace plimsoll
