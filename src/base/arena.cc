@@ -12,7 +12,7 @@
 
 namespace plimsoll {
 
-Arena::Arena(uint64_t bytes, ThreadPool& pool) {
+Arena::Arena(uint64_t bytes, ThreadPool& pool, uint64_t filled_bytes) {
   constexpr uint64_t kHugePage = 2 * kMiB;
   const auto page = static_cast<uint64_t>(::sysconf(_SC_PAGESIZE));
   bytes_ = round_up(std::max<uint64_t>(bytes, 1), page);
@@ -28,7 +28,9 @@ Arena::Arena(uint64_t bytes, ThreadPool& pool) {
   ::munmap(data_ + bytes_, kHugePage - skipped);
   ::madvise(data_, bytes_, MADV_HUGEPAGE);
 
-  pool.for_each(static_cast<int>(ceil_div(bytes_, kHugePage)), 1, [&](int piece, int /*thread*/) {
+  const uint64_t first_piece = filled_bytes / kHugePage;
+  pool.for_each(static_cast<int>(ceil_div(bytes_, kHugePage) - first_piece), 1, [&](int index, int /*thread*/) {
+    const uint64_t piece = first_piece + index;
     const uint64_t end = std::min(bytes_, (piece + 1) * kHugePage);
     for (uint64_t offset = piece * kHugePage; offset < end; offset += page) data_[offset] = std::byte{0};
   });

@@ -11,8 +11,9 @@ namespace plimsoll {
 /// rounded up to a small page, resident: a tail shorter than a huge page stays on small ones.
 class Arena {
  public:
-  /// Touches every page, so that a shortage shows now and not in the middle of an answer.
-  Arena(uint64_t bytes, ThreadPool& pool);
+  /// Touches every page, so that a shortage shows now and not in the middle of an answer. The first `filled_bytes`
+  /// are left to a caller that is about to fill them, which then finds each fresh page still in the CPU's cache.
+  Arena(uint64_t bytes, ThreadPool& pool, uint64_t filled_bytes = 0);
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
   ~Arena();

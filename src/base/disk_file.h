@@ -1,0 +1,62 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <atomic>
+#include <filesystem>
+#include <mutex>
+
+#include "base/byte_source.h"
+#include "base/file_descriptor.h"
+
+namespace plimsoll {
+
+/// What O_DIRECT asks of offsets, lengths and addresses, on any usual disk.
+constexpr uint64_t kDirectAlignment = 4096;
+
+[[noreturn]] void fail_cut_short(const std::string& name, uint64_t offset);
+[[noreturn]] void fail_unreadable(const std::string& name, int error);
+
+/// A regular file, opened for reading. Pages that a process brings into the page cache count against its budget, so
+/// unless the file is small, read() uses the pages that are there and neither adds nor drops any.
+class DiskFile final : public ByteSource {
+ public:
+  explicit DiskFile(const std::filesystem::path& path);
+  /// Null for a source of another kind.
+  static const DiskFile* of(const ByteSource& source) { return dynamic_cast<const DiskFile*>(&source); }
+
+  const std::string& name() const override { return name_; }
+  uint64_t size() const override { return static_cast<uint64_t>(opened_.st_size); }
+  void read(uint64_t offset, std::span<std::byte> out) const override;
+
+  /// Whether read() would go through the page cache for all of these bytes.
+  bool uses_cache(uint64_t offset, uint64_t bytes) const;
+  /// The two halves of read().
+  void read_through_cache(uint64_t offset, std::span<std::byte> out) const;
+  void read_past_cache(uint64_t offset, std::span<std::byte> out) const;
+  /// From now on read() leaves its pages in the cache, for the next start. The first `header_bytes` are fetched too.
+  void allow_caching(uint64_t header_bytes) const;
+
+  int descriptor() const { return file_.get(); }
+  /// With O_DIRECT; -1 if the file system refuses that, or PLIMSOLL_READS is "buffered".
+  int direct_descriptor() const;
+
+  /// Throws kFailed if the file has been written to, or its name no longer leads to it. Allocates nothing otherwise.
+  void check_unchanged() const;
+
+ private:
+  /// At least `needed` bytes, into aligned buffers.
+  void read_direct(uint64_t offset, std::span<std::byte> first, std::span<std::byte> second, uint64_t needed) const;
+  void read_and_drop(uint64_t offset, std::span<std::byte> out) const;
+
+  std::string name_;
+  std::string absolute_path_;
+  FileDescriptor file_;
+  struct stat opened_ {};
+  bool shows_its_pages_ = false;
+  mutable std::atomic<bool> may_cache_ = false;
+  mutable std::once_flag direct_opened_;
+  mutable FileDescriptor direct_;
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,76 @@
+#include "base/disk_file.h"
+
+#include <fcntl.h>
+
+#include <cstring>
+#include <random>
+
+#include "base/test_support.h"
+
+namespace plimsoll {
+namespace {
+
+std::string noise_of(size_t bytes) {
+  std::mt19937 random(1);
+  std::string noise(bytes, '\0');
+  for (char& byte : noise) byte = static_cast<char>(random());
+  return noise;
+}
+
+void evict(const DiskFile& file) {
+  ::fsync(file.descriptor());
+  ::posix_fadvise(file.descriptor(), 0, 0, POSIX_FADV_DONTNEED);
+}
+
+TEST(DiskFile, ReadsAnyRangeIntoAnyAddressAndLeavesTheCacheAsItWas) {
+  const TempFolder folder;
+  const std::string bytes = noise_of(600'001);
+  for (const char* method : {"threads", "buffered"}) {
+    ::setenv("PLIMSOLL_READS", method, 1);
+    const DiskFile file(folder.write(method, bytes));
+    evict(file);
+    if (file.uses_cache(0, 1)) GTEST_SKIP() << "NOT TESTED: the temporary folder is in memory";
+    std::string buffer(bytes.size() + 2 * kDirectAlignment, '\0');
+    const std::span<std::byte> room = std::as_writable_bytes(std::span(buffer));
+    file.read_through_cache(300'000, room.first(1));  // Someone else's page.
+
+    std::mt19937 random(2);
+    for (int i = 0; i < 200; ++i) {
+      const size_t count = 1 + random() % (i % 4 == 0 ? 200'000 : 13'000);
+      const size_t offset = i % 10 == 0 ? bytes.size() - count : random() % (bytes.size() - count);
+      const size_t at = 1 + random() % kDirectAlignment;
+      buffer[at - 1] = buffer[at + count] = '!';
+      file.read(offset, room.subspan(at, count));
+      ASSERT_EQ(buffer.compare(at - 1, count + 2, '!' + bytes.substr(offset, count) + '!'), 0) << method << i;
+    }
+    const auto page = static_cast<size_t>(::sysconf(_SC_PAGESIZE));
+    for (size_t offset = 0; offset < bytes.size(); offset += page) {
+      EXPECT_EQ(file.uses_cache(offset, 1), offset / page == 300'000 / page) << method << " at " << offset;
+    }
+  }
+  ::unsetenv("PLIMSOLL_READS");
+}
+
+TEST(DiskFile, NoticesEachWayOfChangingIt) {
+  namespace fs = std::filesystem;
+  const TempFolder folder;
+  const auto message_after = [&](const auto& change) {
+    const fs::path path = folder.write("model", "weights");
+    fs::last_write_time(path, fs::last_write_time(path) - std::chrono::hours(1));
+    const DiskFile file(path);
+    fs::permissions(path, fs::perms::owner_all);
+    file.check_unchanged();
+    change(path);
+    return std::string(error_from([&] { file.check_unchanged(); }).what());
+  };
+  const auto says = [](const std::string& message, const char* word) {
+    return message.find(word) != std::string::npos;
+  };
+  EXPECT_TRUE(says(message_after([&](auto& path) { fs::rename(folder.write("new", "WEIGHTS"), path); }), "replaced"));
+  EXPECT_TRUE(says(message_after([](auto& path) { fs::resize_file(path, 3); }), "truncated"));
+  EXPECT_TRUE(says(message_after([&](auto&) { folder.write("model", "WEIGHTS"); }), "written to"));
+  EXPECT_TRUE(says(message_after([](auto& path) { fs::remove(path); }), "removed"));
+}
+
+}  // namespace
+}  // namespace plimsoll
