@@ -4,6 +4,7 @@
 #   build   the compiler, CMake and the libraries
 #   test    GoogleTest, Python, GNU time and, on Debian, Chromium
 #   lint    clang-format and clang-tidy
+#   neon    a compiler for Arm, and qemu-user
 #   fuzz    clang, its sanitizer runtimes and its symbolizer
 #
 # Python packages come from scripts/python-env.sh. PLIMSOLL_SKIP_INSTALL=1 leaves the system alone.
@@ -11,9 +12,11 @@ set -euo pipefail
 
 declare -A PACKAGES=(
   [build]="ca-certificates cmake g++ make ninja-build pkg-config libcli11-dev libcurl4-openssl-dev libfmt-dev
-           libhwloc-dev libpcre2-dev libsqlite3-dev libssl-dev libutf8proc-dev nlohmann-json3-dev"
+           libhwloc-dev libmicrohttpd-dev libpcre2-dev libsqlite3-dev libssl-dev liburing-dev libutf8proc-dev
+           nlohmann-json3-dev"
   [test]="libgmock-dev libgtest-dev python3 python3-venv time"
   [lint]="clang-format clang-tidy libgmock-dev libgtest-dev python3 python3-venv"
+  [neon]="g++-aarch64-linux-gnu googletest libfmt-dev qemu-user"
   [fuzz]="clang llvm python3 python3-venv"
 )
 
@@ -67,7 +70,7 @@ groups=("$@")
 wanted=()
 for group in "${groups[@]:-none}"; do
   if [[ ! -v PACKAGES[$group] ]]; then
-    say "usage: $0 build|test|lint|fuzz..."
+    say "usage: $0 build|test|lint|neon|fuzz..."
     exit 2
   fi
   for package in ${PACKAGES[$group]}; do
