@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/half.h"
+#include "engine/weight_quantizer.h"
 #include "formats/dequantize.h"
 #include "kernels/kernel_types.h"
 
@@ -53,20 +54,25 @@ void for_values(const Checkpoint& checkpoint, const TensorInfo& tensor, uint64_t
 
 WeightReader::WeightReader(const Checkpoint& checkpoint, const Weight& weight, int slice)
     : checkpoint_(checkpoint),
-      weight_(weight),
-      source_(weight.sources[weight.sources.size() == 1 ? 0 : slice]),
+      weight_(weight.unquantized ? *weight.unquantized : weight),
+      source_(weight_.sources[weight_.sources.size() == 1 ? 0 : slice]),
       tensor_(checkpoint.tensors.all()[source_.values]),
-      start_(weight.sources.size() == 1 ? slice * weight.slice_stride : 0) {}
+      start_(weight_.sources.size() == 1 ? slice * weight_.slice_stride : 0),
+      quantizer_(weight.unquantized ? std::make_shared<WeightQuantizer>(checkpoint, weight, slice) : nullptr) {}
 
 int WeightReader::pieces() const {
+  if (quantizer_) return quantizer_->pieces();
   if (weight_.form == Weight::Form::kVector) return 1;
   return weight_.transposed ? weight_.shape.columns : weight_.shape.panels();
 }
 
 void WeightReader::read(int piece, std::byte* staging, std::byte* out) const {
+  if (quantizer_) return quantizer_->pack(piece, staging, out);
   if (weight_.form == Weight::Form::kVector) return read_vector(reinterpret_cast<float*>(out));
   if (weight_.transposed) return read_column(piece, staging, out);
-  read_panel(piece, staging, out + piece * weight_.shape.panel_bytes());
+  const MatrixShape& shape = weight_.shape;
+  gather_panel(piece, staging);
+  pack_panel(shape.type, shape.columns, staging, shape.row_bytes(), out + piece * shape.panel_bytes());
 }
 
 void WeightReader::read_bytes(const TensorInfo& tensor, uint64_t offset, uint64_t bytes, std::byte* out) const {
@@ -129,7 +135,7 @@ void WeightReader::widen_fp8(int64_t first, int count, std::byte* out, std::byte
   }
 }
 
-void WeightReader::read_panel(int panel, std::byte* staging, std::byte* out) const {
+void WeightReader::gather_panel(int panel, std::byte* staging) const {
   const MatrixShape& shape = weight_.shape;
   const uint64_t row_bytes = shape.row_bytes();
   const int first = panel * kPanelRows;
@@ -154,7 +160,6 @@ void WeightReader::read_panel(int panel, std::byte* staging, std::byte* out) con
     }
   }
   std::memset(staging + rows * row_bytes, 0, (kPanelRows - rows) * row_bytes);
-  pack_panel(shape.type, shape.columns, staging, row_bytes, out);
 }
 
 /// A float panel is [column][row], so a stored row of a transposed matrix is dealt out among the panels as it is.

@@ -5,6 +5,8 @@
 
 namespace plimsoll {
 
+class WeightQuantizer;
+
 /// Turns stored tensors into one slice of a Weight in its run-time encoding, in pieces that threads can take
 /// independently. It reads with pread: a mapping would hold the file's pages as well as ours, and make a truncated
 /// file a SIGBUS.
@@ -17,6 +19,8 @@ class WeightReader {
   void read(int piece, std::byte* staging, std::byte* out) const;
 
  private:
+  friend class WeightQuantizer;
+
   int64_t source_row(int row) const { return weight_.source_row ? weight_.source_row(row) : row; }
   void read_bytes(const TensorInfo& tensor, uint64_t offset, uint64_t bytes, std::byte* out) const;
   /// Consecutive stored rows of this slice, in the weight's type. `spare` has room for as many, and for their scales.
@@ -24,15 +28,17 @@ class WeightReader {
   void join_mxfp4(int64_t first, int count, std::byte* out, std::byte* spare) const;
   void widen_fp8(int64_t first, int count, std::byte* out, std::byte* spare) const;
 
-  void read_panel(int panel, std::byte* staging, std::byte* out) const;
+  /// Leaves the panel's rows at the start of `staging`, as they are stored.
+  void gather_panel(int panel, std::byte* staging) const;
   void read_column(int column, std::byte* staging, std::byte* out) const;
   void read_vector(float* out) const;
 
   const Checkpoint& checkpoint_;
-  const Weight& weight_;
+  const Weight& weight_;  ///< The unquantized one, if there is a quantizer.
   const Weight::Source& source_;
   const TensorInfo& tensor_;
   int64_t start_;  ///< The slice's first stored row, or element.
+  std::shared_ptr<const WeightQuantizer> quantizer_;
 };
 
 }  // namespace plimsoll
