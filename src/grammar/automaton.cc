@@ -1,0 +1,169 @@
+#include "grammar/automaton.h"
+
+#include <algorithm>
+
+namespace plimsoll::grammar {
+namespace {
+
+constexpr size_t kMostStates = 1024;
+constexpr size_t kMostPlaces = 32768;
+constexpr size_t kMostFrames = 8192;
+constexpr size_t kMostVisits = 8192;  // For one transition.
+constexpr uint16_t kDeepestStack = 160;
+constexpr uint64_t kWorkOfClearing = 20'000;
+
+uint64_t scramble(uint64_t value) { return (value * 0x9e3779b97f4a7c15) >> 32; }
+
+}  // namespace
+
+Automaton::Automaton(const Grammar& grammar) : grammar_(grammar), visits_(2 * kMostVisits) {
+  transitions_.reserve(kMostStates * 256);
+  states_.reserve(kMostStates);
+  places_.reserve(kMostPlaces);
+  frames_.reserve(kMostFrames);
+  queue_.reserve(kMostVisits);
+  found_.reserve(kMostVisits);
+  clear();
+}
+
+void Automaton::clear() {
+  transitions_.assign(256, kRefused);
+  states_.assign(1, {});
+  places_.clear();
+  frames_.assign(1, {});
+  state_index_.assign(2 * kMostStates, kRefused);
+  frame_index_.assign(2 * kMostFrames, 0);
+  work_ += kWorkOfClearing;
+}
+
+Automaton::State Automaton::start() {
+  clear();
+  begin_search();
+  visit(grammar_.start, 0);
+  const State state = end_search();
+  return state == kFull ? kRefused : state;
+}
+
+std::span<const Automaton::Place> Automaton::places_of(State state) const {
+  return std::span(places_).subspan(states_[state].first_place, states_[state].place_count);
+}
+
+Automaton::State Automaton::keep_only(State state) {
+  const bool complete = is_complete(state);
+  const std::span<const Place> places = places_of(state);
+  found_.assign(places.begin(), places.end());
+  const std::vector<Frame> old = frames_;
+  clear();
+
+  // A frame is always younger than its caller, so one pass each way marks and renumbers those in use.
+  std::vector<FrameId> renamed(old.size());
+  for (const Place place : found_) renamed[place & 0xffff] = 1;
+  for (size_t id = old.size(); id-- > 1;) renamed[old[id].caller] |= renamed[id];
+  renamed[0] = 0;
+  for (size_t id = 1; id < old.size(); ++id) {
+    if (renamed[id] != 0)
+      renamed[id] = intern_frame({old[id].repeat, renamed[old[id].caller], old[id].count, old[id].depth});
+  }
+  for (Place& place : found_) place = (place & 0xffff0000) | renamed[place & 0xffff];
+  return intern_found(complete);
+}
+
+Automaton::State Automaton::work_out(State from, unsigned char byte) {
+  begin_search();
+  for (const Place place : places_of(from)) {
+    const Node& node = grammar_.nodes[place >> 16];
+    if (grammar_.sets[node.operand][byte]) visit(node.next, place & 0xffff);
+  }
+  work_ += states_[from].place_count;
+  const State to = end_search();
+  transitions_[from * 256 + byte] = to;
+  return to;
+}
+
+void Automaton::begin_search() {
+  if (++search_ == 0) {
+    std::fill(visits_.begin(), visits_.end(), Visit{});
+    search_ = 1;
+  }
+  queue_.clear();
+  found_.clear();
+  out_of_frames_ = false;
+}
+
+void Automaton::visit(NodeId node, FrameId frame) {
+  if (queue_.size() == kMostVisits) return;
+  const Place place = Place{node} << 16 | frame;
+  size_t slot = scramble(place) % (2 * kMostVisits);
+  for (; visits_[slot].search == search_; slot = (slot + 1) % (2 * kMostVisits)) {
+    if (visits_[slot].place == place) return;
+  }
+  visits_[slot] = {place, search_};
+  queue_.push_back(place);
+}
+
+void Automaton::continue_repeat(NodeId repeat, uint16_t count, FrameId caller) {
+  const Node& node = grammar_.nodes[repeat];
+  if (count >= node.least) visit(node.next, caller);
+  if (count >= node.most || frames_[caller].depth == kDeepestStack) return;
+  // Without an upper bound, all counts from the least on behave alike, and so share their states.
+  const bool counts = node.most != kUnbounded || count < node.least;
+  const FrameId frame = intern_frame({repeat, caller, static_cast<uint16_t>(count + (counts ? 1 : 0)),
+                                      static_cast<uint16_t>(frames_[caller].depth + 1)});
+  if (frame != 0) visit(node.operand, frame);
+}
+
+Automaton::State Automaton::end_search() {
+  bool complete = false;
+  for (size_t done = 0; done < queue_.size(); ++done) {
+    const auto id = static_cast<NodeId>(queue_[done] >> 16);
+    const auto frame = static_cast<FrameId>(queue_[done]);
+    const Node& node = grammar_.nodes[id];
+    switch (node.kind) {
+      case Node::Kind::kDead: break;
+      case Node::Kind::kByte: found_.push_back(queue_[done]); break;
+      case Node::Kind::kRepeat: continue_repeat(id, 0, frame); break;
+      case Node::Kind::kFork:
+        visit(node.next, frame);
+        visit(node.operand, frame);
+        break;
+      case Node::Kind::kEnd:
+        complete |= frame == 0;
+        if (frame != 0) continue_repeat(frames_[frame].repeat, frames_[frame].count, frames_[frame].caller);
+        break;
+    }
+  }
+  work_ += 4 * queue_.size();
+  return out_of_frames_ ? kFull : intern_found(complete);
+}
+
+Automaton::FrameId Automaton::intern_frame(const Frame& frame) {
+  size_t slot = scramble(uint64_t{frame.repeat} << 32 | uint64_t{frame.caller} << 16 | frame.count) % (2 * kMostFrames);
+  for (; frame_index_[slot] != 0; slot = (slot + 1) % (2 * kMostFrames)) {
+    if (frames_[frame_index_[slot]] == frame) return frame_index_[slot];
+  }
+  if (frames_.size() == kMostFrames) {
+    out_of_frames_ = true;
+    return 0;
+  }
+  frames_.push_back(frame);
+  return frame_index_[slot] = static_cast<FrameId>(frames_.size() - 1);
+}
+
+Automaton::State Automaton::intern_found(bool complete) {
+  if (found_.empty() && !complete) return kRefused;
+  std::sort(found_.begin(), found_.end());
+  uint64_t hash = 0;
+  for (const Place place : found_) hash = scramble(hash + place);
+  size_t slot = hash % (2 * kMostStates);
+  for (; state_index_[slot] != kRefused; slot = (slot + 1) % (2 * kMostStates)) {
+    const State known = state_index_[slot];
+    if (is_complete(known) == complete && std::ranges::equal(places_of(known), found_)) return known;
+  }
+  if (states_.size() == kMostStates || places_.size() + found_.size() > kMostPlaces) return kFull;
+  states_.push_back({static_cast<uint32_t>(places_.size()), static_cast<uint16_t>(found_.size()), complete});
+  places_.insert(places_.end(), found_.begin(), found_.end());
+  transitions_.resize(transitions_.size() + 256, kFull);
+  return state_index_[slot] = static_cast<State>(states_.size() - 1);
+}
+
+}  // namespace plimsoll::grammar

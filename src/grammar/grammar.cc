@@ -1,0 +1,114 @@
+#include "grammar/grammar.h"
+
+#include <array>
+
+#include "base/fail.h"
+
+namespace plimsoll::grammar {
+
+void fail_too_large() {
+  fail(ErrorKind::kUsage, "schema_too_large",
+       "the schema is too large or too intricate to enforce; use fewer properties, values and alternatives");
+}
+
+ByteSet byte_range(unsigned first, unsigned last) {
+  ByteSet set;
+  for (unsigned byte = first; byte <= last; ++byte) set.set(byte);
+  return set;
+}
+
+ByteSet bytes_of(std::string_view members) {
+  ByteSet set;
+  for (const char byte : members) set.set(static_cast<unsigned char>(byte));
+  return set;
+}
+
+Builder::Builder() { grammar_.nodes = {{Node::Kind::kDead}, {Node::Kind::kEnd}}; }
+
+NodeId Builder::add(const Node& node) {
+  if (grammar_.nodes.size() == kMostNodes) fail_too_large();
+  grammar_.nodes.push_back(node);
+  return static_cast<NodeId>(grammar_.nodes.size() - 1);
+}
+
+NodeId Builder::byte(const ByteSet& set, NodeId next) {
+  if (next == kNever || set.none()) return kNever;
+  const auto [entry, is_new] = set_indexes_.try_emplace(set, grammar_.sets.size());
+  if (is_new) {
+    if (grammar_.sets.size() == kMostByteSets) fail_too_large();
+    grammar_.sets.push_back(set);
+  }
+  return add({Node::Kind::kByte, next, entry->second});
+}
+
+NodeId Builder::literal(std::string_view text, NodeId next) {
+  for (size_t i = text.size(); i-- > 0;) next = byte(bytes_of(text.substr(i, 1)), next);
+  return next;
+}
+
+NodeId Builder::either(NodeId one, NodeId other) {
+  if (one == kNever || one == other) return other;
+  return other == kNever ? one : add({Node::Kind::kFork, one, other});
+}
+
+NodeId Builder::repeat(NodeId part, uint16_t least, uint16_t most, NodeId next) {
+  if (next == kNever || least > most) return kNever;
+  return add({Node::Kind::kRepeat, next, part, least, most});
+}
+
+NodeId Builder::text_until(std::string_view marker, NodeId after_marker, NodeId before_marker) {
+  std::vector<NodeId> matched(marker.size());  // By how many of the marker's bytes the text ends with.
+  for (NodeId& node : matched) node = reserve();
+  matched.push_back(after_marker);
+  const ByteSet first = bytes_of(marker.substr(0, 1));
+  for (size_t i = 0; i < marker.size(); ++i) {
+    const ByteSet wanted = bytes_of(marker.substr(i, 1));
+    NodeId ways = either(before_marker, byte(wanted, matched[i + 1]));
+    ways = either(ways, byte(first & ~wanted, matched[1]));
+    define(matched[i], either(ways, byte(~(first | wanted), matched[0])));
+  }
+  return matched[0];
+}
+
+std::vector<bool> Builder::live_nodes() const {
+  const std::vector<Node>& nodes = grammar_.nodes;
+  // Each node heads a list of the edges into it. Edge 2n is node n's `next`, and 2n + 1 its operand.
+  std::vector<uint32_t> first_edge(nodes.size());
+  std::vector<uint32_t> later_edge(2 * nodes.size());
+  for (uint32_t id = kReturn + 1; id < nodes.size(); ++id) {
+    const std::array<NodeId, 2> targets = {nodes[id].next,
+                                           nodes[id].kind == Node::Kind::kByte ? kNever : nodes[id].operand};
+    for (uint32_t side = 0; side < 2; ++side) {
+      later_edge[2 * id + side] = first_edge[targets[side]];
+      first_edge[targets[side]] = 2 * id + side;
+    }
+  }
+  std::vector<bool> live(nodes.size());
+  live[kReturn] = true;
+  for (std::vector<NodeId> news = {kReturn}; !news.empty();) {
+    const NodeId target = news.back();
+    news.pop_back();
+    for (uint32_t edge = first_edge[target]; edge != 0; edge = later_edge[edge]) {
+      const Node& node = nodes[edge / 2];
+      const bool waits =
+          node.kind == Node::Kind::kRepeat && !(live[node.next] && (node.least == 0 || live[node.operand]));
+      if (live[edge / 2] || waits) continue;
+      live[edge / 2] = true;
+      news.push_back(static_cast<NodeId>(edge / 2));
+    }
+  }
+  return live;
+}
+
+Grammar Builder::finish(NodeId start) && {
+  const std::vector<bool> live = live_nodes();
+  for (size_t id = 0; id < live.size(); ++id) {
+    if (!live[id]) grammar_.nodes[id] = {};
+  }
+  grammar_.start = start;
+  grammar_.nodes.shrink_to_fit();
+  grammar_.sets.shrink_to_fit();
+  return std::move(grammar_);
+}
+
+}  // namespace plimsoll::grammar

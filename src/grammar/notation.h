@@ -1,0 +1,33 @@
+#pragma once
+
+// How values are written: as JSON, or as a model family writes the arguments of a tool.
+
+#include <string>
+#include <string_view>
+
+namespace plimsoll::grammar {
+
+struct Notation {
+  std::string_view open = "{";
+  std::string_view before_key = "\"";
+  std::string_view after_key = "\":";
+  std::string_view after_value;
+  std::string_view separator = ",";
+  std::string_view close = "}";
+  /// If there is a `string_close`, a string is its own text between these two, with no escapes.
+  std::string_view string_open;
+  std::string_view string_close;
+  bool spaced = true;               ///< White space may follow punctuation.
+  bool python_words = false;        ///< True, False and None may stand for JSON's words.
+  const Notation* inner = nullptr;  ///< Of members and items, if it is another.
+
+  const Notation& of_members() const { return inner != nullptr ? *inner : *this; }
+  bool quotes_keys() const { return before_key == "\""; }
+};
+
+inline constexpr Notation kJsonNotation;
+
+/// A JSON string. The text must be UTF-8.
+std::string json_string(std::string_view text);
+
+}  // namespace plimsoll::grammar

@@ -1,0 +1,132 @@
+// OpenAI's /v1/completions.
+
+#include <algorithm>
+#include <climits>
+
+#include "base/utf8.h"
+#include "wire/json_text.h"
+#include "wire/limits.h"
+#include "wire/reading.h"
+#include "wire/writer.h"
+
+namespace plimsoll::wire {
+namespace {
+
+constexpr int kDefaultCompletionTokens = 16;
+
+void read_raw_prompt(const Field& prompt, Request& request) {
+  if (prompt.is_text()) {
+    request.text = prompt.text();
+    return;
+  }
+  if (!prompt.is_list()) prompt.invalid("text, or a list of token ids");
+  std::vector<Token> tokens;
+  int batch = 0;
+  prompt.each_item([&](const Field& item) {
+    if (item.is_number()) return tokens.push_back(*item.integer(0, INT_MAX));
+    if (++batch > 1) item.unsupported("send one request for each prompt");
+    read_raw_prompt(item, request);
+  });
+  if (batch > 0 && !tokens.empty()) prompt.invalid("text, or a list of token ids");
+  if (batch == 0) request.tokens = std::move(tokens);
+}
+
+/// Tokens are keys here, so those that are not whole characters must still differ.
+std::string token_name(std::string_view piece) {
+  if (find_invalid_utf8(piece) == std::string_view::npos) return json_string(piece);
+  std::string name = "bytes:";
+  for (const char byte : piece) name += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+  return json_string(name);
+}
+
+class CompletionWriter : public Writer {
+ public:
+  using Writer::Writer;
+
+  // A raw completion is never parted, so all of it is text.
+  void reasoning(std::string_view /*text*/) override {}
+  void call(const ToolCall& /*call*/) override {}
+
+  void text(std::string_view text, std::span<const TokenLogprobs> logprobs) override {
+    for (const TokenLogprobs& token : logprobs) add_logprobs(token);
+    text_ += text;
+    if (streams()) append_event(out_, "", envelope(choice("null"), "", ""));
+  }
+
+  void finish(const Summary& summary) override {
+    const std::string usage = completion_usage(heading_, summary);
+    if (!streams()) {
+      out_ = envelope(choice(finish_reason(summary)), usage, summary.timings);
+      return;
+    }
+    append_event(out_, "", envelope(choice(finish_reason(summary)), "", summary.timings));
+    if (heading_.options.stream_usage) append_event(out_, "", envelope("", usage, summary.timings));
+    append_event(out_, "", "[DONE]");
+  }
+
+ private:
+  void add_logprobs(const TokenLogprobs& token) {
+    append_item(tokens_, token_name(token.chosen.piece));
+    append_item(logprobs_, fmt::format("{}", token.chosen.logprob));
+    append_item(offsets_, std::to_string(characters_));
+    characters_ += std::ranges::count_if(token.chosen.piece, [](char byte) { return (byte & 0xc0) != 0x80; });
+    std::string top;
+    const auto add = [&](const Likelihood& one) {
+      append_item(top, fmt::format("{}:{}", token_name(one.piece), one.logprob));
+    };
+    std::ranges::for_each(token.top, add);
+    if (std::ranges::count(token.top, token.chosen.piece, &Likelihood::piece) == 0) add(token.chosen);
+    append_item(top_, "{" + top + "}");
+  }
+
+  /// Takes what has gathered.
+  std::string choice(std::string_view reason) {
+    const auto taken = [](std::string& items) { return json_list(std::exchange(items, {})); };
+    const std::string logprobs = !heading_.options.top_logprobs ? "null"
+                                                                : json_object({{"tokens", taken(tokens_)},
+                                                                               {"token_logprobs", taken(logprobs_)},
+                                                                               {"top_logprobs", taken(top_)},
+                                                                               {"text_offset", taken(offsets_)}});
+    return json_object({{"index", "0"},
+                        {"text", json_string(std::exchange(text_, {}))},
+                        {"logprobs", logprobs},
+                        {"finish_reason", reason}});
+  }
+
+  std::string envelope(std::string_view choices, std::string_view usage, std::string_view timings) const {
+    return json_object({{"id", id_},
+                        {"object", "\"text_completion\""},
+                        {"created", created_},
+                        {"model", json_string_of_bytes(heading_.model)},
+                        {"choices", json_list(choices)},
+                        {"usage", usage},
+                        {"timings", timings}});
+  }
+
+  std::string id_ = json_string(new_id("cmpl-"));
+  std::string text_;
+  std::string tokens_;
+  std::string logprobs_;
+  std::string top_;
+  std::string offsets_;
+  int64_t characters_ = 0;
+};
+
+}  // namespace
+
+void read_completion(const Field& body, Request& request) {
+  refuse_unless_blank(body, {"echo"}, "`plimsoll score` gives the log-probabilities of a text");
+  refuse_unless_blank(body, {"suffix"}, "write the model's own fill-in tokens in `prompt`");
+  read_common(body, request);
+  read_openai_format(body["response_format"], request);
+  read_stop_strings(body["stop"], request);
+  request.reply.max_tokens = body["max_tokens"] ? read_max_tokens(body["max_tokens"]) : kDefaultCompletionTokens;
+  request.reply.top_logprobs = body["logprobs"].integer(0, kMostTopLogprobs);
+  read_raw_prompt(body["prompt"], request);
+}
+
+std::unique_ptr<Writer> make_completion_writer(const Heading& heading) {
+  return std::make_unique<CompletionWriter>(heading);
+}
+
+}  // namespace plimsoll::wire

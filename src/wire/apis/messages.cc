@@ -1,0 +1,219 @@
+// Anthropic's /v1/messages.
+
+#include <climits>
+
+#include "wire/json_text.h"
+#include "wire/limits.h"
+#include "wire/reading.h"
+#include "wire/writer.h"
+
+namespace plimsoll::wire {
+namespace {
+
+/// Claude Code starts its system prompt with a line that changes with each request, which would defeat the cache.
+std::string_view without_billing_header(std::string_view text) {
+  if (!text.starts_with("x-anthropic-billing-header")) return text;
+  return text.substr(std::min(text.find_first_not_of('\n', text.find('\n')), text.size()));
+}
+
+void read_system(const Field& system, Request& request) {
+  const std::string whole = read_text_parts(system);
+  const std::string_view text = without_billing_header(whole);
+  if (!text.empty()) request.messages.push_back({Role::kSystem, std::string(text)});
+}
+
+void read_blocks(const Field& item, Request& request) {
+  Message message{read_role(item["role"])};
+  const Field content = item["content"];
+  if (!content.is_list()) return request.messages.push_back({message.role, content.text()});
+  bool has_results = false;
+  content.each_item([&](const Field& block) {
+    const Field type = block["type"];
+    if (type.text() == "text") {
+      append_paragraph(message.content, block["text"].text());
+    } else if (type.text() == "thinking") {
+      append_paragraph(message.reasoning, block["thinking"].text());
+    } else if (type.text() == "tool_use" && message.role == Role::kAssistant) {
+      message.calls.push_back({block["id"].text(), block["name"].text(), block["input"].dump()});
+    } else if (type.text() == "tool_result") {
+      const std::string_view flag = block["is_error"].flag().value_or(false) ? "Error: " : "";
+      request.messages.push_back({.role = Role::kTool,
+                                  .content = std::string(flag) + read_text_parts(block["content"]),
+                                  .call_id = block["tool_use_id"].text()});
+      has_results = true;
+    } else if (type.text() != "redacted_thinking") {
+      type.unsupported("models are served as text, so send text, thinking, and tools' calls and results");
+    }
+  });
+  if (!has_results || !message.content.empty()) request.messages.push_back(std::move(message));
+}
+
+void read_anthropic_tools(const Field& body, Request& request) {
+  body["tools"].each_item(
+      [&](const Field& tool) {
+        if (tool["type"] && tool["type"].text() != "custom")
+          tool["type"].unsupported("use only tools with an `input_schema`");
+        add_tool(tool, "input_schema", request);
+      },
+      kMostTools);
+  const Field choice = body["tool_choice"];
+  if (!choice) return;
+  request.reply.parallel_calls = !choice["disable_parallel_tool_use"].flag().value_or(false);
+  constexpr std::pair<std::string_view, ToolChoice> kChoices[] = {{"auto", ToolChoice::kAuto},
+                                                                  {"none", ToolChoice::kNone},
+                                                                  {"any", ToolChoice::kRequired},
+                                                                  {"tool", ToolChoice::kNamed}};
+  for (const auto& [name, meaning] : kChoices) {
+    if (name == choice["type"].text()) return choose_tool(meaning, choice, choice["name"], request);
+  }
+  choice["type"].invalid("auto, none, any or tool");
+}
+
+void read_thinking(const Field& body, Request& request) {
+  const bool by_default = request.enable_thinking.value_or(false);  // This API reasons only when asked to.
+  read_effort(body["output_config"]["effort"], request);
+  const Field thinking = body["thinking"];
+  request.enable_thinking = thinking ? thinking["type"].text() != "disabled" : by_default;
+  if (thinking["budget_tokens"]) request.reply.reasoning_budget = thinking["budget_tokens"].integer(0, INT_MAX);
+}
+
+std::string_view stop_reason(Ending ending) {
+  switch (ending) {
+    case Ending::kStopString: return "stop_sequence";
+    case Ending::kToolCalls: return "tool_use";
+    case Ending::kLength: return "max_tokens";
+    case Ending::kContextFull: return "model_context_window_exceeded";
+    case Ending::kEndOfTurn: break;
+  }
+  return "end_turn";
+}
+
+class MessageWriter : public Writer {
+ public:
+  using Writer::Writer;
+
+  void begin() override {
+    send("message_start",
+         {{"message", message({{"stop_reason", "null"}, {"stop_sequence", "null"}, {"usage", usage({})}})}});
+  }
+
+  void reasoning(std::string_view text) override { add(Block::kThinking, text); }
+  void text(std::string_view text, std::span<const TokenLogprobs> /*logprobs*/) override { add(Block::kText, text); }
+
+  void call(const ToolCall& call) override {
+    close();
+    const std::string block = json_object({{"type", "\"tool_use\""},
+                                           {"id", json_string(new_id("toolu_"))},
+                                           {"name", json_string(call.name)},
+                                           {"input", streams() ? std::string_view("{}") : call.arguments}});
+    if (!streams()) return append_item(blocks_, block);
+    send("content_block_start", {{"index", index()}, {"content_block", block}});
+    send_delta("input_json_delta", "partial_json", call.arguments);
+    send("content_block_stop", {{"index", index()}});
+    ++block_count_;
+  }
+
+  void finish(const Summary& summary) override {
+    close();
+    const std::string reason = json_string(stop_reason(summary.ending));
+    const std::string sequence = summary.ending == Ending::kStopString ? json_string(summary.stop_string) : "null";
+    if (!streams()) {
+      out_ = message({{"stop_reason", reason},
+                      {"stop_sequence", sequence},
+                      {"usage", usage(summary)},
+                      {"timings", summary.timings}});
+      return;
+    }
+    send("message_delta", {{"delta", json_object({{"stop_reason", reason}, {"stop_sequence", sequence}})},
+                           {"usage", usage(summary)},
+                           {"timings", summary.timings}});
+    send("message_stop", {});
+  }
+
+ private:
+  enum class Block : uint8_t { kNone, kThinking, kText };
+
+  /// Here the cached tokens are not among `input_tokens`.
+  std::string usage(const Summary& summary) const {
+    return json_object({{"input_tokens", std::to_string(heading_.prompt_tokens - summary.cached_tokens)},
+                        {"cache_creation_input_tokens", "0"},
+                        {"cache_read_input_tokens", std::to_string(summary.cached_tokens)},
+                        {"output_tokens", std::to_string(summary.output_tokens)}});
+  }
+
+  std::string message(Members more) const {
+    return json_object({{"id", id_},
+                        {"type", "\"message\""},
+                        {"role", "\"assistant\""},
+                        {"model", json_string_of_bytes(heading_.model)},
+                        {"content", json_list(blocks_)}},
+                       more);
+  }
+
+  std::string index() const { return std::to_string(block_count_); }
+
+  void send(std::string_view type, Members members) {
+    if (streams()) append_event(out_, type, json_object({{"type", json_string(type)}}, members));
+  }
+
+  void send_delta(std::string_view type, std::string_view key, std::string_view text) {
+    send("content_block_delta",
+         {{"index", index()}, {"delta", json_object({{"type", json_string(type)}, {key, json_string(text)}})}});
+  }
+
+  std::string text_block() const {
+    if (block_ == Block::kText) return json_object({{"type", "\"text\""}, {"text", json_string(text_)}});
+    return json_object({{"type", "\"thinking\""}, {"thinking", json_string(text_)}, {"signature", "\"\""}});
+  }
+
+  void add(Block block, std::string_view text) {
+    if (block_ != block) {
+      close();
+      block_ = block;
+      send("content_block_start", {{"index", index()}, {"content_block", text_block()}});
+    }
+    if (!streams()) {
+      text_ += text;
+    } else if (block == Block::kText) {
+      send_delta("text_delta", "text", text);
+    } else {
+      send_delta("thinking_delta", "thinking", text);
+    }
+  }
+
+  void close() {
+    if (block_ == Block::kNone) return;
+    if (!streams()) append_item(blocks_, text_block());
+    send("content_block_stop", {{"index", index()}});
+    ++block_count_;
+    block_ = Block::kNone;
+    std::string().swap(text_);
+  }
+
+  std::string id_ = json_string(new_id("msg_"));
+  std::string blocks_;
+  int block_count_ = 0;
+  Block block_ = Block::kNone;
+  std::string text_;
+};
+
+}  // namespace
+
+void read_messages(const Field& body, Request& request) {
+  refuse_unless_blank(body, {"container", "mcp_servers"}, "run tools in the client, and offer them as `tools`");
+  read_common(body, request);
+  read_thinking(body, request);
+  read_anthropic_tools(body, request);
+  read_openai_format(body["output_format"] ? body["output_format"] : body["output_config"]["format"], request);
+  read_stop_strings(body["stop_sequences"], request);
+  request.reply.max_tokens = read_max_tokens(body["max_tokens"]);
+  read_system(body["system"], request);
+  if (body["messages"].is_blank()) body["messages"].invalid("at least one message");
+  body["messages"].each_item([&](const Field& item) { read_blocks(item, request); });
+  const Message& last = request.messages.back();
+  request.continues_answer = last.role == Role::kAssistant && last.calls.empty();
+}
+
+std::unique_ptr<Writer> make_message_writer(const Heading& heading) { return std::make_unique<MessageWriter>(heading); }
+
+}  // namespace plimsoll::wire

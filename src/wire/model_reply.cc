@@ -1,0 +1,250 @@
+#include "wire/model_reply.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+
+#include "text/text_stream.h"
+#include "wire/json_text.h"
+#include "wire/limits.h"
+#include "wire/writer.h"
+
+namespace plimsoll::wire {
+namespace {
+
+constexpr float kImpossible = -std::numeric_limits<float>::infinity();
+/// The memory that a byte of JSON takes on its way through a writer that keeps nothing.
+constexpr uint64_t kPassingCopies = 8;
+constexpr uint64_t kBytesOfNewPart = 512;  // The events that close one part of a reply and open the next.
+
+std::unique_ptr<Writer> make_writer(const Heading& heading) {
+  switch (heading.api) {
+    case Api::kChat: return make_chat_writer(heading);
+    case Api::kCompletions: return make_completion_writer(heading);
+    case Api::kResponses: return make_response_writer(heading);
+    default: return make_message_writer(heading);
+  }
+}
+
+TokenLogprobs logprobs_of(Token chosen, std::span<const float> logits, size_t count, const Tokenizer& tokenizer) {
+  const float highest = *std::ranges::max_element(logits);
+  double total = 0;
+  std::vector<Token> best;
+  for (Token token = 0; token < std::ssize(logits); ++token) {
+    const float logit = logits[token];
+    total += std::exp(logit - highest);
+    if (count == 0 || logit == kImpossible || (best.size() == count && logit <= logits[best.back()])) continue;
+    if (best.size() == count) best.pop_back();
+    best.insert(std::ranges::find_if(best, [&](Token other) { return logits[other] < logit; }), token);
+  }
+  const auto likelihood = [&](Token token) {
+    return Likelihood{tokenizer.piece(token), static_cast<float>(logits[token] - highest - std::log(total))};
+  };
+  TokenLogprobs result{likelihood(chosen)};
+  for (const Token token : best) result.top.push_back(likelihood(token));
+  return result;
+}
+
+uint64_t json_bytes(const TokenLogprobs& token) {
+  const auto bytes = [](const Likelihood& one) {
+    return 56 + json_string_of_bytes(one.piece).size() + 4 * one.piece.size();
+  };
+  uint64_t total = bytes(token.chosen);
+  for (const Likelihood& other : token.top) total += bytes(other);
+  return total;
+}
+
+class ModelReply : public Reply {
+ public:
+  ModelReply(ReplySetup setup, const ServedModel& model, const grammar::TokenIndex& index)
+      : setup_(std::move(setup)),
+        model_(model),
+        index_(index),
+        writer_(make_writer({setup_.api, model.name, setup_.prompt_tokens, setup_.options})),
+        splitter_(setup_.start, setup_.calls,
+                  [this](Splitter::Part part, std::string_view text) { write(part, text); }),
+        until_stop_(setup_.options.stop_strings, 0) {}
+
+  std::string begin() override {
+    writer_->begin();
+    return writer_->take();
+  }
+
+  void constrain(std::span<float> logits) override {
+    const ReplyOptions& options = setup_.options;
+    if (forced_.empty() && splitter_.is_reasoning() &&
+        summary_.reasoning_tokens >= options.reasoning_budget.value_or(INT32_MAX)) {
+      force(splitter_.end_of_thought());
+    }
+    if (!forced_.empty() && static_cast<size_t>(forced_.back()) < logits.size())
+      return allow_only(forced_.back(), logits);
+    for (const auto& [token, bias] : options.biases) logits[token] += bias;
+    for (const auto& [token, count] : counts_) {
+      logits[token] -= options.presence_penalty + options.frequency_penalty * static_cast<float>(count);
+    }
+    if (setup_.grammar) mask(logits);
+  }
+
+  std::string accept(Token token, std::span<const float> logits) override {
+    if (ending_) return {};
+    ++summary_.output_tokens;
+    if (!forced_.empty()) forced_.pop_back();
+    if (setup_.options.presence_penalty != 0 || setup_.options.frequency_penalty != 0) ++counts_[token];
+    if (complete_at_dead_end_) {
+      ending_ = *complete_at_dead_end_ ? Ending::kEndOfTurn : Ending::kLength;
+    } else if (!std::ranges::binary_search(model_.stop_tokens, token)) {
+      add(token, logits);
+    } else if (!setup_.options.ignore_eos || setup_.grammar) {
+      ending_ = Ending::kEndOfTurn;
+    }
+    if (until_stop_.stopped()) ending_ = Ending::kStopString;
+    if (!ending_ && summary_.output_tokens >= setup_.max_tokens) {
+      ending_ = setup_.options.max_tokens == setup_.max_tokens ? Ending::kLength : Ending::kContextFull;
+    }
+    return writer_->take();
+  }
+
+  bool done() const override { return ending_.has_value(); }
+
+  std::string finish(const Outcome& outcome) override {
+    matcher_.reset();
+    summary_.ending = ending_.value_or(Ending::kLength);
+    splitter_.push(whole_characters_.finish());
+    const std::string call_text = splitter_.finish();
+    ParsedCalls parsed = call_text.empty() ? ParsedCalls() : parse_calls(call_text, *setup_.calls, setup_.tools);
+    write(Splitter::Part::kAnswer, parsed.text);
+    write_answer(until_stop_.finish());
+    if (until_stop_.stopped()) {
+      summary_.ending = Ending::kStopString;
+      summary_.stop_string = met_stop_string();
+      parsed.calls.clear();
+    }
+    if (!setup_.options.parallel_calls && parsed.calls.size() > 1) parsed.calls.resize(1);
+    for (const ToolCall& call : parsed.calls) writer_->call(call);
+    if (!parsed.calls.empty() && summary_.ending == Ending::kEndOfTurn) summary_.ending = Ending::kToolCalls;
+    summary_.cached_tokens = outcome.cached_tokens;
+    summary_.timings = outcome.timings;
+    writer_->finish(summary_);
+    return writer_->take();
+  }
+
+  std::string abort(int status, std::string_view code, std::string_view message) override {
+    writer_->abort(status, code, message);
+    return writer_->take();
+  }
+
+ private:
+  static void allow_only(Token token, std::span<float> logits) {
+    std::ranges::fill(logits, kImpossible);
+    logits[token] = 0;
+  }
+
+  void force(std::string_view text) {
+    forced_ = model_.tokenizer.encode(text);
+    std::reverse(forced_.begin(), forced_.end());
+  }
+
+  grammar::Matcher& matcher() {
+    if (!matcher_) matcher_ = std::make_unique<grammar::Matcher>(*setup_.grammar, index_);
+    return *matcher_;
+  }
+
+  void mask(std::span<float> logits) {
+    std::vector<std::pair<Token, float>> endings;
+    for (const Token token : model_.stop_tokens) {
+      if (matcher().is_complete() && static_cast<size_t>(token) < logits.size())
+        endings.emplace_back(token, logits[token]);
+    }
+    matcher().mask(logits);
+    for (const auto& [token, logit] : endings) logits[token] = logit;
+    if (std::ranges::any_of(logits, [](float logit) { return logit != kImpossible; })) return;
+    // The model has no end token, or the text has run into the automaton's limits. The sampler still needs a token.
+    complete_at_dead_end_ = matcher().is_complete();
+    allow_only(0, logits);
+  }
+
+  /// False if the reply has no memory left for this token.
+  bool pay_for(std::string_view piece, const std::optional<TokenLogprobs>& logprobs) {
+    const uint64_t text = json_string_of_bytes(piece).size() - 2;
+    const uint64_t details = logprobs ? json_bytes(*logprobs) : 0;
+    // A call is kept until the end, and then escaped twice.
+    spent_ +=
+        splitter_.is_calling() ? 2 * text * (writer_->copies() + kPassingCopies) : (text + details) * writer_->copies();
+    passing_bytes_ += details;
+    return spent_ + (passing_bytes_ + text) * kPassingCopies <= most_reply_bytes(model_.context);
+  }
+
+  void add(Token token, std::span<const float> logits) {
+    std::string_view piece = model_.tokenizer.piece(token);
+    std::optional<TokenLogprobs> logprobs;
+    if (setup_.options.top_logprobs && splitter_.is_answering()) {
+      logprobs = logprobs_of(token, logits, *setup_.options.top_logprobs, model_.tokenizer);
+    }
+    if (!pay_for(piece, logprobs) || (setup_.grammar && !matcher().advance(piece))) {
+      ending_ = Ending::kLength;
+      return;
+    }
+    if (logprobs) logprobs_.push_back(std::move(*logprobs));
+    if (std::exchange(setup_.drops_first_space, false) && piece.starts_with(' ')) piece.remove_prefix(1);
+    summary_.reasoning_tokens += splitter_.is_reasoning() ? 1 : 0;
+    splitter_.push(whole_characters_.push(piece));
+    if (!splitter_.is_answering()) drop_logprobs();
+  }
+
+  void drop_logprobs() {
+    logprobs_.clear();
+    passing_bytes_ = 0;
+  }
+
+  void write(Splitter::Part part, std::string_view text) {
+    if (text.empty() || until_stop_.stopped()) return;
+    if (std::exchange(part_, part) != part) spent_ += kBytesOfNewPart * writer_->copies();
+    if (part == Splitter::Part::kReasoning) return writer_->reasoning(text);
+    unreleased_ += text;
+    write_answer(until_stop_.push(text));
+  }
+
+  void write_answer(std::string_view text) {
+    if (text.empty()) return;
+    unreleased_.erase(0, text.size());
+    writer_->text(text, logprobs_);
+    drop_logprobs();
+  }
+
+  std::string_view met_stop_string() const {
+    for (const std::string& stop : setup_.options.stop_strings) {
+      if (unreleased_.starts_with(stop)) return stop;
+    }
+    return {};
+  }
+
+  ReplySetup setup_;
+  const ServedModel& model_;
+  const grammar::TokenIndex& index_;
+  std::unique_ptr<Writer> writer_;
+  std::unique_ptr<grammar::Matcher> matcher_;  ///< Made for the first token, so that a waiting request is small.
+
+  TextStream whole_characters_{{}, 0};
+  Splitter splitter_;
+  TextStream until_stop_;  ///< Stop strings apply to the answer, and not to reasoning or calls.
+  std::string unreleased_;
+  Splitter::Part part_ = Splitter::Part::kAnswer;
+
+  std::vector<Token> forced_;  ///< The last comes first.
+  std::map<Token, int> counts_;
+  std::vector<TokenLogprobs> logprobs_;  ///< Of the tokens whose text is still held back.
+  uint64_t spent_ = 0;
+  uint64_t passing_bytes_ = 0;
+  std::optional<bool> complete_at_dead_end_;  ///< Set once no token is allowed.
+  std::optional<Ending> ending_;
+  Summary summary_;
+};
+
+}  // namespace
+
+std::unique_ptr<Reply> make_reply(ReplySetup setup, const ServedModel& model, const grammar::TokenIndex& index) {
+  return std::make_unique<ModelReply>(std::move(setup), model, index);
+}
+
+}  // namespace plimsoll::wire

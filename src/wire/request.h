@@ -1,0 +1,78 @@
+#pragma once
+
+// The one request that every API is translated to.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/json.h"
+#include "base/token.h"
+#include "text/sampler.h"
+
+namespace plimsoll::wire {
+
+enum class Role : uint8_t { kSystem, kUser, kAssistant, kTool };
+
+struct ToolCall {
+  std::string id;
+  std::string name;
+  std::string arguments;  ///< JSON text.
+};
+
+struct Message {
+  Role role = Role::kUser;
+  std::string content;
+  std::string reasoning;
+  std::vector<ToolCall> calls;
+  std::string call_id;  ///< Of the call that a tool's message answers.
+};
+
+struct Tool {
+  std::string name;
+  std::string description;
+  const Json* parameters = nullptr;
+  bool strict = false;
+};
+
+enum class ToolChoice : uint8_t { kAuto, kNone, kRequired, kNamed };
+
+/// The part of a request that is still needed once its prompt is tokens.
+struct ReplyOptions {
+  bool stream = false;
+  bool stream_usage = false;
+  std::optional<int> max_tokens;
+  std::optional<int> reasoning_budget;
+  std::optional<int> top_logprobs;  ///< Set if log-probabilities are wanted at all.
+  std::vector<std::string> stop_strings;
+  std::vector<std::pair<Token, float>> biases;
+  float frequency_penalty = 0;
+  float presence_penalty = 0;
+  bool ignore_eos = false;
+  ToolChoice tool_choice = ToolChoice::kAuto;
+  std::string chosen_tool;
+  bool parallel_calls = true;
+};
+
+/// It points into the JSON document that it was read from.
+struct Request {
+  std::vector<Message> messages;
+  bool continues_answer = false;    ///< The last message is the start of the answer.
+  std::optional<std::string> text;  ///< These two are prompts that take no template.
+  std::optional<std::vector<Token>> tokens;
+
+  std::vector<Tool> tools;
+  bool wants_json = false;
+  const Json* schema = nullptr;  ///< With `wants_json`; null is any object.
+
+  std::optional<bool> enable_thinking;
+  std::string reasoning_effort;
+  const Json* template_variables = nullptr;
+
+  SamplingOptions sampling;
+  ReplyOptions reply;
+};
+
+}  // namespace plimsoll::wire
