@@ -4,17 +4,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/fnv_hash.h"
 #include "plimsoll/error.h"
 
 namespace plimsoll {
 namespace {
-
-/// FNV-1a. A digest from OpenSSL would page in more of that library than a small plan has room for.
-uint64_t fnv_hash(std::string_view text) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : text) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  return hash;
-}
 
 /// Hashes are added up, so the order of keys does not count, and nor does the spelling of a number.
 uint64_t sum_of_leaves(const Json& value, const std::string& path) {

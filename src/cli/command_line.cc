@@ -73,7 +73,10 @@ CommandLine::~CommandLine() = default;
 
 Command CommandLine::add(const char* name, const char* description, const char* examples,
                          std::function<void()> on_chosen) {
-  CLI::App& command = *app_->add_subcommand(name, description);
+  // "runs list" goes under "runs", which then does nothing by itself.
+  const std::vector<std::string> words = CLI::detail::split(name, ' ');
+  CLI::App* parent = words.size() == 1 ? app_.get() : app_->get_subcommand(words[0])->require_subcommand(1);
+  CLI::App& command = *parent->add_subcommand(words.back(), description);
   command.footer(std::string("Examples:\n") + examples);
   command.callback(std::move(on_chosen));
   return Command(command);
@@ -89,7 +92,11 @@ bool CommandLine::parse(int argc, const char* const* argv) {
     print_result(app_->help());
     return false;
   } catch (const CLI::ParseError& error) {
-    const std::string command = app_->get_subcommands().empty() ? "" : app_->get_subcommands()[0]->get_name() + " ";
+    std::string command;
+    for (const CLI::App* app = app_.get(); !app->get_subcommands().empty();) {
+      app = app->get_subcommands()[0];
+      command += app->get_name() + " ";
+    }
     fail(ErrorKind::kUsage, "usage", "{}; see `plimsoll {}--help`", printable(error.what(), 400), command);
   }
   if (!app_->get_subcommands().empty()) return true;

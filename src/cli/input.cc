@@ -13,8 +13,7 @@
 
 namespace plimsoll {
 
-std::string read_text_file(const std::string& path) {
-  constexpr size_t kLongestText = 16 * kMiB;
+std::string read_text_file(const std::string& path, uint64_t limit_bytes) {
   const FileDescriptor file(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::string text;
   char buffer[16 * kKiB];
@@ -25,9 +24,9 @@ std::string read_text_file(const std::string& path) {
            "cannot read {}: {}; check the path and its permissions", path, std::strerror(errno));
     }
     text.append(buffer, count);
-    if (text.size() > kLongestText) {
+    if (text.size() > limit_bytes) {
       fail(ErrorKind::kUsage, "text_too_long", "{} is longer than the limit of {}; split it", path,
-           format_bytes(kLongestText));
+           format_bytes(limit_bytes));
     }
   }
   std::optional<std::string> decoded = decode_saved_text(std::move(text));

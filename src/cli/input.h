@@ -9,8 +9,8 @@
 namespace plimsoll {
 
 /// A file, a pipe, or standard input for "-", as UTF-8. A byte-order mark is dropped, and UTF-16 with one is
-/// converted. Throws kUsage past 16 MiB.
-std::string read_text_file(const std::string& path);
+/// converted. Throws kUsage past the limit.
+std::string read_text_file(const std::string& path, uint64_t limit_bytes = uint64_t{16} << 20);
 
 /// Whether -p, -f or --tokens was given. Throws kUsage if several were.
 bool has_input(const Arguments& arguments);

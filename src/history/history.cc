@@ -161,9 +161,7 @@ bool History::record(RunRecord run) {
   return quietly([&] {
     if (run.id.empty()) run.id = random_run_id();
     if (run.time_ms == 0) run.time_ms = milliseconds_now();
-    // Nothing is written that could not be read back.
-    for (const RunField& field : run_fields()) field.set(run, field.get(run));
-    check_run(run);
+    tidy_run(run);
     add({&run, 1});
   });
 }

@@ -220,6 +220,11 @@ void check_run(const RunRecord& run) {
   run.features(run.prefill.tokens > 0);
 }
 
+void tidy_run(RunRecord& run) {
+  for (const RunField& field : run_fields()) field.set(run, field.get(run));
+  check_run(run);
+}
+
 std::string record_text(std::string_view text) {
   // An escape takes four bytes, and the result must pass through again unchanged.
   std::string safe = printable(trim_spaces(text), kLongestRecordText);

@@ -31,6 +31,8 @@ std::span<const RunField> run_fields();
 
 /// The rules between fields. Throws kUsage.
 void check_run(const RunRecord& run);
+/// Makes a run what it would be if it were read back, and checks all of it, so that nothing unreadable is written.
+void tidy_run(RunRecord& run);
 
 /// Text as a record holds it: trimmed, short, and safe on a terminal.
 std::string record_text(std::string_view text);

@@ -1,0 +1,25 @@
+#pragma once
+
+// A run as `runs export` writes it, and as `runs import` reads it back.
+
+#include <string>
+
+#include "base/json.h"
+#include "history/run_record.h"
+#include "history/saved_rows.h"
+
+namespace plimsoll {
+
+/// The fields of run_fields(), and each phase's scaled features.
+Json run_json(const RunRecord& run);
+/// Each ends with a newline. No cell can be taken for a formula.
+std::string run_csv_header();
+std::string run_csv_row(const RunRecord& run);
+
+/// Throws kUsage.
+RunRecord exported_run(const SavedRow& row);
+
+/// "2026-01-31T09:30:00.000Z"
+std::string iso_time(int64_t milliseconds);
+
+}  // namespace plimsoll
