@@ -108,15 +108,21 @@ ModelOverhead Model::overhead() const {
   return {held + tokenizer_->resident_bytes(), held + tokenizer_->load_peak_bytes(), tokenizer_->longest_piece_bytes()};
 }
 
-const Checkpoint& Model::fetch_weights() {
-  Checkpoint whole = location_.open_whole();
+uint64_t second_model_bytes(size_t tensors, bool adds_network) {
+  return process_bytes(tensors, adds_network) - kProcessBytes;
+}
+
+Checkpoint open_planned(ModelLocation& location, const Checkpoint& planned, const std::string& name) {
+  Checkpoint whole = location.open_whole();
   const auto same = [](const TensorInfo& a, const TensorInfo& b) {
     return a.name == b.name && a.type == b.type && a.shape == b.shape;
   };
-  if (!std::ranges::equal(whole.tensors.all(), checkpoint_.tensors.all(), same)) {
-    fail(ErrorKind::kFailed, "model_changed", "{} changed after it was planned; run the command again", name_);
+  if (!std::ranges::equal(whole.tensors.all(), planned.tensors.all(), same)) {
+    fail(ErrorKind::kFailed, "model_changed", "{} changed after it was planned; run the command again", name);
   }
-  return checkpoint_ = std::move(whole);
+  return whole;
 }
+
+const Checkpoint& Model::fetch_weights() { return checkpoint_ = open_planned(location_, checkpoint_, name_); }
 
 }  // namespace plimsoll

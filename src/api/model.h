@@ -30,6 +30,12 @@ struct ModelOverhead {
 /// For a model whose files have not been seen.
 ModelOverhead bounded_overhead(const ModelSpec& spec);
 
+/// What the headers of a further model add, with a connection if it is the first to need one.
+uint64_t second_model_bytes(size_t tensors, bool adds_network);
+
+/// Downloads the weights if need be. Throws if their tensors are no longer those of `planned`.
+Checkpoint open_planned(ModelLocation& location, const Checkpoint& planned, const std::string& name);
+
 /// Everything about a model but its weights, which have not been read or even downloaded yet.
 class Model {
  public:

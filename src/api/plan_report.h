@@ -18,6 +18,7 @@ struct PlanReport {
     int snapshots = 0;  ///< For each sequence.
     int most_sequences = 0;
     std::string isa;
+    Drafting draft;
   };
 
   ModelIdentity model;

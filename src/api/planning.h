@@ -5,6 +5,8 @@
 
 namespace plimsoll {
 
+class DraftFiles;
+
 /// What the texts of a run take besides its tokens.
 enum class TextUse {
   kOnePrompt,  ///< Tokenized before the weights are loaded.
@@ -45,6 +47,7 @@ struct PlannedRun {
   Plan plan;
   const KernelSet* kernels = nullptr;
   Calibration calibration;
+  std::shared_ptr<DraftFiles> draft_files;  ///< From `open_draft`, if the plan names a draft model.
 
   /// Sets plan.predicted. The plan must fit.
   void predict_for(const Workload& workload);

@@ -106,6 +106,10 @@ SavedPlan parse_saved_plan(std::string_view text, const std::string& file) {
   saved.kv = *own_kv_type(kv);
   saved.chunk = plan.count("chunk", 1, PlanRequest::kLargestChunk);
   saved.snapshots = plan.count("snapshots", 0, PlanRequest::kMostSnapshots);
+  if (json.contains("draft")) saved.draft.source = plan.text("draft");
+  if (saved.draft.source.empty()) plan.refuse("draft");
+  if (saved.draft.is_on() && json.contains("draft_tokens") && !json["draft_tokens"].is_null())
+    saved.draft.tokens = plan.count("draft_tokens", 1, Drafting::kMostTokens);
   return saved;
 }
 

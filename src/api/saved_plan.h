@@ -22,6 +22,7 @@ struct SavedPlan {
   KvType kv = KvType::kF16;
   int chunk = 0;
   int snapshots = 0;
+  Drafting draft;
   std::string engine;
   std::vector<std::string> flags;  ///< For another engine, these hold the choices in place of the fields above.
 

@@ -2,51 +2,16 @@
 
 #include <algorithm>
 
+#include "api/answer.h"
+#include "api/draft/draft_source.h"
 #include "base/fail.h"
 #include "base/stopwatch.h"
 #include "model/tied_head.h"
-#include "text/text_stream.h"
 
 namespace plimsoll {
 namespace {
 
 bool is_interrupted(const GenerateOptions& options) { return options.interrupt != nullptr && *options.interrupt; }
-
-/// Turns the tokens of one answer into its text.
-class Answer {
- public:
-  Answer(const Tokenizer* tokenizer, std::span<const Token> prompt, const GenerateOptions& options, int most_tokens,
-         std::string& text)
-      : tokenizer_(tokenizer),
-        options_(options),
-        stream_(options.stop_strings, tokenizer == nullptr ? 0 : tokenizer->longest_piece_bytes()),
-        text_(text) {
-    if (tokenizer == nullptr) return;
-    text_.reserve(tokenizer->longest_piece_bytes() * most_tokens);
-    strips_space_ = tokenizer->strips_leading_space() && tokenizer->is_special(prompt.back());
-  }
-
-  void add(Token token) {
-    if (tokenizer_ == nullptr) return;
-    std::string_view piece = tokenizer_->piece(token);
-    if (std::exchange(strips_space_, false) && piece.starts_with(' ')) piece.remove_prefix(1);
-    emit(stream_.push(piece));
-  }
-  void finish() { emit(stream_.finish()); }
-  bool met_stop_string() const { return stream_.stopped(); }
-
- private:
-  void emit(std::string_view text) {
-    text_ += text;
-    if (options_.on_text && !text.empty()) options_.on_text(text);
-  }
-
-  const Tokenizer* tokenizer_;
-  const GenerateOptions& options_;
-  TextStream stream_;
-  std::string& text_;
-  bool strips_space_ = false;  ///< SentencePiece starts a text with a space that is not part of it.
-};
 
 }  // namespace
 
@@ -62,12 +27,16 @@ SamplingOptions default_sampling(const GenerationDefaults& defaults) {
 Session::Session(Model& model, const PlannedRun& run, const OnLoadProgress& on_progress) : model_(model) {
   if (!run.plan.fits) fail(ErrorKind::kDoesNotFit, "does_not_fit", "{}", run.plan.explanation.back().detail);
   const Checkpoint& checkpoint = model.fetch_weights();
+  const Checkpoint& drafts_from = run.draft_files ? run.draft_files->fetch_weights() : checkpoint;
   check_tied_head(*model.spec(), checkpoint);
   const Stopwatch stopwatch;
   engine_.emplace(run.plan.program, checkpoint, *run.kernels, on_progress);
+  if (run.plan.draft.is_on()) speculator_ = make_speculator(run.plan.draft, *engine_, drafts_from, *run.kernels);
   load_ms_ = 1000 * stopwatch.seconds();
-  history_.reserve(run.plan.program.choices.context);
+  history_.reserve(run.plan.program.choices.context + 1);
 }
+
+Session::~Session() = default;
 
 int Session::rewind_to_shared_prefix(std::span<const Token> prompt) {
   // The last token is computed even if it is cached, for its logits.
@@ -88,8 +57,26 @@ bool Session::prefill(std::span<const Token> prompt, const GenerateOptions& opti
     engine_->append(0, tokens, tokens.size() == rest.size() ? 1 : 0, profile);
     history_.insert(history_.end(), tokens.begin(), tokens.end());
     if (history_.size() == stable) engine_->state().save_snapshot(0);
+    if (speculator_)
+      speculator_->follow_prompt(history_, static_cast<int>(tokens.size()), history_.size() == stable, profile);
   }
   return true;
+}
+
+void Session::add_sample(Sampler& sampler, PhaseProfile& profile) {
+  const Stopwatch stopwatch;
+  history_.push_back(sampler.sample(engine_->logits(0), history_));
+  profile.other.ms += 1000 * stopwatch.seconds();
+}
+
+void Session::decode(Sampler& sampler, int most, const GenerateOptions& options, PhaseProfile& profile) {
+  if (speculator_) {
+    const std::span<const Token> stop_tokens = model_.defaults().stop_tokens;
+    return speculator_->advance(history_, most, options.ignore_eos ? stop_tokens.first(0) : stop_tokens, sampler,
+                                profile);
+  }
+  engine_->append(0, {&history_.back(), 1}, 1, profile);
+  add_sample(sampler, profile);
 }
 
 Generation Session::generate(std::span<const Token> prompt, const GenerateOptions& options) {
@@ -107,25 +94,31 @@ Generation Session::generate(std::span<const Token> prompt, const GenerateOption
   Generation result{.stop_reason = most_tokens == options.max_tokens ? StopReason::kLength : StopReason::kContextFull};
   result.tokens.reserve(most_tokens);
   Sampler sampler(model_.spec()->vocabulary, options.sampling);
-  Answer answer(model_.find_tokenizer(), prompt, options, most_tokens, result.text);
+  const Tokenizer* tokenizer = model_.find_tokenizer();
+  if (tokenizer != nullptr) result.text.reserve(tokenizer->longest_piece_bytes() * most_tokens);
+  Answer answer(tokenizer, prompt.back(), options.stop_strings);
+  const auto emit = [&](std::string_view text) {
+    result.text += text;
+    if (options.on_text && !text.empty()) options.on_text(text);
+  };
   PhaseProfile prefill_profile;
   PhaseProfile decode_profile;
 
   result.reused_tokens = rewind_to_shared_prefix(prompt);
+  if (speculator_) speculator_->start_answer(result.reused_tokens, prefill_profile);
   bool interrupted = !prefill(prompt, options, prefill_profile);
   while (!interrupted && std::ssize(result.tokens) < most_tokens) {
-    PhaseProfile& profile = result.tokens.empty() ? prefill_profile : decode_profile;
-    if (!result.tokens.empty()) {
-      engine_->append(0, {&result.tokens.back(), 1}, 1, profile);
-      history_.push_back(result.tokens.back());
+    const size_t position = prompt.size() + result.tokens.size();
+    if (result.tokens.empty()) {
+      add_sample(sampler, prefill_profile);
+    } else if (position == history_.size()) {
+      decode(sampler, most_tokens - static_cast<int>(result.tokens.size()), options, decode_profile);
     }
-    const Stopwatch stopwatch;
-    const Token token = sampler.sample(engine_->logits(0), history_);
-    profile.other.ms += 1000 * stopwatch.seconds();
+    const Token token = history_[position];
     result.tokens.push_back(token);
 
     if (!std::ranges::binary_search(model_.defaults().stop_tokens, token)) {
-      answer.add(token);
+      emit(answer.add(token));
     } else if (!options.ignore_eos) {
       result.stop_reason = StopReason::kEndOfText;
       break;
@@ -133,7 +126,10 @@ Generation Session::generate(std::span<const Token> prompt, const GenerateOption
     if (answer.met_stop_string()) break;
     interrupted = is_interrupted(options);
   }
-  answer.finish();
+  emit(answer.finish());
+  // A draft can run on past a stop string.
+  if (!result.tokens.empty()) decode_profile.tokens = result.tokens.size() - 1;
+  if (speculator_) result.draft = speculator_->counts();
   if (interrupted) result.stop_reason = StopReason::kInterrupted;
   if (answer.met_stop_string()) result.stop_reason = StopReason::kStopString;
   result.profile = GenerateProfile::from_phases(prefill_profile, decode_profile);

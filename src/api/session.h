@@ -6,11 +6,14 @@
 #include <string>
 #include <vector>
 
+#include "api/draft/draft_counts.h"
 #include "api/planning.h"
 #include "engine/engine.h"
 #include "text/sampler.h"
 
 namespace plimsoll {
+
+class Speculator;
 
 struct GenerateOptions {
   std::optional<int> max_tokens;  ///< Without it, until the model stops or the context is full.
@@ -31,6 +34,7 @@ struct Generation {
   StopReason stop_reason = StopReason::kLength;
   int reused_tokens = 0;  ///< Of the prompt, from the cache.
   GenerateProfile profile;
+  std::optional<DraftCounts> draft;  ///< If the plan has a drafter.
 };
 
 /// A loaded model and one sequence, whose cache carries over from one prompt to the next.
@@ -39,6 +43,7 @@ class Session {
   /// Downloads the weights if need be, and loads them. `model` must outlive the session. Throws kDoesNotFit if the
   /// plan does not.
   Session(Model& model, const PlannedRun& run, const OnLoadProgress& on_progress = {});
+  ~Session();
 
   Engine& engine() { return *engine_; }
   double load_ms() const { return load_ms_; }
@@ -50,11 +55,15 @@ class Session {
   /// False if interrupted.
   bool prefill(std::span<const Token> prompt, const GenerateOptions& options, PhaseProfile& profile);
   int rewind_to_shared_prefix(std::span<const Token> prompt);
+  void add_sample(Sampler& sampler, PhaseProfile& profile);
+  /// One pass, which adds from 1 to `most` tokens to the history.
+  void decode(Sampler& sampler, int most, const GenerateOptions& options, PhaseProfile& profile);
 
   const Model& model_;
   std::optional<Engine> engine_;
+  std::unique_ptr<Speculator> speculator_;
   double load_ms_ = 0;
-  std::vector<Token> history_;  ///< What the cache holds.
+  std::vector<Token> history_;  ///< The last prompt and its answer. The cache holds all but the last few.
 };
 
 /// The model's own settings, and ours where it has none.

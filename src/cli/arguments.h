@@ -58,6 +58,8 @@ struct Arguments {
   std::optional<uint64_t> seed;
   std::vector<std::string> stop_strings;
   bool ignore_eos = false;
+  std::optional<std::string> draft;
+  std::optional<int> draft_tokens;
 
   // The workload of `bench` and `plan`.
   int prefill_tokens = 512;

@@ -7,6 +7,7 @@
 
 #include "api/weight_names.h"
 #include "base/ascii.h"
+#include "cli/draft_flags.h"
 #include "cli/replay.h"
 #include "model/footprint.h"
 
@@ -39,7 +40,7 @@ double speed_limit(const std::string& text) {
 Command add_command(CommandLine& line, Arguments& to, const char* name, const char* description, RunCommand run,
                     const char* examples) {
   const auto checked = [run = std::move(run), name](const Arguments& arguments) {
-    return arguments.plan_file ? run(with_saved_plan(arguments, name)) : run(arguments);
+    return run(with_drafting(arguments.plan_file ? with_saved_plan(arguments, name) : arguments, name));
   };
   return line.add(name, description, examples, [&to, checked] { to.command = checked; })
       .flag("--json", to.json, "Print one JSON document");

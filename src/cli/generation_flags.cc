@@ -5,6 +5,7 @@
 #include "api/conversation.h"
 #include "base/arithmetic.h"
 #include "cli/console.h"
+#include "cli/draft_flags.h"
 #include "cli/input.h"
 #include "cli/setup.h"
 
@@ -51,6 +52,7 @@ void add_generation_flags(Command& command, Arguments& to) {
           "--stop", "TEXT", "End the answer before this text; may be repeated",
           [&to](const std::string& value) { to.stop_strings.push_back(value); }, Command::Repeats::kAllCount)
       .flag("--ignore-eos", to.ignore_eos, "Go on past the end-of-text token");
+  add_draft_flags(command, to);
 }
 
 void check_template_flags(const Arguments& arguments) {

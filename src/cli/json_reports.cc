@@ -38,6 +38,15 @@ void print_with_text(std::string_view text, const Json& rest) {
   print_result("\"," + dump_json(rest).substr(1) + "\n");
 }
 
+Json draft_json(const DraftCounts& counts) {
+  const auto& by_position = counts.accepted_by_position;
+  return {{"passes", counts.passes},
+          {"drafted", counts.drafted},
+          {"accepted", counts.accepted},
+          {"accepted_by_position", std::vector(by_position.begin(), std::ranges::find(by_position, 0))},
+          {"guess_ms", counts.guess_ms}};
+}
+
 const char* name_of(StopReason reason) {
   switch (reason) {
     case StopReason::kEndOfText: return "eos";
@@ -59,6 +68,7 @@ void print_generation_json(const Generation& generation, std::span<const Token> 
                         {"seed", sampling.seed}},
                        run, generation.profile, measured);
   if (more != nullptr) json.update(*more);
+  json["draft"] = generation.draft ? draft_json(*generation.draft) : Json();
   if (has_text) return print_with_text(generation.text, json);
   json["text"] = nullptr;
   print_json(json);

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 
+#include "api/draft/draft_source.h"
 #include "api/suggestions.h"
 #include "api/weight_names.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/draft_flags.h"
 #include "cli/plan_json.h"
 #include "cli/plan_layout.h"
 #include "cli/plan_text.h"
@@ -25,15 +27,16 @@ bool has_idle_gpu(const Arguments& arguments) {
 }
 
 SurveyRequest survey_request(const Arguments& arguments) {
-  SurveyRequest survey{.device = detect_device(),
-                       .request = arguments.request,
-                       .workload = arguments.workload(),
-                       .weights = arguments.weights_name,
-                       .kv = arguments.kv_name,
-                       .min_tps = arguments.min_tps,
-                       .probe_again = arguments.probe_again,
-                       .engine = chosen_engine(arguments.engine),
-                       .insists_on_own_engine = arguments.engine.engine == "plimsoll"};
+  SurveyRequest survey{
+      .device = detect_device(),
+      .request = arguments.request,
+      .workload = arguments.workload(),
+      .weights = arguments.weights_name,
+      .kv = arguments.kv_name,
+      .min_tps = arguments.min_tps,
+      .probe_again = arguments.probe_again,
+      .engine = chosen_engine(arguments.engine),
+      .insists_on_own_engine = arguments.engine.engine == "plimsoll" || arguments.request.draft.is_on()};
   survey.has_idle_gpu = !survey.engine && has_idle_gpu(arguments);
   if (arguments.memory) survey.request.budget_bytes = parse_size(*arguments.memory, survey.device.available_bytes);
   // The default workload is only an example, so it shrinks to the context; a depth that was asked for must fit.
@@ -57,6 +60,8 @@ EngineCommand own_run_command(const Arguments& arguments, const PlanReport& plan
   command.add("--ctx", std::to_string(plan.context));
   if (plan.parallel > 1) command.add("--parallel", std::to_string(plan.parallel));
   if (plan.kv != "f16") command.add("--kv", plan.kv);
+  if (plan.own->draft.is_on()) command.add("--draft", plan.own->draft.source);
+  if (plan.own->draft.tokens) command.add("--draft-tokens", std::to_string(*plan.own->draft.tokens));
   if (arguments.request.threads || arguments.plan_file) command.add("--threads", std::to_string(plan.threads));
   if (arguments.memory) command.add("--memory", *arguments.memory);
   return command;
@@ -104,6 +109,10 @@ int plan_one_model(const Arguments& arguments, SurveyRequest request) {
       request.request = saved->fix(request.request, request.device);
       request.kv = name_of(saved->kv);
     }
+  }
+  if (request.request.draft.needs_weights()) {
+    const Model target(subject.identity.name, {.on_download = show_downloads(), .only_to_plan = true});
+    open_draft(request.request, target, show_downloads());
   }
   Survey result = std::move(survey({&subject, 1}, request).surveys.front());
   PlanReport& plan = result.plan;
@@ -181,6 +190,10 @@ int plan_command(const Arguments& arguments) {
          "--plan replays the plan of one model; name it, as in `plimsoll plan {} --plan FILE`",
          printable(arguments.saved_plan->model, 400));
   }
+  if (arguments.request.draft.needs_weights() && arguments.models.size() != 1) {
+    fail(ErrorKind::kUsage, "usage", "--draft {} suits one model only; name just that one, or use --draft lookup",
+         printable(arguments.request.draft.source, 400));
+  }
   const SurveyRequest request = survey_request(arguments);
   return arguments.models.size() == 1 ? plan_one_model(arguments, request) : compare_models(arguments, request);
 }
@@ -199,6 +212,7 @@ void declare_plan_command(CommandLine& line, Arguments& to) {
       "some current models are");
   add_workload_flags(plan, to);
   add_planning_flags(plan, to);
+  add_draft_flags(plan, to);
   add_engine_flags(plan, to.engine);
 }
 

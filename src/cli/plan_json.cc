@@ -105,6 +105,8 @@ Json plan_json(const PlanReport& plan) {
     json.update({{"most_sequences", plan.own->most_sequences},
                  {"chunk", plan.own->chunk},
                  {"snapshots", plan.own->snapshots},
+                 {"draft", plan.own->draft.source},
+                 {"draft_tokens", or_null(plan.own->draft.tokens)},
                  {"isa", plan.own->isa}});
   }
   json["memory"] = memory_json(plan);

@@ -30,6 +30,7 @@ std::string heading_rows(const PlanReport& plan) {
   if (plan.engine != engine_name(ExternalEngine::kVllm))
     choices += fmt::format(", {} thread{}", plan.threads, plan.threads == 1 ? "" : "s");
   if (plan.own) choices += ", " + plan.own->isa;
+  if (plan.own && plan.own->draft.is_on()) choices += ", draft " + printable(plan.own->draft.source, 400);
   if (plan.estimated) choices += " (estimated)";
   return labelled("model",
                   fmt::format("{} ({}, {} parameters, {})", printable(model.name, 400), printable(model.family),

@@ -7,6 +7,7 @@
 #include "cli/chat_input.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/draft_flags.h"
 #include "cli/engine_run.h"
 #include "cli/generation_flags.h"
 #include "cli/input.h"
@@ -37,6 +38,7 @@ void print_ending(const Generation& generation, const PlannedRun& run, const Mea
     print_note(
         fmt::format("the answer stopped at the end of the context of {} tokens\n", run.plan.program.choices.context));
   }
+  if (generation.draft) print_note(draft_summary(*generation.draft, generation.profile.decode.tokens));
   print_note(predicted_beside_measured(run.plan, measured));
 }
 

@@ -1,5 +1,6 @@
 #include "cli/setup.h"
 
+#include "api/draft/draft_source.h"
 #include "api/weight_names.h"
 #include "base/fail.h"
 #include "base/units.h"
@@ -41,8 +42,10 @@ PlannedRun plan_here(const Arguments& arguments, const Model& model, PlanRequest
     saved->check_model(identity_of(model));
     request = saved->fix(request, device);
   }
+  std::shared_ptr<DraftFiles> draft_files = open_draft(request, model, show_downloads());
   PlannedRun run = plan_run(model, device, request, workload, {text_use, arguments.probe_again, arguments.min_tps});
   if (names_a_precision(arguments.weights_name)) run.weights = arguments.weights_name;
+  run.draft_files = std::move(draft_files);
   if (saved != nullptr) saved->explain(run.plan.explanation, run.plan.memory.peak_bytes, run.plan.budget_bytes);
   return run;
 }

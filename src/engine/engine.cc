@@ -6,6 +6,7 @@
 #include "base/stopwatch.h"
 #include "engine/steps/pass.h"
 #include "program/cost.h"
+#include "program/drafter_program.h"
 
 namespace plimsoll {
 namespace {
@@ -46,11 +47,11 @@ void check_tokens(const ModelSpec& spec, std::span<const Token> tokens) {
 }
 
 Engine::Engine(Program program, const Checkpoint& checkpoint, const KernelSet& kernels,
-               const OnLoadProgress& on_progress)
+               const OnLoadProgress& on_progress, const Engine* target)
     : program_(std::move(program)),
       kernels_(kernels),
-      pool_(program_.choices.threads),
-      arena_(program_.layout.total_bytes, pool_),
+      pool_(target != nullptr ? target->pool_ : own_pool_.emplace(program_.choices.threads)),
+      arena_(target != nullptr ? target->arena_ : own_arena_.emplace(mapped_bytes(program_), pool_)),
       weights_(program_, checkpoint, arena_.data(), pool_, on_progress),
       state_(program_, arena_.data()) {
   spans_.reserve(program_.choices.parallel);
@@ -113,10 +114,9 @@ void Engine::append(int sequence, std::span<const Token> tokens, int logit_rows,
   }
 }
 
-std::span<float> Engine::logits(int row) const {
-  const Buffer& logits = program_.logits;
-  std::byte* start = arena_.data() + program_.layout.scratch.offset + logits.offset + row * logits.stride;
-  return {reinterpret_cast<float*>(start), static_cast<size_t>(logits.width)};
+std::span<float> Engine::row_of(const Buffer& buffer, int row) const {
+  std::byte* start = arena_.data() + program_.layout.scratch.offset + buffer.offset + row * buffer.stride;
+  return {reinterpret_cast<float*>(start), static_cast<size_t>(buffer.width)};
 }
 
 }  // namespace plimsoll

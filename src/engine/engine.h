@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "base/arena.h"
@@ -28,8 +29,9 @@ class StepObserver {
 /// Maps a Program's layout once, loads the weights into it, and runs its steps. A pass allocates nothing.
 class Engine {
  public:
+  /// With a `target`, `program` is its placed drafter, and shares its threads and its mapping.
   Engine(Program program, const Checkpoint& checkpoint, const KernelSet& kernels,
-         const OnLoadProgress& on_progress = {});
+         const OnLoadProgress& on_progress = {}, const Engine* target = nullptr);
 
   const Program& program() const { return program_; }
   StateStore& state() { return state_; }
@@ -44,15 +46,20 @@ class Engine {
   void append(int sequence, std::span<const Token> tokens, int logit_rows, PhaseProfile& profile);
 
   /// A row of the last pass's logits, which the caller may overwrite.
-  std::span<float> logits(int row) const;
+  std::span<float> logits(int row) const { return row_of(program_.logits, row); }
+  /// The same for Program::hidden.
+  std::span<float> hidden(int row) const { return row_of(program_.hidden, row); }
 
  private:
   void check(const Batch& batch) const;
+  std::span<float> row_of(const Buffer& buffer, int row) const;
 
   Program program_;
   const KernelSet& kernels_;
-  ThreadPool pool_;
-  Arena arena_;
+  std::optional<ThreadPool> own_pool_;
+  std::optional<Arena> own_arena_;
+  ThreadPool& pool_;
+  Arena& arena_;
   ResidentWeights weights_;
   StateStore state_;
   std::vector<Span> spans_;  ///< A pass's own copy.

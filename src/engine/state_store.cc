@@ -54,9 +54,12 @@ void StateStore::reserve(int sequence, int tokens) {
 void StateStore::commit(int sequence, int tokens) { sequences_[sequence].length += tokens; }
 
 bool StateStore::can_rewind(const Sequence& sequence, int length) const {
+  return layout_.recurrent_bytes == 0 && rings_reach(sequence, length);
+}
+
+bool StateStore::rings_reach(const Sequence& sequence, int length) const {
   for (size_t i = 0; i < layout_.states.size(); ++i) {
     const StateLayout& state = layout_.states[i];
-    if (state.kind == StateLayout::Kind::kFixed) return false;
     const int first_needed = std::max(0, length + 1 - program_.spec->states[i].window);
     if (state.kind == StateLayout::Kind::kRing && sequence.furthest - state.pages * kPageTokens > first_needed)
       return false;
@@ -71,6 +74,35 @@ void StateStore::save_snapshot(int sequence) {
   Snapshot& oldest = *std::ranges::min_element(snapshots_, {}, &Snapshot::age);
   oldest = {sequence, source.length, source.furthest, ++snapshots_saved_};
   std::memcpy(bytes_of(oldest), slot(sequence), layout_.slot_bytes);
+}
+
+void StateStore::mark(int sequence, int length) {
+  const bool is_needed = layout_.recurrent_bytes > 0 && program_.choices.draft_tokens > 0;
+  mark_ = is_needed && length > sequences_[sequence].length ? Snapshot{sequence, length} : Snapshot{};
+}
+
+int StateStore::tokens_to_mark(const Span& span) const {
+  const int tokens = mark_.length - span.position;
+  return span.sequence == mark_.sequence && tokens > 0 && tokens <= span.tokens ? tokens : 0;
+}
+
+float* StateStore::marked_state(int state) const {
+  return reinterpret_cast<float*>(saved_ + snapshots_.size() * layout_.slot_bytes + layout_.states[state].offset);
+}
+
+/// For a rewind to `length`, which is less than the sequence has.
+bool StateStore::can_use_mark(int sequence, int length) const {
+  const Snapshot* snapshot = latest_snapshot(sequence, length);
+  return mark_.sequence == sequence && mark_.length > (snapshot == nullptr ? 0 : snapshot->length) &&
+         mark_.length <= length && rings_reach(sequences_[sequence], mark_.length);
+}
+
+void StateStore::restore_mark(int sequence) {
+  sequences_[sequence].length = mark_.length;
+  for (int state = 0; state < std::ssize(layout_.states); ++state) {
+    if (layout_.states[state].kind != StateLayout::Kind::kFixed) continue;
+    std::copy_n(marked_state(state), program_.spec->states[state].floats, recurrent_state(state, sequence));
+  }
 }
 
 void StateStore::drop_snapshot(int sequence, int length) {
@@ -105,6 +137,7 @@ int StateStore::resumable(int sequence, int length) const {
   const Sequence& source = sequences_[sequence];
   if (length >= source.length) return source.length;
   if (can_rewind(source, length)) return length;
+  if (can_use_mark(sequence, length)) return mark_.length;
   const Snapshot* snapshot = latest_snapshot(sequence, length);
   return snapshot == nullptr ? 0 : snapshot->length;
 }
@@ -116,9 +149,12 @@ int StateStore::rewind_with_snapshots_of(int owner, int sequence, int length) {
   if (length >= target.length) return target.length;
   if (length > 0 && can_rewind(target, length)) {
     target.length = length;
+  } else if (can_use_mark(owner, length)) {
+    restore_mark(sequence);
   } else {
     restore(sequence, latest_snapshot(owner, length));
   }
+  if (mark_.sequence == sequence && mark_.length > target.length) mark_ = {};
   for (Snapshot& snapshot : snapshots_) {
     if (snapshot.sequence == sequence && snapshot.length > target.length) snapshot = {};
   }
@@ -131,6 +167,7 @@ int StateStore::rewind_with_snapshots_of(int owner, int sequence, int length) {
 void StateStore::fork(int from, int to) {
   if (from == to) return;
   rewind(to, 0);
+  if (mark_.sequence == to) mark_ = {};
   sequences_[to] = sequences_[from];  // Within the capacity that was reserved.
   for (const int32_t page : sequences_[to].pages) ++page_users_[page];
   std::memcpy(slot(to), slot(from), layout_.slot_bytes);

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "program/batch.h"
 #include "program/program.h"
 
 namespace plimsoll {
@@ -28,6 +29,12 @@ class StateStore {
   void save_snapshot(int sequence);
   /// Frees the snapshot that was saved at that length, if it is still there.
   void drop_snapshot(int sequence, int length);
+  /// Lets a rewind stop at a length that the sequence has yet to reach, even in the middle of a pass: the recurrent
+  /// steps copy their state there. There is one mark, in a plan that has `draft_tokens`, and this moves it.
+  void mark(int sequence, int length);
+  /// How many of the span's tokens come before the mark; 0 unless it is among them or just after.
+  int tokens_to_mark(const Span& span) const;
+  float* marked_state(int state) const;
   /// Makes `to` a copy of `from`. They share pages until one of them writes.
   void fork(int from, int to);
   /// Makes `to` what `from` would be after a rewind to `length`, and returns its length.
@@ -55,6 +62,9 @@ class StateStore {
     return saved_ + (&snapshot - snapshots_.data()) * layout_.slot_bytes;
   }
   const Snapshot* latest_snapshot(int sequence, int length) const;
+  bool can_use_mark(int sequence, int length) const;
+  void restore_mark(int sequence);
+  bool rings_reach(const Sequence& sequence, int length) const;
   void restore(int sequence, const Snapshot* snapshot);
   int rewind_with_snapshots_of(int owner, int sequence, int length);
   std::byte* slot(int sequence) const { return slots_ + sequence * layout_.slot_bytes; }
@@ -69,6 +79,7 @@ class StateStore {
   std::byte* saved_;
   std::vector<Snapshot> snapshots_;
   uint64_t snapshots_saved_ = 0;
+  Snapshot mark_;  ///< Its bytes follow those of the snapshots, and have no windows.
   std::vector<Sequence> sequences_;
   std::vector<int32_t> free_pages_;
   std::vector<int32_t> page_users_;

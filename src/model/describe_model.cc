@@ -112,7 +112,8 @@ void note_what_differs_from_the_files(ModelSpec& spec) {
                      format_count(spec.tower_parameters))});
   }
   if (spec.draft_layers > 0) {
-    spec.findings.push_back({Finding::Level::kInfo, "draft_layers", "the model's draft layers are not used or loaded"});
+    spec.findings.push_back(
+        {Finding::Level::kInfo, "draft_layers", "the model has draft layers, which only --draft embedded loads"});
   }
   if (std::ranges::any_of(spec.weights,
                           [](const Weight& each) { return each.encoding == Weight::Encoding::kScaledFp8; })) {
@@ -147,6 +148,22 @@ ModelSpec describe_model(const Checkpoint& checkpoint) {
   check_rope_divisors(builder);
   account_for_tensors(builder);
   note_what_differs_from_the_files(builder.spec);
+  return std::move(builder.spec);
+}
+
+ModelSpec describe_draft_layer(const Checkpoint& checkpoint) {
+  SpecBuilder builder(checkpoint);
+  const Family& family = family_of(builder);
+  builder.spec.family = family.name;
+  builder.wants_draft_layer = family.describe == describe_qwen3_hybrid || family.describe == describe_glm4_moe ||
+                              family.describe == describe_deepseek3;
+  if (builder.wants_draft_layer) family.describe(builder);
+  if (!builder.spec.hidden_input) {
+    fail(ErrorKind::kUsage, "no_draft_layers",
+         "{} has no draft layers that Plimsoll can run; use --draft lookup, or name a smaller model of its family",
+         checkpoint.path);
+  }
+  check_rope_divisors(builder);
   return std::move(builder.spec);
 }
 

@@ -2,6 +2,7 @@
 
 // What a model computes, in terms that no longer depend on its family or its file format.
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -67,6 +68,13 @@ struct LayerInputs {
   float scale = 1;
 };
 
+/// How a draft layer starts: x = join(token_norm(embedding), hidden_norm(another model's last hidden state)).
+struct HiddenInput {
+  Norm token_norm;
+  Norm hidden_norm;
+  Linear join;
+};
+
 struct ModelSpec {
   std::string family;
   int width = 0;
@@ -77,6 +85,7 @@ struct ModelSpec {
   float embedding_scale = 1;
   WeightId position_embedding = kNoWeight;  ///< If there is one, `trained_context` is a hard limit.
   LayerInputs layer_inputs;
+  std::optional<HiddenInput> hidden_input;
   std::vector<Layer> layers;
   Norm final_norm;
   Linear head;  ///< Its weight is `embedding` when the two are tied.
@@ -88,7 +97,7 @@ struct ModelSpec {
   std::vector<Rope> ropes;
   uint64_t parameter_count = 0;   ///< Of the tensors that are used, each once.
   uint64_t tower_parameters = 0;  ///< Of vision and audio towers, which are not loaded.
-  int draft_layers = 0;           ///< Multi-token-prediction layers, which are not loaded either.
+  int draft_layers = 0;           ///< Multi-token-prediction layers, which `describe_draft_layer` reads.
   std::vector<Finding> findings;
 };
 

@@ -25,6 +25,7 @@ struct SpecBuilder {
   Settings settings;
   ModelSpec spec;
   std::vector<Use> uses;
+  bool wants_draft_layer = false;  ///< The spec is of the first multi-token-prediction layer, as a model of one layer.
 };
 
 struct LinearOptions {

@@ -60,6 +60,7 @@ class Planner {
         largest_context(request_, std::clamp(spec_->trained_context, context, PlanRequest::kLargestContext));
     plan.most_sequences = most_sequences(context);
     if (!plan.fits) explain_shortfall(plan);
+    plan.draft = request_.draft;
     plan.explanation = std::move(notes_);
     return plan;
   }
@@ -130,11 +131,13 @@ class Planner {
                     .threads = request.threads.value_or(device_.threads),
                     .kv = request.kv.value_or(KvType::kF16),
                     .chunk = static_cast<int>(std::min<int64_t>(chunk, int64_t{context} * request.parallel))};
-    choices.logit_rows = std::min(choices.chunk, std::max(request.logit_rows, request.parallel));
+    choices.draft_tokens = std::min(choices.chunk - 1, request.draft.most_tokens());
+    choices.logit_rows =
+        std::min(choices.chunk, std::max({request.logit_rows, request.parallel, choices.draft_tokens + 1}));
     choices.snapshots = snapshots * request.parallel;
     RuntimeNeeds runtime = runtime_;
     if (request.work_bytes) runtime.held_bytes += request.work_bytes(choices);
-    Plan plan = size_plan(lower(spec_, choices), device_, runtime);
+    Plan plan = size_plan(lower(spec_, choices, request.draft.model), device_, runtime);
     plan.budget_bytes = budget_;
     plan.fits = plan.is_within_budget();
     return plan;

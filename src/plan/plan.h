@@ -8,6 +8,7 @@
 
 #include "base/finding.h"
 #include "device/device.h"
+#include "plan/drafting.h"
 #include "plan/prediction.h"
 #include "program/program.h"
 
@@ -33,10 +34,11 @@ struct PlanRequest {
   int wanted_context = 0;  ///< It picks this much if that fits: a prompt and its answer.
   bool only_needed_context = false;
   int logit_rows = 1;
-  int snapshots = 2;         ///< For each sequence, if the model has state that cannot rewind and they fit.
+  int snapshots = 2;  ///< For each sequence, if the model has state that cannot rewind and they fit.
   /// What the work holds outside the layout, where that depends on the choices: a server's requests.
   std::function<uint64_t(const Choices&)> work_bytes;
   uint64_t extra_bytes = 0;  ///< What the command itself holds beside the model, such as a trace.
+  Drafting draft;
 };
 
 /// Bounds on the memory outside the layout: the process itself, the tokenizer, texts.
@@ -81,6 +83,7 @@ struct Plan {
   bool fits = false;  ///< Within the budget and, once its speed is known, at --min-tps.
   uint64_t budget_bytes = 0;
   Program program;  ///< If nothing fits, the smallest that was tried.
+  Drafting draft;
   MemoryPlan memory;
   uint64_t probe_working_set = 0;  ///< Probes of this size are inside the peak.
   std::optional<Prediction> predicted;

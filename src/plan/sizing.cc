@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/thread_pool.h"
+#include "program/drafter_program.h"
 
 namespace plimsoll {
 
@@ -12,14 +13,20 @@ Plan size_plan(Program program, const Device& device, const RuntimeNeeds& runtim
   const MemoryLayout& layout = plan.program.layout;
   const Choices& choices = plan.program.choices;
   MemoryPlan& memory = plan.memory;
-  memory = {layout.bytes_of(Part::kWeights), layout.bytes_of(Part::kKvCache), layout.bytes_of(Part::kState),
-            layout.bytes_of(Part::kSnapshots), layout.bytes_of(Part::kScratch)};
-  const uint64_t mapped = layout.total_bytes;
+  const Program* drafter = plan.program.drafter.get();
+  const auto bytes_of = [&](Part part) {
+    return layout.bytes_of(part) + (drafter == nullptr ? 0 : drafter->layout.bytes_of(part));
+  };
+  memory = {bytes_of(Part::kWeights), bytes_of(Part::kKvCache), bytes_of(Part::kState), bytes_of(Part::kSnapshots),
+            bytes_of(Part::kScratch)};
+  const uint64_t mapped = mapped_bytes(plan.program);
 
   // The planner holds two Programs at a time, and a growing list of steps holds its old copy too.
-  const uint64_t programs = 6 * sizeof(Step) * plan.program.steps.size();
+  const uint64_t programs =
+      6 * sizeof(Step) * (plan.program.steps.size() + (drafter == nullptr ? 0 : drafter->steps.size()));
   const uint64_t held = checked_add(runtime.held_bytes, programs + ThreadPool::kThreadBytes * (choices.threads - 1));
-  const uint64_t page_tables = uint64_t{4} * sizeof(int32_t) * layout.pages_per_sequence * choices.parallel;
+  const uint64_t page_tables =
+      uint64_t{4} * sizeof(int32_t) * layout.pages_per_sequence * (choices.parallel + (drafter == nullptr ? 0 : 1));
   const uint64_t texts = checked_mul(runtime.bytes_per_context_token, choices.context);
   const uint64_t running = checked_add(checked_add(mapped, held), checked_add(page_tables, texts));
 

@@ -17,9 +17,10 @@ struct Choices {
   int parallel = 1;
   int threads = 1;
   KvType kv = KvType::kF16;
-  int chunk = 0;       ///< The most tokens in one batch.
-  int logit_rows = 1;  ///< The most rows of logits from one batch.
-  int snapshots = 0;   ///< Saved copies of the state that cannot rewind.
+  int chunk = 0;         ///< The most tokens in one batch.
+  int logit_rows = 1;    ///< The most rows of logits from one batch.
+  int snapshots = 0;     ///< Saved copies of the state that cannot rewind.
+  int draft_tokens = 0;  ///< The most guessed tokens that a pass checks, and may have to take back.
 };
 
 }  // namespace plimsoll

@@ -1,5 +1,6 @@
 // The frame of a forward pass: the embedding, each block's place in the residual stream, and the head.
 
+#include "program/drafter_program.h"
 #include "program/lowering.h"
 
 namespace plimsoll {
@@ -28,11 +29,20 @@ void embed(Lowering& to, const EmbedStep& step) {
   to.add(step, Bucket::kOther);
 }
 
-BlockInput lower_inputs(Lowering& to) {
+void join_hidden_input(Lowering& to, const HiddenInput& input, const Buffer& hidden, const Buffer& residual) {
+  const Lowering::Scope scope(to);
+  const Buffer both = to.floats(2 * int64_t{residual.width});
+  to.combine({.input = residual, .norm = input.token_norm, .out = {both.columns(0, residual.width)}});
+  to.combine({.input = hidden, .norm = input.hidden_norm, .out = {both.columns(residual.width, residual.width)}});
+  to.project(both, {}, {{input.join, residual}}, Bucket::kGemmFfn);
+}
+
+BlockInput lower_inputs(Lowering& to, const Buffer& hidden) {
   const ModelSpec& spec = to.spec();
   BlockInput in{to.floats(spec.width)};
   embed(to, {spec.embedding, spec.embedding_scale, {in.residual}});
   if (spec.position_embedding != kNoWeight) embed(to, {spec.position_embedding, 1, {in.residual, true}, true});
+  if (spec.hidden_input) join_hidden_input(to, *spec.hidden_input, hidden, in.residual);
 
   if (const LayerInputs& inputs = spec.layer_inputs; inputs.table != kNoWeight) {
     in.layer_inputs = to.output_of(inputs.projection);
@@ -76,10 +86,13 @@ Buffer lower_head(Lowering& to, const Buffer& residual) {
 
 }  // namespace
 
-Program lower(std::shared_ptr<const ModelSpec> model, const Choices& choices) {
+Program lower(std::shared_ptr<const ModelSpec> model, const Choices& choices,
+              const std::shared_ptr<const ModelSpec>& drafter) {
   Lowering to(std::move(model), choices);
-  BlockInput in = lower_inputs(to);
-  const Block* last_with_state = last_block_with_state(to.spec());
+  const bool feeds_drafter = drafter && drafter->hidden_input;
+  const Buffer hidden = feeds_drafter || to.spec().hidden_input ? to.floats(to.spec().width) : Buffer{};
+  BlockInput in = lower_inputs(to, hidden);
+  const Block* last_with_state = feeds_drafter ? nullptr : last_block_with_state(to.spec());
   for (const Layer& layer : to.spec().layers) {
     to.enter_layer(static_cast<int>(&layer - to.spec().layers.data()));
     for (const Block& block : layer.blocks) {
@@ -93,8 +106,13 @@ Program lower(std::shared_ptr<const ModelSpec> model, const Choices& choices) {
       to.combine({.input = in.residual, .learned_scale = layer.scale, .out = {in.residual}});
   }
   to.enter_layer(Weight::kOutsideLayers);
+  if (hidden) to.combine({.input = in.residual, .norm = to.spec().final_norm, .out = {hidden}});
+  if (feeds_drafter) to.keep_logit_rows({in.residual});
   const Buffer logits = lower_head(to, in.residual);
-  return std::move(to).finish(logits);
+  Program program = std::move(to).finish(logits);
+  program.hidden = hidden;
+  if (drafter) program.drafter = std::make_shared<const Program>(lower_drafter(drafter, program));
+  return program;
 }
 
 }  // namespace plimsoll

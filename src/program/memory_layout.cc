@@ -56,7 +56,8 @@ MemoryLayout lay_out(const ModelSpec& spec, const Choices& choices, uint64_t scr
   layout.pages_per_sequence = static_cast<int>(ceil_div(choices.context, kPageTokens));
   for (const StateSpec& state : spec.states) layout.states.push_back(place_state(state, choices, layout));
   layout.slots.bytes = checked_mul(layout.slot_bytes, choices.parallel);
-  layout.snapshots.bytes = checked_mul(layout.slot_bytes, choices.snapshots);
+  const int marks = choices.draft_tokens > 0 && layout.recurrent_bytes > 0 ? 1 : 0;  // See StateStore::mark.
+  layout.snapshots.bytes = checked_mul(layout.slot_bytes, choices.snapshots + marks);
   layout.scratch.bytes = scratch_bytes;
   layout.thread_bytes = round_up(thread_bytes, kCacheLine);
   layout.thread_scratch.bytes = checked_mul(layout.thread_bytes, choices.threads);

@@ -15,12 +15,17 @@ struct Program {
   Choices choices;
   std::vector<Step> steps;
   Buffer logits;
+  /// Only for an embedded draft layer. The target leaves each token's last hidden state here, and the drafter takes its
+  /// input from here, which it replaces with its own state for the rows that need logits.
+  Buffer hidden;
   MemoryLayout layout;
+  std::shared_ptr<const Program> drafter;  ///< Of a draft model or layer: see drafter_program.h.
 
   /// A thread's scratch starts with two tiles of [chunk][kPanelRows] floats; the kernel's own scratch follows.
   uint64_t tile_bytes() const { return sizeof(float) * kPanelRows * choices.chunk; }
 };
 
-Program lower(std::shared_ptr<const ModelSpec> spec, const Choices& choices);
+Program lower(std::shared_ptr<const ModelSpec> spec, const Choices& choices,
+              const std::shared_ptr<const ModelSpec>& drafter = nullptr);
 
 }  // namespace plimsoll

@@ -112,6 +112,21 @@ TEST(Sampler, TheSeedFixesTheTokens) {
   for (int i = 0; i < 100; ++i) EXPECT_EQ(sampler.sample(logits, {}), random() >> 56);
 }
 
+TEST(Sampler, AGuessUsesTheRandomNumberOfItsPositionAndLeavesItUnused) {
+  Logits logits(256);
+  Logits padded(300);
+  Sampler sampler(logits.size(), {.temperature = 0.7F, .seed = 42});
+  std::mt19937_64 random(42);
+  std::vector<Token> expected;
+  for (int ahead = 0; ahead < 20; ++ahead) {
+    expected.push_back(static_cast<Token>(random() >> 56));
+    const Guess guess = sampler.guess(padded, {}, ahead);
+    EXPECT_EQ(guess.token, expected.back());
+    EXPECT_FLOAT_EQ(guess.sureness, 1.0F / 256);
+  }
+  for (const Token token : expected) EXPECT_EQ(sampler.sample(logits, {}), token);
+}
+
 TEST(Sampler, NamesTheFlagOfABadOption) {
   const std::pair<SamplingOptions, std::string_view> cases[] = {{{.temperature = -1}, "--temp"},
                                                                 {{.temperature = std::nanf("")}, "--temp"},

@@ -9,6 +9,7 @@
 #include <numbers>
 #include <numeric>
 #include <stdexcept>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
@@ -135,18 +136,38 @@ Token Sampler::sample(std::span<float> logits, std::span<const Token> history) {
   if (options_.repeat_penalty != 1) penalise(logits, history);
   const size_t best = find_highest(logits);
   if (options_.temperature == 0) return static_cast<Token>(best);
+  return draw(filter(logits, logits[best]), random_()).token;
+}
 
-  std::span<Candidate> candidates = weigh(logits, top_k_floor(logits), logits[best]);
+Guess Sampler::guess(std::span<float> logits, std::span<const Token> history, int ahead) {
+  logits = logits.first(std::min(logits.size(), vocabulary_));
+  if (options_.repeat_penalty != 1) penalise(logits, history);
+  const size_t best = find_highest(logits);
+  if (options_.temperature > 0) {
+    std::mt19937_64 later = random_;
+    later.discard(ahead);
+    return draw(filter(logits, logits[best]), later());
+  }
+  const float highest = std::exchange(logits[best], -kInfinity);
+  float second = -kInfinity;
+  for_each_block(logits, [&](const float* block, size_t /*start*/) { second = std::max(second, highest_in(block)); });
+  logits[best] = highest;
+  // A lead of one nat is right about half the time.
+  return {static_cast<Token>(best), 1 - 1 / (1 + highest - second)};
+}
+
+std::span<Sampler::Candidate> Sampler::filter(std::span<const float> logits, float highest) {
+  std::span<Candidate> candidates = weigh(logits, top_k_floor(logits), highest);
   if (options_.top_p < 1) candidates = keep_top_p(candidates);
   if (options_.min_p > 0) candidates = keep_from(candidates, options_.min_p);
-  return draw(candidates);
+  return candidates;
 }
 
 /// Once for each token, however often it occurs.
 void Sampler::penalise(std::span<float> logits, std::span<const Token> history) {
   if (options_.repeat_window > 0) history = history.last(std::min<size_t>(history.size(), options_.repeat_window));
   for (const Token token : history) {
-    if (static_cast<size_t>(token) >= vocabulary_ || penalised_[token]) continue;
+    if (static_cast<size_t>(token) >= logits.size() || penalised_[token]) continue;
     penalised_[token] = true;
     float& logit = logits[token];
     logit = logit < 0 ? logit * options_.repeat_penalty : logit / options_.repeat_penalty;
@@ -240,13 +261,14 @@ std::span<Sampler::Candidate> Sampler::keep_top_p(std::span<Candidate> candidate
   return candidates;
 }
 
-Token Sampler::draw(std::span<const Candidate> candidates) {
+/// With the token's probability as its sureness.
+Guess Sampler::draw(std::span<const Candidate> candidates, uint64_t random) {
   uint64_t total = 0;
   for (const Candidate candidate : candidates) total += mass(candidate.value);
-  auto point = static_cast<uint64_t>(static_cast<__uint128_t>(random_()) * total >> 64);
+  auto point = static_cast<uint64_t>(static_cast<__uint128_t>(random) * total >> 64);
   size_t chosen = 0;
   for (; point >= mass(candidates[chosen].value); ++chosen) point -= mass(candidates[chosen].value);
-  return candidates[chosen].token;
+  return {candidates[chosen].token, static_cast<float>(mass(candidates[chosen].value)) / static_cast<float>(total)};
 }
 
 }  // namespace plimsoll

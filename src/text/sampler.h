@@ -27,6 +27,12 @@ struct SamplingOptions {
   bool operator==(const SamplingOptions&) const = default;
 };
 
+/// What a drafter expects the next sample to be.
+struct Guess {
+  Token token = 0;
+  float sureness = 0;  ///< From 0 to 1, and higher where it is likelier to be right.
+};
+
 /// Picks tokens from logits. The same seed and logits give the same tokens on every platform.
 class Sampler {
  public:
@@ -37,6 +43,9 @@ class Sampler {
   /// `logits` holds `vocabulary` values, which the penalty changes; minus infinity rules a token out.
   /// Allocates nothing. Throws kBadModel if a logit is NaN or plus infinity, or if all are ruled out.
   Token sample(std::span<float> logits, std::span<const Token> history);
+  /// What `sample` would give for these logits after `ahead` other samples, with the random number that it will use
+  /// then. It changes no later sample. A draft model's logits may be more or fewer than `vocabulary`.
+  Guess guess(std::span<float> logits, std::span<const Token> history, int ahead);
 
  private:
   struct Candidate {
@@ -44,12 +53,13 @@ class Sampler {
     Token token;
   };
 
+  std::span<Candidate> filter(std::span<const float> logits, float highest);
   void penalise(std::span<float> logits, std::span<const Token> history);
   float top_k_floor(std::span<const float> logits);
   std::span<Candidate> weigh(std::span<const float> logits, float floor, float highest);
   static std::span<Candidate> keep_from(std::span<Candidate> candidates, float least);
   std::span<Candidate> keep_top_p(std::span<Candidate> candidates) const;
-  Token draw(std::span<const Candidate> candidates);
+  static Guess draw(std::span<const Candidate> candidates, uint64_t random);
 
   SamplingOptions options_;
   size_t vocabulary_;

@@ -8,13 +8,21 @@
 namespace plimsoll {
 namespace {
 
-/// Calls body(span, its first row, strip, thread).
-template <class Body>
-void for_strips(Pass& pass, int strips, const Body& body) {
+/// Calls body(span, its first row, strip, thread). A span with the StateStore's mark in it goes in two parts, with
+/// save(sequence, strip) between them, while the strip is in the CPU's cache.
+template <class Save, class Body>
+void for_strips(Pass& pass, int strips, const Save& save, const Body& body) {
   pass.pool.for_each(strips * static_cast<int>(pass.spans.size()), 1, [&](int item, int thread) {
     int row = 0;
     for (int i = 0; i < item / strips; ++i) row += pass.spans[i].tokens;
-    body(pass.spans[item / strips], row, item % strips, thread);
+    const Span& span = pass.spans[item / strips];
+    const int before = pass.state.tokens_to_mark(span);
+    if (before > 0) {
+      body({span.sequence, span.position, before}, row, item % strips, thread);
+      save(span.sequence, item % strips);
+    }
+    if (before < span.tokens)
+      body({span.sequence, span.position + before, span.tokens - before}, row + before, item % strips, thread);
   });
 }
 
@@ -28,7 +36,15 @@ void execute(const ConvolveStep& step, Pass& pass) {
   const float* kernel = pass.vector(convolution.kernel);
   const float* bias = pass.vector(convolution.bias);
   const int all = step.values.width;
-  for_strips(pass, static_cast<int>(ceil_div(all, kStripChannels)),
+  const auto save = [&](int sequence, int strip) {
+    const int first = strip * kStripChannels;
+    for (int tap = 0; tap + 1 < convolution.taps; ++tap) {
+      std::copy_n(pass.state.recurrent_state(convolution.state, sequence) + tap * all + first,
+                  std::min(kStripChannels, all - first),
+                  pass.state.marked_state(convolution.state) + tap * all + first);
+    }
+  };
+  for_strips(pass, static_cast<int>(ceil_div(all, kStripChannels)), save,
              [&](const Span& span, int row, int strip, int /*thread*/) {
                const int first = strip * kStripChannels;
                const int channels = std::min(kStripChannels, all - first);
@@ -54,7 +70,11 @@ void execute(const RecurStep& step, Pass& pass) {
   const float* rates = pass.vector(sizes.rates);
   const float* skip = pass.vector(step.skip);
   const size_t head_floats = sizes.key_width * round_up(sizes.value_width, kPanelRows);
-  for_strips(pass, sizes.value_heads, [&](const Span& span, int row, int head, int thread) {
+  const auto save = [&](int sequence, int head) {
+    std::copy_n(pass.state.recurrent_state(sizes.state, sequence) + head * head_floats, head_floats,
+                pass.state.marked_state(sizes.state) + head * head_floats);
+  };
+  for_strips(pass, sizes.value_heads, save, [&](const Span& span, int row, int head, int thread) {
     float* decays = pass.thread_scratch(thread);
     float* strengths = decays + span.tokens;
     for (int token = 0; token < span.tokens; ++token) {

@@ -125,6 +125,30 @@ Decoder::Decoder(SpecBuilder& builder, const DecoderOptions& options)
   bind_embedding_and_head(builder, body_, options.embedding, options.tied_by_default);
   spec.final_norm = norm(body_, options.final_norm);
   bind_rope_divisors();
+  if (builder.wants_draft_layer) bind_draft_layer();
+}
+
+void Decoder::bind_draft_layer() {
+  ModelSpec& spec = builder_.spec;
+  const auto bind = [&](const TensorScope& scope, Name token_norm, Name hidden_norm, Name join, Name final_norm) {
+    spec.hidden_input = {norm(scope, token_norm), norm(scope, hidden_norm), scope.linear(join, width, 2 * width)};
+    const std::string last =
+        fmt::format("{}.weight", builder_.settings.is_gguf() ? final_norm.gguf : final_norm.transformers);
+    if (scope.has({last, last})) spec.final_norm = norm(scope, final_norm);
+    layer_count = 1;
+    layer_kinds_ = {"full_attention"};
+    layer_kv_heads_.clear();
+  };
+  // DeepSeek, GLM and all GGUF files number it after the other layers. Qwen keeps it apart.
+  if (const TensorScope next = layer(layer_count); next.has({"eh_proj.weight", "nextn.eh_proj.weight"})) {
+    bind(next, {"enorm", "nextn.enorm"}, {"hnorm", "nextn.hnorm"}, {"eh_proj", "nextn.eh_proj"},
+         {"shared_head.norm", "nextn.shared_head_norm"});
+    draft_layer_ = next;
+  } else if (const TensorScope apart = TensorScope(builder_).in({"mtp."});
+             !builder_.settings.is_gguf() && apart.has({"fc.weight"})) {
+    bind(apart, {"pre_fc_norm_embedding"}, {"pre_fc_norm_hidden"}, {"fc"}, {"norm"});
+    draft_layer_ = apart.layer({"layers."}, 0);
+  }
 }
 
 void Decoder::bind_rope_divisors() {

@@ -54,7 +54,7 @@ class Decoder {
   explicit Decoder(SpecBuilder& builder, const DecoderOptions& options = {});
 
   const TensorScope& body() const { return body_; }
-  TensorScope layer(int index) const { return body_.layer({"layers.", "blk."}, index); }
+  TensorScope layer(int index) const { return draft_layer_.value_or(body_.layer({"layers.", "blk."}, index)); }
   /// config.json's `layer_types` entry, if it has that list.
   std::optional<std::string> layer_kind(int index) const;
   /// A setting that lists a count for every layer; empty if it is absent or not a list.
@@ -91,10 +91,13 @@ class Decoder {
 
  private:
   void bind_rope_divisors();
+  /// Makes the draft layer the only one, if the checkpoint has it.
+  void bind_draft_layer();
 
   SpecBuilder& builder_;
   DecoderOptions options_;
   TensorScope body_;
+  std::optional<TensorScope> draft_layer_;
   std::vector<std::string> layer_kinds_;
   std::vector<int> layer_kv_heads_;
   WeightId rope_divisors_ = kNoWeight;

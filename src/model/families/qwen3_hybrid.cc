@@ -144,7 +144,7 @@ void describe_qwen3_hybrid(SpecBuilder& builder) {
   for (int i = 0; i < decoder.layer_count; ++i) {
     const TensorScope scope = decoder.layer(i);
     decltype(Block::operation) mixer;
-    if (recurrent[i] != 0) {
+    if (recurrent[i] != 0 && !builder.spec.hidden_input) {  // A draft layer always attends.
       mixer = gated_delta(builder, decoder, scope);
     } else {
       mixer = decoder.attention(scope, attention);

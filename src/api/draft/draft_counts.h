@@ -1,0 +1,18 @@
+#pragma once
+
+#include <array>
+
+#include "plan/drafting.h"
+
+namespace plimsoll {
+
+/// What speculation did in one answer.
+struct DraftCounts {
+  int passes = 0;  ///< Of decode, with a draft or without.
+  int drafted = 0;
+  int accepted = 0;
+  std::array<int, Drafting::kMostTokens> accepted_by_position{};
+  double guess_ms = 0;  ///< The drafter's time, in both phases. The profile has it in `other`.
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,130 @@
+#include "api/draft/draft_policy.h"
+
+#include <algorithm>
+
+namespace plimsoll {
+namespace {
+
+/// Until it has been measured.
+constexpr double kAssumedRowShare = 0.2;
+/// A row is never quite free. Nor is it taken to be so dear that no draft would ever measure it again.
+constexpr double kLeastRowShare = 0.002;
+constexpr double kMostRowShare = 0.75;
+/// A guess's own sureness counts as this many outcomes.
+constexpr double kPriorOutcomes = 3;
+/// What is left of a tally after each outcome in it, and of the others: rare kinds of guess drift back to the prior.
+constexpr double kTallyDecay = 0.98;
+constexpr double kOtherTallyDecay = 0.998;
+/// An answer's first guesses are made whatever they cost, to learn how good they are.
+constexpr int kTrialGuesses = 3;
+/// The allowance grows by these shares of the time that passes take and of the time that drafts save,
+constexpr double kAllowedShareOfTime = 0.015;
+constexpr double kAllowedShareOfSavings = 0.1;
+/// up to the time of this many passes.
+constexpr double kMostAllowedPasses = 8;
+/// A plain pass is timed again at least this often, since the machine's load and the context change.
+constexpr int kMostPassesWithoutPlain = 64;
+
+}  // namespace
+
+void DraftPolicy::Recent::add(double value) {
+  values_[added_++ % values_.size()] = value;
+  auto sorted = values_;
+  const auto count = static_cast<std::ptrdiff_t>(std::min(added_, values_.size()));
+  // The lower of two middles, as noise only ever adds time.
+  const auto middle = sorted.begin() + (count - 1) / 2;
+  std::nth_element(sorted.begin(), middle, sorted.begin() + count);
+  median_ = *middle;
+}
+
+int DraftPolicy::tally_for(float sureness) {
+  return std::clamp(static_cast<int>(sureness * kTallies), 0, kTallies - 1);
+}
+
+double DraftPolicy::odds(int tally) const {
+  // A drafter that has been less right than it was sure is believed that much less where it has no record.
+  double right = kPriorOutcomes;
+  double claimed = kPriorOutcomes;
+  const auto sureness = [](int index) { return (index + 0.5) / kTallies; };
+  for (int i = 0; i < kTallies; ++i) {
+    right += tallies_[i].right;
+    claimed += tallies_[i].all * sureness(i);
+  }
+  const double prior = sureness(tally) * std::min(1.0, right / claimed);
+  return (tallies_[tally].right + kPriorOutcomes * prior) / (tallies_[tally].all + kPriorOutcomes);
+}
+
+double DraftPolicy::row_seconds() const {
+  const double share = row_share_.empty() ? kAssumedRowShare : row_share_.median();
+  return plain_seconds_.median() * std::clamp(share, kLeastRowShare, kMostRowShare);
+}
+
+/// The seconds saved by checking one more guess, at the pace that the draft has without it.
+double DraftPolicy::gain(const Draft& draft, double odds) const {
+  const double seconds = plain_seconds_.median() + draft.tokens * row_seconds() + draft.guess_seconds;
+  const double resent = resends_ ? draft.chance * (1 - odds) * draft.tokens : 0;
+  return draft.chance * odds * seconds / draft.expected - (1 + resent) * row_seconds();
+}
+
+bool DraftPolicy::wants_guess(const Draft& draft, int backlog) const {
+  if (plain_seconds_.empty() || passes_since_plain_ >= kMostPassesWithoutPlain) return false;
+  if (draft.tokens == 0 && guesses_judged_ < kTrialGuesses) return true;
+  double gains = 0;
+  double guesses = 0;
+  for (int i = 0; i < kTallies; ++i) {
+    const double weight = tallies_[i].all + 1.0 / kTallies;
+    gains += weight * std::max(0.0, gain(draft, odds(i)));
+    guesses += weight;
+  }
+  // Where guesses pay, a backlog is read once for all those to come.
+  if (gains / guesses > guess_seconds_.median()) return true;
+  return draft.tokens == 0 && allowance_ >= guess_seconds_.median() + backlog * backlog_seconds_.median();
+}
+
+bool DraftPolicy::extend(Draft& draft, float sureness) const {
+  const double likelihood = odds(tally_for(sureness));
+  if (gain(draft, likelihood) <= 0) return false;
+  ++draft.tokens;
+  draft.chance *= likelihood;
+  draft.expected += draft.chance;
+  return true;
+}
+
+void DraftPolicy::record_guess(int backlog, double seconds) {
+  constexpr int kNegligibleBacklog = 2;
+  if (backlog <= kNegligibleBacklog || guess_seconds_.empty()) {
+    guess_seconds_.add(seconds / (1 + std::max(0, backlog - kNegligibleBacklog)));
+  } else {
+    backlog_seconds_.add(std::max(0.0, seconds - guess_seconds_.median()) / backlog);
+  }
+}
+
+void DraftPolicy::record_outcome(float sureness, bool was_right) {
+  Tally& judged = tallies_[tally_for(sureness)];
+  for (Tally& tally : tallies_) {
+    const double decay = &tally == &judged ? kTallyDecay : kOtherTallyDecay;
+    tally = {decay * tally.right, decay * tally.all};
+  }
+  judged.right += was_right ? 1 : 0;
+  judged.all += 1;
+  ++guesses_judged_;
+}
+
+void DraftPolicy::record_pass(const Draft& draft, double seconds, int tokens) {
+  const int further_rows = draft.resent + draft.tokens;
+  if (further_rows == 0) {
+    plain_seconds_.add(seconds);
+    passes_since_plain_ = 0;
+  } else if (!plain_seconds_.empty()) {
+    row_share_.add((seconds / plain_seconds_.median() - 1) / further_rows);
+    ++passes_since_plain_;
+  }
+  const double plain = plain_seconds_.median();
+  const double saved = (tokens - 1) * plain - further_rows * row_seconds() - draft.guess_seconds;
+  allowance_ += kAllowedShareOfTime * plain + (saved > 0 ? kAllowedShareOfSavings * saved : saved);
+  allowance_ = std::clamp(allowance_, -plain, kMostAllowedPasses * plain);
+}
+
+void DraftPolicy::start_answer() { guesses_judged_ = 0; }
+
+}  // namespace plimsoll

@@ -1,0 +1,60 @@
+#include "program/drafter_program.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/arithmetic.h"
+
+namespace plimsoll {
+namespace {
+
+/// A weight that is the target's has no slices of its own, so it is neither laid out nor loaded.
+constexpr int kSlicesOfBorrowed = 0;
+
+/// Each is the drafter's id and then the target's.
+std::array<std::pair<WeightId, WeightId>, 2> shared_weights(const ModelSpec& drafter, const ModelSpec& target) {
+  return {{{drafter.embedding, target.embedding}, {drafter.head.weight, target.head.weight}}};
+}
+
+std::shared_ptr<const ModelSpec> borrowing_from(const Program& target, ModelSpec spec) {
+  for (const auto& [own, lent] : shared_weights(spec, *target.spec)) {
+    spec.weights[own] = target.spec->weights[lent];
+    spec.weights[own].slices = kSlicesOfBorrowed;
+  }
+  return std::make_shared<const ModelSpec>(std::move(spec));
+}
+
+}  // namespace
+
+Program lower_drafter(const std::shared_ptr<const ModelSpec>& spec, const Program& target) {
+  const Choices& followed = target.choices;
+  const bool has_last_position = spec->position_embedding != kNoWeight;
+  Choices choices{.context = has_last_position ? std::min(followed.context, spec->trained_context) : followed.context,
+                  .threads = followed.threads,
+                  .kv = followed.kv,
+                  .chunk = followed.chunk,
+                  .snapshots = followed.snapshots / followed.parallel};
+  choices.draft_tokens = followed.draft_tokens;
+  return lower(spec->hidden_input ? borrowing_from(target, *spec) : spec, choices);
+}
+
+Program placed_drafter(const Program& target) {
+  Program program = *target.drafter;
+  MemoryLayout& layout = program.layout;
+  const uint64_t start = target.layout.total_bytes;
+  for (Region* region : {&layout.page_pool, &layout.slots, &layout.snapshots, &layout.scratch, &layout.thread_scratch})
+    region->offset += start;
+  for (uint64_t& offset : layout.weight_offsets) offset += start + layout.weights.offset;
+  layout.weights.offset = 0;
+  for (const auto& [own, lent] : shared_weights(*program.spec, *target.spec)) {
+    if (program.spec->weights[own].slices == kSlicesOfBorrowed)
+      layout.weight_offsets[own] = target.layout.weights.offset + target.layout.weight_offsets[lent];
+  }
+  return program;
+}
+
+uint64_t mapped_bytes(const Program& program) {
+  return checked_add(program.layout.total_bytes, program.drafter ? program.drafter->layout.total_bytes : 0);
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,18 @@
+#pragma once
+
+// The Program of a model that drafts for another. It runs on that one's threads, at the end of that one's mapping.
+
+#include "program/program.h"
+
+namespace plimsoll {
+
+/// A checkpoint's own draft layer takes no room for the embedding and the head, where `target` holds them.
+Program lower_drafter(const std::shared_ptr<const ModelSpec>& spec, const Program& target);
+
+/// `target.drafter`, with offsets that count from the start of the target's mapping.
+Program placed_drafter(const Program& target);
+
+/// The size of the mapping that holds a Program and its drafter.
+uint64_t mapped_bytes(const Program& program);
+
+}  // namespace plimsoll
