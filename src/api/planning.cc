@@ -6,6 +6,7 @@
 #include "api/fingerprint.h"
 #include "base/arithmetic.h"
 #include "device/process_memory.h"
+#include "history/history.h"
 #include "kernels/kernel_set.h"
 #include "plan/speed.h"
 #include "text/sampler.h"
@@ -63,7 +64,7 @@ std::optional<KvType> own_kv_type(std::string_view name) {
 }
 
 RuntimeNeeds runtime_needs(const ModelOverhead& overhead, int vocabulary, TextUse text_use) {
-  RuntimeNeeds needs{.held_bytes = overhead.held_bytes + Sampler::resident_bytes(vocabulary),
+  RuntimeNeeds needs{.held_bytes = overhead.held_bytes + Sampler::resident_bytes(vocabulary) + History::kMemoryBytes,
                      .bytes_per_context_token = kBytesPerToken + overhead.longest_piece_bytes,
                      .setup_peak_bytes = overhead.opening_peak_bytes};
   if (text_use == TextUse::kChat) {

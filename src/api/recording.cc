@@ -1,5 +1,6 @@
 #include "api/recording.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "api/measuring.h"
@@ -59,6 +60,39 @@ RunRecord record_of(const Model& model, const Device& device, const PlannedRun& 
                    .chunk = run.plan.program.choices.chunk,
                    .planned_peak_bytes = plan.memory.peak_bytes};
   if (run.plan.predicted) describe_prediction(record, *run.plan.predicted);
+  return record;
+}
+
+RunRecord record_of(const ModelIdentity& model, const Footprint& footprint, const Device& device,
+                    const ExternalRequest& request, const ExternalPlan& plan, const Workload& ran) {
+  RunRecord record{.machine = machine_key(device),
+                   .engine = std::string(engine_name(plan.engine)),
+                   .device = device.name,
+                   .kernels = "cpu",
+                   .hardware = hardware_of(device, plan.threads, {}),
+                   .model = recorded_name(model.name),
+                   .fingerprint = model.fingerprint,
+                   .family = footprint.architecture,
+                   .precision = model.precision,
+                   .shape = shape_of(footprint),
+                   .mode = plan.mode,
+                   .kv = plan.kv,
+                   .context = plan.context,
+                   .parallel = plan.parallel,
+                   .threads = plan.threads,
+                   .chunk = plan.route.batch,
+                   .settings = {{"flash_attention", request.flash_attention ? "on" : "off"}, {"shape", "file"}},
+                   .planned_peak_bytes = plan.devices.back().memory.peak_bytes};
+  if (!request.gpus.empty()) {
+    std::vector<Accelerator> gpus(request.gpus.size());
+    std::ranges::transform(request.gpus, gpus.begin(), &GpuBudget::accelerator);
+    describe_gpus(record, gpus);
+    record.kernels = backend_name(request.gpus[0].backend);
+    record.settings["gpu_layers"] = std::to_string(plan.placement_choices.gpu_layers);
+    record.settings["cpu_expert_layers"] = std::to_string(plan.placement_choices.cpu_expert_layers);
+  }
+  if (!request.rpc_hosts.empty()) record.settings["rpc_hosts"] = std::to_string(request.rpc_hosts.size());
+  describe_prediction(record, predict_route(footprint, plan.route, ran));
   return record;
 }
 

@@ -3,6 +3,7 @@
 // From a plan and its measurements to a run of the history.
 
 #include "api/planning.h"
+#include "external/external_plan.h"
 #include "history/run_record.h"
 #include "plimsoll/generate_profile.h"
 
@@ -11,6 +12,10 @@ namespace plimsoll {
 /// Everything but the source and the measurements, for the workload that the plan predicts. Its `features` are the
 /// plan's.
 RunRecord record_of(const Model& model, const Device& device, const PlannedRun& run);
+
+/// The same for a run on another engine, of the lengths in `ran`.
+RunRecord record_of(const ModelIdentity& model, const Footprint& footprint, const Device& device,
+                    const ExternalRequest& request, const ExternalPlan& plan, const Workload& ran);
 
 /// The speed of each phase, and where its time went. A phase that did not run is cleared.
 void add_measurements(RunRecord& record, const GenerateProfile& profile);

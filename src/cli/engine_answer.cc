@@ -159,6 +159,12 @@ EngineAnswer answer_with_llama_cpp(EngineCommand command, const Arguments& argum
   answer.load_ms = logged_figure(log, " load time =", " ms");
   answer.prefill_tps = logged_figure(log, "prompt eval time =", " tokens per second");
   answer.decode_tps = logged_figure(log, "  eval time =", " tokens per second");
+  const auto logged_count = [&](const char* label, const char* unit) {
+    return static_cast<int>(
+        std::min<double>(logged_figure(log, label, unit).value_or(0), PlanRequest::kLargestContext));
+  };
+  answer.prefill_tokens = logged_count("prompt eval time =", " tokens (");
+  answer.decode_tokens = logged_count("  eval time =", " runs ");
   answer.peak_rss_bytes = end.peak_resident_bytes;
   return answer;
 }

@@ -9,6 +9,7 @@
 #include "cli/input.h"
 #include "cli/json_values.h"
 #include "cli/plan_json.h"
+#include "cli/run_recorder.h"
 #include "cli/setup.h"
 #include "cli/text_reports.h"
 
@@ -63,6 +64,27 @@ std::string engine_ending(const EngineAnswer& answer, const PlanReport& plan) {
                      format_bytes(plan.devices.back().memory.peak_bytes), format_bytes(*answer.peak_rss_bytes));
 }
 
+/// Only llama.cpp's single answers come with their speeds.
+void keep_engine_run(const EngineAnswer& answer, const EnginePlan& planned, ModelLocation& location) {
+  const Workload ran{answer.prefill_tps ? answer.prefill_tokens : 0, 0, answer.decode_tps ? answer.decode_tokens : 0,
+                     answer.prefill_tokens};
+  if (ran.prefill_tokens + ran.decode_tokens == 0) return;
+  RunRecord record;
+  try {
+    record = record_of(planned.report.model, footprint_of(location.open_headers()), detect_device(), planned.request,
+                       planned.plan, ran);
+  } catch (const Error& error) {
+    return print_note(fmt::format("warning: the run is not recorded: {}\n", cause_of(error)));
+  }
+  record.source = "run";
+  if (ran.prefill_tokens > 0) record.prefill.measured_tps = answer.prefill_tps;
+  if (ran.decode_tokens > 0) record.decode.measured_tps = answer.decode_tps;
+  record.load_ms = answer.load_ms;
+  record.peak_rss_bytes = answer.peak_rss_bytes;
+  std::vector<Finding> warned = planned.report.explanation;
+  keep_run(std::move(record), warned);
+}
+
 }  // namespace
 
 int run_on_engine(const Arguments& arguments, ExternalEngine engine) {
@@ -84,6 +106,7 @@ int run_on_engine(const Arguments& arguments, ExternalEngine engine) {
   const EngineAnswer answer = engine == ExternalEngine::kLlamaCpp
                                   ? answer_with_llama_cpp(plan.command, arguments, is_chat)
                                   : answer_with_vllm(plan.command, arguments, prompt.value_or(""));
+  keep_engine_run(answer, planned, location);
   if (arguments.json) print_engine_answer_json(answer, report);
   print_note(engine_ending(answer, report));
   return 0;

@@ -18,6 +18,8 @@ struct EngineAnswer {
   std::string text;
   std::optional<std::string> stop_reason;
   std::optional<double> load_ms;
+  int prefill_tokens = 0;  ///< That the speeds are of.
+  int decode_tokens = 0;
   std::optional<double> prefill_tps;
   std::optional<double> decode_tps;
   std::optional<uint64_t> peak_rss_bytes;

@@ -8,6 +8,7 @@
 #include "cli/input.h"
 #include "cli/json_reports.h"
 #include "cli/npy_writer.h"
+#include "cli/run_recorder.h"
 #include "cli/setup.h"
 #include "cli/text_reports.h"
 #include "device/process_memory.h"
@@ -54,11 +55,13 @@ int bench_command(const Arguments& arguments) {
   const PlannedRun run = plan_here(arguments, model, request_for(arguments, workload.context()), workload);
   if (!announce(arguments, model, run)) return kDoesNotFitStatus;
 
+  RunRecorder recorder("bench", model, run);
   std::optional<Session> session(std::in_place, model, run, show_loading());
   const BenchResult result = bench(session->engine(), workload, arguments.repetitions);
   const Measured measured{session->load_ms(), median_of(result.prefill_tps), median_of(result.decode_tps),
                           peak_resident_bytes(), disk_read_bytes()};
   session.reset();
+  recorder.keep(run, result, measured);
   if (arguments.json) {
     print_bench_json(result, run, measured);
   } else {

@@ -1,7 +1,5 @@
 #include "history/bench_runs.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <filesystem>
 
@@ -84,7 +82,7 @@ std::string bench_run_id(const BenchRow& row, const RunRecord& run) {
 }  // namespace
 
 struct BenchRuns::Machine {
-  std::string device;
+  std::string device;  ///< Its name, if there are no `gpus`.
   std::vector<Accelerator> gpus;
   std::string kernels = "cpu";
   bool is_this_machine = false;
@@ -190,12 +188,8 @@ BenchRuns::Machine BenchRuns::machine_for(const BenchRow& row, std::vector<Findi
   } else {
     add_gpus(row, machine, notes);
   }
-  std::vector<std::string> ids;
-  for (const Accelerator& gpu : machine.gpus) {
-    if (std::ranges::count(ids, gpu.id) == 0) ids.push_back(gpu.id);
-    if (gpu.vendor == "amd" && machine.kernels == "cuda") machine.kernels = "rocm";  // As older builds call it.
-  }
-  if (!ids.empty()) machine.device = fmt::format("{}", fmt::join(ids, "+"));
+  const bool is_amd = !machine.gpus.empty() && machine.gpus[0].vendor == "amd";
+  if (is_amd && machine.kernels == "cuda") machine.kernels = "rocm";  // Older builds call both CUDA.
   return machine;
 }
 
@@ -264,7 +258,6 @@ RunRecord BenchRuns::run_of(const BenchRow& row, std::vector<Finding>& notes) {
                 .build = row.build,
                 .engine = "llama.cpp",
                 .device = machine.device,
-                .device_count = std::max(1, static_cast<int>(machine.gpus.size())),
                 .kernels = machine.kernels,
                 .model = row.description,
                 .family = lower_ascii(row.description.substr(0, row.description.find(' '))),
@@ -276,7 +269,7 @@ RunRecord BenchRuns::run_of(const BenchRow& row, std::vector<Finding>& notes) {
                 .chunk = row.chunk,
                 .settings = {{"flash_attention", row.flash_attention ? "on" : "off"}},
                 .repetitions = row.repetitions};
-  if (!machine.gpus.empty()) run.hardware = hardware_of(machine.gpus[0]);
+  if (!machine.gpus.empty()) describe_gpus(run, machine.gpus);
   if (machine.kernels == "cpu") run.hardware = {.sm_count = row.threads, .is_zero_copy = true, .is_cpu = true};
   if (shape.footprint) run.settings["shape"] = shape.origin;
   if (!row.file.empty()) run.settings["file"] = without_folders(row.file);

@@ -2,6 +2,7 @@
 
 // The planner's machines and models, in the history's terms.
 
+#include <span>
 #include <string>
 
 #include "device/accelerator.h"
@@ -24,6 +25,9 @@ ModelShape shape_of(const Footprint& model);
 TunerHardware hardware_of(const Accelerator& accelerator);
 /// A CPU, with the best rates that its probes have measured.
 TunerHardware hardware_of(const Device& device, int threads, const Calibration& calibration);
+
+/// Sets the device, its count and the first one's hardware. Unlike GPUs are named together: "rtx3090+rtx4090".
+void describe_gpus(RunRecord& run, std::span<const Accelerator> gpus);
 
 /// Sets both phases afresh: their tokens, the cost model's figures and the prediction that was shown.
 void describe_prediction(RunRecord& run, const Prediction& prediction);
