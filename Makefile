@@ -7,7 +7,7 @@ CXX_FILES = $(shell find bench include src -name '*.cc' -o -name '*.h')
 SECONDS := 600
 FUZZ_FLAGS = --seconds $(SECONDS)
 
-.PHONY: build run test lint format fuzz sanitize help
+.PHONY: build run test test-neon lint format fuzz sanitize help
 .NOTPARALLEL:
 
 build: ## Build the optimised, portable binary at build/release/plimsoll
@@ -27,7 +27,11 @@ test: ## Run the unit tests, then the comparisons with Python's libraries (PYTES
 	cmake --preset release --log-level=WARNING -DPLIMSOLL_TESTS=ON
 	cmake --build --preset release
 	ctest --preset release --parallel $(JOBS) --no-tests=error
-	$(IN_VENV) python -m pytest $(PYTEST_FLAGS)
+	$(IN_VENV) python -m pytest --numprocesses=$(JOBS) --dist=loadfile $(PYTEST_FLAGS)
+
+test-neon: ## Cross-compile the NEON kernels, and test them under qemu-user
+	@scripts/install-deps.sh neon
+	scripts/test-neon.sh
 
 lint: ## Check with clang-format, ruff, mypy and clang-tidy
 	@scripts/install-deps.sh build lint

@@ -64,6 +64,7 @@ VARIANTS = IN_BOTH_FORMATS | WINDOWED
 ISA_FLAGS = {
     "scalar": set(),
     "avx2": {"avx2", "fma", "f16c"},
+    "avx_vnni": {"avx2", "fma", "f16c", "avx_vnni"},
     "avx512": {"avx512f", "avx512bw", "avx512vl", "avx512dq", "avx512_vnni"},
 }
 

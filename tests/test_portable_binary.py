@@ -8,7 +8,12 @@ import pytest
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="NOT TESTED: these checks are for x86-64")
 
-KERNEL_SETS = {"avx2.cc.o": "plimsoll::kAvx2Kernels", "avx512.cc.o": "plimsoll::kAvx512Kernels"}
+KERNEL_SETS = {
+    "avx2.cc.o": "plimsoll::kAvx2Kernels",
+    "avx_vnni.cc.o": "plimsoll::kAvxVnniProducts",
+    "avx512.cc.o": "plimsoll::kAvx512Kernels",
+    "avx512_bf16.cc.o": "plimsoll::kAvx512Bf16Product",
+}
 # All the mnemonics of AVX, FMA and AVX-512 start with v, but for those of the mask registers.
 WIDE_INSTRUCTION = re.compile(r"^ *[0-9a-f]+:\t(?:\{\w+\} )?([vk].*)", re.MULTILINE)
 
@@ -50,6 +55,13 @@ def test_avx2_kernels_use_no_avx512_register(objects):
     instructions = wide_instructions(find(objects, "avx2.cc.o"))
     assert any("%ymm" in instruction for instruction in instructions)
     assert not [each for each in instructions if re.search(r"%zmm|%k\d|%[xy]mm(1[6-9]|[23]\d)", each)]
+
+
+def test_avx_vnni_kernels_use_no_avx512_encoding(objects):
+    """objdump marks the VEX form of an instruction that AVX-512 has too."""
+    listing = output_of("objdump", "--disassemble", "--no-show-raw-insn", find(objects, "avx_vnni.cc.o"))
+    assert 0 < listing.count("{vex} vpdpbusd") == listing.count("vpdpbusd")
+    assert not re.search(r"%zmm|%k\d|%[xy]mm(1[6-9]|[23]\d)", listing)
 
 
 def test_no_other_object_has_wide_instructions(objects):

@@ -7,26 +7,7 @@
 #include "base/fail.h"
 #include "kernels/isa/instruction_sets.h"
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
-
 namespace plimsoll {
-
-std::vector<const KernelSet*> available_kernels() {
-  std::vector<const KernelSet*> sets = {&kScalarKernels};
-#if defined(__x86_64__)
-  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  const bool has_f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
-  if (!has_f16c || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
-  sets.push_back(&kAvx2Kernels);
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
-      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vnni")) {
-    sets.push_back(&kAvx512Kernels);
-  }
-#endif
-  return sets;
-}
 
 const KernelSet& select_kernels() {
   const std::vector<const KernelSet*> sets = available_kernels();

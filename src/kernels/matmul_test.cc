@@ -64,7 +64,8 @@ std::vector<TensorType> runnable_types() {
 class Matmul : public Kernels {
  protected:
   /// Checks one panel against the dequantized weights, and that a token's result does not depend on its batch.
-  void check_panel(TensorType type, int columns, const std::vector<std::byte>& stored, std::vector<float> inputs) {
+  void check_panel(TensorType type, int columns, const std::vector<std::byte>& stored, std::vector<float> inputs,
+                   bool may_round_input = false) {
     SCOPED_TRACE(type_info(type).name);
     const MatrixShape shape{type, kPanelRows, columns};
     const int tokens = static_cast<int>(inputs.size()) / columns;
@@ -75,6 +76,7 @@ class Matmul : public Kernels {
     std::vector<std::byte> scratch(panel_scratch_bytes(type, columns));
     PanelTask task{panel.data(), columns, reinterpret_cast<std::byte*>(inputs.data()), columns * sizeof(float)};
     task.scratch = scratch.data();
+    task.may_round_input = may_round_input;
     if (takes_quantized_input(type)) {
       kernels_->quantize(inputs.data(), static_cast<int>(blocks.size()), blocks.data());
       for (size_t i = 0; i < inputs.size(); ++i) {
@@ -129,6 +131,15 @@ TEST_P(Matmul, MultiplyEveryTypeAtEveryBatchSize) {
     fill_random_weights(type, stored, 1);
     check_panel(type, columns, stored, random_floats(static_cast<size_t>(15) * columns, 2));
   }
+}
+
+TEST_P(Matmul, Bf16WeightsMayTakeRoundedInputs) {
+  constexpr int kColumns = 160;
+  std::vector<std::byte> stored(stored_bytes(TensorType::BF16, kColumns) * kPanelRows);
+  fill_random_weights(TensorType::BF16, stored, 4);
+  std::vector<float> inputs = random_floats(size_t{29} * kColumns, 5);
+  for (float& input : inputs) input = std::bit_cast<float>(std::bit_cast<uint32_t>(input) & 0xffff0000U);
+  check_panel(TensorType::BF16, kColumns, stored, inputs, true);
 }
 
 TEST_P(Matmul, IntegerSumsDoNotSaturateAtTheExtremes) {

@@ -19,7 +19,7 @@ inline std::vector<float> random_floats(size_t count, uint32_t seed, float devia
 #if defined(__aarch64__)
 constexpr const char* kSetNames[] = {"scalar", "neon"};
 #else
-constexpr const char* kSetNames[] = {"scalar", "avx2", "avx512"};
+constexpr const char* kSetNames[] = {"scalar", "avx2", "avx_vnni", "avx512"};
 #endif
 
 /// Runs a test on the instruction set that its parameter names.

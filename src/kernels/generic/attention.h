@@ -39,6 +39,7 @@ class Attention {
   Attention(const AttentionTask& task, const CacheCodec* codec)
       : task_(task),
         codec_(codec),
+        longest_run_(task.tokens == 1 ? kPrefetchBytes : SIZE_MAX),
         query_stride_(padded(codec == nullptr ? task.cache.key_width : codec->key_width(task.cache))),
         sum_stride_(padded(task.cache.value_width)),
         queries_(task.scratch),
@@ -69,14 +70,16 @@ class Attention {
     if (begin >= end) return;
 
     for (int position = begin; position < end; position += kPageTokens) {
-      float_product<S, Element>({.weights = pages_.keys(position),
+      const std::byte* keys = pages_.keys(position);
+      float_product<S, Element>({.weights = keys,
                                  .weight_stride = size_t{kPageTokens} * Element::kBytes,
                                  .depth = pages_.key_width(),
                                  .input = queries_ + first_row * query_stride_,
                                  .input_stride = query_stride_,
                                  .out = scores_ + (position - begin),
                                  .out_stride = kScoreStride,
-                                 .accumulate = false},
+                                 .accumulate = false,
+                                 .stream = keys},
                                 rows);
     }
     for (int i = 0; i < rows; ++i) soften(first_row + i, scores_ + i * kScoreStride, begin, end);
@@ -85,8 +88,10 @@ class Attention {
       // Pages that lie next to each other make one longer product.
       length = kPageTokens;
       const std::byte* values = pages_.values(position);
-      while (position + length < end && pages_.values_continue(position + length)) length += kPageTokens;
       const size_t value_bytes = static_cast<size_t>(pages_.value_width()) * Element::kBytes;
+      while (position + length < end && 2 * value_bytes * length <= longest_run_ &&
+             pages_.values_continue(position + length))
+        length += kPageTokens;
       for (int column = 0; column < pages_.value_width(); column += kPanelRows) {
         float_product<S, Element>({.weights = values + column * Element::kBytes,
                                    .weight_stride = value_bytes,
@@ -95,7 +100,8 @@ class Attention {
                                    .input_stride = kScoreStride,
                                    .out = sums_ + first_row * sum_stride_ + column,
                                    .out_stride = sum_stride_,
-                                   .accumulate = true},
+                                   .accumulate = true,
+                                   .stream = values + static_cast<size_t>(column) * length * Element::kBytes},
                                   rows);
       }
     }
@@ -137,6 +143,7 @@ class Attention {
 
   const AttentionTask& task_;
   const CacheCodec* codec_;
+  size_t longest_run_;  // Of value bytes. They are read column by column, so from memory a run must be fetched whole.
   size_t query_stride_;
   size_t sum_stride_;
   float* queries_;  // [rows][key_width]

@@ -46,6 +46,7 @@ struct FloatProduct {
   size_t out_stride;
   bool accumulate;
   const int32_t* input_rows;  ///< As in PanelTask.
+  const std::byte* stream;    ///< Fetching goes on from here, in order, as fast as weights are read.
 };
 
 template <class S, class Element, int kTokens>
@@ -57,6 +58,8 @@ void float_tile(const FloatProduct& product, int first_token) {
   for (int t = 0; t < kTokens; ++t) {
     inputs[t] = product.input + input_row<S>(product.input_rows, first_token + t) * product.input_stride;
   }
+  constexpr int kStepBytes = kVectors * S::kLanes * Element::kBytes;
+  const std::byte* stream = product.stream;
   for (int row = 0; row < kPanelRows; row += kVectors * S::kLanes) {
     float* out = product.out + first_token * product.out_stride + row;
     F totals[kTokens][kVectors];
@@ -68,8 +71,8 @@ void float_tile(const FloatProduct& product, int first_token) {
       }
     }
     const std::byte* column = product.weights + row * Element::kBytes;
-    for (int k = 0; k < product.depth; ++k, column += product.weight_stride) {
-      prefetch<S>(column, kVectors * S::kLanes * Element::kBytes);
+    for (int k = 0; k < product.depth; ++k, column += product.weight_stride, stream += kStepBytes) {
+      prefetch<S>(stream, kStepBytes);
       F weights[kVectors];
       PLIMSOLL_UNROLL
       for (int v = 0; v < kVectors; ++v) weights[v] = Element::read(column + v * S::kLanes * Element::kBytes);
@@ -104,7 +107,8 @@ void float_panel(const PanelTask& task) {
                              .out = task.out,
                              .out_stride = task.out_stride,
                              .accumulate = false,
-                             .input_rows = task.input_rows},
+                             .input_rows = task.input_rows,
+                             .stream = task.panel},
                             task.tokens);
 }
 

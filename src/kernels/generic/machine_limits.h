@@ -12,7 +12,7 @@ uint32_t read_bytes(const std::byte* bytes, size_t count) {
   constexpr int kStep = 4 * kCacheLine;
   U total{};
   for (size_t offset = 0; offset + kStep <= count; offset += kStep) {
-    prefetch<S>(bytes + offset, kStep);
+    prefetch<S>(kSchedules[0].fetch, bytes + offset, kStep, kSchedules[0].prefetch_bytes);
     PLIMSOLL_UNROLL
     for (size_t i = 0; i < kStep; i += sizeof(U)) total ^= load<S, U>(bytes + offset + i);
   }
@@ -49,13 +49,14 @@ double spin_multiplies(bool quantized, float* sink) {
   constexpr int kSteps = 8;
   constexpr int kDots = kChains<S> / (S::kSignedOffsetBits < 0 ? 2 : 1);
   U inputs = reinterpret_cast<U>(total);
+  const auto* volatile source = sink;
   typename S::template Dot<4, kSteps> dots[kDots];
   PLIMSOLL_UNROLL
   for (int i = 0; i < kDots; ++i) dots[i].sum = inputs + i;
   for (int round = 0; round < kRounds; round += kSteps) {
     PLIMSOLL_UNROLL
     for (int step = 0; step < kSteps; ++step) {
-      inputs += inputs + 1;
+      inputs = U{} + load<S, uint32_t>(source);
       PLIMSOLL_UNROLL
       for (auto& dot : dots) dot.add(dot.sum, inputs, step);
     }

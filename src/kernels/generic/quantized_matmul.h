@@ -86,7 +86,7 @@ struct Strip {
 template <class S, class Format, int kTokens, bool kFromMemory>
 void quantized_tile(const PanelTask& task, const Strip& strip, int first_token, Lookahead<S> ahead) {
   constexpr int kVectors = kTileVectors<S, kTokens>;
-  const int distance = kSchedules[task.variant].prefetch_bytes;
+  const Schedule schedule = kSchedules[task.variant];
   const ActivationBlock* inputs[kTokens];
   PLIMSOLL_UNROLL
   for (int t = 0; t < kTokens; ++t) {
@@ -110,7 +110,7 @@ void quantized_tile(const PanelTask& task, const Strip& strip, int first_token, 
       for (int sub = 0; sub < Format::kSubBlocks; ++sub) {
         constexpr int kShare = Format::kBytes / Format::kSubBlocks;
         if constexpr (kFromMemory) {
-          prefetch<S>(block + sub * kShare, kShare, distance);
+          prefetch<S>(schedule.fetch, block + sub * kShare, kShare, schedule.prefetch_bytes);
         } else {
           ahead.step();
         }
@@ -173,7 +173,9 @@ void quantized_panel(const PanelTask& task) {
   constexpr int kRunBytes = Format::kBytes / Format::kSubBlocks;
   constexpr int kRunLines = (kRunBytes + kCacheLine - 1) / kCacheLine;
   const Schedule& schedule = kSchedules[task.variant];
-  const int strip_runs = min<S>(runs, schedule.strip_columns / kRun);
+  // Short strips keep memory busiest; long ones reload the sums least.
+  const int usual_columns = task.tokens <= 16 ? 256 : 512;
+  const int strip_runs = min<S>(runs, (schedule.strip_columns > 0 ? schedule.strip_columns : usual_columns) / kRun);
   const int distance = strip_runs * kRunBytes + schedule.prefetch_bytes / 4;
   // Unpacking takes about as long as multiplying this many tokens.
   constexpr int kUnpackingTokens = 3;

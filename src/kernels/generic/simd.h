@@ -7,6 +7,7 @@
 // `S` has the vector types F, I and U (float, int32_t and uint32_t) of S::kLanes lanes.
 
 #include "kernels/kernel_types.h"
+#include "kernels/schedule.h"
 
 #define PLIMSOLL_INLINE [[gnu::always_inline]] inline
 // Tiles live in registers only if every loop over them is unrolled.
@@ -18,8 +19,6 @@
 namespace plimsoll::generic {
 
 constexpr int kCacheLine = 64;
-/// How far ahead a stream of weights is fetched into L2: more than any block, whose fields are not read in order.
-constexpr int kPrefetchBytes = 12288;
 
 template <class S, class Value = typename S::F>
 PLIMSOLL_INLINE Value load(const void* address) {
@@ -53,18 +52,19 @@ PLIMSOLL_INLINE Value min(Value a, Value b) {
   return a < b ? a : b;
 }
 
-template <class S>
+template <class S, Fetch kFetch = Fetch::kToL2>
 PLIMSOLL_INLINE void prefetch(const std::byte* address, int bytes, int ahead = kPrefetchBytes) {
   PLIMSOLL_UNROLL
-  for (int offset = 0; offset < bytes; offset += kCacheLine) __builtin_prefetch(address + offset + ahead, 0, 2);
+  for (int offset = 0; offset < bytes; offset += kCacheLine)
+    __builtin_prefetch(address + offset + ahead, 0, static_cast<int>(kFetch));
 }
 
-/// What a PanelTask's variant sets.
-struct Schedule {
-  int strip_columns;  ///< How much of a panel is unpacked at a time: a whole number of blocks of any type.
-  int prefetch_bytes;
-};
-constexpr Schedule kSchedules[kPanelVariants] = {{512, kPrefetchBytes}, {256, 6144}, {1024, 24576}, {1 << 30, 9216}};
+template <class S>
+PLIMSOLL_INLINE void prefetch(Fetch fetch, const std::byte* address, int bytes, int ahead) {
+  if (fetch == Fetch::kOnce) return prefetch<S, Fetch::kOnce>(address, bytes, ahead);
+  if (fetch == Fetch::kToL1) return prefetch<S, Fetch::kToL1>(address, bytes, ahead);
+  prefetch<S>(address, bytes, ahead);
+}
 
 /// e^x to about one unit in the last place. Exactly 0 below -60, which keeps slow subnormals out of later products.
 template <class S>
