@@ -5,8 +5,8 @@
 namespace plimsoll {
 namespace {
 
-/// Until it has been measured.
-constexpr double kAssumedRowShare = 0.2;
+/// It counts as two measurements, since one of a short draft is mostly noise.
+constexpr double kAssumedRowShare = 0.15;
 /// A row is never quite free. Nor is it taken to be so dear that no draft would ever measure it again.
 constexpr double kLeastRowShare = 0.002;
 constexpr double kMostRowShare = 0.75;
@@ -24,6 +24,8 @@ constexpr double kAllowedShareOfSavings = 0.1;
 constexpr double kMostAllowedPasses = 8;
 /// A plain pass is timed again at least this often, since the machine's load and the context change.
 constexpr int kMostPassesWithoutPlain = 64;
+/// After this many plain passes, one measurement of dear rows is forgotten: a stall must not end drafting for good.
+constexpr int kPassesToForgetARow = 32;
 
 }  // namespace
 
@@ -35,6 +37,11 @@ void DraftPolicy::Recent::add(double value) {
   const auto middle = sorted.begin() + (count - 1) / 2;
   std::nth_element(sorted.begin(), middle, sorted.begin() + count);
   median_ = *middle;
+}
+
+DraftPolicy::DraftPolicy(bool resends) : resends_(resends) {
+  row_share_.add(kAssumedRowShare);
+  row_share_.add(kAssumedRowShare);
 }
 
 int DraftPolicy::tally_for(float sureness) {
@@ -55,8 +62,7 @@ double DraftPolicy::odds(int tally) const {
 }
 
 double DraftPolicy::row_seconds() const {
-  const double share = row_share_.empty() ? kAssumedRowShare : row_share_.median();
-  return plain_seconds_.median() * std::clamp(share, kLeastRowShare, kMostRowShare);
+  return plain_seconds_.median() * std::clamp(row_share_.median(), kLeastRowShare, kMostRowShare);
 }
 
 /// The seconds saved by checking one more guess, at the pace that the draft has without it.
@@ -115,9 +121,12 @@ void DraftPolicy::record_pass(const Draft& draft, double seconds, int tokens) {
   if (further_rows == 0) {
     plain_seconds_.add(seconds);
     passes_since_plain_ = 0;
+    if (++plain_in_a_row_ % kPassesToForgetARow == 0 && row_share_.median() > kAssumedRowShare)
+      row_share_.add(kAssumedRowShare);
   } else if (!plain_seconds_.empty()) {
     row_share_.add((seconds / plain_seconds_.median() - 1) / further_rows);
     ++passes_since_plain_;
+    plain_in_a_row_ = 0;
   }
   const double plain = plain_seconds_.median();
   const double saved = (tokens - 1) * plain - further_rows * row_seconds() - draft.guess_seconds;

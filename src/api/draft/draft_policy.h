@@ -19,7 +19,7 @@ class DraftPolicy {
   };
 
   /// With `resends`, the accepted tokens of a draft that fails are computed again in the next pass.
-  explicit DraftPolicy(bool resends) : resends_(resends) {}
+  explicit DraftPolicy(bool resends);
 
   /// Whether to ask for one more guess, which has to read `backlog` tokens first.
   bool wants_guess(const Draft& draft, int backlog) const;
@@ -67,6 +67,7 @@ class DraftPolicy {
   Recent backlog_seconds_;  ///< For each of its tokens.
   double allowance_ = 0;    ///< Seconds that may go on guesses that are not expected to pay, in case the text changes.
   int passes_since_plain_ = 0;
+  int plain_in_a_row_ = 0;
   int guesses_judged_ = 0;  ///< In this answer.
 };
 
