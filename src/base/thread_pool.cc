@@ -4,6 +4,7 @@
 #include <climits>
 #include <csignal>
 #include <cstring>
+#include <span>
 #include <thread>
 #include <utility>
 
@@ -80,54 +81,76 @@ void ThreadPool::stop() {
 void ThreadPool::share(const Job& job, int grain) {
   job_ = job;
   unfinished_.store(job.count, std::memory_order_relaxed);
-  unclaimed_.store({job.count, static_cast<int16_t>(std::clamp(grain, 1, INT16_MAX)), static_cast<int16_t>(threads())});
+  tickets_.store(deal(std::max(grain, 1)));
   if (sleepers_ > 0) {
     ++wakeups_;
     wakeups_.notify_all();
   }
-  while (run_some(0)) {
-  }
+  run_some(0);
   for (int spins = 0; unfinished_.load(std::memory_order_acquire) != 0; spins += spins < kSpinsBeforeYielding ? 1 : 0) {
     relax(spins);
   }
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
-bool ThreadPool::run_some(int thread) {
-  Unclaimed seen = unclaimed_.load(std::memory_order_relaxed);
-  int taken = 0;
-  do {
-    if (seen.items == 0 || thread >= seen.threads) return false;
-    // Long runs first, which stream well; short ones last, which even out the finish.
-    taken = std::min(seen.items, std::max<int>(seen.grain, seen.items / (2 * seen.threads)));
-  } while (!unclaimed_.compare_exchange_weak(seen, {seen.items - taken, seen.grain, seen.threads}));
-
-  const int first = job_.count - seen.items;
-  try {
-    job_.run(job_.context, first, first + taken, thread);
-  } catch (...) {
-    const std::lock_guard lock(failure_mutex_);
-    if (!failure_) failure_ = std::current_exception();
+/// Each round hands half of what is left to the threads: long runs first, which stream well, and short ones last, which
+/// even out the finish between fast and slow cores. Returns the number of runs.
+int ThreadPool::deal(int grain) {
+  const int takers = threads();
+  int rounds = 0;
+  int tickets = 0;
+  for (int first = 0; first < job_.count; ++rounds) {
+    const int left = job_.count - first;
+    const int length = std::max(grain, left / (2 * takers));
+    const bool is_last = length == grain || rounds + 1 == kMostRounds;
+    const int runs = is_last ? (left - 1) / length + 1 : takers;
+    rounds_[rounds] = {first, length, tickets, tickets + runs - 1};
+    tickets += runs;
+    first = is_last ? job_.count : first + runs * length;
   }
-  unfinished_.fetch_sub(taken, std::memory_order_release);
-  return true;
+  for (Round& round : std::span(rounds_, rounds)) {
+    round.first_ticket = tickets - round.first_ticket;
+    round.last_ticket = tickets - round.last_ticket;
+  }
+  return tickets;
+}
+
+bool ThreadPool::run_some(int thread) {
+  int done = 0;
+  while (tickets_.load(std::memory_order_relaxed) > 0) {
+    const int ticket = tickets_.fetch_sub(1, std::memory_order_acquire);
+    if (ticket <= 0) break;
+    const Round* round = rounds_;
+    while (ticket < round->last_ticket) ++round;
+    const int first = round->first_item + (round->first_ticket - ticket) * round->length;
+    const int count = std::min(round->length, job_.count - first);
+    try {
+      job_.run(job_.context, first, first + count, thread);
+    } catch (...) {
+      const std::lock_guard lock(failure_mutex_);
+      if (!failure_) failure_ = std::current_exception();
+    }
+    done += count;
+  }
+  if (done > 0) unfinished_.fetch_sub(done, std::memory_order_release);
+  return done > 0;
 }
 
 void ThreadPool::work() {
   const int thread = next_thread_++;
   Stopwatch idle;
   for (int spins = 0; !stopping_; ++spins) {
+    for (int active = threads(); thread >= active; active = threads()) active_.wait(active);
     if (run_some(thread)) {
       spins = 0;
       continue;
     }
-    if (const int active = threads(); thread >= active) active_.wait(active);
     relax(spins);
     if (spins == kSpinsBeforeYielding) idle = {};
     if (spins > kSpinsBeforeYielding && idle.seconds() > kSpinSeconds) {
       const uint32_t seen = wakeups_;
       ++sleepers_;
-      if (unclaimed_.load().items == 0 && !stopping_) wakeups_.wait(seen);
+      if (tickets_ <= 0 && !stopping_) wakeups_.wait(seen);
       --sleepers_;
       spins = 0;
     }

@@ -24,7 +24,8 @@ class ThreadPool {
   ~ThreadPool();
 
   int threads() const { return active_.load(std::memory_order_relaxed); }
-  /// Later loops use only this many of the threads, from 1 to as many as were started. The others sleep.
+  /// Later loops use only this many of the threads, from 1 to as many as were started. The others sleep,
+  /// though one that was just then looking for work may still help with one loop.
   void limit(int threads);
 
   /// Calls body(item, thread) for each item in [0, count), in runs of at least `grain`, and rethrows the first
@@ -44,13 +45,17 @@ class ThreadPool {
     const void* context;
     int count;
   };
-  struct alignas(8) Unclaimed {  // Or clang calls libatomic for it.
-    int32_t items;
-    int16_t grain;
-    int16_t threads;  ///< Here, so that a thread beyond the limit can never claim items.
+  /// Runs of one length. A ticket is a run's number, counted back from the last run.
+  struct Round {
+    int first_item;
+    int length;
+    int first_ticket;
+    int last_ticket;
   };
+  static constexpr int kMostRounds = 12;
 
   void share(const Job& job, int grain);
+  int deal(int grain);
   bool run_some(int thread);
   void work();
   void stop();
@@ -62,8 +67,11 @@ class ThreadPool {
   std::mutex failure_mutex_;
   std::exception_ptr failure_;
 
-  Job job_{};  // Read only by a thread that has claimed items, so it cannot change under that thread.
-  alignas(64) std::atomic<Unclaimed> unclaimed_{{0, 0, 0}};
+  // Read only by a thread that holds a ticket, so they cannot change under that thread.
+  alignas(64) Job job_{};
+  Round rounds_[kMostRounds]{};
+  // Taken by subtraction, which never has to be retried however many threads ask at once.
+  alignas(64) std::atomic<int> tickets_ = 0;
   alignas(64) std::atomic<int> unfinished_ = 0;
   alignas(64) std::atomic<int> sleepers_ = 0;
   std::atomic<uint32_t> wakeups_ = 0;

@@ -94,18 +94,23 @@ TEST(ThreadPool, UsesNoCpuWhenIdle) {
 }
 
 TEST(ThreadPool, KeepsToItsLimit) {
-  ThreadPool pool(64);
-  for (int round = 0; round < 300; ++round) {
-    const int limit = round % 3 == 0 ? 64 : 1 + round % 5;
+  constexpr int kThreads = 64;
+  ThreadPool pool(kThreads);
+  for (const int limit : {kThreads, 3, 1, 5, kThreads, 2}) {
     pool.limit(limit);
     ASSERT_EQ(pool.threads(), limit);
-    std::vector<int> takers(200, -1);
-    pool.for_each(200, 1, [&](int item, int thread) {
-      takers[item] = thread;
-      if (item % 50 == 0) std::this_thread::yield();
-    });
-    ASSERT_GE(std::ranges::min(takers), 0);
-    ASSERT_LT(std::ranges::max(takers), limit);
+    std::vector<int> loops_joined(kThreads);
+    for (int loop = 0; loop < 6; ++loop) {
+      std::vector<int> takers(200, -1);
+      pool.for_each(200, 1, [&](int item, int thread) {
+        takers[item] = thread;
+        if (item % 50 == 0) std::this_thread::sleep_for(200us);
+      });
+      ASSERT_GE(std::ranges::min(takers), 0);
+      for (int thread = 0; thread < kThreads; ++thread)
+        loops_joined[thread] += std::ranges::count(takers, thread) > 0 ? 1 : 0;
+    }
+    for (int thread = limit; thread < kThreads; ++thread) ASSERT_LE(loops_joined[thread], 1) << limit;
   }
 }
 
