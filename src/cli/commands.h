@@ -13,5 +13,6 @@ void declare_device_command(CommandLine& line, Arguments& to);
 void declare_measure_commands(CommandLine& line, Arguments& to);
 void declare_text_commands(CommandLine& line, Arguments& to);
 void declare_store_commands(CommandLine& line, Arguments& to);
+void declare_runs_commands(CommandLine& line, Arguments& to);
 
 }  // namespace plimsoll
