@@ -28,7 +28,8 @@ plimsoll_module(engine USES plimsoll_plan)
 plimsoll_module(history USES plimsoll_external LINKS PkgConfig::sqlite3)
 plimsoll_module(tune USES plimsoll_engine plimsoll_history)
 plimsoll_module(api USES plimsoll_tune plimsoll_text plimsoll_chat plimsoll_hub plimsoll_external)
-plimsoll_module(cli USES plimsoll_api CLI11::CLI11)
+plimsoll_module(serve USES plimsoll_api plimsoll_wire LINKS PkgConfig::microhttpd)
+plimsoll_module(cli USES plimsoll_serve CLI11::CLI11)
 
 include(cmake/instruction_sets.cmake)
 

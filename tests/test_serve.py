@@ -1,4 +1,4 @@
-"""`serve` with stand-ins for the engines. test_llama_cpp_launch.py starts the real llama-server."""
+"""`serve` with stand-ins for other engines. test_llama_cpp_launch.py starts the real llama-server."""
 
 import json
 import shlex
@@ -56,6 +56,14 @@ def test_vllm_gets_one_host_and_an_open_port_is_a_warning(plimsoll, tmp_path):
     assert "key None k" in plimsoll.run("serve", folder, *flags, "--api-key", "k").stderr
 
 
+@pytest.mark.parametrize(
+    ("host", "is_open"), [("127.0.0.2", False), ("::1", False), ("LocalHost", False), ("127.example", True)]
+)
+def test_only_a_loopback_address_is_spared_the_warning(plimsoll, model, tmp_path, host, is_open):
+    stand_in(tmp_path / "bin", "llama-server", WITH_KEY, REPORTS_KEY)
+    assert ("anyone who can reach" in plimsoll.run("serve", model, *ON_CPU, "--host", host).stderr) == is_open
+
+
 def test_it_replays_a_saved_plan(plimsoll, model, tmp_path):
     plan = plan_of(plimsoll, model, "--device", "4090", *HOST, "--ctx", 2048, "--parallel", 3)
     (tmp_path / "plan.json").write_text(json.dumps(plan))
@@ -66,7 +74,9 @@ def test_it_replays_a_saved_plan(plimsoll, model, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "status", "named"),
     [
-        ((), 2, "--engine llama.cpp"),
+        (("--emit",), 2, "--engine llama.cpp"),
+        ((*ON_CPU, "--queue", 3), 2, "own server"),
+        (("--allow-origin", "*"), 2, "--allow-origin"),
         ((*ON_CPU, "--memory", "100M"), 3, "--memory"),
         ((*ON_CPU, "--host=--model"), 2, "--host"),
         ((*ON_CPU, "--port", 65536), 2, "--port"),

@@ -1,15 +1,19 @@
-// `serve`: plans for another engine's server, and becomes it.
+// `serve`: its flags, and the launch of another engine's server.
 
 #include <algorithm>
 #include <cctype>
+#include <cstdlib>
 
 #include "api/weight_names.h"
+#include "base/ascii.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/engine_launch.h"
+#include "cli/own_server.h"
 #include "cli/plan_json.h"
 #include "cli/setup.h"
 #include "external/process.h"
+#include "serve/listener.h"
 
 namespace plimsoll {
 namespace {
@@ -33,6 +37,24 @@ std::string checked_key(const std::string& key) {
   return key;
 }
 
+std::string checked_name(const std::string& name) {
+  if (!has_only(name, ".-_"))
+    fail(ErrorKind::kUsage, "bad_value", "\"{}\" is no host name; give one such as llm.example", printable(name));
+  return lower_ascii(name);
+}
+
+/// As a browser sends it: a scheme and a host, perhaps with a port, and no path.
+std::string checked_origin(std::string_view origin) {
+  if (origin.ends_with('/')) origin.remove_suffix(1);
+  const size_t divide = origin.find("://");
+  if (divide == std::string_view::npos || !has_only(origin.substr(0, divide), "+-.") ||
+      !has_only(origin.substr(divide + 3), ".-_:[]")) {
+    fail(ErrorKind::kUsage, "bad_value", "\"{}\" is no origin; give one such as http://localhost:3000",
+         printable(origin));
+  }
+  return lower_ascii(origin);
+}
+
 void set_flag(EngineCommand& command, const std::string& flag, const std::string& value) {
   const auto found = std::ranges::find(command.argv, flag);
   found == command.argv.end() ? command.add(flag, value) : void(found[1] = value);
@@ -46,17 +68,14 @@ const char* key_variable(const ExternalRequest& request) {
   return "LLAMA_API_KEY";
 }
 
-int serve_command(const Arguments& arguments) {
-  const std::optional<ExternalEngine> engine = chosen_engine(arguments.engine);
-  if (!engine)
-    fail(ErrorKind::kUsage, "usage", "Plimsoll's own engine has no server; add --engine llama.cpp or --engine vllm");
+int become_other_server(const Arguments& arguments, ExternalEngine engine) {
   if (arguments.api_key && arguments.engine.emit)
     fail(ErrorKind::kUsage, "usage",
          "--emit would print the key; drop --api-key, and set LLAMA_API_KEY or VLLM_API_KEY");
 
   const std::string name = model_with_weights(arguments.model, arguments.weights_name);
   ModelLocation location(name, show_downloads());
-  EnginePlan planned = plan_for_engine(arguments, *engine, EngineUse::kServe, name, location, std::nullopt);
+  EnginePlan planned = plan_for_engine(arguments, engine, EngineUse::kServe, name, location, std::nullopt);
   if (!planned.plan.fits) return refuse_launch(arguments, planned.report);
   check_launch(arguments, planned.plan);
   const char* variable = arguments.api_key ? key_variable(planned.request) : nullptr;
@@ -67,29 +86,65 @@ int serve_command(const Arguments& arguments) {
   if (!prepare_launch(arguments, planned, location)) return 0;
   if (arguments.json) print_plan_json(planned.report);
 
-  const bool is_loopback =
-      arguments.host == "localhost" || arguments.host == "::1" || arguments.host.starts_with("127.");
   if (arguments.api_key) {
     command.environment.emplace_back(variable, *arguments.api_key);
-  } else if (!is_loopback) {
-    print_note(fmt::format("warning: without --api-key, anyone who can reach {} can use the model\n", arguments.host));
+  } else if (!serve::is_loopback(arguments.host)) {
+    warn_of_open_port(arguments.host);
   }
   replace_process(command);
+}
+
+int serve_command(Arguments arguments, const OwnServerFlags& flags) {
+  const char* key = std::getenv("PLIMSOLL_API_KEY");
+  if (!arguments.api_key && !arguments.engine.emit && key != nullptr) {
+    if (*key == '\0') fail(ErrorKind::kUsage, "bad_value", "PLIMSOLL_API_KEY is empty; set it to a key, or unset it");
+    arguments.api_key = checked_key(key);
+  }
+  if (const std::optional<ExternalEngine> engine = chosen_engine(arguments.engine)) {
+    if (flags != OwnServerFlags() || arguments.chat_template_file || arguments.thinking || arguments.port == 0) {
+      fail(ErrorKind::kUsage, "usage",
+           "--queue, --timeout, --allow-host, --allow-origin, --chat-template, --think and --port 0 are for Plimsoll's "
+           "own server; drop them, or the other engine");
+    }
+    return become_other_server(arguments, *engine);
+  }
+  if (arguments.engine.emit || arguments.engine.host_bandwidth_gbs) {
+    fail(ErrorKind::kUsage, "usage",
+         "--emit and --host-bandwidth are for another engine's server; drop them, or add --engine llama.cpp");
+  }
+  return serve_on_own_engine(arguments, flags);
 }
 
 }  // namespace
 
 void declare_serve_command(CommandLine& line, Arguments& to) {
-  Command serve = add_command(line, to, "serve", "Plan, and start the server of llama.cpp or vLLM", serve_command,
-                              "  plimsoll serve model.gguf --engine llama.cpp --ctx 32k --parallel 2\n"
-                              "  plimsoll serve Qwen/Qwen3-8B --engine vllm --host 0.0.0.0 --api-key KEY");
+  const auto flags = std::make_shared<OwnServerFlags>();
+  Command serve = add_command(
+      line, to, "serve", "Plan, load, and serve the OpenAI and Anthropic APIs and a chat page",
+      [flags](const Arguments& arguments) { return serve_command(arguments, *flags); },
+      "  plimsoll serve HuggingFaceTB/SmolLM2-135M-Instruct\n"
+      "  plimsoll serve model.gguf --ctx 32k --parallel 2 --memory 8G\n"
+      "  plimsoll serve Qwen/Qwen3-8B --engine vllm --host 0.0.0.0 --api-key KEY");
   add_model(serve, to);
   serve.group("Server")
       .option("--host", "ADDRESS", "Where to listen (default 127.0.0.1)",
               [&to](const std::string& host) { to.host = checked_host(host); })
-      .count("--port", to.port, 1, 65535, "The port (default 8080)")
-      .option("--api-key", "KEY", "The key that clients must send",
-              [&to](const std::string& key) { to.api_key = checked_key(key); });
+      .count("--port", to.port, 0, 65535, "The port; 0 takes a free one (default 8080)")
+      .option("--api-key", "KEY", "The key that clients must send; or set PLIMSOLL_API_KEY",
+              [&to](const std::string& key) { to.api_key = checked_key(key); })
+      .option(
+          "--allow-host", "NAME", "A name that clients may call it by, besides localhost; may be repeated",
+          [flags](const std::string& name) { flags->hosts.push_back(checked_name(name)); }, Command::Repeats::kAllCount)
+      .option(
+          "--allow-origin", "URL", "A web page that may call it, such as http://localhost:3000; may be repeated",
+          [flags](const std::string& origin) { flags->origins.push_back(checked_origin(origin)); },
+          Command::Repeats::kAllCount)
+      .count("--queue", flags->queue, 0, 512, "Requests that may wait for a sequence (default 32)")
+      .count("--timeout", flags->timeout_seconds, 1, 86400,
+             "Seconds that a client may idle, take to send, or hold up its answer (default 60)")
+      .text("--chat-template", "FILE", to.chat_template_file, "A Jinja template to use instead of the model's own")
+      .choice("--think", "on|off", "For templates that have a thinking switch, where a request does not say",
+              [&to](const std::string& word) { to.thinking = word == "on"; });
   add_planning_flags(serve, to);
   add_engine_flags(serve, to.engine);
 }

@@ -1,0 +1,156 @@
+#include "cli/own_server.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "base/arithmetic.h"
+#include "base/ascii.h"
+#include "cli/console.h"
+#include "cli/plan_json.h"
+#include "cli/setup.h"
+#include "hub/disk.h"
+#include "serve/limits.h"
+#include "serve/server.h"
+
+namespace plimsoll {
+namespace {
+
+/// A coding agent's first prompt alone can be 20,000 tokens.
+constexpr int kAgentContext = 32768;
+constexpr int kMostChosenSequences = 4;
+
+/// While it lives, SIGTERM and SIGINT stop the server.
+class StopSignals {
+ public:
+  explicit StopSignals(serve::Server& server) {
+    server_ = &server;
+    handle_with([](int /*signal*/) {
+      constexpr std::string_view kNote = "finishing the requests in hand; a second signal stops them\n";
+      const int saved_errno = errno;
+      if (!was_signalled_.exchange(true)) std::ignore = ::write(STDERR_FILENO, kNote.data(), kNote.size());
+      server_.load()->stop();
+      errno = saved_errno;
+    });
+  }
+  StopSignals(const StopSignals&) = delete;
+  StopSignals& operator=(const StopSignals&) = delete;
+  ~StopSignals() { handle_with(SIG_IGN); }
+
+ private:
+  static void handle_with(void (*handler)(int)) {
+    struct sigaction action {};
+    action.sa_handler = handler;
+    action.sa_flags = SA_RESTART;
+    for (const int signal : {SIGTERM, SIGINT}) ::sigaction(signal, &action, nullptr);
+  }
+
+  static inline std::atomic<serve::Server*> server_;
+  static inline std::atomic<bool> was_signalled_;
+};
+
+/// Clients show and store it, so a local model goes by its file's name and not by its whole path.
+std::string served_name(const Model& model) {
+  if (!is_local_path(model.name())) return model.name();
+  const std::filesystem::path path = std::filesystem::absolute(model.name()).lexically_normal();
+  return (path.has_filename() ? path : path.parent_path()).filename();
+}
+
+/// More sequences share each pass, and keep more conversations cached. They may take half of what one leaves free.
+int affordable_sequences(const Plan& single, uint64_t bytes_outside_layout) {
+  const MemoryPlan& memory = single.memory;
+  const uint64_t each = memory.kv_cache_bytes + memory.state_bytes + memory.snapshot_bytes + bytes_outside_layout;
+  const uint64_t spare = excess_of(single.budget_bytes, memory.peak_bytes) / 2;
+  return static_cast<int>(std::min<uint64_t>(kMostChosenSequences, 1 + spare / each));
+}
+
+PlannedRun plan_to_serve(const Arguments& arguments, const Model& model, int queue) {
+  PlanRequest request = arguments.request;
+  request.wanted_context = kAgentContext;
+  request.work_bytes = [&](const Choices& choices) {
+    return serve::serving_bytes(choices, model.spec()->vocabulary, queue);
+  };
+  const int context = request.context.value_or(model.spec()->trained_context);
+  const Workload workload{.prefill_tokens = std::clamp(context / 2, 1, Workload().prefill_tokens),
+                          .decode_tokens = std::clamp(context / 2, 1, Workload().decode_tokens)};
+  PlannedRun run = plan_here(arguments, model, request, workload);
+  if (arguments.parallel_is_set || arguments.saved_plan || !run.plan.fits) return run;
+
+  Choices pair = run.plan.program.choices;
+  pair.parallel = 2;
+  request.parallel =
+      affordable_sequences(run.plan, request.work_bytes(pair) - request.work_bytes(run.plan.program.choices));
+  if (request.parallel > 1) {
+    PlannedRun wider = plan_here(arguments, model, request, workload);
+    if (wider.plan.fits && wider.plan.program.choices.context == pair.context) run = std::move(wider);
+  }
+  add_note(run.plan.explanation,
+           {Finding::Level::kInfo, "parallel",
+            fmt::format("{} at once: up to {}, within half of the memory that one leaves free; --parallel sets it",
+                        run.plan.program.choices.parallel, kMostChosenSequences)});
+  return run;
+}
+
+void warn_if_it_cannot_chat(const Model& model) {
+  std::string cause = "the model has no chat template";
+  try {
+    if (model.chat_template() != nullptr) return;
+  } catch (const Error& error) {
+    cause = cause_of(error);
+  }
+  print_note(fmt::format("warning: {}, so only /v1/completions will work; --chat-template gives one\n", cause));
+}
+
+serve::ServerOptions server_options(const Arguments& arguments, const OwnServerFlags& flags,
+                                    const serve::Listener& listener) {
+  serve::ServerOptions options{.enable_thinking = arguments.thinking,
+                               .access = {arguments.api_key, flags.hosts, flags.origins}};
+  options.access.hosts.push_back(lower_ascii(arguments.host));
+  // On a network it goes by names that it cannot know, and a page that borrowed one would still lack the key.
+  options.access.takes_any_host = arguments.api_key && !listener.is_on_loopback();
+  if (flags.queue) options.queue = *flags.queue;
+  if (flags.timeout_seconds) options.patience = std::chrono::seconds(*flags.timeout_seconds);
+  return options;
+}
+
+}  // namespace
+
+void warn_of_open_port(const std::string& host) {
+  print_note(fmt::format("warning: without --api-key, anyone who can reach {} can use the model\n", host));
+}
+
+int serve_on_own_engine(const Arguments& arguments, const OwnServerFlags& flags) {
+  serve::Server::share_one_heap();
+  const serve::Listener listener(arguments.host, arguments.port);
+  serve::ServerOptions options = server_options(arguments, flags, listener);
+  Model model = open_model(arguments);
+  model.tokenizer();  // Or it says why there is none.
+  PlannedRun run = plan_to_serve(arguments, model, options.queue);
+  if (!announce(arguments, model, run)) return kDoesNotFitStatus;
+  warn_if_it_cannot_chat(model);
+  if (!arguments.api_key && !listener.is_on_loopback()) warn_of_open_port(arguments.host);
+
+  options.model_id = served_name(model);
+  options.planned_peak_bytes = run.plan.memory.peak_bytes;
+  options.plan_document = [&run](const Workload& workload) {
+    run.predict_for(workload);
+    return dump_json(plan_json(report_of(run)), -1);
+  };
+  Session session(model, run, show_loading());
+  serve::Server server(model, session.engine(), listener, options);
+  const StopSignals signals(server);
+  if (arguments.json) {
+    Json document = plan_json(report_of(run));
+    document["url"] = listener.url();
+    print_json(document);
+  }
+  print_note(fmt::format("listening on {}\n", listener.url()));
+  std::signal(SIGPIPE, SIG_IGN);  // Whoever read that line may have closed the pipe.
+  server.run();
+  return 0;
+}
+
+}  // namespace plimsoll

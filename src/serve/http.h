@@ -1,0 +1,72 @@
+#pragma once
+
+// HTTP on one thread, within fixed memory. libmicrohttpd stays behind this header.
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "serve/limits.h"
+#include "serve/outbox.h"
+
+struct MHD_Connection;
+
+namespace plimsoll::serve {
+
+struct HttpRequest {
+  std::string_view method;
+  std::string_view path;
+  MHD_Connection* connection;
+
+  std::optional<std::string_view> header(const char* name) const;
+  std::optional<std::string_view> query(const char* name) const;
+};
+
+struct HttpResponse {
+  int status = 200;
+  const char* content_type = "application/json";
+  std::string body;
+  std::string_view lasting_body;   ///< Instead: bytes that outlive the server, and are not copied.
+  std::shared_ptr<Outbox> outbox;  ///< Instead: bytes that are yet to be written.
+  std::string_view keep_alive;     ///< What to send while the outbox is silent.
+  std::vector<std::pair<const char*, std::string>> headers;
+};
+
+class HttpHandler {
+ public:
+  /// Sees the headers alone. If it answers, the body is not kept.
+  virtual std::optional<HttpResponse> screen(const HttpRequest& request) = 0;
+  virtual HttpResponse answer(const HttpRequest& request, std::string_view body) = 0;
+  virtual HttpResponse refusal(const HttpRequest& request, int status, std::string_view code,
+                               std::string_view message) = 0;
+  /// Sees every response just before it is sent.
+  virtual void complete(const HttpRequest& request, HttpResponse& response) = 0;
+
+ protected:
+  ~HttpHandler() = default;
+};
+
+class HttpServer {
+ public:
+  /// `patience` is how long a client may take over its headers, over its body, or holding up its own answer.
+  HttpServer(int listening_socket, const Limits& limits, std::chrono::seconds patience, HttpHandler& handler);
+  ~HttpServer();
+
+  /// Waits a short while for something to do, and does it.
+  void turn();
+  /// Ends that wait. For any thread, and for signal handlers.
+  void wake() const;
+
+  int connections() const;
+  bool is_sending() const;
+
+ private:
+  class Loop;
+  std::unique_ptr<Loop> loop_;
+};
+
+}  // namespace plimsoll::serve

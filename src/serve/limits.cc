@@ -1,0 +1,55 @@
+#include "serve/limits.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "jinja/budget.h"
+#include "serve/byte_queue.h"
+#include "wire/translator.h"
+
+namespace plimsoll::serve {
+namespace {
+
+/// A token is about four bytes of text. JSON's escapes and fields add to that, and so does the reasoning that clients
+/// send back and templates leave out.
+constexpr size_t kBodyBytesPerToken = 16;
+constexpr size_t kLeastBodyBytes = 512 * kKiB;
+constexpr int kSpareConnections = 64;
+/// The pools have room for this many of the largest requests, and so for many usual ones.
+constexpr int kLargestAtOnce = 4;
+
+/// A connection's records, and a reply that is not generated: an error, the plan, the metrics.
+constexpr uint64_t kConnectionRecordBytes = 16 * kKiB;
+/// The server's own code and libmicrohttpd's, which have not run when the plan is made.
+constexpr uint64_t kServerCodeBytes = kMiB;
+/// Free memory goes back to the system after each request, but a page stays while any block on it is in use.
+constexpr uint64_t kPinnedBytesPerRequest = 32 * kKiB;
+
+}  // namespace
+
+Limits::Limits(const Choices& choices, int queue)
+    : requests(choices.parallel + queue),
+      connections(requests + kSpareConnections),
+      body_bytes(kLeastBodyBytes + kBodyBytesPerToken * choices.context),
+      upload_bytes(kLargestAtOnce * body_bytes),
+      request_bytes(std::min(requests, choices.parallel + kLargestAtOnce) *
+                    wire::Translator::waiting_job_bytes(body_bytes, choices.context)) {}
+
+size_t http_stack_bytes() { return 4 * jinja::kStackBytes; }
+
+uint64_t serving_bytes(const Choices& choices, size_t vocabulary, int queue) {
+  using wire::Translator;
+  const Limits limits(choices, queue);
+  const uint64_t fixed = kServerCodeBytes + http_stack_bytes() + Translator::resident_bytes(vocabulary);
+  const uint64_t connections = limits.connections * (Limits::kConnectionPoolBytes + kConnectionRecordBytes);
+  const uint64_t pools = BlockPool::resident_bytes(limits.upload_bytes, limits.connections) +
+                         BlockPool::resident_bytes(Limits::kOutputBytes, limits.connections);
+  // One body at a time is joined, parsed, rendered and tokenized.
+  const uint64_t preparing = limits.body_bytes + Translator::prepare_peak_bytes(limits.body_bytes, choices.context);
+  const uint64_t admitted = limits.request_bytes + limits.requests * kPinnedBytesPerRequest;
+  const uint64_t sequence = Translator::running_job_bytes(vocabulary, choices.context) +
+                            Sampler::resident_bytes(vocabulary) + sizeof(Token) * choices.context;
+  return fixed + connections + pools + preparing + admitted + choices.parallel * sequence;
+}
+
+}  // namespace plimsoll::serve

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+#include <span>
+#include <string>
+
+#include "serve/byte_queue.h"
+
+namespace plimsoll::serve {
+
+/// One reply's bytes, on their way from the scheduler's thread to the socket's. Neither ever waits for the other.
+class Outbox {
+ public:
+  enum class State : uint8_t { kOpen, kEnded, kCut };
+
+  /// `wake_writer` is called when a writer that was held up can go on, and when the reader has left.
+  Outbox(BlockPool& pool, std::function<void()> wake_writer) : queue_(pool), wake_writer_(std::move(wake_writer)) {}
+
+  // The writer's side.
+  /// What the pool has no room for is held, and the writer should then wait for `catch_up`.
+  void send(std::string text);
+  /// Whether nothing is held any more.
+  bool catch_up();
+  /// Anything still held is lost, and the reply is then cut whatever `ending` says.
+  void close(State ending);
+  bool is_abandoned() const { return is_abandoned_; }
+
+  // The reader's side.
+  struct Piece {
+    size_t bytes;
+    State state;  ///< Once these have been read.
+  };
+  Piece read(std::span<char> out);
+  bool has_news();
+  bool is_holding_up_writer();
+  /// Adds `filler` if everything so far has been read, so that it never lands inside an event.
+  void keep_alive(std::string_view filler);
+  void abandon();
+
+ private:
+  bool move_held();
+
+  std::mutex mutex_;
+  ByteQueue queue_;
+  std::string held_;
+  size_t held_from_ = 0;
+  State state_ = State::kOpen;
+  std::atomic<bool> is_abandoned_ = false;
+  std::function<void()> wake_writer_;
+};
+
+}  // namespace plimsoll::serve

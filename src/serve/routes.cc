@@ -1,0 +1,215 @@
+#include "serve/routes.h"
+
+#include <algorithm>
+#include <ctime>
+
+#include "api/session.h"
+#include "base/ascii.h"
+#include "base/fail.h"
+#include "base/units.h"
+#include "serve/reply_task.h"
+
+namespace plimsoll::serve {
+namespace {
+
+constexpr std::string_view kModelPath = "/v1/models/";
+/// Of anything from a request that a response repeats.
+constexpr size_t kLongestEcho = 1024;
+/// The page may run its own script and call this server, and nothing else.
+constexpr const char* kPagePolicy =
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+/// A faulty template leaves /v1/completions working.
+std::optional<ChatTemplate> working_template(const Model& model) {
+  try {
+    if (const ChatTemplate* found = model.chat_template()) return *found;
+  } catch (const Error& /*error*/) {  // NOLINT(bugprone-empty-catch): the command has warned of it.
+  }
+  return std::nullopt;
+}
+
+bool needs_no_key(std::string_view path) { return path == "/" || path == "/health"; }
+
+bool is_look_up(std::string_view path) {
+  return needs_no_key(path) || path == "/metrics" || path == "/v1/plan" || path == "/v1/models" ||
+         path.starts_with(kModelPath);
+}
+
+HttpResponse with_header(HttpResponse response, const char* name, std::string_view value) {
+  response.headers.emplace_back(name, value);
+  return response;
+}
+
+HttpResponse preflight(const HttpRequest& request) {
+  const std::string asked(request.header("Access-Control-Request-Headers").value_or("").substr(0, kLongestEcho));
+  return {.status = 204,
+          .headers = {{"Access-Control-Allow-Methods", "GET, POST"},
+                      {"Access-Control-Allow-Headers", asked.empty() ? "content-type" : asked},
+                      {"Access-Control-Max-Age", "600"}}};
+}
+
+}  // namespace
+
+Routes::Routes(const Model& model, const Choices& choices, const ServerOptions& options, Scheduler& scheduler,
+               std::function<int()> count_connections)
+    : options_(options),
+      scheduler_(scheduler),
+      count_connections_(std::move(count_connections)),
+      limits_(choices, options.queue),
+      card_{options.model_id, choices.context, std::time(nullptr), working_template(model).has_value()},
+      translator_({.name = options.model_id,
+                   .tokenizer = model.tokenizer(),
+                   .chat_template = working_template(model),
+                   .stop_tokens = model.defaults().stop_tokens,
+                   .vocabulary = static_cast<size_t>(model.spec()->vocabulary),
+                   .context = choices.context,
+                   .sampling = default_sampling(model.defaults()),
+                   .enable_thinking = options.enable_thinking}),
+      admission_(limits_.requests, limits_.request_bytes),
+      output_(Limits::kOutputBytes, limits_.connections) {}
+
+HttpResponse Routes::refusal(const HttpRequest& request, int status, std::string_view code, std::string_view message) {
+  const wire::Api usual = request.header("anthropic-version") ? wire::Api::kMessages : wire::Api::kChat;
+  const wire::Api api = wire::api_at(request.path).value_or(usual);
+  return {.status = status, .body = wire::error_body(api, status, code, message.substr(0, kLongestEcho))};
+}
+
+std::optional<HttpResponse> Routes::screen_browser(const HttpRequest& request) {
+  const std::string_view host = request.header("Host").value_or("localhost");  // Every browser sends one.
+  if (!options_.access.allows_host(host)) {
+    return refusal(request, 403, "host_not_allowed",
+                   fmt::format("this server does not answer to the name {}; use its address, or start it with "
+                               "--allow-host and that name",
+                               printable(host)));
+  }
+  const std::optional<std::string_view> origin = request.header("Origin");
+  if (origin && !options_.access.allows_origin(*origin, host)) {
+    return refusal(request, 403, "origin_not_allowed",
+                   fmt::format("pages from {} may not call this server; start it with --allow-origin and that origin",
+                               printable(*origin)));
+  }
+  if (request.method == "OPTIONS") return preflight(request);
+  return std::nullopt;
+}
+
+std::optional<HttpResponse> Routes::screen(const HttpRequest& request) {
+  if (std::optional<HttpResponse> response = screen_browser(request)) return response;
+  const bool has_key = options_.access.accepts_key(request.header("Authorization").value_or(""),
+                                                   request.header("x-api-key").value_or(""));
+  if (!has_key && !needs_no_key(request.path)) {
+    return with_header(refusal(request, 401, "invalid_api_key",
+                               "the key is missing or wrong; send the server's --api-key as \"Authorization: Bearer "
+                               "KEY\" or \"x-api-key: KEY\""),
+                       "WWW-Authenticate", "Bearer");
+  }
+  const bool takes_post = wire::api_at(request.path).has_value();
+  if (!takes_post && !is_look_up(request.path)) {
+    return refusal(request, 404, "not_found",
+                   fmt::format("there is nothing at {}; use /v1/chat/completions, /v1/completions, /v1/responses, "
+                               "/v1/messages or /v1/models",
+                               printable(request.path)));
+  }
+  if (takes_post ? request.method != "POST" : request.method != "GET" && request.method != "HEAD") {
+    const std::string message = fmt::format("{} does not take {}; use {}", printable(request.path),
+                                            printable(request.method), takes_post ? "POST" : "GET");
+    return with_header(refusal(request, 405, "method_not_allowed", message), "Allow",
+                       takes_post ? "POST" : "GET, HEAD");
+  }
+  if (lower_ascii(request.header("Content-Encoding").value_or("identity")) != "identity")
+    return refusal(request, 415, "compressed_body", "compressed bodies are not read; send the JSON as it is");
+  return std::nullopt;
+}
+
+HttpResponse Routes::answer(const HttpRequest& request, std::string_view body) {
+  try {
+    const std::optional<wire::Api> api = wire::api_at(request.path);
+    return api ? generate(request, *api, body) : look_up(request);
+  } catch (const Error& error) {
+    return refusal(request, 400, error.code(), error.what());
+  } catch (const std::exception& error) {
+    return refusal(request, 500, "internal_error", printable(error.what(), 400) + "; please report this");
+  }
+}
+
+void Routes::complete(const HttpRequest& request, HttpResponse& response) {
+  metrics_.count_response(response.status);
+  auto& headers = response.headers;
+  headers.insert(headers.end(), {{"Cache-Control", "no-store"}, {"X-Content-Type-Options", "nosniff"}});
+  if (response.status == 429 || response.status == 503)
+    headers.emplace_back("Retry-After", std::to_string(metrics_.retry_after_seconds(scheduler_.running())));
+  if (is_draining_) headers.emplace_back("Connection", "close");
+  if (const auto origin = request.header("Origin"); origin && options_.access.is_listed_origin(*origin)) {
+    headers.emplace_back("Access-Control-Allow-Origin", *origin);
+    headers.emplace_back("Access-Control-Expose-Headers", "Retry-After");
+  }
+}
+
+HttpResponse Routes::generate(const HttpRequest& request, wire::Api api, std::string_view body) {
+  if (is_draining_) return refusal(request, 503, "shutting_down", "the server is stopping; send the request later");
+  // Prepared first, so that a request that can never fit is told so, and not to try again.
+  wire::Job job = translator_.prepare(api, body);
+  if (!job.reply) return {.body = std::move(job.immediate_body)};
+
+  Admission::Ticket ticket = admission_.enter(job.held_bytes);
+  if (!ticket) {
+    return refusal(request, 429, "queue_full",
+                   fmt::format("the server has no room beside the {} requests in hand; send it again shortly",
+                               admission_.requests()));
+  }
+  // JSON may start with spaces, so a reply that does not stream can be kept alive too.
+  HttpResponse response{.content_type = job.stream ? "text/event-stream" : "application/json",
+                        .outbox = std::make_shared<Outbox>(output_, [this] { scheduler_.wake(); }),
+                        .keep_alive = job.stream ? wire::keep_alive_event(api) : " ",
+                        .headers = {{"X-Accel-Buffering", "no"}}};
+  scheduler_.submit(make_reply_task(std::move(job), std::move(ticket), response.outbox, metrics_));
+  return response;
+}
+
+HttpResponse Routes::look_up(const HttpRequest& request) {
+  const std::string_view path = request.path;
+  if (path == "/") {
+    return {.content_type = "text/html; charset=utf-8",
+            .lasting_body = page_document(),
+            .headers = {{"Content-Security-Policy", kPagePolicy}}};
+  }
+  if (path == "/health")
+    return {.status = is_draining_ ? 503 : 200,
+            .body = is_draining_ ? R"({"status":"draining"})" : R"({"status":"ok"})"};
+  if (path == "/metrics") return {.content_type = "text/plain; version=0.0.4", .body = metrics_.text(gauges())};
+  if (path == "/v1/plan") return {.body = options_.plan_document(asked_workload(request))};
+  if (path == "/v1/models") return {.body = model_list_document(card_)};
+  if (path.substr(kModelPath.size()) == card_.id) return {.body = model_document(card_)};
+  return refusal(request, 404, "model_not_found",
+                 fmt::format("this server has only the model {}; ask for that", printable(card_.id)));
+}
+
+/// As `plan -p -n -d`, but the answer follows the prompt, as in a request.
+Workload Routes::asked_workload(const HttpRequest& request) const {
+  const auto count = [&](const char* name, int usual, int most) {
+    const std::optional<std::string_view> text = request.query(name);
+    const uint64_t value = text ? parse_count(*text) : std::min(usual, most);
+    if (value > static_cast<uint64_t>(most)) {
+      fail(ErrorKind::kUsage, "context_length_exceeded", "{} is {}, past the context of {}; give at most {}", name,
+           value, card_.context, most);
+    }
+    return static_cast<int>(value);
+  };
+  const Workload usual;
+  const int depth = count("d", 0, card_.context);
+  const int prompt = count("p", std::min(usual.prefill_tokens, card_.context / 2), card_.context - depth);
+  return {prompt, depth, count("n", usual.decode_tokens, card_.context - depth - prompt), depth + prompt};
+}
+
+Gauges Routes::gauges() const {
+  const int running = scheduler_.running();
+  return {.running = running,
+          .waiting = std::max(0, admission_.requests() - running),
+          .connections = count_connections_(),
+          .passes = scheduler_.passes(),
+          .computed_prompt_tokens = scheduler_.computed_prompt_tokens(),
+          .busy_seconds = scheduler_.busy_seconds(),
+          .planned_bytes = options_.planned_peak_bytes};
+}
+
+}  // namespace plimsoll::serve

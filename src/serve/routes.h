@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+
+#include "api/model.h"
+#include "serve/admission.h"
+#include "serve/documents.h"
+#include "serve/http.h"
+#include "serve/metrics.h"
+#include "serve/options.h"
+#include "serve/scheduler.h"
+#include "wire/translator.h"
+
+namespace plimsoll::serve {
+
+/// What each path answers, and to whom. It must outlive the tasks that it has submitted.
+class Routes final : public HttpHandler {
+ public:
+  Routes(const Model& model, const Choices& choices, const ServerOptions& options, Scheduler& scheduler,
+         std::function<int()> count_connections);
+
+  const Limits& limits() const { return limits_; }
+  /// From now on nothing is admitted.
+  void drain() { is_draining_ = true; }
+
+  std::optional<HttpResponse> screen(const HttpRequest& request) override;
+  HttpResponse answer(const HttpRequest& request, std::string_view body) override;
+  HttpResponse refusal(const HttpRequest& request, int status, std::string_view code,
+                       std::string_view message) override;
+  void complete(const HttpRequest& request, HttpResponse& response) override;
+
+ private:
+  std::optional<HttpResponse> screen_browser(const HttpRequest& request);
+  HttpResponse generate(const HttpRequest& request, wire::Api api, std::string_view body);
+  HttpResponse look_up(const HttpRequest& request);
+  Workload asked_workload(const HttpRequest& request) const;
+  Gauges gauges() const;
+
+  const ServerOptions& options_;
+  Scheduler& scheduler_;
+  std::function<int()> count_connections_;
+  Limits limits_;
+  ModelCard card_;
+  wire::Translator translator_;
+  Admission admission_;
+  BlockPool output_;
+  Metrics metrics_;
+  bool is_draining_ = false;
+};
+
+}  // namespace plimsoll::serve

@@ -1,0 +1,238 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <list>
+#include <random>
+
+#include "engine/sample_model.h"
+#include "serve/outbox.h"
+#include "serve/scheduler.h"
+
+namespace plimsoll::serve {
+namespace {
+
+using State = SampleModel::State;
+using Tokens = std::vector<Token>;
+using Logits = std::vector<float>;
+
+constexpr State kStates[] = {State::kFullOnly, State::kWithWindow, State::kWithWindowAndRecurrence};
+constexpr Choices kServed{.context = 640, .parallel = 3, .chunk = 32, .logit_rows = 3, .snapshots = 6};
+
+Tokens text(int count, uint32_t seed) {
+  std::mt19937 random(seed);
+  Tokens tokens(count);
+  for (Token& token : tokens) token = static_cast<Token>(random() % SampleModel::kVocabulary);
+  return tokens;
+}
+
+Tokens operator+(Tokens first, const Tokens& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+/// A client, as a test sets and sees it.
+struct Client {
+  Tokens prompt;
+  int wanted = 4;
+  int stable = 0;
+  bool has_left = false;
+  bool keeps_up = true;
+
+  int cached = -1;
+  Tokens answer;
+  Logits last_logits;
+  std::optional<GenerateProfile> profile;
+};
+
+class ClientTask final : public Task {
+ public:
+  explicit ClientTask(Client& client) : client_(client) {}
+
+  std::span<const Token> prompt() const override { return client_.prompt; }
+  int stable_tokens() const override { return client_.stable; }
+  const SamplingOptions& sampling() const override { return greedy_; }
+  bool is_abandoned() const override { return client_.has_left; }
+  bool catch_up() override { return client_.keeps_up; }
+  void start(int cached_tokens) override { client_.cached = cached_tokens; }
+  void constrain(std::span<float> /*logits*/) override {}
+  bool accept(Token token, std::span<const float> logits) override {
+    client_.answer.push_back(token);
+    client_.last_logits.assign(logits.begin(), logits.end());
+    return std::ssize(client_.answer) < client_.wanted;
+  }
+  void finish(const GenerateProfile& profile) override { client_.profile = profile; }
+  void abort(int /*status*/, const Error& error) override { ADD_FAILURE() << error.what(); }
+
+ private:
+  Client& client_;
+  SamplingOptions greedy_;
+};
+
+struct Served {
+  explicit Served(State state, const Choices& choices = kServed)
+      : model(state), engine(lower(model.spec(), choices), model.checkpoint(), select_kernels()) {}
+
+  Client& submit(Client client) {
+    scheduler.submit(std::make_unique<ClientTask>(clients.emplace_back(std::move(client))));
+    return clients.back();
+  }
+  void steps(int count) {
+    while (count-- > 0) scheduler.step();
+  }
+  void settle() {
+    while (scheduler.step()) {
+    }
+  }
+  Client& ask(Client client) {
+    Client& asked = submit(std::move(client));
+    settle();
+    return asked;
+  }
+
+  /// Each client that stayed must have got the very logits that a fresh engine gives for its tokens alone.
+  void expect_all_as_if_alone() const {
+    for (const Client& client : clients) {
+      if (client.has_left) continue;
+      ASSERT_TRUE(client.profile.has_value());
+      ASSERT_EQ(std::ssize(client.answer), client.wanted);
+      Engine fresh(lower(model.spec(), {.context = 640, .chunk = 640}), model.checkpoint(), select_kernels());
+      PhaseProfile unused;
+      fresh.append(0, client.prompt + Tokens(client.answer.begin(), client.answer.end() - 1), 1, unused);
+      EXPECT_TRUE(std::ranges::equal(fresh.logits(0), client.last_logits));
+    }
+  }
+
+  SampleModel model;
+  Engine engine;
+  std::list<Client> clients;
+  Scheduler scheduler{engine, [] {}};
+};
+
+TEST(Scheduler, AnyMixOfArrivalsBranchesAndDeparturesComputesAsIfAlone) {
+  for (const State state : kStates) {
+    Served served(state);
+    std::mt19937 random(1);
+    const auto below = [&](size_t count) { return static_cast<int>(random() % count); };
+    const auto any_client = [&]() -> Client& {
+      return *std::next(served.clients.begin(), below(served.clients.size()));
+    };
+    served.submit({text(150, 0)});
+    for (int round = 1; round < 80; ++round) {
+      Tokens prompt = any_client().prompt;
+      prompt.resize(std::min<int>(400, below(2) == 0 ? static_cast<int>(prompt.size()) : below(prompt.size())));
+      prompt = prompt + text(prompt.empty() ? 1 : below(90), round);
+      served.submit({prompt, 1 + below(40), below(prompt.size())});
+      served.steps(below(25));
+      if (below(4) == 0) any_client().has_left = true;
+    }
+    served.settle();
+    served.expect_all_as_if_alone();
+    EXPECT_GT(std::ranges::count_if(served.clients, [](const Client& each) { return each.cached > 60; }), 10);
+  }
+}
+
+TEST(Scheduler, AnswersShareTheirPasses) {
+  Served served(State::kFullOnly);
+  for (int seed = 0; seed < 3; ++seed) served.submit({text(10, seed), 50});
+  served.settle();
+  EXPECT_EQ(served.scheduler.passes(), 50U);
+}
+
+TEST(Scheduler, ARetryStartsFromTheChunksThatWereFinished) {
+  for (const State state : kStates) {
+    Served served(state);
+    Client& impatient = served.submit({text(500, 1)});
+    served.steps(7);
+    impatient.has_left = true;
+    served.settle();
+    EXPECT_EQ(served.scheduler.passes(), 7U);
+    served.ask({text(40, 2)});
+    EXPECT_EQ(served.ask({text(500, 1)}).cached, 7 * kServed.chunk);
+    served.expect_all_as_if_alone();
+  }
+}
+
+TEST(Scheduler, PromptsThatArriveTogetherComputeWhatTheyShareOnce) {
+  for (const State state : kStates) {
+    Served served(state);
+    for (Token first = 0; first < 5; ++first) served.submit({text(200, 1) + Tokens{first} + text(99, first + 2)});
+    served.settle();
+    EXPECT_EQ(served.scheduler.computed_prompt_tokens(), 200U + 5 * 100);
+    served.expect_all_as_if_alone();
+  }
+}
+
+TEST(Scheduler, ASystemPromptsSnapshotOutlivesTheTurnsAfterIt) {
+  Served served(State::kWithWindowAndRecurrence, {.context = 640, .chunk = 32, .snapshots = 2});
+  const Tokens system = text(100, 1);
+  served.ask({system + Tokens(20, 1)});
+  Tokens chat = system + Tokens(20, 2);
+  EXPECT_EQ(served.ask({chat + Tokens{9}, 4, 120}).cached, 0);
+  for (int turn = 0; turn < 4; ++turn) {
+    const auto before = static_cast<int>(chat.size());
+    chat = chat + Tokens(20, 3);
+    EXPECT_EQ(served.ask({chat + Tokens{9}, 4, before + 20}).cached, before);
+  }
+  EXPECT_EQ(served.ask({system + Tokens(20, 4)}).cached, 100);
+  served.expect_all_as_if_alone();
+}
+
+TEST(Scheduler, ALongConversationOutlivesManyShortRequests) {
+  Served served(State::kWithWindowAndRecurrence);
+  served.ask({text(500, 0), 4, 490});
+  for (int seed = 1; seed < 12; ++seed) served.ask({text(20, seed)});
+  EXPECT_EQ(served.ask({text(490, 0) + Tokens(30, 7)}).cached, 490);
+}
+
+TEST(Scheduler, AShortPromptOvertakesALongOneWithoutStarvingIt) {
+  Served served(State::kFullOnly);
+  const Client& long_one = served.submit({text(10 * kServed.chunk, 0), 1});
+  served.steps(1);
+  const Client& short_one = served.submit({text(20, 1), 1});
+  served.steps(2);
+  EXPECT_EQ(short_one.answer.size(), 1U);
+  for (int seed = 2; seed < 22; ++seed) {
+    served.submit({text(kServed.chunk, seed), 1});
+    served.steps(1);
+  }
+  EXPECT_EQ(long_one.answer.size(), 1U);
+}
+
+TEST(Scheduler, ASlowReaderHoldsUpOnlyItself) {
+  Served served(State::kFullOnly);
+  Client& slow = served.submit({text(10, 0), 30});
+  const Client& other = served.submit({text(10, 1), 30});
+  served.steps(5);
+  slow.keeps_up = false;
+  served.settle();
+  EXPECT_EQ(slow.answer.size(), 5U);
+  EXPECT_TRUE(other.profile.has_value());
+  slow.keeps_up = true;
+  served.settle();
+  served.expect_all_as_if_alone();
+}
+
+TEST(Outbox, AFullPoolHoldsUpItsWriterButLosesNothingAndStarvesNoOther) {
+  BlockPool pool(3 * BlockPool::kBlockBytes, 2);
+  int wakeups = 0;
+  Outbox slow(pool, [&] { ++wakeups; });
+  Outbox other(pool, [] {});
+  std::string sent;
+  for (const Token token : text(50'000, 1)) sent += static_cast<char>(token);
+  slow.send(sent);
+  slow.keep_alive("never inside an event");
+  EXPECT_FALSE(slow.catch_up());
+  other.send("short");
+  EXPECT_TRUE(other.catch_up());
+
+  std::string received;
+  char buffer[1000];
+  while (slow.has_news()) received.append(buffer, slow.read(buffer).bytes);
+  EXPECT_EQ(received, sent);
+  EXPECT_EQ(wakeups, 1);
+  slow.close(Outbox::State::kEnded);
+  EXPECT_EQ(slow.read(buffer).state, Outbox::State::kEnded);
+}
+
+}  // namespace
+}  // namespace plimsoll::serve

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+
+#include "serve/listener.h"
+#include "serve/options.h"
+
+namespace plimsoll {
+class Engine;
+class Model;
+}  // namespace plimsoll
+
+namespace plimsoll::serve {
+
+/// The OpenAI and Anthropic APIs over one loaded model. The caller's thread runs the engine, and one more speaks HTTP.
+class Server {
+ public:
+  /// Call it before starting any thread. With an arena for each thread, what one has freed is of no use to another.
+  static void share_one_heap();
+
+  /// The arguments must outlive the server, and the engine's sequences must be empty.
+  Server(const Model& model, Engine& engine, const Listener& listener, const ServerOptions& options);
+  ~Server();
+
+  /// Serves until it is stopped. Throws if the engine fails.
+  void run();
+  /// The first call lets the requests in hand finish, and refuses new ones. The second aborts them. For any thread,
+  /// and for signal handlers.
+  void stop();
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace plimsoll::serve
