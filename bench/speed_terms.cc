@@ -2,13 +2,20 @@
 //
 // Each line of standard input describes a run, in fields parted by tabs: a config file, a recipe of weights, their
 // bytes, a device with its count, the machine's unified memory in bytes or 0, a backend, flash attention as 0 or 1,
-// "prefill" or "decode", tokens, depth. Each line of standard output has: whether it fits, the speed class, the
-// predicted tokens a second with its interval, and the terms in seconds. Without a prediction it ends after the class.
+// "prefill" or "decode", tokens, depth, the micro-batch. Each line of standard output has: whether it fits, the speed
+// class, the model's parameters, stacked memory and several GPUs as 0 or 1, the roofline and the predicted tokens a
+// second with its interval, and the terms in seconds. Without a prediction it ends before the roofline.
+//
+// `speed_terms learn` runs the planner's correction instead. Its input has three kinds of line, parted by spaces:
+//   prior REACH [KIND SCALE]...                  starts afresh
+//   sample MODEL BUILD CLASS SECONDS [TERM]...   an imported run, with its terms as the fit weighs them
+//   ask MODEL BUILD CLASS 0 [TERM]...            prints the corrected seconds, and the interval's ratio
 
 #include <iostream>
 #include <map>
 #include <sstream>
 
+#include "external/learned_speed.h"
 #include "external/search.h"
 #include "formats/checkpoint.h"
 
@@ -28,14 +35,17 @@ class Runs {
     request.flash_attention = fields.at(6) == "1";
     const EngineSearch search(model, request);
     const std::optional<EngineLayout> fitting = search.best();
-    const Route route = (fitting ? *fitting : search.rules().nearest_miss(depth + tokens, kCacheF16)).route;
+    Route route = (fitting ? *fitting : search.rules().nearest_miss(depth + tokens, kCacheF16)).route;
+    route.batch = std::stoi(fields.at(10));
 
-    std::string line =
-        fmt::format("{:d} {}", fitting.has_value(), static_cast<int>(route.stages.at(0).processor.speed_class));
+    const Processor& processor = route.stages.at(0).processor;
+    std::string line = fmt::format("{:d} {} {} {:d} {:d}", fitting.has_value(), static_cast<int>(processor.speed_class),
+                                   model.text().parameters, processor.has_stacked_memory, has_several_gpus(route));
     const Prediction predicted = predict_route(model, route, {tokens, depth, tokens, depth});
     const std::optional<Estimate>& rate = phase == SpeedPhase::kDecode ? predicted.decode_tps : predicted.prefill_tps;
     if (!rate) return line;
-    line += fmt::format(" {} {} {}", rate->value, rate->low, rate->high);
+    const PhaseBasis& basis = phase == SpeedPhase::kDecode ? predicted.decode_basis : predicted.prefill_basis;
+    line += fmt::format(" {} {} {} {}", basis.roofline_tps, rate->value, rate->low, rate->high);
     for (const double seconds : speed_terms(model, route, phase, tokens, depth)) line += fmt::format(" {}", seconds);
     return line;
   }
@@ -68,10 +78,56 @@ class Runs {
   std::map<std::string, Footprint> models_;
 };
 
+Sample read_sample(std::istream& words) {
+  Sample sample;
+  std::string build;
+  int speed_class = 0;
+  SpeedPart part;
+  words >> sample.group >> build >> speed_class >> sample.measured_seconds;
+  part.speed_class = static_cast<SpeedClass>(speed_class);
+  std::map<std::string, double> seconds;
+  for (int term = 0; term < kSpeedTerms; ++term) {
+    part.term = static_cast<SpeedTerm>(term);
+    if (double time = 0; words >> time && time > 0) seconds[part.name()] = time;
+  }
+  sample.timing = engine_timing(seconds, sample.group, build);
+  return sample;
+}
+
+void learn() {
+  Prior prior;
+  std::vector<Sample> samples;
+  std::optional<Regression> regression;
+  for (std::string line; std::getline(std::cin, line);) {
+    std::istringstream words(line);
+    std::string verb;
+    words >> verb;
+    if (verb == "ask") {
+      if (!regression) regression.emplace(prior, samples);
+      const Sample asked = read_sample(words);
+      const Corrected corrected = regression->correct(asked.timing, asked.group);
+      std::cout << fmt::format("{} {}\n", corrected.total, corrected.longest / corrected.total);
+      continue;
+    }
+    regression.reset();
+    if (verb == "sample") {
+      samples.push_back(read_sample(words));
+      continue;
+    }
+    samples.clear();
+    words >> prior.informed_reach;
+    for (std::string kind; words >> kind;) words >> prior.scales[kind];
+  }
+}
+
 }  // namespace
 }  // namespace plimsoll
 
-int main() try {
+int main(int argc, char** argv) try {
+  if (argc > 1 && std::string_view(argv[1]) == "learn") {
+    plimsoll::learn();
+    return 0;
+  }
   plimsoll::Runs runs;
   for (std::string line; std::getline(std::cin, line);) {
     std::vector<std::string> fields;

@@ -41,6 +41,32 @@ CONFIGS = {
     "openai--gpt-oss-20b": ("gpt-oss-20b",),
     "zai-org--GLM-4.5-Air": ("glm-4.5-air",),
 }
+# Models whose config is a relative's with other sizes. read_runs checks each against the table's count of parameters.
+SIZES = ("num_hidden_layers", "hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads")
+RELATIVES: dict[str, tuple[str, tuple[int, ...], dict[str, int]]] = {
+    "ministral-3-8b": ("mistralai--Mistral-Nemo-Instruct-2407", (34, 4096, 14336, 32, 8), {}),
+    "ministral-3-14b": ("mistralai--Mistral-Nemo-Instruct-2407", (40, 5120, 16384, 32, 8), {}),
+    "devstral-2-123b": ("mistralai--Mistral-Nemo-Instruct-2407", (88, 12288, 28672, 96, 8), {}),
+    "gemma-3-12b": ("google--gemma-3-4b-it", (48, 3840, 15360, 16, 8), {}),
+    "qwen3.5-9b": ("Qwen--Qwen3.5-27B", (32, 4096, 12288, 16, 4), {"linear_num_value_heads": 32}),
+    "qwen3.5-122b-a10b": (
+        "Qwen--Qwen3.5-35B-A3B",
+        (48, 3072, 1024, 32, 2),
+        {"linear_num_value_heads": 64, "moe_intermediate_size": 1024, "shared_expert_intermediate_size": 1024},
+    ),
+    "glm-4.7-flash": (
+        "deepseek-ai--DeepSeek-R1",
+        (47, 2048, 10240, 20, 20),
+        {"n_routed_experts": 64, "num_experts_per_tok": 4, "moe_intermediate_size": 1536, "first_k_dense_replace": 1}
+        | {"q_lora_rank": 768, "qk_nope_head_dim": 192, "v_head_dim": 256, "vocab_size": 154880},
+    ),
+    "hunyuan-a13b": (
+        "zai-org--GLM-4.5-Air",
+        (32, 4096, 3072, 32, 8),
+        {"n_routed_experts": 64, "moe_intermediate_size": 3072, "first_k_dense_replace": 0},
+    ),
+    "dots.llm1": ("zai-org--GLM-4.5-Air", (62, 4096, 10944, 32, 32), {"num_experts_per_tok": 6, "n_shared_experts": 2}),
+}
 # A dense model without a config is given the nearest of these shapes, with its own number of parameters. That says
 # little of its cache, so only its rows at depth 0 are used.
 STAND_INS = {
@@ -70,7 +96,10 @@ class Run:
     """A row of the table, with the planner's view of it."""
 
     source: str
+    build: str
     device: str
+    model: str
+    quant: str
     phase: str
     tokens: int
     depth: int
@@ -78,6 +107,8 @@ class Run:
     measured: float | None  # None if it ran out of memory.
     fits: bool
     speed_class: int
+    traits: list[float]  # Stacked memory and several GPUs, each 0 or 1.
+    roofline: float
     predicted: list[float]  # The value, the low end and the high end. Empty if the device's rates are unknown.
     terms: list[float]
 
@@ -92,27 +123,53 @@ def stand_in(configs: Path, parameters: float, folder: Path) -> Path:
     return path
 
 
+def relative(configs: Path, model: str, folder: Path) -> Path:
+    name, sizes, more = RELATIVES[model]
+    config: dict[str, Any] = json.loads((configs / f"{name}.json").read_text())
+    config.pop("quantization_config", None)
+    text = config.get("text_config", config)
+    text |= dict(zip(SIZES, sizes, strict=True)) | more
+    if kinds := text.get("layer_types"):
+        text["layer_types"] = (kinds * 2)[: text["num_hidden_layers"]]
+    path = folder / f"{model}.json"
+    path.write_text(json.dumps(config))
+    return path
+
+
 def config_for(row: dict[str, str], configs: Path, folder: Path) -> Path | None:
     for name, models in CONFIGS.items():
         if row["model"] in models:
             return configs / f"{name}.json"
+    if row["model"] in RELATIVES:
+        return relative(configs, row["model"], folder)
     if row["params_b"] and row["params_b"] == row["active_params_b"] and row["depth"] == "0":
         return stand_in(configs, float(row["params_b"]), folder)
     return None
+
+
+def micro_batch(row: dict[str, str]) -> int:
+    """As the table's notes give it."""
+    is_deep_rocm = row["source"] == "kyuz0-strix-halo" and row["backend"] == "rocm" and row["depth"] != "0"
+    return 2048 if is_deep_rocm or row["source"] == "llamacpp-benches" else 512
 
 
 def question(row: dict[str, str], config: Path) -> str:
     memory = XIONGJIEDAI_MACS.get(row["device"], 0) << 30 if row["source"] == "xiongjiedai" else 0
     model = (config, RECIPES.get(row["quant"], row["quant"]), round(float(row["file_gib"]) * 2**30))
     machine = (f"{row['device']}:{row['device_count']}", memory, row["backend"], row["flash_attn"] or 1)
-    return "\t".join(map(str, (*model, *machine, row["test"], row["tokens"], row["depth"])))
+    return "\t".join(map(str, (*model, *machine, row["test"], row["tokens"], row["depth"], micro_batch(row))))
 
 
 def answered(row: dict[str, str], answer: str) -> Run:
-    fits, speed_class, *figures = map(float, answer.split())
+    fits, speed_class, parameters, stacked, several, *figures = map(float, answer.split())
+    if row["model"] in RELATIVES and abs(parameters / 1e9 / float(row["params_b"]) - 1) > 0.04:
+        raise ValueError(f"{row['model']} has {row['params_b']} billion parameters, but its config {parameters:.4g}")
     return Run(
         source=row["source"],
+        build=row["source"] + row["engine_date"],
         device=row["device"],
+        model=row["model"],
+        quant=row["quant"],
         phase=row["test"],
         tokens=int(row["tokens"]),
         depth=int(row["depth"]),
@@ -120,8 +177,10 @@ def answered(row: dict[str, str], answer: str) -> Run:
         measured=float(row["tps"]) if row["status"] == "ok" else None,
         fits=bool(fits),
         speed_class=int(speed_class),
-        predicted=figures[:3],
-        terms=figures[3:],
+        traits=[stacked, several],
+        roofline=figures[0] if figures else 0,
+        predicted=figures[1:4],
+        terms=figures[4:],
     )
 
 

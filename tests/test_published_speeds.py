@@ -28,18 +28,35 @@ def test_fits_or_not(table):
     assert sum(run.fits for run in runs) >= 0.9 * (total - 76)  # A row whose model has no shape counts as a miss.
 
 
-def test_errors_on_devices_that_the_fit_has_not_seen(phases):
-    prefill, decode = phases["prefill"], phases["decode"]
-    prefill_ratios, decode_ratios = prefill.held_out_ratios(), decode.held_out_ratios()
-    assert fit_speed.median_error(prefill_ratios[prefill.select(experts=False, deep=False)]) < 0.25
-    assert fit_speed.median_error(decode_ratios[decode.select(experts=False, deep=False)]) < 0.12
-    assert fit_speed.median_error(decode_ratios[decode.select(experts=True, deep=False)]) < 0.30
-    assert fit_speed.median_error(decode_ratios[decode.select(experts=True)]) < 0.30
+@pytest.mark.parametrize(("name", "most"), [("prefill", 0.25), ("decode", 0.10)])
+def test_errors_on_devices_that_the_fit_has_not_seen(phases, name, most):
+    phase = phases[name]
+    error = fit_speed.median_error(phase.ratios(phase.held_out))
+    assert error <= most
+    assert error < 0.8 * fit_speed.median_error(phase.roofline_ratios())
+    assert 0.85 <= phase.spread.covered().mean() <= 0.97
+
+
+def test_decode_errors_by_kind_of_model(phases):
+    decode = phases["decode"]
+    ratios = decode.ratios(decode.held_out)
+    assert fit_speed.median_error(ratios[decode.select(experts=False, deep=False)]) < 0.12
+    assert fit_speed.median_error(ratios[decode.select(experts=True, deep=False)]) < 0.30
+    assert fit_speed.median_error(ratios[decode.select(experts=True)]) < 0.30
+
+
+@pytest.mark.parametrize("name", ["prefill", "decode"])
+def test_one_imported_model_helps_with_the_others(phases, build_dir, name):
+    phase = phases[name]
+    imported = phase.spread.after_import(build_dir / "speed_terms")
+    assert imported.error < fit_speed.median_error(phase.ratios(phase.held_out)[imported.rows])
+    assert 0.85 <= imported.coverage <= 0.97
 
 
 @pytest.mark.parametrize("name", ["prefill", "decode"])
 def test_the_planner_predicts_what_the_fit_does(phases, name):
     phase = phases[name]
     planner_ratios = [run.measured / run.predicted[0] for run in phase.runs]
-    fit_ratios = phase.ratios(phase.fit(phase.fitted))
+    fit_ratios = phase.ratios(phase.parts(phase.whole_fit))
     assert np.allclose(planner_ratios, fit_ratios, rtol=0.02), "run scripts/fit_speed.py with --write"
+    assert all(run.predicted[1] < run.predicted[0] <= run.predicted[2] <= run.roofline for run in phase.runs)

@@ -48,12 +48,13 @@ std::optional<double> known_figure(const Observed<T>& figure, double unit = 1) {
                                                   : std::nullopt;
 }
 
-PhaseRecord predicted_phase(int tokens, int depth, const std::optional<Estimate>& shown) {
+PhaseRecord predicted_phase(int tokens, int depth, const std::optional<Estimate>& shown, const PhaseBasis& basis) {
   if (tokens == 0) return {};
   if (!shown) return {.tokens = tokens, .depth = depth};
   return {.tokens = tokens,
           .depth = depth,
-          .cost_model_tps = shown->value,
+          .cost_model_tps = basis.cost_model_tps,
+          .cost_model_seconds = basis.cost.seconds,
           .predicted_tps = shown->value,
           .predicted_low = shown->low,
           .predicted_high = shown->high};
@@ -132,8 +133,11 @@ TunerHardware hardware_of(const Device& device, int threads, const Calibration& 
 
 void describe_prediction(RunRecord& run, const Prediction& prediction) {
   const Workload& workload = prediction.workload;
-  run.prefill = predicted_phase(workload.prefill_tokens, workload.prefill_depth, prediction.prefill_tps);
-  run.decode = predicted_phase(workload.decode_tokens, workload.decode_depth, prediction.decode_tps);
+  run.prefill = predicted_phase(workload.prefill_tokens, workload.prefill_depth, prediction.prefill_tps,
+                                prediction.prefill_basis);
+  run.decode =
+      predicted_phase(workload.decode_tokens, workload.decode_depth, prediction.decode_tps, prediction.decode_basis);
+  if (!prediction.subject.empty()) run.settings["subject"] = prediction.subject;
   if (workload.decode_tokens > 0) run.decode.sequences = workload.sequences;
 }
 

@@ -19,6 +19,7 @@ std::string Probe::key() const {
     case Kind::kAttentionTiled: return fmt::format("attention_tiled/{}/{}x{}", name, group, head_width);
     case Kind::kRecurrence: return "recurrence";
     case Kind::kPeak: return type_info(type).block_values > 1 ? "peak/int8" : "peak/float";
+    case Kind::kDispatch: return "dispatch";
     case Kind::kRows: break;
   }
   return "rows";

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 
 #include "formats/tensor_type.h"
@@ -19,6 +20,7 @@ struct Probe {
     kRecurrence,       ///< Operations a second, on a state that is in the cache.
     kRows,             ///< Values normalised and rounded a second, on one thread.
     kPeak,             ///< Operations a second of the multiply instructions for `type`, in registers alone.
+    kDispatch,         ///< Steps a second that only hand a little work to the threads and collect it.
   };
   /// The least memory that any probe needs, and what each thread adds.
   static constexpr uint64_t kLeastBytes = uint64_t{4} << 20;
@@ -34,8 +36,17 @@ struct Probe {
   std::string key() const;
 };
 
-/// Measured rates for one CPU, instruction set and number of threads.
-using Calibration = std::map<std::string, double>;
+struct Learned;
+
+/// By Probe::key.
+using Rates = std::map<std::string, double>;
+
+/// Measured rates for one CPU, instruction set and number of threads, and what runs there have taught, if anything.
+struct Calibration : Rates {
+  using Rates::Rates;
+
+  std::shared_ptr<const Learned> learned;
+};
 
 /// The working set that stands for `bytes` of weights: a power of two, and no more than it takes to defeat the cache.
 uint64_t probe_working_set(uint64_t bytes, uint64_t cache_bytes);

@@ -1,9 +1,12 @@
 #include "plan/prediction.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <functional>
 #include <utility>
 
+#include "plan/learned.h"
 #include "program/cost.h"
 
 namespace plimsoll {
@@ -11,86 +14,170 @@ namespace {
 
 using RateOf = std::function<double(const Probe&)>;
 
-/// The seconds that a series of batches takes, by what limits them.
+/// The seconds that a series of batches takes, by the kernels that take them.
 class Clock final : public WorkSink {
  public:
   Clock(const Program& program, uint64_t working_set, RateOf rate)
       : program_(program), working_set_(working_set), rate_(std::move(rate)) {}
 
-  /// Counts `times` batches of that span of each sequence, and returns their seconds.
-  double run(const Span& span, double times, int sequences = 1) {
+  /// Counts `times` batches of that span of each sequence.
+  void run(const Span& span, double times, int sequences = 1) {
     const std::vector<Span> spans(sequences, span);
-    const double before = total();
     times_ = times;
     for (const Step& step : program_.steps) {
-      const double before_step = total();
+      step_ = &step;
+      is_shared_ = false;
       count_work(program_, step, spans, *this);
-      by_bucket_[static_cast<int>(step.bucket)] += total() - before_step;
+      if (!is_shared_) continue;
+      const Probe dispatch{Probe::Kind::kDispatch};
+      const double rate = rate_(dispatch);
+      count({dispatch, rate, times / rate});
     }
-    return total() - before;
   }
-
-  /// The seconds counted since the last call.
-  BucketSeconds take_buckets() { return std::exchange(by_bucket_, {}); }
 
   void add(const Work& work) override {
-    const auto seconds = [&](uint64_t amount, Probe::Kind kind, uint64_t working_set = Probe::kLeastBytes) {
-      return times_ * static_cast<double>(amount) / rate_({kind, work.type, working_set, work.head_width, work.group});
+    using enum Probe::Kind;
+    const auto timed = [&](uint64_t amount, Probe::Kind kind, uint64_t working_set = Probe::kLeastBytes) {
+      const Probe probe{kind, work.type, working_set, work.head_width, work.group};
+      const double rate = rate_(probe);
+      return Timed{probe, rate, times_ * static_cast<double>(amount) / rate};
     };
+    is_shared_ = is_shared_ || work.kind != Work::Kind::kRows;
     switch (work.kind) {
-      case Work::Kind::kMatmul:
+      case Work::Kind::kMatmul: {
         // With several tokens a panel is read and unpacked first, and multiplied after, so the two times add.
-        memory_ += seconds(work.bytes, Probe::Kind::kMatmulStream, working_set_);
-        if (work.tokens > 1) compute_ += seconds(work.operations, Probe::Kind::kMatmulTiled);
+        const Timed reading = timed(work.bytes, kMatmulStream, working_set_);
+        count(reading, tags_of(work));
+        bytes_.add(reading);
+        if (work.tokens == 1) break;
+        const Timed multiplying = timed(work.operations, kMatmulTiled);
+        count(multiplying, tags_of(work));
+        operations_.add(multiplying);
+        operations_.add({.rate = rate_({kPeak, work.type})});
         break;
-      case Work::Kind::kAttention:
-        attention_ += std::max(seconds(work.bytes, Probe::Kind::kAttentionStream, working_set_),
-                               seconds(work.operations, Probe::Kind::kAttentionTiled));
+      }
+      case Work::Kind::kAttention: {
+        const Timed reading = timed(work.bytes, kAttentionStream, working_set_);
+        const Timed multiplying = timed(work.operations, kAttentionTiled);
+        count(reading.seconds > multiplying.seconds ? reading : multiplying);
+        bytes_.add(reading);
         break;
+      }
       case Work::Kind::kRecurrence:
-        memory_ += seconds(work.bytes / 2, Probe::Kind::kRead, working_set_);  // The writes drain behind other work.
-        attention_ += seconds(work.operations, Probe::Kind::kRecurrence);
+        count(timed(work.bytes / 2, kRead, working_set_));  // The writes drain behind other work.
+        count(timed(work.operations, kRecurrence));
         break;
-      case Work::Kind::kRows:
-        compute_ += seconds(work.operations, Probe::Kind::kRows) / std::min(work.tokens, program_.choices.threads);
+      case Work::Kind::kRows: {
+        Timed rows = timed(work.operations, kRows);
+        rows.seconds /= std::min(work.tokens, program_.choices.threads);
+        count(rows);
         break;
+      }
     }
   }
 
-  const char* bottleneck() const {
-    if (attention_ > std::max(memory_, compute_)) return "attention";
-    return memory_ >= compute_ ? "memory_bandwidth" : "compute";
+  /// All the bytes at the best rate of reading, or all the products at the best rate of multiplying.
+  PhaseCost cost() const {
+    PhaseCost cost = cost_;
+    const double read_rate = std::max(bytes_.best_rate, rate_({.working_set = working_set_}));
+    cost.roofline_seconds = std::max(bytes_.amount / read_rate, operations_.amount / operations_.best_rate);
+    return cost;
   }
+  const BucketSeconds& by_bucket() const { return by_bucket_; }
 
  private:
-  double total() const { return memory_ + compute_ + attention_; }
+  struct Timed {
+    Probe probe;
+    double rate;
+    double seconds;
+  };
+  struct Resource {
+    double amount = 0;
+    double best_rate = 1;
+
+    void add(const Timed& timed) {
+      amount += timed.seconds * timed.rate;
+      best_rate = std::max(best_rate, timed.rate);
+    }
+  };
+
+  /// How a product differs from the one that its probe times. What that costs is learned.
+  std::string tags_of(const Work& work) const {
+    std::string tags;
+    if (std::holds_alternative<ExpertsExpandStep>(step_->operation) ||
+        std::holds_alternative<ExpertsReduceStep>(step_->operation))
+      tags += " experts";
+    if (work.tokens > 1 && work.tokens < 32) tags += " few_tokens";
+    if (work.columns < 1024) tags += " short_rows";
+    if (work.columns > 4096) tags += " long_rows";
+    return tags;
+  }
+
+  void count(const Timed& timed, const std::string& tags = "") {
+    const std::string key = timed.probe.key();
+    cost_.seconds[key + tags] += timed.seconds;
+    cost_.rates[key] = timed.rate;
+    by_bucket_[static_cast<int>(step_->bucket)] += timed.seconds;
+  }
 
   const Program& program_;
   uint64_t working_set_;
   RateOf rate_;
   double times_ = 1;
-  double memory_ = 0;
-  double compute_ = 0;
-  double attention_ = 0;
+  const Step* step_ = nullptr;
+  bool is_shared_ = false;  ///< The step goes to the thread pool.
+  PhaseCost cost_;
+  Resource bytes_;
+  Resource operations_;
   BucketSeconds by_bucket_{};
 };
 
 /// Attention grows linearly with depth, so the middle one of a run of equal batches stands for them all.
-double prefill_seconds(Clock& clock, const Workload& workload, const Choices& choices) {
+void run_prefill(Clock& clock, const Workload& workload, const Choices& choices) {
   const int chunk = workload.scores_every_token ? choices.logit_rows : choices.chunk;
   const auto batch = [&](int position, int tokens, int logit_rows) {
     return Span{0, workload.prefill_depth + position, tokens, workload.scores_every_token ? tokens : logit_rows};
   };
   const int whole_chunks = (workload.prefill_tokens - 1) / chunk;
   const int before_last = whole_chunks * chunk;
-  double seconds = clock.run(batch(before_last, workload.prefill_tokens - before_last, 1), 1);
-  if (whole_chunks > 0) seconds += clock.run(batch((before_last - chunk) / 2, chunk, 0), whole_chunks);
-  return seconds;
+  clock.run(batch(before_last, workload.prefill_tokens - before_last, 1), 1);
+  if (whole_chunks > 0) clock.run(batch((before_last - chunk) / 2, chunk, 0), whole_chunks);
 }
 
-Estimate around(double value) { return {value, value * (1 - Prediction::kMargin), value * (1 + Prediction::kMargin)}; }
+const char* limit_of_part(std::string_view part) {
+  if (part.starts_with("attention") || part.starts_with("recurrence")) return "attention";
+  if (part.starts_with("disk")) return "disk";
+  if (part.starts_with("dispatch")) return "dispatch";
+  return part.starts_with("matmul_stream") || part.starts_with("read") ? "memory_bandwidth" : "compute";
+}
+
+std::string subject_of(const Program& program) {
+  uint64_t bytes = 0;
+  for (const Weight& weight : program.spec->weights) bytes += weight.parameter_bytes();
+  return fmt::format("{} {} {}", program.spec->family, program.spec->parameter_count, bytes);
+}
+
+/// Adds the phase's corrected seconds to `by_limit`.
+void add_phase(Prediction& prediction, bool is_prefill, double tokens, const Clock& clock, const Regression& regression,
+               std::map<std::string, double>& by_limit) {
+  const PhaseCost cost = clock.cost();
+  const Corrected corrected = regression.correct(own_timing(cost.seconds, prediction.subject), prediction.subject);
+  const double seconds = set_phase(prediction, is_prefill, tokens, cost, corrected);
+  (is_prefill ? prediction.prefill_basis : prediction.decode_basis).runs = regression.samples();
+  BucketSeconds& buckets = is_prefill ? prediction.prefill_seconds : prediction.decode_seconds;
+  buckets = clock.by_bucket();
+  for (double& bucket : buckets) bucket *= seconds / cost.total();
+  size_t index = 0;
+  for (const auto& part : cost.seconds) by_limit[limit_of_part(part.first)] += corrected.seconds[index++];
+}
 
 }  // namespace
+
+double PhaseCost::total() const {
+  double sum = 0;
+  for (const auto& part : seconds) sum += part.second;
+  return sum;
+}
 
 std::vector<Probe> probes_for(const Program& program, uint64_t working_set) {
   std::map<std::string, Probe> asked;
@@ -99,6 +186,7 @@ std::vector<Probe> probes_for(const Program& program, uint64_t working_set) {
     return 1.0;
   });
   clock.run({.tokens = 2, .logit_rows = 2}, 1);  // Two tokens take every path that any batch does.
+  clock.cost();
   std::vector<Probe> probes;
   probes.reserve(asked.size());
   for (const auto& [key, probe] : asked) probes.push_back(probe);
@@ -107,21 +195,24 @@ std::vector<Probe> probes_for(const Program& program, uint64_t working_set) {
 
 Prediction predict(const Program& program, const Calibration& calibration, uint64_t working_set,
                    const Workload& workload) {
-  Clock clock(program, working_set, [&](const Probe& probe) { return calibration.at(probe.key()); });
-  Prediction prediction{workload};
+  const RateOf rate = [&](const Probe& probe) { return calibration.at(probe.key()); };
+  const Learned unlearned{Regression(own_prior(true)), Regression(own_prior(false))};
+  const Learned& learned = calibration.learned ? *calibration.learned : unlearned;
+  Prediction prediction{.workload = workload, .subject = subject_of(program)};
+  std::map<std::string, double> by_limit;
   if (workload.prefill_tokens > 0) {
-    const double seconds = prefill_seconds(clock, workload, program.choices);
-    prediction.prefill_tps = around(workload.prefill_tokens / seconds);
-    prediction.first_token_s = {seconds, seconds / (1 + Prediction::kMargin), seconds / (1 - Prediction::kMargin)};
-    prediction.prefill_seconds = clock.take_buckets();
+    Clock clock(program, working_set, rate);
+    run_prefill(clock, workload, program.choices);
+    add_phase(prediction, true, workload.prefill_tokens, clock, learned.prefill, by_limit);
   }
   if (workload.decode_tokens > 0) {
-    const Span middle{0, workload.decode_depth + workload.decode_tokens / 2, 1, 1};
-    const double seconds = clock.run(middle, workload.decode_tokens, workload.sequences);
-    prediction.decode_tps = around(workload.decode_tokens / seconds * workload.sequences);
-    prediction.decode_seconds = clock.take_buckets();
+    Clock clock(program, working_set, rate);
+    clock.run({0, workload.decode_depth + workload.decode_tokens / 2, 1, 1}, workload.decode_tokens,
+              workload.sequences);
+    add_phase(prediction, false, 1.0 * workload.decode_tokens * workload.sequences, clock, learned.decode, by_limit);
   }
-  prediction.bottleneck = clock.bottleneck();
+  const auto most = std::ranges::max_element(by_limit, {}, [](const auto& each) { return each.second; });
+  prediction.bottleneck = most == by_limit.end() ? "unknown" : most->first;
   return prediction;
 }
 

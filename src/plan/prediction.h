@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "plan/calibration.h"
+#include "plan/regression.h"
 #include "program/program.h"
 
 namespace plimsoll {
@@ -24,6 +26,7 @@ struct Workload {
   int context() const { return std::max(prefill_depth + prefill_tokens, decode_depth + decode_tokens); }
 };
 
+/// With its 90% interval.
 struct Estimate {
   double value = 0;
   double low = 0;
@@ -33,23 +36,44 @@ struct Estimate {
 /// By Bucket, without any wait for the disk.
 using BucketSeconds = std::array<double, kBuckets>;
 
-struct Prediction {
-  /// The interval is this share either side: the cost model's target, not a fitted figure.
-  static constexpr double kMargin = 0.2;
+/// What the cost model makes of a phase, before anything learned. The history keeps it.
+struct PhaseCost {
+  std::map<std::string, double> seconds;  ///< By part.
+  std::map<std::string, double> rates;    ///< Behind the parts, so that they can be restated at later rates.
+  double roofline_seconds = 0;
 
+  double total() const;
+};
+
+/// How a phase's speed came about.
+struct PhaseBasis {
+  PhaseCost cost;
+  double cost_model_tps = 0;
+  double roofline_tps = 0;
+  int runs = 0;                     ///< That it learned from.
+  bool is_interval_fitted = false;  ///< To those runs.
+  std::vector<Move> moves;          ///< Largest first.
+};
+
+struct Prediction {
   Workload workload;
   std::optional<Estimate> prefill_tps;  ///< Each is empty if the workload leaves its phase out.
   std::optional<Estimate> decode_tps;
   std::optional<Estimate> first_token_s;
-  std::string bottleneck;  ///< Where most of the workload's time goes: "memory_bandwidth", "compute" or "attention".
+  /// Where most of the workload's time goes: "memory_bandwidth", "compute", "attention", "disk" or "dispatch".
+  std::string bottleneck;
   BucketSeconds prefill_seconds{};
   BucketSeconds decode_seconds{};
+  PhaseBasis prefill_basis;
+  PhaseBasis decode_basis;
+  std::string subject;  ///< Tells this model's runs from those of others.
 };
 
 /// What `predict` needs to find in its Calibration.
 std::vector<Probe> probes_for(const Program& program, uint64_t working_set);
 
-/// Adds up the work of each step, at the measured rate of the kernel that does it.
+/// Adds up the work of each step, at the measured rate of the kernel that does it, and corrects that by what the
+/// machine's runs have taught.
 Prediction predict(const Program& program, const Calibration& calibration, uint64_t working_set,
                    const Workload& workload);
 

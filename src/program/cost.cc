@@ -75,7 +75,7 @@ struct WorkCounter {
     const MatrixShape& shape = program.spec->weights[linear.weight].shape;
     sink.add({Work::Kind::kMatmul, shape.type, rows,
               static_cast<uint64_t>(std::llround(static_cast<double>(shape.packed_bytes()) * slices_read)),
-              uint64_t{2} * rows * slices_a_row * shape.rows * shape.columns});
+              uint64_t{2} * rows * slices_a_row * shape.rows * shape.columns, 0, 0, shape.columns});
   }
 
   void pass_over(uint64_t width) const { sink.add({.tokens = rows, .operations = rows * width}); }

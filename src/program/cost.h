@@ -18,6 +18,7 @@ struct Work {
   uint64_t operations = 0;            ///< A multiply-add counts two. For kRows, the values passed over.
   int head_width = 0;                 ///< For kAttention.
   int group = 0;                      ///< For kAttention: the query heads that share a key/value head.
+  int columns = 0;                    ///< For kMatmul.
 };
 
 class WorkSink {

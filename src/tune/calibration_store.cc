@@ -49,7 +49,7 @@ bool save(const fs::path& file, const Calibration& rates) {
   fs::create_directories(file.parent_path(), error);
   const fs::path partial = fmt::format("{}.{}.partial", file.string(), ::getpid());
   std::ofstream out(partial);
-  out << dump_json({{"schema_version", kSchemaVersion}, {"rates", rates}}) << '\n';
+  out << dump_json({{"schema_version", kSchemaVersion}, {"rates", static_cast<const Rates&>(rates)}}) << '\n';
   out.close();
   if (out) fs::rename(partial, file, error);
   const bool saved = out && !error;

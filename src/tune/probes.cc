@@ -61,6 +61,7 @@ class Prober {
         return repeat(kernels_.spin_multiplies(quantized, results(0)),
                       [=, this](int thread) { kernels_.spin_multiplies(quantized, results(thread)); });
       }
+      case Probe::Kind::kDispatch: return [this] { return dispatch_steps(); };
       case Probe::Kind::kRows: break;
     }
     return [this] { return prepare_rows(); };
@@ -127,6 +128,21 @@ class Prober {
     std::fill_n(scratch(thread), kStateRows * kPanelRows, 0.0F);
     kernels_.recur({scratch(thread), kStateRows, kPanelRows, kTiledTokens, inputs(), inputs(), inputs(), kColumns + 16,
                     inputs(), inputs(), true, 0, results(thread), kPanelRows});
+  }
+
+  /// As in a pass, each thread reads a row that the caller has just written, and the caller reads what they wrote.
+  double dispatch_steps() {
+    constexpr int kSteps = 64;
+    constexpr int kValues = 512;
+    Stopwatch stopwatch;
+    float* row = scratch(0);
+    for (int step = 0; step < kSteps; ++step) {
+      std::copy_n(inputs(), kValues, row);
+      pool_.for_each(2 * pool_.threads(), 1, [&](int, int thread) { std::copy_n(row, kValues, results(thread)); });
+      for (int thread = 0; thread < pool_.threads(); ++thread) std::copy_n(results(thread), kPanelRows, row + kValues);
+      stopwatch.lap();
+    }
+    return kSteps;
   }
 
   double prepare_rows() const {
