@@ -20,8 +20,11 @@ struct PhaseProfile {
   PartProfile gemm_ffn;
   PartProfile gemm_lm_head;
   PartProfile attention;
-  PartProfile io_wait;
+  PartProfile io_wait;  ///< Its bytes are all that were read from the disk, waited for or not.
   PartProfile other;
+  /// In `expert_cache` mode, the experts that passes found in the pool, and those that they read.
+  uint64_t expert_hits = 0;
+  uint64_t expert_misses = 0;
 
   bool operator==(const PhaseProfile&) const = default;
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "plan/disk_time.h"
+
 namespace plimsoll {
 
 bool PlanReport::is_within_budget() const {
@@ -18,7 +20,7 @@ PlanReport report_of(const PlannedRun& run) {
   PlanReport report{.model = run.model,
                     .fits = plan.fits,
                     .engine = "plimsoll",
-                    .mode = "resident",
+                    .mode = name_of(choices.streaming.mode),
                     .weights = run.weights,
                     .kv = name_of(choices.kv),
                     .budget_bytes = plan.budget_bytes,
@@ -36,9 +38,19 @@ PlanReport report_of(const PlannedRun& run) {
   for (const auto& [what, bytes] : plan.memory.parts()) {
     if (bytes > 0) report.placement.push_back({"cpu", what, bytes});
   }
+  if (choices.streaming.mode != WeightMode::kResident) {
+    const WeightPlacement& placed = plan.program.layout.placement;
+    report.own->streamed = {choices.streaming, placed.stream_ring.bytes() + placed.expert_ring.bytes(),
+                            placed.pool_bytes, disk_bytes_per_token(plan.program), plan.disk_read_gbs};
+    for (const auto& [what, bytes] : {std::pair("streamed_weights", placed.streamed_bytes),
+                                      {"experts", placed.expert_bytes - placed.pool_bytes},
+                                      {"tables", placed.table_bytes}}) {
+      if (bytes > 0) report.placement.push_back({"disk", what, bytes});
+    }
+  }
   for (const Alternative& other : plan.alternatives) {
-    report.alternatives.push_back({other.choices.context, report.kv, report.mode, other.fits, other.peak_bytes,
-                                   other.decode_tps, other.first_token_s});
+    report.alternatives.push_back({other.choices.context, report.kv, name_of(other.choices.streaming.mode), other.fits,
+                                   other.peak_bytes, other.decode_tps, other.first_token_s});
   }
   return report;
 }
@@ -90,7 +102,8 @@ Standing standing_of(const PlanReport& report, bool has_min_tps) {
           .decode_tps = report.decode_tps(),
           .parameters = report.model.parameters,
           .has_coarse_cache = report.kv == kCacheQ4.name,
-          .is_slow = !has_min_tps && report.decode_tps().value_or(kComfortableTps) < kComfortableTps};
+          .is_slow = !has_min_tps && report.decode_tps().value_or(kComfortableTps) < kComfortableTps,
+          .is_streamed = !has_min_tps && report.own && report.own->streamed};
 }
 
 }  // namespace plimsoll

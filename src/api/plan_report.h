@@ -12,6 +12,15 @@ namespace plimsoll {
 
 /// A plan as it is shown and ranked, whichever engine it is for.
 struct PlanReport {
+  /// For weights that are not all resident.
+  struct Streamed {
+    Streaming choices;
+    uint64_t ring_bytes = 0;
+    uint64_t pool_bytes = 0;
+    uint64_t read_bytes_per_token = 0;
+    std::optional<double> disk_read_gbs;
+  };
+
   /// What only our own engine chooses.
   struct Own {
     int chunk = 0;
@@ -19,6 +28,7 @@ struct PlanReport {
     int most_sequences = 0;
     std::string isa;
     Drafting draft;
+    std::optional<Streamed> streamed;
   };
 
   ModelIdentity model;

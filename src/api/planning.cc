@@ -4,6 +4,7 @@
 #include <map>
 
 #include "api/fingerprint.h"
+#include "api/model_disk.h"
 #include "base/arithmetic.h"
 #include "device/process_memory.h"
 #include "history/history.h"
@@ -103,6 +104,7 @@ PlannedRun plan_run(const Model& model, const Device& device, const PlanRequest&
   const Program& program = run.plan.program;
   run.calibration = calibrate(probes_for(program, run.plan.probe_working_set), device, *run.kernels,
                               {plimsoll_home(), program.choices.threads, options.probe_again}, run.plan.explanation);
+  ModelDisks(options.probe_again).add_rate(run.calibration, run.plan, weights_path(model.checkpoint()));
   add_speed(run.plan, run.calibration, workload, options.min_tps);
   return run;
 }

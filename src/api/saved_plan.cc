@@ -97,7 +97,14 @@ SavedPlan parse_saved_plan(std::string_view text, const std::string& file) {
     if (std::ranges::count(saved.flags, "--engine=" + saved.engine) == 0) plan.refuse("flags");
     return saved;
   }
-  if (plan.text("mode") != "resident") plan.refuse("mode");
+  const auto* mode =
+      std::ranges::find_if(kWeightModes, [&](WeightMode each) { return plan.text("mode") == name_of(each); });
+  if (mode == std::end(kWeightModes)) plan.refuse("mode");
+  if (*mode != WeightMode::kResident) {
+    const PlanFields streaming = plan.object("streaming");
+    saved.streaming = {*mode, streaming.bytes("room_bytes"),
+                       streaming.count("read_depth", Streaming::kLeastReadDepth, Streaming::kMostReadDepth)};
+  }
   const std::string kv = plan.text("kv");
   if (std::ranges::none_of(kKvTypes, [&](KvType type) { return kv == name_of(type); })) plan.refuse("kv");
   saved.context = plan.count("context", 1, PlanRequest::kLargestContext);
@@ -133,6 +140,9 @@ PlanRequest SavedPlan::fix(PlanRequest request, const Device& device) const {
   request.kv = kv;
   request.chunk = chunk;
   request.snapshots = snapshots;
+  request.mode = streaming.mode;
+  request.room_bytes = streaming.room_bytes;
+  request.read_depth = streaming.read_depth;
   return request;
 }
 

@@ -23,6 +23,7 @@ struct SavedPlan {
   int chunk = 0;
   int snapshots = 0;
   Drafting draft;
+  Streaming streaming;
   std::string engine;
   std::vector<std::string> flags;  ///< For another engine, these hold the choices in place of the fields above.
 

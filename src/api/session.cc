@@ -28,6 +28,7 @@ Session::Session(Model& model, const PlannedRun& run, const OnLoadProgress& on_p
   if (!run.plan.fits) fail(ErrorKind::kDoesNotFit, "does_not_fit", "{}", run.plan.explanation.back().detail);
   const Checkpoint& checkpoint = model.fetch_weights();
   const Checkpoint& drafts_from = run.draft_files ? run.draft_files->fetch_weights() : checkpoint;
+  cache_files_if_room(checkpoint, run.plan.budget_bytes - run.plan.memory.peak_bytes);
   check_tied_head(*model.spec(), checkpoint);
   const Stopwatch stopwatch;
   engine_.emplace(run.plan.program, checkpoint, *run.kernels, on_progress);

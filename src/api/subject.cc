@@ -1,6 +1,7 @@
 #include "api/subject.h"
 
 #include "api/fingerprint.h"
+#include "api/model_disk.h"
 #include "api/plan_report.h"
 #include "api/weight_names.h"
 #include "base/arithmetic.h"
@@ -62,6 +63,7 @@ Subject open_subject(const std::string& name, const OnDownload& on_download, boo
   subject.has_fixed_file = !leaves_file_open(name);
   Checkpoint checkpoint = open_some_header(subject, on_download);
   subject.is_config_only = checkpoint.config_only();
+  subject.weights_path = weights_path(checkpoint);
 
   std::optional<ModelSpec> spec;
   try {

@@ -22,6 +22,7 @@ struct Subject {
   std::shared_ptr<const ModelSpec> spec;  ///< Null unless our engine runs these very weights.
   std::optional<ModelOverhead> overhead;  ///< With `spec`.
   std::optional<Error> refusal;           ///< Why our engine does not, unless it is that there are none.
+  std::string weights_path;               ///< Empty unless they are on this machine.
   uint64_t tensor_bytes = 0;
   std::vector<Finding> findings;
 };

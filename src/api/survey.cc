@@ -169,7 +169,8 @@ Comparison survey(std::span<Subject> subjects, const SurveyRequest& request) {
   return comparison;
 }
 
-void suggest_smaller(Subject& subject, const SurveyRequest& request, PlanReport& plan) {
+void suggest_smaller(Subject& subject, SurveyRequest request, PlanReport& plan) {
+  if (plan.fits) request.request.mode = WeightMode::kResident;
   Search search{.subject = &subject, .engine = request.engine};
   if (!plan.own && !search.engine) search.engine = ExternalEngine::kLlamaCpp;
   start_trials(search, subject, smaller_variants(subject, search.engine, plan.model.bits), request);
@@ -180,10 +181,11 @@ void suggest_smaller(Subject& subject, const SurveyRequest& request, PlanReport&
   if (best == nullptr || !best->report->fits) return;
   const ModelIdentity& model = best->variant.identity;
   const bool is_listed = best->variant.basis != Variant::Basis::kRecipe;
-  plan.explanation.back().detail +=
-      fmt::format("; {} would fit, in about {} with a context of {}",
-                  is_listed ? printable(model.name, 400) : "the model as " + model.precision,
-                  format_bytes(best->report->memory.peak_bytes), best->report->context);
+  Finding& note = plan.fits ? *std::ranges::find(plan.explanation, "mode", &Finding::code) : plan.explanation.back();
+  note.detail += fmt::format("; {} would fit{}, in about {} with a context of {}",
+                             is_listed ? printable(model.name, 400) : "the model as " + model.precision,
+                             best->report->own && best->report->own->streamed ? " if read from the disk" : "",
+                             format_bytes(best->report->memory.peak_bytes), best->report->context);
 }
 
 }  // namespace plimsoll

@@ -55,6 +55,6 @@ struct Comparison {
 Comparison survey(std::span<Subject> subjects, const SurveyRequest& request);
 
 /// If a smaller precision than the plan's would fit, adds that to the plan's closing error.
-void suggest_smaller(Subject& subject, const SurveyRequest& request, PlanReport& plan);
+void suggest_smaller(Subject& subject, SurveyRequest request, PlanReport& plan);
 
 }  // namespace plimsoll

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/model_disk.h"
 #include "base/arithmetic.h"
 #include "base/units.h"
 #include "hub/model_reference.h"
@@ -31,6 +32,7 @@ void warn_if_a_chat_would_not_fit(Plan& plan, const ModelOverhead& overhead, con
   const RuntimeNeeds needs = runtime_needs(overhead, spec->vocabulary, TextUse::kChat);
   if (!plan.fits || size_plan(plan.program, device, needs).memory.peak_bytes <= plan.budget_bytes) return;
   request.context = plan.program.choices.context;
+  request.mode = plan.program.choices.streaming.mode;
   if (const Plan chat = make_plan(spec, device, needs, request); !chat.fits) {
     add_note(plan.explanation, {Finding::Level::kWarning, "no_room_for_chat",
                                 "this fits one prompt (-p), but in a chat " + chat.explanation.back().detail});
@@ -47,7 +49,8 @@ Plan own_plan(const Subject& subject, const Variant& variant, const SurveyReques
   const auto spec = is_estimate(subject, variant) ? stand_in_for(*variant.footprint) : subject.spec;
   PlanRequest request = survey.request;
   request.kv = own_kv_type(survey.kv);
-  const ModelOverhead overhead = subject.overhead ? *subject.overhead : bounded_overhead(*spec);
+  ModelOverhead overhead = subject.overhead ? *subject.overhead : bounded_overhead(*spec);
+  overhead.held_bytes += request.extra_bytes;
   Plan plan = make_plan(spec, survey.device, runtime_needs(overhead, spec->vocabulary, TextUse::kOnePrompt), request);
   warn_if_a_chat_would_not_fit(plan, overhead, survey.device, request);
   return plan;
@@ -94,7 +97,7 @@ PlanReport external_report(const Variant& variant, const ExternalRequest& reques
 }  // namespace
 
 Trial start_trial(const Subject& subject, Variant variant, EngineChoice engine, const SurveyRequest& request) {
-  Trial trial{{std::move(variant)}};
+  Trial trial{{std::move(variant)}, subject.weights_path};
   Candidate& candidate = trial.candidate;
   const Variant& tried = candidate.variant;
   candidate.rejection = tried.obstacle;
@@ -122,14 +125,16 @@ void finish_trials(std::span<Trial* const> trials, const SurveyRequest& request)
   const KernelSet& kernels = select_kernels();
   const int threads = request.request.threads.value_or(request.device.threads);
   std::vector<Finding> findings;
-  const Calibration rates =
+  Calibration rates =
       calibrate(probes, request.device, kernels, {plimsoll_home(), threads, request.probe_again}, findings);
 
+  ModelDisks disks(request.probe_again);
   for (Trial* trial : trials) {
     if (!trial->plan) continue;
     Plan& plan = *trial->plan;
     for (const Finding& finding : findings) add_note(plan.explanation, finding);
     if (can_probe(plan, request.device)) {
+      disks.add_rate(rates, plan, trial->weights_path);
       add_speed(plan, rates, request.workload, request.min_tps);
       add_alternative_speeds(plan, rates);
     } else {

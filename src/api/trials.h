@@ -8,6 +8,7 @@ namespace plimsoll {
 
 struct Trial {
   Candidate candidate;
+  std::string weights_path;
   std::optional<Plan> plan;  ///< For our own engine, until its speed is known.
 };
 

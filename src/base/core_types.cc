@@ -54,6 +54,11 @@ void phase_fields(auto& phase, const auto& visit) {
   visit("other", phase.other);
 }
 
+void expert_fields(auto& phase, const auto& visit) {
+  visit("expert_hits", phase.expert_hits);
+  visit("expert_misses", phase.expert_misses);
+}
+
 void generate_fields(auto& profile, const auto& visit) {
   visit("prefill_ms", profile.prefill_ms);
   visit("decode_ms", profile.decode_ms);
@@ -120,8 +125,16 @@ void from_json(const Json& json, ModelResourceProfile& profile) { resource_field
 void to_json(Json& json, const PartProfile& part) { part_fields(part, FieldWriter(json)); }
 void from_json(const Json& json, PartProfile& part) { part_fields(part, FieldReader{json}); }
 
-void to_json(Json& json, const PhaseProfile& phase) { phase_fields(phase, FieldWriter(json)); }
-void from_json(const Json& json, PhaseProfile& phase) { phase_fields(phase, FieldReader{json}); }
+void to_json(Json& json, const PhaseProfile& phase) {
+  const FieldWriter write(json);
+  phase_fields(phase, write);
+  expert_fields(phase, write);
+}
+void from_json(const Json& json, PhaseProfile& phase) {
+  phase = {};
+  phase_fields(phase, FieldReader{json});
+  if (json.contains("expert_hits")) expert_fields(phase, FieldReader{json});  // Earlier releases wrote none.
+}
 
 void to_json(Json& json, const GenerateProfile& profile) { generate_fields(profile, FieldWriter(json)); }
 void from_json(const Json& json, GenerateProfile& profile) { generate_fields(profile, FieldReader{json}); }

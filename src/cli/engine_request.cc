@@ -266,6 +266,10 @@ class RequestBuilder {
 }  // namespace
 
 ExternalRequest external_request(const Arguments& arguments, ExternalEngine engine, EngineUse use) {
+  if (arguments.request.mode) {
+    fail(ErrorKind::kUsage, "usage", "--mode is for Plimsoll's own engine; drop it, or the flags of {}",
+         engine_name(engine));
+  }
   return RequestBuilder(arguments, engine, use).build();
 }
 

@@ -99,6 +99,14 @@ void add_planning_flags(Command& command, Arguments& to) {
               [&to](const std::string& value) { to.weights_name = weights_named(value); })
       .choice("--kv", "auto|f16|f32|q8_0|q4_0|fp8", "The attention cache's precision; fp8 needs --engine vllm",
               [&to](const std::string& name) { to.kv_name = name; })
+      .choice("--mode", "auto|resident|streamed|expert_cache",
+              "Whether weights may be read from the disk as they are needed (default: only if they do not fit)",
+              [&to](const std::string& name) {
+                to.request.mode.reset();
+                for (const WeightMode mode : kWeightModes) {
+                  if (name == name_of(mode)) to.request.mode = mode;
+                }
+              })
       .text("--plan", "FILE", to.plan_file, "Replay the choices of a saved `plan --json`");
   add_threads_flag(command, to);
 }

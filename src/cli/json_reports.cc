@@ -6,6 +6,7 @@
 #include "cli/console.h"
 #include "cli/json_values.h"
 #include "cli/plan_json.h"
+#include "cli/text_reports.h"
 #include "plimsoll/json.h"
 
 namespace plimsoll {
@@ -20,7 +21,8 @@ Json with_run(Json json, const PlannedRun& run, const GenerateProfile& profile, 
                       {"prefill_tps", or_null(measured.prefill_tps)},
                       {"decode_tps", or_null(measured.decode_tps)},
                       {"peak_rss_bytes", measured.peak_rss_bytes},
-                      {"disk_read_bytes", or_null(measured.disk_read_bytes)}};
+                      {"disk_read_bytes", or_null(measured.disk_read_bytes)},
+                      {"expert_hit_rate", or_null(expert_hit_rate(profile))}};
   return json;
 }
 

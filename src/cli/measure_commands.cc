@@ -69,7 +69,7 @@ int bench_command(const Arguments& arguments) {
         bench_row("prefill", workload.prefill_tokens, workload.prefill_depth, result.prefill_tps) +
         bench_row("decode", workload.decode_tokens, workload.decode_depth, result.decode_tps, workload.sequences));
   }
-  print_note(predicted_beside_measured(run.plan, measured));
+  print_note(disk_summary(result.profile) + predicted_beside_measured(run.plan, measured));
   return 0;
 }
 
@@ -103,7 +103,7 @@ int score_command(const Arguments& arguments) {
   } else {
     print_result(fmt::format("perplexity {:.4f} over {} tokens\n", result.perplexity, result.logprobs.size()));
   }
-  print_note(predicted_beside_measured(run.plan, measured));
+  print_note(disk_summary(result.profile) + predicted_beside_measured(run.plan, measured));
   return 0;
 }
 

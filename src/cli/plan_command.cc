@@ -27,16 +27,16 @@ bool has_idle_gpu(const Arguments& arguments) {
 }
 
 SurveyRequest survey_request(const Arguments& arguments) {
-  SurveyRequest survey{
-      .device = detect_device(),
-      .request = arguments.request,
-      .workload = arguments.workload(),
-      .weights = arguments.weights_name,
-      .kv = arguments.kv_name,
-      .min_tps = arguments.min_tps,
-      .probe_again = arguments.probe_again,
-      .engine = chosen_engine(arguments.engine),
-      .insists_on_own_engine = arguments.engine.engine == "plimsoll" || arguments.request.draft.is_on()};
+  SurveyRequest survey{.device = detect_device(),
+                       .request = arguments.request,
+                       .workload = arguments.workload(),
+                       .weights = arguments.weights_name,
+                       .kv = arguments.kv_name,
+                       .min_tps = arguments.min_tps,
+                       .probe_again = arguments.probe_again,
+                       .engine = chosen_engine(arguments.engine),
+                       .insists_on_own_engine = arguments.engine.engine == "plimsoll" ||
+                                                arguments.request.draft.is_on() || arguments.request.mode};
   survey.has_idle_gpu = !survey.engine && has_idle_gpu(arguments);
   if (arguments.memory) survey.request.budget_bytes = parse_size(*arguments.memory, survey.device.available_bytes);
   // The default workload is only an example, so it shrinks to the context; a depth that was asked for must fit.
@@ -59,6 +59,7 @@ EngineCommand own_run_command(const Arguments& arguments, const PlanReport& plan
   if (names_a_precision(plan.weights) && leaves_file_open(name)) command.add("--weights", plan.weights);
   command.add("--ctx", std::to_string(plan.context));
   if (plan.parallel > 1) command.add("--parallel", std::to_string(plan.parallel));
+  if (arguments.request.mode || plan.own->streamed) command.add("--mode", plan.mode);
   if (plan.kv != "f16") command.add("--kv", plan.kv);
   if (plan.own->draft.is_on()) command.add("--draft", plan.own->draft.source);
   if (plan.own->draft.tokens) command.add("--draft-tokens", std::to_string(*plan.own->draft.tokens));
@@ -118,7 +119,7 @@ int plan_one_model(const Arguments& arguments, SurveyRequest request) {
   PlanReport& plan = result.plan;
   if (saved != nullptr) {
     saved->explain(plan.explanation, plan.memory.peak_bytes, plan.budget_bytes);
-  } else if (!plan.fits) {
+  } else if (!plan.fits || (plan.own && plan.own->streamed && !arguments.request.mode)) {
     suggest_smaller(subject, request, plan);
   }
   complete_report(arguments, plan);

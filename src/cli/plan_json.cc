@@ -54,6 +54,16 @@ Json identity_json(const ModelIdentity& model) {
           {"fingerprint", text_or_null(model.fingerprint)}};
 }
 
+Json streaming_json(const std::optional<PlanReport::Streamed>& streamed) {
+  if (!streamed) return {};
+  return {{"room_bytes", streamed->choices.room_bytes},
+          {"read_depth", streamed->choices.read_depth},
+          {"ring_bytes", streamed->ring_bytes},
+          {"pool_bytes", streamed->pool_bytes},
+          {"read_bytes_per_token", streamed->read_bytes_per_token},
+          {"disk_read_gbs", or_null(streamed->disk_read_gbs)}};
+}
+
 Json environment_json(const EngineCommand& command) {
   Json environment = Json::object();
   for (const auto& [name, value] : command.environment) environment[name] = value;
@@ -107,6 +117,7 @@ Json plan_json(const PlanReport& plan) {
                  {"snapshots", plan.own->snapshots},
                  {"draft", plan.own->draft.source},
                  {"draft_tokens", or_null(plan.own->draft.tokens)},
+                 {"streaming", streaming_json(plan.own->streamed)},
                  {"isa", plan.own->isa}});
   }
   json["memory"] = memory_json(plan);

@@ -21,9 +21,20 @@ std::string seconds_text(double seconds) {
   return fmt::format("{:.{}f} s", seconds, seconds < 10 ? 2 : 0);
 }
 
+/// Empty for weights that are all in one device's memory.
+std::string manner_of(std::string_view mode) {
+  if (mode == "streamed") return "streamed";
+  if (mode == "expert_cache") return "with an expert cache";
+  return mode == "offload" ? "with offload" : "";
+}
+
+std::string fits_with(std::string_view mode) { return manner_of(mode).empty() ? "fits" : "fits, " + manner_of(mode); }
+
 std::string heading_rows(const PlanReport& plan) {
   const ModelIdentity& model = plan.model;
   std::string choices = plan.own ? "all weights resident" : plan.engine + ", " + plan.mode;
+  if (plan.own && plan.own->streamed)
+    choices = plan.mode == "streamed" ? "weights streamed from the disk" : "experts read into a cache";
   choices += fmt::format(", context {}", plan.context);
   if (plan.parallel > 1) choices += fmt::format(" x {} sequences", plan.parallel);
   choices += fmt::format(", {} cache", plan.kv);
@@ -134,8 +145,7 @@ std::string context_table(const PlanReport& plan) {
   TextTable table(
       {">context", plan.own ? "" : "cache", ">memory", ">tokens/s when full", ">first token when full", ""});
   for (const ExternalAlternative& other : plan.alternatives) {
-    std::string verdict = other.fits ? "fits" : "does not fit";
-    if (other.fits && other.mode == "offload") verdict += ", with offload";
+    std::string verdict = other.fits ? fits_with(other.mode) : "does not fit";
     if (plan.fits && other.context == plan.context && other.kv == plan.kv) verdict += "  <- planned";
     table.add({std::to_string(other.context), plan.own ? "" : other.kv, format_bytes(other.peak_bytes),
                speed_cell(other.decode_tps), other.first_token_s ? seconds_text(*other.first_token_s) : "-", verdict});
@@ -147,9 +157,9 @@ std::string largest_context_cell(const PlanReport& plan) {
   return plan.largest_context.value_or(0) == 0 ? "-" : std::to_string(*plan.largest_context);
 }
 
-const char* fit_cell(const std::optional<PlanReport>& plan) {
+std::string fit_cell(const std::optional<PlanReport>& plan) {
   if (!plan || !plan->fits) return "no";
-  return plan->mode == "offload" ? "with offload" : "yes";
+  return manner_of(plan->mode).empty() ? "yes" : manner_of(plan->mode);
 }
 
 std::string precision_table(const Survey& survey) {
@@ -205,8 +215,9 @@ std::string comparison_report(std::span<const Survey> surveys, std::string_view 
   for (const Survey& survey : surveys) {
     const PlanReport& plan = survey.plan;
     const bool has_prefill = plan.predicted && plan.predicted->prefill_tps;
-    std::string verdict = plan.fits ? "fits" : plan.is_within_budget() ? "below --min-tps" : "does not fit";
-    if (plan.fits && plan.mode == "offload") verdict += ", with offload";
+    std::string verdict = plan.fits                 ? fits_with(plan.mode)
+                          : plan.is_within_budget() ? "below --min-tps"
+                                                    : "does not fit";
     if (plan.fits && plan.is_past_training()) verdict += fmt::format(", but trained on {}", plan.trained_context);
     table.add({printable(plan.model.name, 400), format_count(plan.model.parameters), printable(plan.model.precision),
                plan.engine, format_bytes(plan.memory.peak_bytes), std::to_string(plan.context),

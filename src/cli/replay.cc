@@ -27,6 +27,7 @@ std::vector<std::string> choice_flags(const Arguments& arguments) {
   add_flag_if_set(flags, "ctx", arguments.request.context);
   if (arguments.parallel_is_set) flags.push_back(fmt::format("--parallel={}", arguments.request.parallel));
   if (arguments.kv_name != "auto") flags.push_back("--kv=" + arguments.kv_name);
+  if (arguments.request.mode) flags.push_back(fmt::format("--mode={}", name_of(*arguments.request.mode)));
   add_flag_if_set(flags, "threads", arguments.request.threads);
   if (engine.gpu_layers == kAllLayers) {
     flags.emplace_back("--gpu-layers=all");
@@ -107,11 +108,12 @@ Arguments with_saved_plan(Arguments given, std::string_view command) {
       fail(ErrorKind::kUsage, "plan_conflict",
            "{} is a plan for Plimsoll's own engine; drop the flags of the other engine, or plan again", file);
     }
-    check_flags_agree(given,
-                      {"--engine=plimsoll", "--device=cpu", fmt::format("--ctx={}", saved.context),
-                       fmt::format("--parallel={}", saved.parallel), fmt::format("--threads={}", saved.threads),
-                       fmt::format("--kv={}", name_of(saved.kv))},
-                      saved);
+    check_flags_agree(
+        given,
+        {"--engine=plimsoll", "--device=cpu", fmt::format("--ctx={}", saved.context),
+         fmt::format("--parallel={}", saved.parallel), fmt::format("--threads={}", saved.threads),
+         fmt::format("--kv={}", name_of(saved.kv)), fmt::format("--mode={}", name_of(saved.streaming.mode))},
+        saved);
     return given;
   }
   if (command != "plan" && command != "run" && command != "serve") {

@@ -12,6 +12,7 @@
 #include "cli/generation_flags.h"
 #include "cli/input.h"
 #include "cli/json_reports.h"
+#include "cli/run_recorder.h"
 #include "cli/setup.h"
 #include "cli/text_reports.h"
 #include "device/process_memory.h"
@@ -39,7 +40,7 @@ void print_ending(const Generation& generation, const PlannedRun& run, const Mea
         fmt::format("the answer stopped at the end of the context of {} tokens\n", run.plan.program.choices.context));
   }
   if (generation.draft) print_note(draft_summary(*generation.draft, generation.profile.decode.tokens));
-  print_note(predicted_beside_measured(run.plan, measured));
+  print_note(disk_summary(generation.profile) + predicted_beside_measured(run.plan, measured));
 }
 
 int run_once(const Arguments& arguments) {
@@ -50,10 +51,12 @@ int run_once(const Arguments& arguments) {
       plan_here(arguments, model, request_to_answer(arguments, prompt), workload_to_answer(arguments, prompt));
   if (!announce(arguments, model, run)) return kDoesNotFitStatus;
 
+  RunRecorder recorder("run", model, run);
   std::optional<Session> session(std::in_place, model, run, show_loading());
   const Generation generation = answer(*session, run, prompt, options);
   const Measured measured = measure(*session, generation.profile);
   session.reset();  // The report is built in memory that the layout has given back.
+  recorder.keep(run, generation.profile, measured);
 
   const bool has_text = model.find_tokenizer() != nullptr;
   if (arguments.json) {
@@ -65,8 +68,8 @@ int run_once(const Arguments& arguments) {
   return 0;
 }
 
-void chat_turn(Session& session, PlannedRun& run, Conversation& conversation, std::string message,
-               GenerateOptions& options) {
+void chat_turn(Session& session, PlannedRun& run, RunRecorder& recorder, Conversation& conversation,
+               std::string message, GenerateOptions& options) {
   conversation.add("user", std::move(message));
   try {
     const uint64_t text_limit = chat_text_limit(run.plan.program.choices.context);
@@ -79,7 +82,9 @@ void chat_turn(Session& session, PlannedRun& run, Conversation& conversation, st
       print_note(fmt::format("computed {} tokens, after {} from the cache\n", generation.profile.prefill.tokens,
                              generation.reused_tokens));
     }
-    print_ending(generation, run, measure(session, generation.profile));
+    const Measured measured = measure(session, generation.profile);
+    recorder.keep(run, generation.profile, measured);
+    print_ending(generation, run, measured);
     conversation.add("assistant", std::move(generation.text));
   } catch (const Error& error) {
     // A person can try another message, which spares loading the model again. A script needs the exit status.
@@ -100,6 +105,7 @@ int chat(const Arguments& arguments) {
   Conversation conversation(model, arguments.system, arguments.thinking);
   PlannedRun run = plan_here(arguments, model, arguments.request, {.prefill_tokens = 128}, TextUse::kChat);
   if (!announce(arguments, model, run)) return kDoesNotFitStatus;
+  RunRecorder recorder("run", model, run);
   Session session(model, run, show_loading());
 
   print_note("Ctrl-C stops an answer. /clear starts again, /exit or Ctrl-D leaves, and a final \\ continues a line.\n");
@@ -108,7 +114,7 @@ int chat(const Arguments& arguments) {
     if (*message == "/clear") {
       conversation.clear();
     } else if (!message->empty()) {
-      chat_turn(session, run, conversation, std::move(*message), options);
+      chat_turn(session, run, recorder, conversation, std::move(*message), options);
     }
   }
   return 0;

@@ -27,4 +27,24 @@ std::string predicted_beside_measured(const Plan& plan, const Measured& measured
                      format_bytes(measured.peak_rss_bytes));
 }
 
+std::optional<double> expert_hit_rate(const GenerateProfile& profile) {
+  const PhaseProfile& phase = profile.decode.tokens > 0 ? profile.decode : profile.prefill;
+  const uint64_t uses = phase.expert_hits + phase.expert_misses;
+  if (uses == 0) return std::nullopt;
+  return static_cast<double>(phase.expert_hits) / static_cast<double>(uses);
+}
+
+std::string disk_summary(const GenerateProfile& profile) {
+  const uint64_t bytes = profile.prefill.io_wait.bytes + profile.decode.io_wait.bytes;
+  const std::optional<double> hit_rate = expert_hit_rate(profile);
+  if (bytes == 0 && !hit_rate) return "";
+  std::string line = "disk: read " + format_bytes(bytes);
+  if (profile.decode.tokens > 0) {
+    line += fmt::format(" ({} a token in decode)", format_bytes(profile.decode.io_wait.bytes / profile.decode.tokens));
+  }
+  line +=
+      fmt::format(", waited {:.0f}% of the time", 100 * profile.io_wait_ms / (profile.prefill_ms + profile.decode_ms));
+  return line + (hit_rate ? fmt::format(", experts' hit rate {:.0f}%\n", 100 * *hit_rate) : "\n");
+}
+
 }  // namespace plimsoll

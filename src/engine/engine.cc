@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/stopwatch.h"
 #include "engine/steps/pass.h"
+#include "engine/streaming/weight_stream.h"
 #include "program/cost.h"
 #include "program/drafter_program.h"
 
@@ -51,11 +52,19 @@ Engine::Engine(Program program, const Checkpoint& checkpoint, const KernelSet& k
     : program_(std::move(program)),
       kernels_(kernels),
       pool_(target != nullptr ? target->pool_ : own_pool_.emplace(program_.choices.threads)),
-      arena_(target != nullptr ? target->arena_ : own_arena_.emplace(mapped_bytes(program_), pool_)),
-      weights_(program_, checkpoint, arena_.data(), pool_, on_progress),
+      arena_(target != nullptr ? target->arena_
+                               : own_arena_.emplace(mapped_bytes(program_), pool_, program_.layout.weights.bytes)),
       state_(program_, arena_.data()) {
   spans_.reserve(program_.choices.parallel);
+  if (program_.choices.streaming.mode != WeightMode::kResident) {
+    stream_ = std::make_unique<WeightStream>(program_, checkpoint, arena_.data());
+  }
+  load_resident_weights(program_, checkpoint, arena_.data(), pool_, on_progress);
 }
+
+Engine::~Engine() = default;
+
+std::string_view Engine::read_method() const { return stream_ ? stream_->method() : ""; }
 
 void Engine::check(const Batch& batch) const {
   const Choices& choices = program_.choices;
@@ -77,26 +86,41 @@ void Engine::check(const Batch& batch) const {
   check_tokens(*program_.spec, batch.tokens);
 }
 
-void Engine::forward(const Batch& batch, PhaseProfile& profile) {
-  Stopwatch stopwatch;
-  check(batch);
-  for (const Span& span : batch.spans) state_.reserve(span.sequence, span.tokens);
-
+void Engine::run_steps(const Batch& batch, Stopwatch& stopwatch, PhaseProfile& profile) {
+  if (stream_) stream_->begin_pass(std::ranges::any_of(batch.spans, &Span::logit_rows));
   spans_.assign(batch.spans.begin(), batch.spans.end());
-  Pass pass{program_,     kernels_, pool_,
-            weights_,     state_,   arena_.data(),
-            batch.tokens, spans_,   static_cast<int>(batch.tokens.size())};
+  Pass pass{program_,      kernels_, pool_,
+            stream_.get(), state_,   arena_.data(),
+            batch.tokens,  spans_,   static_cast<int>(batch.tokens.size())};
   for (const Step& step : program_.steps) {
     if (pass.rows == 0) break;
     std::visit([&](const auto& operation) { execute(operation, pass); }, step.operation);
-    weights_.release();
     PartProfile& part = part_of(profile, step.bucket);
     PartCounter counter(part);
     count_work(program_, step, batch.spans, counter);
     const double seconds = stopwatch.lap();
-    part.ms += 1000 * seconds;
+    part.ms += 1000 * (seconds - (stream_ ? stream_->report(profile) : 0));
     if (observer_ != nullptr) observer_->step_ended(step, batch.spans, seconds, profile);
   }
+}
+
+void Engine::forward(const Batch& batch, PhaseProfile& profile) {
+  if (failure_) std::rethrow_exception(failure_);
+  Stopwatch stopwatch;
+  check(batch);
+  for (const Span& span : batch.spans) state_.reserve(span.sequence, span.tokens);
+  try {
+    run_steps(batch, stopwatch, profile);
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+  try {
+    // Nothing leaves a pass unchecked. A file that has changed is also the better account of a read that failed.
+    if (stream_) stream_->check_files();
+  } catch (const Error&) {
+    failure_ = std::current_exception();
+  }
+  if (failure_) std::rethrow_exception(failure_);
 
   for (const Span& span : batch.spans) state_.commit(span.sequence, span.tokens);
   profile.tokens += batch.tokens.size();

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <exception>
+#include <memory>
 #include <optional>
 #include <span>
 
 #include "base/arena.h"
+#include "base/stopwatch.h"
 #include "base/thread_pool.h"
 #include "engine/resident_weights.h"
 #include "engine/state_store.h"
@@ -11,6 +14,8 @@
 #include "program/batch.h"
 
 namespace plimsoll {
+
+class WeightStream;
 
 /// Throws kUsage for a token outside the model's vocabulary.
 void check_tokens(const ModelSpec& spec, std::span<const Token> tokens);
@@ -33,13 +38,20 @@ class Engine {
   Engine(Program program, const Checkpoint& checkpoint, const KernelSet& kernels,
          const OnLoadProgress& on_progress = {}, const Engine* target = nullptr);
 
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
   const Program& program() const { return program_; }
+  /// How weights come from the disk during a pass: "io_uring", "threads" or "buffered". Empty if none do.
+  std::string_view read_method() const;
   StateStore& state() { return state_; }
 
   /// Null for none.
   void set_observer(StepObserver* observer) { observer_ = observer; }
 
-  /// Each span continues its sequence. Adds the pass's time and work to `profile`.
+  /// Each span continues its sequence. Adds the pass's time and work to `profile`. A pass that fails in its steps, as
+  /// on a read error, leaves the state half written, so every later one throws the same error.
   void forward(const Batch& batch, PhaseProfile& profile);
 
   /// Appends any number of tokens to one sequence, a chunk at a time, with logits for the last `logit_rows` of them.
@@ -52,6 +64,7 @@ class Engine {
 
  private:
   void check(const Batch& batch) const;
+  void run_steps(const Batch& batch, Stopwatch& stopwatch, PhaseProfile& profile);
   std::span<float> row_of(const Buffer& buffer, int row) const;
 
   Program program_;
@@ -60,7 +73,8 @@ class Engine {
   std::optional<Arena> own_arena_;
   ThreadPool& pool_;
   Arena& arena_;
-  ResidentWeights weights_;
+  std::unique_ptr<WeightStream> stream_;  ///< After the arena, which its reads fill. Null for resident weights.
+  std::exception_ptr failure_;
   StateStore state_;
   std::vector<Span> spans_;  ///< A pass's own copy.
   StepObserver* observer_ = nullptr;

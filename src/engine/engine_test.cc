@@ -106,10 +106,11 @@ TEST(Engine, SequencesInOneBatchDoNotSeeEachOther) {
   EXPECT_EQ(running.logits(1), from_the_start(model, first));
 }
 
-TEST(Engine, AllocatesNothingOnceLoaded) {
+void expect_no_allocations(const Streaming& streaming) {
   const SampleModel model(State::kWithWindowAndRecurrence);
   Choices choices = kUsual;
   choices.threads = 2;
+  choices.streaming = streaming;
   const uint64_t at_first = allocations;
   Running running(model, choices);
   const Tokens tokens = random_tokens(300, 3);
@@ -121,6 +122,11 @@ TEST(Engine, AllocatesNothingOnceLoaded) {
   running.engine.state().rewind(0, 301);
   EXPECT_EQ(allocations, loaded);
   EXPECT_GT(loaded, at_first) << "allocations are not being counted";
+}
+
+TEST(Engine, AllocatesNothingOnceLoaded) {
+  expect_no_allocations({});
+  for (const uint64_t room : {0, 200'000}) expect_no_allocations({WeightMode::kExpertCache, room});
 }
 
 TEST(Engine, RefusesTokensPastTheContextOrTheVocabulary) {

@@ -3,7 +3,6 @@
 #include <functional>
 
 #include "base/thread_pool.h"
-#include "engine/weight_source.h"
 #include "formats/checkpoint.h"
 #include "program/program.h"
 
@@ -11,20 +10,13 @@ namespace plimsoll {
 
 using OnLoadProgress = std::function<void(uint64_t done_bytes, uint64_t total_bytes)>;
 
-/// All the weights, loaded once into the layout's region for them.
-class ResidentWeights final : public WeightSource {
- public:
-  /// Reads a panel at a time and packs it in place, so the stored form is never held beside the packed one.
-  ResidentWeights(const Program& program, const Checkpoint& checkpoint, std::byte* arena, ThreadPool& pool,
-                  const OnLoadProgress& on_progress);
+/// Fills the layout's region for weights, the pools of experts included. Panels are packed as they are read, so the
+/// stored form is never held beside the packed one. `on_progress` is called on the caller's thread.
+void load_resident_weights(const Program& program, const Checkpoint& checkpoint, std::byte* arena, ThreadPool& pool,
+                           const OnLoadProgress& on_progress);
 
-  void prefetch(WeightId /*weight*/) override {}
-  const std::byte* acquire(WeightId weight) override { return base_ + offsets_[weight]; }
-  void release() override {}
-
- private:
-  std::byte* base_;
-  const std::vector<uint64_t>& offsets_;
-};
+/// If `spare_bytes` of the budget hold the model's files too, lets loading leave them in the page cache, where the next
+/// start finds them. Otherwise it adds nothing to the cache.
+void cache_files_if_room(const Checkpoint& checkpoint, uint64_t spare_bytes);
 
 }  // namespace plimsoll

@@ -8,7 +8,9 @@
 #include "base/arithmetic.h"
 #include "base/units.h"
 #include "plan/largest_that.h"
+#include "plan/ranking.h"
 #include "plan/sizing.h"
+#include "plan/streaming_plan.h"
 
 namespace plimsoll {
 namespace {
@@ -48,17 +50,19 @@ class Planner {
 
   Plan plan() {
     check_context();
+    check_mode(*spec_, request_.mode);
     notes_ = spec_->findings;
     budget_ = choose_budget();
     const std::vector<int> contexts = candidate_contexts();
-    Plan plan = request_.chunk ? evaluate(request_, contexts.front(), *request_.chunk, request_.snapshots)
-                               : first_that_fits(contexts);
+    Plan plan = request_.chunk ? replay(contexts.front(), *request_.chunk) : best_among(contexts);
     explain_choices(plan, contexts.front());
     plan.alternatives = alternatives_to(plan);
     const int context = plan.program.choices.context;
+    PlanRequest as_planned = request_;
+    if (plan.fits) as_planned.mode = plan.program.choices.streaming.mode;
     plan.largest_context =
-        largest_context(request_, std::clamp(spec_->trained_context, context, PlanRequest::kLargestContext));
-    plan.most_sequences = most_sequences(context);
+        largest_context(as_planned, std::clamp(spec_->trained_context, context, PlanRequest::kLargestContext));
+    plan.most_sequences = most_sequences(as_planned, context);
     if (!plan.fits) explain_shortfall(plan);
     plan.draft = request_.draft;
     plan.explanation = std::move(notes_);
@@ -112,10 +116,42 @@ class Planner {
     return contexts;
   }
 
+  static bool may_be_resident(const PlanRequest& request) {
+    return request.mode.value_or(WeightMode::kResident) == WeightMode::kResident;
+  }
+
+  Streaming least_streaming() const {
+    return {.mode = streaming_mode_of(*spec_),
+            .read_depth = request_.read_depth,
+            .keeps_vocabulary = request_.draft.model && request_.draft.model->hidden_input};
+  }
+
+  StreamingSearch streaming_search() const {
+    const auto size = [this](int context, int chunk, int snapshots, const Streaming& streaming) {
+      return evaluate(request_, context, chunk, snapshots, streaming);
+    };
+    return {request_, size, least_streaming(), kLeastChunk, best_chunk_};
+  }
+
+  Plan replay(int context, int chunk) const {
+    return may_be_resident(request_) ? evaluate(request_, context, chunk, request_.snapshots)
+                                     : streaming_search().filled(context, chunk, request_.snapshots);
+  }
+
+  /// The disk is the last resort. If nothing fits, the smallest plan.
+  Plan best_among(const std::vector<int>& contexts) const {
+    if (!may_be_resident(request_)) return streaming_search().best(contexts);
+    const uint64_t resident_peak = evaluate(request_, contexts.back()).memory.peak_bytes;
+    if (resident_peak <= budget_ || request_.mode) return first_that_fits(contexts);
+    Plan streamed = streaming_search().best(contexts);
+    if (streamed.memory.peak_bytes < resident_peak) return streamed;
+    return evaluate(request_, contexts.back());
+  }
+
   /// What is given up first: a little prefill speed, then resuming a chat, and last what the model can see.
   Plan first_that_fits(const std::vector<int>& contexts) const {
     for (const int context : contexts) {
-      if (!can_fit(request_, context)) continue;
+      if (!evaluate(request_, context).fits) continue;
       for (int snapshots = request_.snapshots; snapshots >= 0; --snapshots) {
         for (int chunk = best_chunk_; chunk >= kLeastChunk; chunk /= 2) {
           if (Plan plan = evaluate(request_, context, chunk, snapshots); plan.fits) return plan;
@@ -125,7 +161,8 @@ class Planner {
     return evaluate(request_, contexts.back());
   }
 
-  Plan evaluate(const PlanRequest& request, int context, int chunk = kLeastChunk, int snapshots = 0) const {
+  Plan evaluate(const PlanRequest& request, int context, int chunk = kLeastChunk, int snapshots = 0,
+                const Streaming& streaming = {}) const {
     Choices choices{.context = context,
                     .parallel = request.parallel,
                     .threads = request.threads.value_or(device_.threads),
@@ -135,6 +172,7 @@ class Planner {
     choices.logit_rows =
         std::min(choices.chunk, std::max({request.logit_rows, request.parallel, choices.draft_tokens + 1}));
     choices.snapshots = snapshots * request.parallel;
+    choices.streaming = streaming;
     RuntimeNeeds runtime = runtime_;
     if (request.work_bytes) runtime.held_bytes += request.work_bytes(choices);
     Plan plan = size_plan(lower(spec_, choices, request.draft.model), device_, runtime);
@@ -143,7 +181,10 @@ class Planner {
     return plan;
   }
 
-  bool can_fit(const PlanRequest& request, int context) const { return evaluate(request, context).fits; }
+  bool can_fit(const PlanRequest& request, int context) const {
+    if (may_be_resident(request) && evaluate(request, context).fits) return true;
+    return request.mode != WeightMode::kResident && evaluate(request, context, kLeastChunk, 0, least_streaming()).fits;
+  }
 
   /// `most` itself, or a multiple of the least context that the planner would choose.
   int largest_context(const PlanRequest& request, int most) const {
@@ -152,8 +193,7 @@ class Planner {
                                 [&](int steps) { return can_fit(request, context(steps)); }));
   }
 
-  int most_sequences(int context) const {
-    PlanRequest request = request_;
+  int most_sequences(PlanRequest request, int context) const {
     return largest_that(PlanRequest::kMostSequences, [&](int sequences) {
       request.parallel = sequences;
       return can_fit(request, context);
@@ -167,14 +207,23 @@ class Planner {
            spec_->trained_context);
     }
     if (!plan.fits) return;
-    if (choices.context < longest_context) {
+    const bool is_resident = choices.streaming.mode == WeightMode::kResident;
+    if (!is_resident) explain_streaming(plan, evaluate(request_, choices.context).memory.peak_bytes, notes_);
+    if (!is_resident && choices.streaming.room_bytes < request_.room_bytes.value_or(0)) {
+      note(Level::kWarning, "less_room", "this command's budget leaves {} less for weights than the saved plan had",
+           format_bytes(*request_.room_bytes - choices.streaming.room_bytes));
+    }
+    if (choices.context < longest_context && !is_resident) {
+      note(choices.context < kWorkingContext ? Level::kWarning : Level::kInfo, "context",
+           "a context of {} tokens was chosen, to leave memory for weights; --ctx sets it", choices.context);
+    } else if (choices.context < longest_context) {
       note(Level::kWarning, "context", "a context of {} tokens was chosen, since {} would need {}; --ctx sets it",
            choices.context, longest_context, format_bytes(evaluate(request_, longest_context).memory.peak_bytes));
     } else if (!request_.context && !request_.only_needed_context) {
       note(Level::kInfo, "context", "a context of {} tokens was chosen, of the model's {}; --ctx sets it",
            choices.context, spec_->trained_context);
     }
-    if (!request_.chunk && choices.chunk < std::min(best_chunk_, choices.context)) {
+    if (is_resident && !request_.chunk && choices.chunk < std::min(best_chunk_, choices.context)) {
       note(Level::kInfo, "chunk", "prompts are read {} tokens at a time rather than {}, to save memory", choices.chunk,
            best_chunk_);
     }
@@ -203,7 +252,7 @@ class Planner {
     for (int context = 2048, last = 0; last < most; context *= 4) {
       last = std::min(context, most);
       if (last == plan.program.choices.context) continue;
-      const Plan other = first_that_fits({last});
+      const Plan other = best_among({last});
       alternatives.push_back({other.program.choices, other.memory.peak_bytes, other.fits});
     }
     std::ranges::sort(alternatives, {}, [](const Alternative& each) { return each.choices.context; });
@@ -223,6 +272,12 @@ class Planner {
       lean.kv = kv;
       if (flags.empty() && can_fit(lean, context)) flags.push_back(fmt::format("--kv {}", name_of(kv)));
     }
+    PlanRequest any_mode = request_;
+    any_mode.mode.reset();
+    if (request_.mode && can_fit(any_mode, context)) {
+      flags.push_back(fmt::format(
+          "--mode {}", name_of(may_be_resident(request_) ? streaming_mode_of(*spec_) : WeightMode::kResident)));
+    }
     if (is_enough(plan.largest_context)) flags.push_back(fmt::format("--ctx {}", plan.largest_context));
     if (plan.most_sequences > 0) flags.push_back(fmt::format("--parallel {}", plan.most_sequences));
     if (!flags.empty()) return fmt::format("use {}", fmt::join(flags, " or "));
@@ -238,7 +293,8 @@ class Planner {
   void explain_shortfall(const Plan& plan) {
     const uint64_t peak = plan.memory.peak_bytes;
     note(Level::kError, "does_not_fit",
-         "the model needs {} with a context of {}, which is {} over the budget of {}; allow --memory {}M{}, or {}",
+         "{}the model needs {} with a context of {}, which is {} over the budget of {}; allow --memory {}M{}, or {}",
+         plan.program.choices.streaming.mode == WeightMode::kResident ? "" : "even with its weights left on the disk, ",
          format_bytes(peak), plan.program.choices.context, format_bytes(peak - budget_), format_bytes(budget_),
          ceil_div(peak, kMiB), peak > device_.available_bytes ? " (more than is available now)" : "",
          smallest_changes(plan));

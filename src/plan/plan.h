@@ -39,6 +39,9 @@ struct PlanRequest {
   std::function<uint64_t(const Choices&)> work_bytes;
   uint64_t extra_bytes = 0;  ///< What the command itself holds beside the model, such as a trace.
   Drafting draft;
+  std::optional<WeightMode> mode;
+  int read_depth = Streaming::kUsualReadDepth;
+  std::optional<uint64_t> room_bytes;  ///< From a saved plan: the most that Streaming gets.
 };
 
 /// Bounds on the memory outside the layout: the process itself, the tokenizer, texts.
@@ -85,11 +88,12 @@ struct Plan {
   Program program;  ///< If nothing fits, the smallest that was tried.
   Drafting draft;
   MemoryPlan memory;
-  uint64_t probe_working_set = 0;  ///< Probes of this size are inside the peak.
+  uint64_t probe_working_set = 0;       ///< Probes of this size are inside the peak.
+  std::optional<double> disk_read_gbs;  ///< Behind the prediction, unless the weights are resident.
   std::optional<Prediction> predicted;
   std::vector<Finding> explanation;  ///< If nothing fits, the last entry says by how much, and what would.
   std::vector<Alternative> alternatives;
-  /// The most that the budget holds of each, with the other as planned; 0 if it holds none.
+  /// The most that the budget holds of each, with the other as planned; 0 if it holds none. A resident plan stays so.
   int largest_context = 0;
   int most_sequences = 0;
 
@@ -99,8 +103,9 @@ struct Plan {
 /// Adds a note, and keeps a closing error last.
 void add_note(std::vector<Finding>& explanation, Finding note);
 
-/// Chooses what the request leaves open, with all weights resident. A pure function; speed is left to `add_speed`.
-/// Throws kUsage for a request that cannot be met in any memory, and kDoesNotFit for a prompt beyond the context.
+/// Chooses what the request leaves open, with resident weights if they fit. A pure function; speed is left to
+/// `add_speed`. Throws kUsage for a request that cannot be met in any memory, and kDoesNotFit for a prompt beyond the
+/// context.
 Plan make_plan(const std::shared_ptr<const ModelSpec>& spec, const Device& device, const RuntimeNeeds& runtime,
                const PlanRequest& request);
 

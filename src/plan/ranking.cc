@@ -18,7 +18,8 @@ struct Criterion {
   const char* rejection;
 };
 
-constexpr std::array<Criterion, 9> kCriteria = {{
+constexpr std::array<Criterion, 10> kCriteria = {{
+    {[](const Standing& plan) { return plan.is_streamed ? 0.0 : 1.0; }, "not all in memory"},
     {[](const Standing& plan) -> double { return std::min(plan.context, kWorkingContext); }, "too short a context"},
     {[](const Standing& plan) { return plan.has_coarse_cache ? 0.0 : 1.0; }, "only with a 4-bit cache"},
     {[](const Standing& plan) { return std::min(plan.bits, kLeastGoodBits); }, "lower precision"},
@@ -47,11 +48,13 @@ std::pair<bool, double> nearness(const Standing& miss) {
 }  // namespace
 
 const char* precision_ranking(bool has_min_tps) {
-  return has_min_tps ? "precisions that fit at --min-tps are ranked by: a context of 4096; an 8-bit cache; 4.25 bits a "
-                       "weight; more bits, up to 8; a longer context; needing no download or conversion; size"
-                     : "precisions that fit are ranked by: a context of 4096; an 8-bit cache; 4.25 bits a weight; all "
-                       "layers on the GPU; 5 tokens/s, or failing that at most 5.25 bits; more bits, up to 8; a longer "
-                       "context; needing no download or conversion; size. --min-tps replaces the fourth and fifth";
+  return has_min_tps
+             ? "precisions that fit at --min-tps are ranked by: a context of 4096; an 8-bit cache; 4.25 bits a "
+               "weight; more bits, up to 8; a longer context; needing no download or conversion; size"
+             : "precisions that fit are ranked by: all weights in memory; a context of 4096; an 8-bit cache; 4.25 bits "
+               "a weight; all "
+               "layers on the GPU; 5 tokens/s, or failing that at most 5.25 bits; more bits, up to 8; a longer "
+               "context; needing no download or conversion; size. --min-tps replaces the first, fifth and sixth";
 }
 
 bool outranks(const Standing& a, const Standing& b) {

@@ -7,6 +7,18 @@
 #include "program/drafter_program.h"
 
 namespace plimsoll {
+namespace {
+
+/// Reader threads or io_uring's queues, the list of reads for each slot of a ring, and the cache's record of experts.
+uint64_t streaming_overhead(const Program& program) {
+  const Streaming& streaming = program.choices.streaming;
+  if (streaming.mode == WeightMode::kResident) return 0;
+  uint64_t bytes = Streaming::kReaderThreads * ThreadPool::kThreadBytes + 6 * kKiB * (2 * streaming.read_depth + 1);
+  for (const ExpertPool& pool : program.layout.placement.pools) bytes += uint64_t{40} * pool.experts;
+  return bytes;
+}
+
+}  // namespace
 
 Plan size_plan(Program program, const Device& device, const RuntimeNeeds& runtime) {
   Plan plan{.program = std::move(program)};
@@ -24,7 +36,8 @@ Plan size_plan(Program program, const Device& device, const RuntimeNeeds& runtim
   // The planner holds two Programs at a time, and a growing list of steps holds its old copy too.
   const uint64_t programs =
       6 * sizeof(Step) * (plan.program.steps.size() + (drafter == nullptr ? 0 : drafter->steps.size()));
-  const uint64_t held = checked_add(runtime.held_bytes, programs + ThreadPool::kThreadBytes * (choices.threads - 1));
+  const uint64_t held = checked_add(runtime.held_bytes, programs + streaming_overhead(plan.program) +
+                                                            ThreadPool::kThreadBytes * (choices.threads - 1));
   const uint64_t page_tables =
       uint64_t{4} * sizeof(int32_t) * layout.pages_per_sequence * (choices.parallel + (drafter == nullptr ? 0 : 1));
   const uint64_t texts = checked_mul(runtime.bytes_per_context_token, choices.context);

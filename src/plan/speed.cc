@@ -52,7 +52,9 @@ void add_speed(Plan& plan, const Calibration& calibration, Workload workload, st
 }
 
 void add_alternative_speeds(Plan& plan, const Calibration& calibration) {
+  const auto is_resident = [](const Choices& choices) { return choices.streaming.mode == WeightMode::kResident; };
   for (Alternative& other : plan.alternatives) {
+    if (is_resident(plan.program.choices) && !is_resident(other.choices)) continue;
     const int context = other.choices.context;
     const Workload full{.prefill_tokens = context, .decode_tokens = 1, .decode_depth = context - 1};
     const Prediction predicted =

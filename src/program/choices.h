@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 namespace plimsoll {
 
 enum class KvType { kF16, kF32, kQ8_0, kQ4_0 };
@@ -11,6 +13,28 @@ constexpr const char* name_of(KvType type) {
   return kNames[static_cast<int>(type)];
 }
 
+enum class WeightMode { kResident, kStreamed, kExpertCache };
+constexpr WeightMode kWeightModes[] = {WeightMode::kResident, WeightMode::kStreamed, WeightMode::kExpertCache};
+
+constexpr const char* name_of(WeightMode mode) {
+  constexpr const char* kNames[] = {"resident", "streamed", "expert_cache"};
+  return kNames[static_cast<int>(mode)];
+}
+
+/// How much of the weights stays in memory. The rest of its fields do not matter to kResident.
+struct Streaming {
+  static constexpr int kLeastReadDepth = 2;
+  static constexpr int kUsualReadDepth = 16;
+  static constexpr int kMostReadDepth = 64;
+  static constexpr int kReaderThreads = 4;  ///< Where there is no io_uring.
+
+  WeightMode mode = WeightMode::kResident;
+  /// For the buffers that reads fill, and then for weights that could be read instead. 0 gives the least buffers.
+  uint64_t room_bytes = 0;
+  int read_depth = kUsualReadDepth;  ///< The most slices that are read at once.
+  bool keeps_vocabulary = false;     ///< The embedding and the head stay resident, for a drafter that shares them.
+};
+
 /// Everything that a plan decides. With a ModelSpec it determines the Program, and so the memory.
 struct Choices {
   int context = 0;  ///< Tokens for each sequence.
@@ -21,6 +45,7 @@ struct Choices {
   int logit_rows = 1;    ///< The most rows of logits from one batch.
   int snapshots = 0;     ///< Saved copies of the state that cannot rewind.
   int draft_tokens = 0;  ///< The most guessed tokens that a pass checks, and may have to take back.
+  Streaming streaming;
 };
 
 }  // namespace plimsoll

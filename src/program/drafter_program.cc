@@ -44,11 +44,11 @@ Program placed_drafter(const Program& target) {
   const uint64_t start = target.layout.total_bytes;
   for (Region* region : {&layout.page_pool, &layout.slots, &layout.snapshots, &layout.scratch, &layout.thread_scratch})
     region->offset += start;
-  for (uint64_t& offset : layout.weight_offsets) offset += start + layout.weights.offset;
+  for (WeightPlace& place : layout.placement.places) place.offset += start + layout.weights.offset;
   layout.weights.offset = 0;
   for (const auto& [own, lent] : shared_weights(*program.spec, *target.spec)) {
     if (program.spec->weights[own].slices == kSlicesOfBorrowed)
-      layout.weight_offsets[own] = target.layout.weights.offset + target.layout.weight_offsets[lent];
+      layout.placement.places[own].offset = target.layout.weights.offset + target.layout.placement.places[lent].offset;
   }
   return program;
 }

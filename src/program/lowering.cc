@@ -85,7 +85,7 @@ void Lowering::keep_logit_rows(std::vector<Buffer> buffers) {
 
 Program Lowering::finish(const Buffer& logits) && {
   program_.logits = logits;
-  program_.layout = lay_out(spec(), program_.choices, scratch_bytes_, thread_bytes_);
+  program_.layout = lay_out(spec(), program_.choices, program_.steps, scratch_bytes_, thread_bytes_);
   return std::move(program_);
 }
 

@@ -1,6 +1,7 @@
 #include "program/memory_layout.h"
 
 #include "base/arithmetic.h"
+#include "base/disk_file.h"
 
 namespace plimsoll {
 namespace {
@@ -48,24 +49,29 @@ uint64_t MemoryLayout::bytes_of(Part part) const {
   return total_bytes - weights.bytes - page_pool.bytes - slots.bytes - snapshots.bytes;
 }
 
-MemoryLayout lay_out(const ModelSpec& spec, const Choices& choices, uint64_t scratch_bytes, uint64_t thread_bytes) {
+MemoryLayout lay_out(const ModelSpec& spec, const Choices& choices, const std::vector<Step>& steps,
+                     uint64_t scratch_bytes, uint64_t thread_bytes) {
   MemoryLayout layout;
-  for (const Weight& weight : spec.weights) {
-    layout.weight_offsets.push_back(append(layout.weights.bytes, weight.resident_bytes()));
-  }
+  const WeightPlacement& placement = layout.placement = place_weights(spec, steps, choices.streaming);
+  layout.weights.bytes = placement.held_bytes;
   layout.pages_per_sequence = static_cast<int>(ceil_div(choices.context, kPageTokens));
   for (const StateSpec& state : spec.states) layout.states.push_back(place_state(state, choices, layout));
   layout.slots.bytes = checked_mul(layout.slot_bytes, choices.parallel);
   const int marks = choices.draft_tokens > 0 && layout.recurrent_bytes > 0 ? 1 : 0;  // See StateStore::mark.
   layout.snapshots.bytes = checked_mul(layout.slot_bytes, choices.snapshots + marks);
   layout.scratch.bytes = scratch_bytes;
-  layout.thread_bytes = round_up(thread_bytes, kCacheLine);
+  layout.thread_bytes = round_up(thread_bytes, kCacheLine) + placement.gathering_bytes + placement.packing_bytes;
   layout.thread_scratch.bytes = checked_mul(layout.thread_bytes, choices.threads);
 
   for (Region* region : {&layout.weights, &layout.page_pool, &layout.slots, &layout.snapshots, &layout.scratch,
                          &layout.thread_scratch}) {
     // The gap lets attention read whole vectors at the end of a cache without meeting another thread's writes.
     region->offset = append(layout.total_bytes, checked_add(region->bytes, kCacheOverreadBytes));
+  }
+  if (placement.buffer_bytes() > 0) {
+    layout.total_bytes = round_up(layout.total_bytes, kDirectAlignment);
+    layout.read_buffers = {append(layout.total_bytes, placement.buffer_bytes() + kCacheOverreadBytes),
+                           placement.buffer_bytes()};
   }
   return layout;
 }

@@ -6,6 +6,7 @@
 #include "kernels/kernel_set.h"
 #include "model/model_spec.h"
 #include "program/choices.h"
+#include "program/weight_placement.h"
 
 namespace plimsoll {
 
@@ -38,21 +39,23 @@ struct MemoryLayout {
   Region snapshots;  ///< And for each snapshot.
   Region scratch;
   Region thread_scratch;  ///< `thread_bytes` for each thread.
+  Region read_buffers;    ///< Aligned for direct reads.
   uint64_t total_bytes = 0;
 
-  std::vector<uint64_t> weight_offsets;  ///< In `weights`, by WeightId.
+  WeightPlacement placement;
   std::vector<StateLayout> states;
   int pages_per_sequence = 0;
   uint64_t slot_bytes = 0;
   uint64_t recurrent_bytes = 0;  ///< The part of a slot that is not a window.
-  uint64_t thread_bytes = 0;
+  uint64_t thread_bytes = 0;     ///< It ends with the placement's bytes for gathering and for packing.
 
-  /// The five parts add up to `total_bytes`; padding counts as scratch.
+  /// The five parts add up to `total_bytes`; padding and the buffers for reads count as scratch.
   uint64_t bytes_of(Part part) const;
 };
 
 CacheShape cache_shape(const StateSpec& state, KvType kv);
 
-MemoryLayout lay_out(const ModelSpec& spec, const Choices& choices, uint64_t scratch_bytes, uint64_t thread_bytes);
+MemoryLayout lay_out(const ModelSpec& spec, const Choices& choices, const std::vector<Step>& steps,
+                     uint64_t scratch_bytes, uint64_t thread_bytes);
 
 }  // namespace plimsoll

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "engine/streaming/parcel.h"
 #include "kernels/kernel_set.h"
 
 namespace plimsoll {
@@ -12,7 +13,11 @@ BoundLinear::BoundLinear(const Pass& pass, const Linear& linear, const Operand& 
   is_quantized_ = takes_quantized_input(shape.type);
   const Buffer& rows = is_quantized_ ? input.blocks : input.floats;
   kernel_ = pass.kernels.panel_kernel(shape.type);
-  task_ = {pass.weights.acquire(linear.weight), shape.columns, pass.row<std::byte>(rows, 0), rows.stride};
+  weight_ = linear.weight;
+  held_ = pass.held(weight_);
+  stride_ = pass.place(weight_).stride;
+  is_pooled_ = pass.place(weight_).kind == WeightPlace::Kind::kPooled;
+  task_ = {nullptr, shape.columns, pass.row<std::byte>(rows, 0), rows.stride};
   task_.may_round_input = pass.program.choices.kv != KvType::kF32;
   scale_ = pass.vector(linear.scale);
   bias_ = pass.vector(linear.bias);
@@ -26,9 +31,21 @@ int BoundLinear::grain() const {
   return static_cast<int>(std::max<uint64_t>(1, kBytesWorthSharing / (panel_bytes_ * pass_->rows)));
 }
 
+const std::byte* BoundLinear::packed_panel(const Selection& selection, int panel, int thread) const {
+  const auto held = [&] {
+    return held_ + (is_pooled_ ? selection.slot : selection.slice) * stride_ + panel * panel_bytes_;
+  };
+  if (selection.parcel == nullptr) return held();
+  const MemoryLayout& layout = pass_->program.layout;
+  std::byte* packing = pass_->thread_scratch<std::byte>(thread) + layout.thread_bytes - layout.placement.packing_bytes;
+  std::byte* out = selection.slot >= 0 ? held() : packing;
+  selection.parcel->pack(weight_, selection.slice, panel, packing - layout.placement.gathering_bytes, out);
+  return out;
+}
+
 void BoundLinear::compute(const Selection& selection, int panel, int thread, float* out, size_t out_stride) const {
   PanelTask task = task_;
-  task.panel += (int64_t{selection.slice} * panels_ + panel) * panel_bytes_;
+  task.panel = packed_panel(selection, panel, thread);
   task.input += selection.first_row * task.input_stride +
                 (is_quantized_ ? selection.first_column / ActivationBlock::kValues * sizeof(ActivationBlock)
                                : selection.first_column * sizeof(float));

@@ -4,6 +4,8 @@
 
 namespace plimsoll {
 
+class Parcel;
+
 /// Which of a Linear's slices multiplies which part of its input.
 struct Selection {
   int rows = 0;
@@ -11,6 +13,8 @@ struct Selection {
   int first_row = 0;
   int first_column = 0;
   const int32_t* row_list = nullptr;  ///< Instead of consecutive rows.
+  const Parcel* parcel = nullptr;     ///< Has the panel, unless memory does.
+  int slot = -1;                      ///< Of an expert that its pool holds, or is to hold.
 };
 
 /// A Linear with its weights, kernel and input at hand, for any thread to compute a panel of.
@@ -27,7 +31,14 @@ class BoundLinear {
   void compute(const Selection& selection, int panel, int thread, float* out, size_t out_stride) const;
 
  private:
+  /// A panel from a parcel is packed just before its kernel, which so finds it in the CPU's cache.
+  const std::byte* packed_panel(const Selection& selection, int panel, int thread) const;
+
   const Pass* pass_ = nullptr;
+  WeightId weight_ = kNoWeight;
+  std::byte* held_ = nullptr;
+  uint64_t stride_ = 0;
+  bool is_pooled_ = false;
   PanelKernel kernel_ = nullptr;
   PanelTask task_{};
   const float* scale_ = nullptr;

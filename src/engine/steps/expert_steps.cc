@@ -1,11 +1,11 @@
 // Mixtures of experts. Tokens are grouped by expert, so that a batch reads and unpacks each expert once.
 
 #include <cmath>
-#include <cstring>
 #include <numeric>
 #include <utility>
 
 #include "engine/steps/bound_linear.h"
+#include "engine/steps/panel_loops.h"
 
 namespace plimsoll {
 namespace {
@@ -69,22 +69,101 @@ void sort_by_expert(const Assignments& assignments, const Pass& pass) {
   }
 }
 
-/// The experts that have tokens, in order.
+/// The experts that have tokens, in order, and where those of a pool are.
 class ActiveExperts {
  public:
-  ActiveExperts(const Pass& pass, const Assignments& assignments)
-      : active_(pass.row<int32_t>(assignments.active, 0)), starts_(pass.row<int32_t>(assignments.starts, 0)) {}
+  ActiveExperts(const Pass& pass, const Assignments& assignments, const Linear& any)
+      : active_(pass.row<int32_t>(assignments.active, 0)), starts_(pass.row<int32_t>(assignments.starts, 0)) {
+    const WeightPlace& place = pass.place(any.weight);
+    if (place.kind == WeightPlace::Kind::kPooled) pooled_ = pass.stream->experts_of(place.expert_layer);
+  }
 
   int size() const { return active_[0]; }
+  int operator[](int index) const { return active_[1 + index]; }
+  bool is_pooled() const { return !pooled_.empty(); }
+  bool is_missing(int expert) const { return is_pooled() && pooled_[expert].is_missing; }
   /// `first_row` is the expert's first pair.
-  Selection operator[](int index) const {
-    const int expert = active_[1 + index];
-    return {.rows = starts_[expert + 1] - starts_[expert], .slice = expert, .first_row = starts_[expert]};
+  Selection pairs_of(int expert, const Parcel* parcel) const {
+    return {.rows = starts_[expert + 1] - starts_[expert],
+            .slice = expert,
+            .first_row = starts_[expert],
+            .parcel = parcel,
+            .slot = is_pooled() ? pooled_[expert].slot : ExpertCache::kNoSlot};
   }
 
  private:
   const int32_t* active_;
   const int32_t* starts_;
+  std::span<const ExpertCache::Expert> pooled_;
+};
+
+/// Adds the experts' results to the output in the order of the experts, so the sums do not depend on which were held.
+class ExpertSum {
+ public:
+  ExpertSum(const ExpertsReduceStep& step, const Pass& pass)
+      : step_(step), pass_(pass), down_(pass, step.down, step.input), experts_(pass, step.assignments, step.down) {}
+
+  void run() {
+    ParcelRing* ring = experts_.is_pooled() ? &pass_.stream->missing_experts() : nullptr;
+    bool is_first = true;
+    for (int next = 0; next < experts_.size(); is_first = false) {
+      ParcelRing::Wave wave;
+      if (ring != nullptr) wave = ring->arrived(std::numeric_limits<int>::max(), experts_.is_missing(experts_[next]));
+      // A task owns some columns of the output, and reads a long run of each expert's panels for them.
+      const int tasks = std::min(down_.panels(), pass_.pool.threads() * (pass_.rows > 1 || wave.parcels > 0 ? 4 : 1));
+      pass_.pool.for_each(tasks, 1, [&](int task, int thread) {
+        const auto first = static_cast<int>(int64_t{down_.panels()} * task / tasks);
+        const auto end = static_cast<int>(int64_t{down_.panels()} * (task + 1) / tasks);
+        for (int row = 0; row < pass_.rows && is_first && !step_.out.accumulate; ++row) {
+          std::fill_n(pass_.row(step_.out.buffer, row) + first * kPanelRows, kPanelRows * (end - first), 0.0F);
+        }
+        for_ready(next, ring, wave.parcels, [&](const Selection& pairs, int ready_first, int ready_end) {
+          add(pairs, std::max(first, ready_first), std::min(end, ready_end), thread);
+        });
+      });
+      next = for_ready(next, ring, wave.parcels, [](const Selection&, int, int) {});
+      if (ring != nullptr) ring->release(wave);
+    }
+  }
+
+ private:
+  /// Visits the experts from `index` on, with the panels of each that are in memory or in the ring's first `parcels`.
+  /// Stops at the first that has more to come, and returns its index.
+  template <class Visit>
+  int for_ready(int index, const ParcelRing* ring, int parcels, const Visit& visit) const {
+    for (int used = 0; index < experts_.size(); ++index) {
+      const int expert = experts_[index];
+      if (!experts_.is_missing(expert)) {
+        visit(experts_.pairs_of(expert, nullptr), 0, down_.panels());
+        continue;
+      }
+      for (int end = 0; end < down_.panels(); ++used) {
+        if (used == parcels) return index;
+        const Parcel& parcel = (*ring)[used];
+        end = parcel.panels().end - expert * down_.panels();
+        visit(experts_.pairs_of(expert, &parcel), end - parcel.panels().size(), end);
+      }
+    }
+    return index;
+  }
+
+  void add(const Selection& pairs, int first, int end, int thread) const {
+    const auto* rows = pass_.row<int32_t>(step_.assignments.rows, 0);
+    const float* weights = pass_.row(step_.assignments.weights, 0);
+    float* tile = pass_.thread_scratch(thread);
+    for (int panel = first; panel < end; ++panel) {
+      down_.compute(pairs, panel, thread, tile, kPanelRows);
+      for (int i = 0, pair = pairs.first_row; i < pairs.rows; ++i, ++pair) {
+        pass_.kernels.multiply(tile + i * kPanelRows, nullptr, weights[pair], kPanelRows, true,
+                               pass_.row(step_.out.buffer, rows[pair]) + panel * kPanelRows);
+      }
+    }
+  }
+
+  const ExpertsReduceStep& step_;
+  const Pass& pass_;
+  BoundLinear down_;
+  ActiveExperts experts_;
 };
 
 }  // namespace
@@ -118,41 +197,31 @@ void execute(const RouteStep& step, Pass& pass) {
 }
 
 void execute(const ExpertsExpandStep& step, Pass& pass) {
+  const Assignments& assignments = step.assignments;
+  const Linear& up = step.expand.network.up;
   const BoundExpand expand(pass, step.expand);
-  const ActiveExperts experts(pass, step.assignments);
-  pass.pool.for_each(experts.size() * expand.panels(), expand.grain(), [&](int item, int thread) {
-    Selection tokens = experts[item / expand.panels()];
+  const ActiveExperts experts(pass, assignments, up);
+  const int panels = expand.panels();
+  const auto compute = [&](int expert, int panel, const Parcel* parcel, int thread) {
+    Selection tokens = experts.pairs_of(expert, parcel);
     const int first_pair = std::exchange(tokens.first_row, 0);
-    tokens.row_list = pass.row<int32_t>(step.assignments.rows, 0) + first_pair;
-    expand.compute(tokens, item % expand.panels(), thread, first_pair);
-  });
+    tokens.row_list = pass.row<int32_t>(assignments.rows, 0) + first_pair;
+    expand.compute(tokens, panel, thread, first_pair);
+  };
+  if (!experts.is_pooled()) {
+    return pass.pool.for_each(experts.size() * panels, expand.grain(), [&](int item, int thread) {
+      compute(experts[item / panels], item % panels, nullptr, thread);
+    });
+  }
+  const std::span starts(pass.row<int32_t>(assignments.starts, 0), assignments.experts + 1);
+  const std::span<const int> held = pass.stream->order_experts(pass.place(up.weight).expert_layer, starts, pass.rows);
+  const int held_panels = static_cast<int>(held.size()) * panels;
+  overlap_with_reads(
+      pass, pass.stream->missing_experts(), experts.size() * panels - held_panels, held_panels, expand.grain(),
+      [&](int item, int thread) { compute(held[item / panels], item % panels, nullptr, thread); },
+      [&](const Parcel& parcel, int panel, int thread) { compute(panel / panels, panel % panels, &parcel, thread); });
 }
 
-void execute(const ExpertsReduceStep& step, Pass& pass) {
-  const BoundLinear down(pass, step.down, step.input);
-  const ActiveExperts experts(pass, step.assignments);
-  const auto* rows = pass.row<int32_t>(step.assignments.rows, 0);
-  const float* weights = pass.row(step.assignments.weights, 0);
-  // A task owns some columns of the output, and reads a long run of each expert's panels for them.
-  const int tasks = std::min(down.panels(), pass.pool.threads() * (pass.rows > 1 ? 4 : 1));
-  pass.pool.for_each(tasks, 1, [&](int task, int thread) {
-    const auto first = static_cast<int>(int64_t{down.panels()} * task / tasks);
-    const auto end = static_cast<int>(int64_t{down.panels()} * (task + 1) / tasks);
-    for (int row = 0; row < pass.rows && !step.out.accumulate; ++row) {
-      std::memset(pass.row(step.out.buffer, row) + first * kPanelRows, 0, sizeof(float) * kPanelRows * (end - first));
-    }
-    float* tile = pass.thread_scratch(thread);
-    for (int index = 0; index < experts.size(); ++index) {
-      const Selection pairs = experts[index];
-      for (int panel = first; panel < end; ++panel) {
-        down.compute(pairs, panel, thread, tile, kPanelRows);
-        for (int i = 0, pair = pairs.first_row; i < pairs.rows; ++i, ++pair) {
-          pass.kernels.multiply(tile + i * kPanelRows, nullptr, weights[pair], kPanelRows, true,
-                                pass.row(step.out.buffer, rows[pair]) + panel * kPanelRows);
-        }
-      }
-    }
-  });
-}
+void execute(const ExpertsReduceStep& step, Pass& pass) { ExpertSum(step, pass).run(); }
 
 }  // namespace plimsoll

@@ -4,18 +4,19 @@
 
 #include "base/thread_pool.h"
 #include "engine/state_store.h"
-#include "engine/weight_source.h"
 #include "program/batch.h"
 #include "program/program.h"
 
 namespace plimsoll {
+
+class WeightStream;
 
 /// What the steps of one forward pass work with.
 struct Pass {
   const Program& program;
   const KernelSet& kernels;
   ThreadPool& pool;
-  WeightSource& weights;
+  WeightStream* stream;  ///< Null if every weight is resident.
   StateStore& state;
   std::byte* arena;
   std::span<const Token> tokens;
@@ -35,9 +36,13 @@ struct Pass {
                                     thread * program.layout.thread_bytes);
   }
 
+  const WeightPlace& place(WeightId id) const { return program.layout.placement.places[id]; }
+  /// The start of what memory holds of a weight.
+  std::byte* held(WeightId id) const { return arena + program.layout.weights.offset + place(id).offset; }
+
   /// Null for kNoWeight.
   const float* vector(WeightId id) const {
-    return id == kNoWeight ? nullptr : reinterpret_cast<const float*>(weights.acquire(id));
+    return id == kNoWeight ? nullptr : reinterpret_cast<const float*>(held(id));
   }
 
   /// Calls body(row, thread), on other threads too only if there is enough work to pay for that.

@@ -5,18 +5,33 @@
 
 #include "base/arithmetic.h"
 #include "engine/steps/pass.h"
+#include "engine/streaming/weight_stream.h"
+#include "formats/dequantize.h"
 
 namespace plimsoll {
 
 void execute(const EmbedStep& step, Pass& pass) {
   const MatrixShape& shape = pass.spec().weights[step.table].shape;
-  const std::byte* table = pass.weights.acquire(step.table);
-  pass.for_rows(shape.columns, [&](int row, int thread) {
-    float* values = pass.thread_scratch(thread);
-    read_packed_row(shape, table, step.by_position ? pass.locate(row).position : pass.tokens[row], values);
+  const auto put = [&](const float* values, int row) {
     pass.kernels.multiply(values, nullptr, step.scale, shape.columns, step.out.accumulate,
                           pass.row(step.out.buffer, row));
-  });
+  };
+  if (pass.place(step.table).kind == WeightPlace::Kind::kResident) {
+    const std::byte* table = pass.held(step.table);
+    return pass.for_rows(shape.columns, [&](int row, int thread) {
+      float* values = pass.thread_scratch(thread);
+      read_packed_row(shape, table, step.by_position ? pass.locate(row).position : pass.tokens[row], values);
+      put(values, row);
+    });
+  }
+  for (int first = 0, count = 0; first < pass.rows; first += count) {
+    count = pass.stream->fetch_rows(step.table, pass.tokens.subspan(first));
+    pass.pool.for_each(count, 2, [&](int index, int thread) {
+      const std::span values(pass.thread_scratch(thread), shape.columns);
+      dequantize(shape.type, pass.stream->table_rows().row(step.table, 0, pass.tokens[first + index]), values);
+      put(values.data(), first + index);
+    });
+  }
 }
 
 void execute(const AnglesStep& step, Pass& pass) {

@@ -1,0 +1,248 @@
+#!/usr/bin/env python3
+"""Measure Plimsoll on a model that is larger than its budget.
+
+    streaming.py speed model.gguf --memory 4G 1500M --resident
+    streaming.py peer model.gguf --memory 4G --peer llama.cpp/build/bin/llama-bench
+    streaming.py budgets model.gguf --memory 6G 4G 1500M 500M
+
+`speed` sets each budget's time per token beside the prediction and, with --resident, beside its floor: the larger of
+the time with all weights in memory and the time that the disk needs. `peer` runs llama.cpp with mmap and no repacking
+while a child process holds all the available memory but the budget. `budgets` adds the smallest budget that the
+planner accepts, and gives each run's peak together with the model's pages in the page cache.
+
+Every run starts with the file evicted from the page cache. Use a quiet machine without swap. Markdown goes to standard
+output, and progress to standard error.
+"""
+
+import argparse
+import json
+import mmap
+import multiprocessing
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import page_cache
+from common import DEFAULT_PLIMSOLL, execute, markdown_table, progress
+
+MIB = 1 << 20
+Json = dict[str, Any]
+
+
+def mib(count: float) -> str:
+    return f"{count / MIB:,.0f} MiB"
+
+
+def plimsoll(args: argparse.Namespace, command: str, *flags: object) -> Json:
+    progress(f"plimsoll {command} {' '.join(map(str, flags))}")
+    page_cache.evict(args.model)
+    same_terms = ["--threads", args.threads, "--weights", "stored", "--kv", "f16"]
+    result: Json = json.loads(execute(args.plimsoll, command, args.model, *same_terms, *flags, "--json").stdout)
+    return result
+
+
+def bench(args: argparse.Namespace, *flags: object) -> Json:
+    context = ["--ctx", args.ctx] if args.ctx else []
+    return plimsoll(args, "bench", "-p", args.p, "-n", args.n, "-r", args.r, *context, *flags)
+
+
+def bytes_per_token(result: Json) -> float:
+    decode = result["profile"]["decode"]
+    return float(decode["io_wait"]["bytes"] / decode["tokens"])
+
+
+def hit_rate(result: Json) -> str:
+    decode = result["profile"]["decode"]
+    uses = decode["expert_hits"] + decode["expert_misses"]
+    return f"{decode['expert_hits'] / uses:.0%}" if uses else "-"
+
+
+def disk_speed(path: Path, seconds: float = 1.5, readers: int = 4, block: int = 4 * MIB) -> float:
+    """Bytes a second of direct reads all over the file, measured without Plimsoll."""
+    blocks = path.stat().st_size // block
+    file = os.open(path, os.O_RDONLY | os.O_DIRECT)
+    start = time.perf_counter()
+
+    def read(reader: int) -> int:
+        buffer, done = mmap.mmap(-1, block, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS), 0
+        buffer.madvise(mmap.MADV_HUGEPAGE)
+        while time.perf_counter() - start < seconds:
+            done += os.preadv(file, [buffer], (blocks * reader // readers + done // block) % blocks * block)
+        return done
+
+    with ThreadPoolExecutor(readers) as pool:
+        total = sum(pool.map(read, range(readers)))
+    os.close(file)
+    return total / (time.perf_counter() - start)
+
+
+def beside_prediction(result: Json, phase: str) -> str:
+    measured = result["measured"][f"{phase}_tps"]
+    if measured is None:
+        return "-"
+    predicted = result["plan"]["predicted"][f"{phase}_tps"]["value"]
+    return f"{measured:.3g} ({predicted / measured - 1:+.0%})"
+
+
+def speed(args: argparse.Namespace) -> None:
+    compute_s = 1 / bench(args, "--mode", "resident", "-p", 0)["measured"]["decode_tps"] if args.resident else None
+    rows = []
+    for budget in args.memory:
+        disk = disk_speed(args.model)
+        result = bench(args, "--memory", budget)
+        plan, token_s = result["plan"], 1 / result["measured"]["decode_tps"]
+        memory = plan["memory"]
+        rows.append(
+            [
+                budget,
+                plan["mode"],
+                f"{memory['weights_bytes'] / (plan['budget_bytes'] - memory['kv_cache_bytes']):.1%}",
+                mib(bytes_per_token(result)),
+                hit_rate(result),
+                f"{disk / 1e9:.2f}",
+                beside_prediction(result, "prefill"),
+                beside_prediction(result, "decode"),
+                f"{token_s / max(compute_s, bytes_per_token(result) / disk):.2f}" if compute_s else "-",
+            ]
+        )
+    header = ["Budget", "Mode", "Weights' share after KV", "Read a token", "Hit rate", "Disk GB/s"]
+    header += ["Prefill/s (prediction's error)", "Decode/s (prediction's error)", "Time over its floor"]
+    print(markdown_table(header, rows))
+    if compute_s:
+        print(f"\nWith all weights in memory, decode runs at {1 / compute_s:.3g} tokens/s.")
+
+
+def available_bytes() -> int:
+    return 1024 * int(re.findall(r"MemAvailable:\s+(\d+)", Path("/proc/meminfo").read_text())[0])
+
+
+def hold_all_but(free_bytes: int, parent: Connection) -> None:
+    Path("/proc/self/oom_score_adj").write_text("1000")  # If anything has to go, it is this.
+    held = []
+    while (excess := available_bytes() - free_bytes) > 8 * MIB:
+        held.append(mmap.mmap(-1, min(excess, 1024 * MIB), flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS))
+        held[-1].madvise(mmap.MADV_HUGEPAGE)
+        for offset in range(0, len(held[-1]), mmap.PAGESIZE):
+            held[-1][offset] = 1
+    parent.send(available_bytes())
+    parent.poll(None)  # Until the parent closes its end, however it ends.
+
+
+@contextmanager
+def only_free(free_bytes: int) -> Iterator[int]:
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    holder = context.Process(target=hold_all_but, args=(free_bytes, theirs))
+    holder.start()
+    theirs.close()
+    try:
+        yield ours.recv()
+        if not holder.is_alive():
+            sys.exit("the process that held the memory was killed, so the peer's figures do not count")
+    finally:
+        ours.close()
+        holder.join()
+
+
+def run_peer(args: argparse.Namespace) -> tuple[dict[str, float], float]:
+    """Its speeds by phase, and the bytes that it read for each token of decode."""
+    usage = execute(args.peer, "--help").stdout
+    if "--repack" not in usage:
+        sys.exit(f"{args.peer} has no --repack flag; use a newer llama.cpp")
+    mapped = ["--load-mode", "mmap"] if "--load-mode" in usage else ["--mmap", 1]
+    flags = ["-m", args.model, "-t", args.threads, "-ngl", 0, "-p", args.p, "-n", args.n, "-r", 1, "--repack", 0]
+    command = [str(word) for word in (args.peer, *flags, *mapped, "--no-warmup", "--progress", "-o", "json")]
+    progress(" ".join(command))
+    page_cache.evict(args.model)
+    peer = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, errors="replace")
+    assert peer.stdout and peer.stderr
+
+    def read_so_far() -> int:
+        return int(re.findall(r"\nread_bytes: (\d+)", Path(f"/proc/{peer.pid}/io").read_text())[0])
+
+    before_decode = [read_so_far() for line in peer.stderr if "generation run" in line]
+    output = peer.stdout.read()
+    _, status, usage_at_end = os.wait4(peer.pid, 0)
+    peer.returncode = os.waitstatus_to_exitcode(status)
+    if peer.returncode != 0 or not before_decode:
+        sys.exit(f"exit status {peer.returncode} from {' '.join(command)}")
+    speeds = {"decode" if row["n_gen"] else "prefill": float(row["avg_ts"]) for row in json.loads(output)}
+    return speeds, (512 * usage_at_end.ru_inblock - before_decode[0]) / args.n
+
+
+def peer(args: argparse.Namespace) -> None:
+    rows = []
+    for budget in args.memory:
+        ours = bench(args, "--memory", budget)
+        with only_free(ours["plan"]["budget_bytes"]) as free:
+            progress(f"{mib(free)} are available")
+            speeds, peer_bytes = run_peer(args)
+        for phase, theirs in speeds.items():
+            ratio = ours["measured"][f"{phase}_tps"] / theirs
+            rows.append([budget, f"{phase}, tokens/s", beside_prediction(ours, phase), f"{theirs:.3g}", f"{ratio:.2f}"])
+        ratio_text = f"{bytes_per_token(ours) / peer_bytes:.2f}" if peer_bytes else "-"
+        rows.append([budget, "read a token", mib(bytes_per_token(ours)), mib(peer_bytes), ratio_text])
+        rows.append([budget, "hit rate", hit_rate(ours), "-", "-"])
+    print(markdown_table(["Budget", "What", "Plimsoll (prediction's error)", "llama.cpp", "Ratio"], rows))
+
+
+def budgets(args: argparse.Namespace) -> None:
+    context = ["--ctx", args.ctx or 256]
+    refusal = subprocess.run(
+        [str(word) for word in (args.plimsoll, "plan", args.model, *context, "--threads", args.threads)]
+        + ["--weights", "stored", "--kv", "f16", "--memory", "1M", "--json"],
+        capture_output=True,
+        text=True,
+    )
+    rows, is_kept = [], True
+    for budget in [*args.memory, json.loads(refusal.stdout)["memory"]["peak_bytes"]]:
+        with page_cache.watching(args.model, 0.1) as cache:
+            result = plimsoll(
+                args, "run", "--tokens", "1,2,3,4", "-n", args.n, "--ignore-eos", *context, "--memory", budget
+            )
+        plan, peak = result["plan"], result["measured"]["peak_rss_bytes"]
+        spare = plan["budget_bytes"] - peak - cache.most_bytes
+        is_kept &= spare >= 0
+        figures = (plan["budget_bytes"], peak, cache.most_bytes, spare)
+        rows.append(
+            [plan["mode"], *(f"{each / MIB:,.1f}" for each in figures), f"{result['measured']['decode_tps']:.3g}"]
+        )
+    print(markdown_table(["Mode", "Budget, MiB", "Peak resident", "In the page cache", "To spare", "Decode/s"], rows))
+    if not is_kept:
+        sys.exit("a run went past its budget")
+
+
+def main() -> None:
+    tests = {test.__name__: test for test in (speed, peer, budgets)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("test", choices=tests)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--memory", nargs="+", required=True, metavar="SIZE")
+    parser.add_argument("--plimsoll", default=DEFAULT_PLIMSOLL)
+    parser.add_argument("--peer", help="llama-bench")
+    parser.add_argument("--resident", action="store_true", help="also run with all weights in memory")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--ctx", type=int, help="default: what the test needs")
+    parser.add_argument("-p", type=int, default=512, help="tokens of prefill; 0 skips it")
+    parser.add_argument("-n", type=int, default=32, help="tokens of decode, at least 2")
+    parser.add_argument("-r", type=int, default=1, help="Plimsoll's repetitions; later ones meet a warm pool")
+    args = parser.parse_args()
+    if args.n < 2:
+        parser.error("-n must be at least 2")
+    if args.test == "peer" and not args.peer:
+        parser.error("name llama-bench with --peer")
+    if not args.model.is_file():
+        parser.error(f"{args.model} is not a file")
+    tests[args.test](args)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "formats/checkpoint.h"
+#include "plan/plan.h"
+
+namespace plimsoll {
+
+/// A file of the model's weights. Empty if they have yet to be fetched.
+std::string weights_path(const Checkpoint& checkpoint);
+
+/// The speeds of the disks that models are on, each found once.
+class ModelDisks {
+ public:
+  explicit ModelDisks(bool probe_again) : probe_again_(probe_again) {}
+
+  /// For a plan that reads weights as it runs, sets kDiskRate to the speed of the disk at `path`, or else of the one
+  /// that downloads go to, and tells the plan so.
+  void add_rate(Calibration& rates, Plan& plan, const std::string& path);
+
+ private:
+  bool probe_again_;
+  std::map<std::string, Observed<double>> speeds_;
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+
+#include "base/token.h"
+
+#include "engine/streaming/read_queue.h"
+#include "engine/streaming/stored_weights.h"
+
+namespace plimsoll {
+
+/// A run of the panels of one matrix, or of the same panels of two. They are counted on through the slices.
+struct PanelRun {
+  WeightPair weights{};
+  int first = 0;
+  int end = 0;
+
+  int size() const { return end - first; }
+};
+
+/// One buffer's worth of weights as the file has them, and the reads that fetch it.
+class Parcel {
+ public:
+  /// `buffer` is aligned for direct reads.
+  Parcel(const StoredWeights& stored, std::span<std::byte> buffer) : stored_(&stored), buffer_(buffer) {}
+
+  /// Plans the reads of as many panels from the start of `wanted` as fit: at least one.
+  void plan_panels(const PanelRun& wanted);
+  /// The same for rows of a table, and returns how many.
+  int plan_rows(WeightId table, std::span<const Token> rows);
+
+  const PanelRun& panels() const { return panels_; }
+  std::span<Read> reads() { return {reads_.data(), read_count_}; }
+  uint64_t bytes() const { return used_; }
+
+  // Once the reads have ended, from any thread.
+  const std::byte* row(WeightId id, int slice, int index) const;
+  /// `gathering` has WeightPlacement::gathering_bytes.
+  void pack(WeightId id, int slice, int panel, std::byte* gathering, std::byte* out) const;
+
+ private:
+  void clear();
+  /// False if it does not fit.
+  bool add_bytes(const FilePlace& place, uint64_t bytes);
+  bool add_panels(WeightId id, int first, int end);
+  const std::byte* find(const FilePlace& place, uint64_t bytes) const;
+
+  const StoredWeights* stored_;
+  std::span<std::byte> buffer_;
+  PanelRun panels_;
+  std::array<Read, WeightPlacement::kMostReads> reads_;
+  size_t read_count_ = 0;
+  uint64_t used_ = 0;
+};
+
+}  // namespace plimsoll

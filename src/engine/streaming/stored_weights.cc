@@ -1,0 +1,42 @@
+#include "engine/streaming/stored_weights.h"
+
+#include <stdexcept>
+
+#include "base/disk_file.h"
+
+namespace plimsoll {
+
+StoredWeights::StoredWeights(const Program& program, const Checkpoint& checkpoint)
+    : spec_(*program.spec), tensors_(spec_.weights.size()) {
+  std::vector<bool> is_used(checkpoint.shards.size());
+  for (size_t id = 0; id < tensors_.size(); ++id) {
+    if (program.layout.placement.places[id].kind == WeightPlace::Kind::kResident) continue;
+    if (spec_.weights[id].sources.empty()) throw std::logic_error("a weight to stream is in no file");
+    tensors_[id].reserve(spec_.weights[id].sources.size());
+    for (const Weight::Source& source : spec_.weights[id].sources) {
+      const TensorInfo& tensor = checkpoint.tensors.all()[source.values];
+      tensors_[id].push_back({checkpoint.shards[tensor.shard].get(), tensor.offset});
+      is_used[tensor.shard] = true;
+    }
+  }
+  for (size_t shard = 0; shard < is_used.size(); ++shard) {
+    if (is_used[shard]) files_.push_back(checkpoint.shards[shard]);
+  }
+}
+
+FilePlace StoredWeights::row(WeightId id, int slice, int row) const {
+  const Weight& weight = spec_.weights[id];
+  const bool is_stacked = tensors_[id].size() == 1;
+  const FilePlace& tensor = tensors_[id][is_stacked ? 0 : slice];
+  const int64_t stored =
+      (is_stacked ? slice * weight.slice_stride : 0) + (weight.source_row ? weight.source_row(row) : row);
+  return {tensor.source, tensor.offset + stored * weight.shape.row_bytes()};
+}
+
+void check_unchanged(std::span<const ByteSourcePtr> files) {
+  for (const ByteSourcePtr& source : files) {
+    if (const DiskFile* file = DiskFile::of(*source)) file->check_unchanged();
+  }
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,88 @@
+#include "plan/disk_time.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace plimsoll {
+namespace {
+
+/// From asking an idle SSD for a block until it starts to deliver. A usual figure, not a measured one.
+constexpr double kRoundTripSeconds = 1e-4;
+
+template <class Visit>
+void for_matrices(const Step& step, const Visit& visit) {
+  const auto both = [&](const FeedForward& network) {
+    if (network.gate) visit(network.gate.weight);
+    visit(network.up.weight);
+  };
+  if (const auto* project = std::get_if<ProjectStep>(&step.operation)) {
+    for (const ProjectStep::Product& product : project->products) visit(product.linear.weight);
+  }
+  if (const auto* heads = std::get_if<HeadProjectStep>(&step.operation)) visit(heads->linear.weight);
+  if (const auto* expand = std::get_if<ExpandStep>(&step.operation)) both(expand->network);
+  if (const auto* experts = std::get_if<ExpertsExpandStep>(&step.operation)) both(experts->expand.network);
+  if (const auto* reduce = std::get_if<ExpertsReduceStep>(&step.operation)) visit(reduce->down.weight);
+}
+
+double missing_experts(const WeightPlacement& placement, const ExpertLayer& layer, int rows) {
+  const ExpertPool& pool = placement.pools[layer.pool];
+  const double reached = layer.experts * (1 - std::pow(1 - static_cast<double>(layer.used) / layer.experts, rows));
+  return reached * (1 - static_cast<double>(pool.slots) / pool.experts);
+}
+
+}  // namespace
+
+void DiskTime::add(const Step& step, double seconds, const Packing& pack) {
+  int rows = 0;
+  for (const Span& span : spans_) rows += step.logit_rows_only ? span.logit_rows : span.tokens;
+  if (rows == 0 || program_.choices.streaming.mode == WeightMode::kResident) return;
+  const WeightPlacement& placement = program_.layout.placement;
+  using Kind = WeightPlace::Kind;
+
+  double packing = 0;
+  double missing = 0;
+  for_matrices(step, [&](WeightId id) {
+    const WeightPlace& place = placement.places[id];
+    const Weight& weight = program_.spec->weights[id];
+    double bytes = 0;
+    if (place.kind == Kind::kStreamed) {
+      bytes = static_cast<double>(weight.resident_bytes() - place.loaded_panels * weight.shape.panel_bytes());
+      ordered_bytes_ += bytes;
+    } else if (place.kind == Kind::kPooled) {
+      missing = missing_experts(placement, placement.expert_layers[place.expert_layer], rows);
+      bytes = missing * static_cast<double>(weight.slice_bytes());
+      demanded_bytes_ += bytes;
+    }
+    packing += pack(weight.shape.type, bytes);  // Also for none, so that one set of probes serves any room.
+  });
+  seconds_ += seconds + packing;
+  if (missing > 0) {
+    // The last expert to arrive is computed with the disk idle, as are the held ones that follow it in the sum.
+    const bool is_last = std::holds_alternative<ExpertsReduceStep>(step.operation);
+    seconds_beside_demands_ +=
+        (seconds + packing) * (is_last ? std::max(0.0, 1 - 1 / missing) : std::min(1.0, missing));
+    if (is_last) round_trips_ += std::min(1.0, missing);
+  }
+  const auto* embed = std::get_if<EmbedStep>(&step.operation);
+  if (embed != nullptr && placement.places[embed->table].kind != Kind::kResident) {
+    const uint64_t row_bytes = widened_read_bytes(program_.spec->weights[embed->table].shape.row_bytes());
+    const auto bytes = static_cast<double>(row_bytes * rows);
+    demanded_bytes_ += bytes;
+    round_trips_ += std::ceil(bytes / static_cast<double>(placement.row_buffer_bytes));
+  }
+}
+
+double DiskTime::waiting_seconds(double disk_rate) const {
+  const double for_demands = demanded_bytes_ / disk_rate + round_trips_ * kRoundTripSeconds - seconds_beside_demands_;
+  return std::max({0.0, for_demands, bytes() / disk_rate - seconds_});
+}
+
+uint64_t disk_bytes_per_token(const Program& program) {
+  const Span token{.tokens = 1, .logit_rows = 1};
+  DiskTime disk(program, {&token, 1});
+  const DiskTime::Packing untimed = [](TensorType /*type*/, double /*bytes*/) { return 0.0; };
+  for (const Step& step : program.steps) disk.add(step, 0, untimed);
+  return static_cast<uint64_t>(std::llround(disk.bytes()));
+}
+
+}  // namespace plimsoll

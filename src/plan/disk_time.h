@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "program/batch.h"
+#include "program/program.h"
+
+namespace plimsoll {
+
+/// The Calibration's entry for the disk that holds the model, in bytes a second. It is absent if that is unknown.
+constexpr const char* kDiskRate = "disk";
+
+/// What one pass reads from the disk, if tokens choose experts evenly, and how much of that its computing hides.
+class DiskTime {
+ public:
+  /// The seconds that it takes to pack this many bytes.
+  using Packing = std::function<double(TensorType type, double bytes)>;
+
+  DiskTime(const Program& program, std::span<const Span> spans) : program_(program), spans_(spans) {}
+
+  /// Counts a step that takes `seconds` with its weights in memory.
+  void add(const Step& step, double seconds, const Packing& pack);
+
+  double bytes() const { return ordered_bytes_ + demanded_bytes_; }
+  double waiting_seconds(double disk_rate) const;
+
+ private:
+  const Program& program_;
+  std::span<const Span> spans_;
+  double seconds_ = 0;
+  double ordered_bytes_ = 0;   ///< Read ahead, behind any step.
+  double demanded_bytes_ = 0;  ///< Experts and rows, which are not known until they are needed.
+  double seconds_beside_demands_ = 0;
+  double round_trips_ = 0;
+};
+
+/// For one token of decode.
+uint64_t disk_bytes_per_token(const Program& program);
+
+}  // namespace plimsoll

@@ -1,0 +1,35 @@
+#pragma once
+
+// The planner's search for a model that is not to be resident.
+
+#include <functional>
+#include <span>
+
+#include "plan/plan.h"
+
+namespace plimsoll {
+
+/// Sizes one set of choices, and holds it against the budget.
+using SizePlan = std::function<Plan(int context, int chunk, int snapshots, const Streaming& streaming)>;
+
+struct StreamingSearch {
+  const PlanRequest& request;
+  SizePlan size;
+  Streaming least;  ///< With no room.
+  int least_chunk = 0;
+  int resident_chunk = 0;  ///< The best one with every weight in memory.
+
+  /// Context and chunk compete with the weights for memory, so each gets a share, and the weights the rest.
+  /// `contexts` are longest first. If nothing fits, the smallest plan.
+  Plan best(std::span<const int> contexts) const;
+  /// With as much room for weights as the budget leaves, up to the request's limit.
+  Plan filled(int context, int chunk, int snapshots) const;
+};
+
+/// Throws kUsage for a mode that this model does not have.
+void check_mode(const ModelSpec& spec, std::optional<WeightMode> mode);
+
+/// What is where, for a plan that is not resident. `resident_peak_bytes` is what that would have taken.
+void explain_streaming(const Plan& plan, uint64_t resident_peak_bytes, std::vector<Finding>& notes);
+
+}  // namespace plimsoll
