@@ -7,7 +7,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 out=build/neon
 googletest=/usr/src/googletest/googletest
 compile=(aarch64-linux-gnu-g++ -std=c++20 -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi -ffp-contract=off
-  -Wno-subobject-linkage -DFMT_HEADER_ONLY -Isrc -Iinclude -I"$googletest" -I"$googletest/include")
+  -Wno-subobject-linkage -DFMT_HEADER_ONLY -DPLIMSOLL_SOURCE_DIR='"."'
+  -Isrc -Iinclude -I"$googletest" -I"$googletest/include")
 as_one_file() { printf '#include "%s"\n' "$@"; }
 
 mkdir -p $out
