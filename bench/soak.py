@@ -178,6 +178,7 @@ HABITS: dict[Callable[[Client], None], int] = {
 class Report:
     planned_bytes: int
     peak_bytes: int = 0
+    idle_bytes: tuple[float, float] = (0, 0)  # Resident, before the crowd and after it.
     outcomes: collections.Counter[tuple[str, str]] = dataclasses.field(default_factory=collections.Counter)
     faults: list[str] = dataclasses.field(default_factory=list)
 
@@ -203,11 +204,12 @@ def soak(binary: Path, model: Path | None, folder: Path, clients: int, seconds: 
     if model is None:
         shaped_gguf.write(TINY, "q8_0", model := folder / "tiny.gguf")
     (folder / "template.jinja").write_text(TEMPLATE)
-    flags = ("--parallel", 4, "--ctx", CONTEXT, "--threads", 1, "--chat-template", folder / "template.jinja")
-    with Server(binary, model, *flags) as server:
+    flags = ("--parallel", 4, "--queue", 8, "--ctx", CONTEXT, "--threads", 1)
+    with Server(binary, model, *flags, "--chat-template", folder / "template.jinja") as server:
         report = Report(server.json("/v1/plan")["memory"]["peak_bytes"])
         answers: set[str] = set()
         crowd = [Client(number, server.port, answers) for number in range(clients)]
+        before = server.metrics()
         start = time.monotonic()
         with concurrent.futures.ThreadPoolExecutor(clients) as pool:
             for outcomes in pool.map(lambda client: behave(client, start, seconds, pause), crowd):
@@ -216,6 +218,7 @@ def soak(binary: Path, model: Path | None, folder: Path, clients: int, seconds: 
         deadline = time.monotonic() + 30
         while (left := server.metrics())["requests_running"] + left["requests_waiting"] and time.monotonic() < deadline:
             time.sleep(0.1)
+        report.idle_bytes = before["memory_resident_bytes"], left["memory_resident_bytes"]
         report.peak_bytes = peak_bytes(server.process.pid)
 
     report.faults += [f"{habit}: {what}" for habit, what in report.outcomes if what not in ("as expected", "429")]
@@ -241,7 +244,8 @@ def main() -> None:
     rows = [[name, str(report.outcomes[name, "as expected"]), str(report.outcomes[name, "429"])] for name in names]
     print(markdown_table(["Request", "As expected", "Refused with 429"], rows))
     print(f"\n{report.outcomes.total()} requests, {len(report.faults)} faults.", end=" ")
-    print(f"Peak {report.peak_bytes / 2**20:.1f} MiB, of {report.planned_bytes / 2**20:.1f} MiB planned.")
+    print(f"Peak {report.peak_bytes / 2**20:.1f} MiB, of {report.planned_bytes / 2**20:.1f} MiB planned.", end=" ")
+    print("Idle, {:.1f} MiB before and {:.1f} MiB after.".format(*(each / 2**20 for each in report.idle_bytes)))
     for fault in report.faults:
         progress(fault)
     sys.exit(1 if report.faults else 0)

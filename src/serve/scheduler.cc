@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/fail.h"
 #include "base/stopwatch.h"
 
 namespace plimsoll::serve {
@@ -89,6 +90,19 @@ bool Scheduler::step() {
   return true;
 }
 
+/// A fault in one task ends that task alone.
+template <class Work>
+void Scheduler::attempt(Running& member, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    member.task->abort(error.kind() == ErrorKind::kUsage ? 400 : 500, error);
+  } catch (const std::exception& error) {
+    member.task->abort(500, {ErrorKind::kFailed, "internal_error", printable(error.what()) + "; please report this"});
+  }
+  member.stage = Stage::kEnded;
+}
+
 void Scheduler::take_arrivals() {
   const std::lock_guard lock(mutex_);
   waiting_.splice(waiting_.end(), arrivals_);
@@ -100,7 +114,7 @@ void Scheduler::retire() {
   running_.remove_if([&](Running& each) {
     each.is_ready = each.task->catch_up();
     if (each.stage == Stage::kAnswered && each.is_ready) {
-      each.task->finish(GenerateProfile::from_phases(each.prefill, each.decode));
+      attempt(each, [&] { each.task->finish(GenerateProfile::from_phases(each.prefill, each.decode)); });
       each.stage = Stage::kEnded;
       each.is_ready = each.task->catch_up();
     }
@@ -194,15 +208,12 @@ void Scheduler::run_batch() {
 void Scheduler::sample(Running& member, std::span<float> logits, PhaseProfile& profile) {
   const Stopwatch stopwatch;
   const std::span<const Token> history = cache_.tokens(member.sequence);
-  try {
+  attempt(member, [&] {
     member.task->constrain(logits);
     member.sampled = member.sampler.sample(logits, history);
     const bool goes_on = member.task->accept(member.sampled, logits) && std::ssize(history) < choices_.context;
     member.stage = goes_on ? Stage::kDecode : Stage::kAnswered;
-  } catch (const Error& error) {
-    member.task->abort(error.kind() == ErrorKind::kUsage ? 400 : 500, error);
-    member.stage = Stage::kEnded;
-  }
+  });
   profile.other.ms += 1000 * stopwatch.seconds();
 }
 

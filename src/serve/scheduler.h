@@ -52,6 +52,8 @@ class Scheduler {
     PhaseProfile decode;
   };
 
+  template <class Work>
+  void attempt(Running& member, const Work& work);
   void take_arrivals();
   void retire();
   void admit();

@@ -37,8 +37,10 @@ struct Client {
   int stable = 0;
   bool has_left = false;
   bool keeps_up = true;
+  bool is_faulty = false;
 
   int cached = -1;
+  int status = 200;
   Tokens answer;
   Logits last_logits;
   std::optional<GenerateProfile> profile;
@@ -54,14 +56,16 @@ class ClientTask final : public Task {
   bool is_abandoned() const override { return client_.has_left; }
   bool catch_up() override { return client_.keeps_up; }
   void start(int cached_tokens) override { client_.cached = cached_tokens; }
-  void constrain(std::span<float> /*logits*/) override {}
+  void constrain(std::span<float> /*logits*/) override {
+    if (client_.is_faulty) throw std::logic_error("faulty");
+  }
   bool accept(Token token, std::span<const float> logits) override {
     client_.answer.push_back(token);
     client_.last_logits.assign(logits.begin(), logits.end());
     return std::ssize(client_.answer) < client_.wanted;
   }
   void finish(const GenerateProfile& profile) override { client_.profile = profile; }
-  void abort(int /*status*/, const Error& error) override { ADD_FAILURE() << error.what(); }
+  void abort(int status, const Error& /*error*/) override { client_.status = status; }
 
  private:
   Client& client_;
@@ -92,7 +96,7 @@ struct Served {
   /// Each client that stayed must have got the very logits that a fresh engine gives for its tokens alone.
   void expect_all_as_if_alone() const {
     for (const Client& client : clients) {
-      if (client.has_left) continue;
+      if (client.has_left || client.is_faulty) continue;
       ASSERT_TRUE(client.profile.has_value());
       ASSERT_EQ(std::ssize(client.answer), client.wanted);
       Engine fresh(lower(model.spec(), {.context = 640, .chunk = 640}), model.checkpoint(), select_kernels());
@@ -209,6 +213,16 @@ TEST(Scheduler, ASlowReaderHoldsUpOnlyItself) {
   EXPECT_TRUE(other.profile.has_value());
   slow.keeps_up = true;
   served.settle();
+  served.expect_all_as_if_alone();
+}
+
+TEST(Scheduler, AFaultEndsOnlyItsOwnTask) {
+  Served served(State::kWithWindowAndRecurrence);
+  const Client& faulty = served.submit({.prompt = text(10, 0), .is_faulty = true});
+  for (int seed = 0; seed < 4; ++seed) served.submit({text(10, seed)});
+  served.settle();
+  EXPECT_EQ(faulty.status, 500);
+  EXPECT_EQ(served.scheduler.running(), 0);
   served.expect_all_as_if_alone();
 }
 
