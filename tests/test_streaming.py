@@ -184,6 +184,19 @@ def test_a_real_shape_keeps_most_of_its_budget_for_weights(plimsoll, tmp_path):
         assert 0 < plan["streaming"]["ring_bytes"] <= window
 
 
+def test_a_slow_disk_is_the_bottleneck_and_sets_the_speed(plimsoll, shaped, plimsoll_home, tmp_path):
+    flags = (shaped("dense"), *FIXED, *halfway(plimsoll, shaped("dense")))
+    if plimsoll.json("plan", *flags)["streaming"]["disk_read_gbs"] is None:
+        pytest.skip("NOT TESTED: the temporary folder's disk cannot be timed")
+    home = shutil.copytree(plimsoll_home, tmp_path / "home", ignore=shutil.ignore_patterns("history*", "runs*"))
+    for record in (home / "disks-v1").iterdir():
+        record.write_text("10000000 bytes/s\n")
+    plan = plimsoll.json("plan", *flags, env={"PLIMSOLL_HOME": home})
+    assert plan["predicted"]["bottleneck"] == "disk"
+    seconds = plan["streaming"]["read_bytes_per_token"] / 1e7
+    assert plan["predicted"]["decode_tps"]["value"] == pytest.approx(1 / seconds, rel=0.1)
+
+
 def test_a_saved_plan_keeps_its_mode_and_room(plimsoll, shaped, tmp_path):
     path, saved = shaped("mixture"), tmp_path / "plan.json"
     plan = plimsoll.json("plan", path, *FIXED, *halfway(plimsoll, path))

@@ -20,6 +20,7 @@ std::string Probe::key() const {
     case Kind::kRecurrence: return "recurrence";
     case Kind::kPeak: return type_info(type).block_values > 1 ? "peak/int8" : "peak/float";
     case Kind::kDispatch: return "dispatch";
+    case Kind::kPack: return fmt::format("pack/{}/{}MiB", name, mebibytes);
     case Kind::kRows: break;
   }
   return "rows";

@@ -21,6 +21,7 @@ struct Probe {
     kRows,             ///< Values normalised and rounded a second, on one thread.
     kPeak,             ///< Operations a second of the multiply instructions for `type`, in registers alone.
     kDispatch,         ///< Steps a second that only hand a little work to the threads and collect it.
+    kPack,             ///< Bytes a second, from the file's layout to the kernels'.
   };
   /// The least memory that any probe needs, and what each thread adds.
   static constexpr uint64_t kLeastBytes = uint64_t{4} << 20;

@@ -72,9 +72,11 @@ void DiskTime::add(const Step& step, double seconds, const Packing& pack) {
   }
 }
 
-double DiskTime::waiting_seconds(double disk_rate) const {
+DiskTime::Share DiskTime::share(double disk_rate) const {
   const double for_demands = demanded_bytes_ / disk_rate + round_trips_ * kRoundTripSeconds - seconds_beside_demands_;
-  return std::max({0.0, for_demands, bytes() / disk_rate - seconds_});
+  const double waits = std::max(0.0, for_demands);
+  const double reading = bytes() / disk_rate;
+  return reading > seconds_ + waits ? Share{reading, true} : Share{waits, false};
 }
 
 uint64_t disk_bytes_per_token(const Program& program) {

@@ -23,7 +23,13 @@ class DiskTime {
   void add(const Step& step, double seconds, const Packing& pack);
 
   double bytes() const { return ordered_bytes_ + demanded_bytes_; }
-  double waiting_seconds(double disk_rate) const;
+
+  /// The seconds of the pass that the disk accounts for: the waits or, if it never rests, the whole pass.
+  struct Share {
+    double seconds = 0;
+    bool hides_computing = false;
+  };
+  Share share(double disk_rate) const;
 
  private:
   const Program& program_;

@@ -6,6 +6,7 @@
 #include <functional>
 #include <utility>
 
+#include "plan/disk_time.h"
 #include "plan/learned.h"
 #include "program/cost.h"
 
@@ -17,22 +18,38 @@ using RateOf = std::function<double(const Probe&)>;
 /// The seconds that a series of batches takes, by the kernels that take them.
 class Clock final : public WorkSink {
  public:
-  Clock(const Program& program, uint64_t working_set, RateOf rate)
-      : program_(program), working_set_(working_set), rate_(std::move(rate)) {}
+  Clock(const Program& program, uint64_t working_set, RateOf rate, std::optional<double> disk_rate = {})
+      : program_(program), working_set_(working_set), rate_(std::move(rate)), disk_rate_(disk_rate) {}
 
   /// Counts `times` batches of that span of each sequence.
   void run(const Span& span, double times, int sequences = 1) {
     const std::vector<Span> spans(sequences, span);
     times_ = times;
+    const std::map<std::string, double> before = cost_.seconds;
+    DiskTime disk(program_, spans);
+    const DiskTime::Packing pack = [this](TensorType type, double bytes) {
+      const Probe probe{Probe::Kind::kPack, type, working_set_};
+      const double rate = rate_(probe);
+      if (bytes > 0) count({probe, rate, times_ * bytes / rate});
+      return bytes / rate;
+    };
     for (const Step& step : program_.steps) {
       step_ = &step;
       is_shared_ = false;
+      const double& bucket = by_bucket_[static_cast<int>(step.bucket)];
+      const double before_step = bucket;
       count_work(program_, step, spans, *this);
-      if (!is_shared_) continue;
-      const Probe dispatch{Probe::Kind::kDispatch};
-      const double rate = rate_(dispatch);
-      count({dispatch, rate, times / rate});
+      if (is_shared_) {
+        const Probe dispatch{Probe::Kind::kDispatch};
+        const double rate = rate_(dispatch);
+        count({dispatch, rate, times / rate});
+      }
+      disk.add(step, (bucket - before_step) / times, pack);
     }
+    if (!disk_rate_ || disk.bytes() == 0) return;
+    const DiskTime::Share share = disk.share(*disk_rate_);
+    if (share.hides_computing) cost_.seconds = before;
+    if (share.seconds > 0) cost_.seconds[kDiskRate] += times * share.seconds;
   }
 
   void add(const Work& work) override {
@@ -123,6 +140,7 @@ class Clock final : public WorkSink {
   const Program& program_;
   uint64_t working_set_;
   RateOf rate_;
+  std::optional<double> disk_rate_;
   double times_ = 1;
   const Step* step_ = nullptr;
   bool is_shared_ = false;  ///< The step goes to the thread pool.
@@ -200,13 +218,15 @@ Prediction predict(const Program& program, const Calibration& calibration, uint6
   const Learned& learned = calibration.learned ? *calibration.learned : unlearned;
   Prediction prediction{.workload = workload, .subject = subject_of(program)};
   std::map<std::string, double> by_limit;
+  std::optional<double> disk_rate;
+  if (calibration.contains(kDiskRate)) disk_rate = calibration.at(kDiskRate);
   if (workload.prefill_tokens > 0) {
-    Clock clock(program, working_set, rate);
+    Clock clock(program, working_set, rate, disk_rate);
     run_prefill(clock, workload, program.choices);
     add_phase(prediction, true, workload.prefill_tokens, clock, learned.prefill, by_limit);
   }
   if (workload.decode_tokens > 0) {
-    Clock clock(program, working_set, rate);
+    Clock clock(program, working_set, rate, disk_rate);
     clock.run({0, workload.decode_depth + workload.decode_tokens / 2, 1, 1}, workload.decode_tokens,
               workload.sequences);
     add_phase(prediction, false, 1.0 * workload.decode_tokens * workload.sequences, clock, learned.decode, by_limit);

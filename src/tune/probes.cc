@@ -62,6 +62,13 @@ class Prober {
                       [=, this](int thread) { kernels_.spin_multiplies(quantized, results(thread)); });
       }
       case Probe::Kind::kDispatch: return [this] { return dispatch_steps(); };
+      case Probe::Kind::kPack: {
+        // As wide a panel as a thread's bytes hold.
+        const MatrixShape shape{probe.type, kPanelRows, probe.type == TensorType::F32 ? kColumns / 2 : kColumns};
+        return stream(probe, shape.panel_bytes(), [=, this](std::byte* rows, int thread) {
+          pack_panel(shape.type, shape.columns, rows, shape.row_bytes(), reinterpret_cast<std::byte*>(results(thread)));
+        });
+      }
       case Probe::Kind::kRows: break;
     }
     return [this] { return prepare_rows(); };
