@@ -21,7 +21,7 @@ import transformers
 import gguf_models
 import tiny_models
 
-COMMANDS = ["run", "plan", "serve", "inspect", "device", "bench", "score", "tokenize", "template"]
+COMMANDS = ["run", "plan", "serve", "inspect", "device", "bench", "profile", "score", "tokenize", "template"]
 TEMPLATE = (
     "{% for message in messages %}<{{ message.role }}>{{ message.content }}|{% endfor %}"
     "{% if add_generation_prompt %}<assistant>{% endif %}"

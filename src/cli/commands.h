@@ -8,6 +8,7 @@ namespace plimsoll {
 void declare_run_command(CommandLine& line, Arguments& to);
 void declare_plan_command(CommandLine& line, Arguments& to);
 void declare_serve_command(CommandLine& line, Arguments& to);
+void declare_profile_command(CommandLine& line, Arguments& to);
 void declare_inspect_command(CommandLine& line, Arguments& to);
 void declare_device_command(CommandLine& line, Arguments& to);
 void declare_measure_commands(CommandLine& line, Arguments& to);

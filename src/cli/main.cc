@@ -34,6 +34,7 @@ bool parse_arguments(int argc, const char* const* argv, Arguments& to) {
   declare_run_command(line, to);
   declare_plan_command(line, to);
   declare_serve_command(line, to);
+  declare_profile_command(line, to);
   declare_inspect_command(line, to);
   declare_device_command(line, to);
   declare_store_commands(line, to);

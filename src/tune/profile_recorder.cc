@@ -1,0 +1,133 @@
+#include "tune/profile_recorder.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/arithmetic.h"
+
+namespace plimsoll {
+namespace {
+
+struct StepNamer {
+  const char* operator()(const EmbedStep& /*step*/) const { return "embed"; }
+  const char* operator()(const AnglesStep& /*step*/) const { return "rotary angles"; }
+  const char* operator()(const PrepareStep& /*step*/) const { return "norm and round"; }
+  const char* operator()(const CombineStep& /*step*/) const { return "combine"; }
+  const char* operator()(const ProjectStep& /*step*/) const { return "project"; }
+  const char* operator()(const HeadProjectStep& /*step*/) const { return "project by head"; }
+  const char* operator()(const ExpandStep& /*step*/) const { return "gate and up"; }
+  const char* operator()(const RememberStep& /*step*/) const { return "rotate and cache"; }
+  const char* operator()(const AttendStep& /*step*/) const { return "attend"; }
+  const char* operator()(const ConvolveStep& /*step*/) const { return "convolve"; }
+  const char* operator()(const RecurStep& /*step*/) const { return "recur"; }
+  const char* operator()(const RouteStep& /*step*/) const { return "route"; }
+  const char* operator()(const ExpertsExpandStep& /*step*/) const { return "experts' gate and up"; }
+  const char* operator()(const ExpertsReduceStep& /*step*/) const { return "experts' down"; }
+  const char* operator()(const KeepLogitRowsStep& /*step*/) const { return "keep logit rows"; }
+  const char* operator()(const auto& /*step*/) const { return "step"; }
+};
+
+/// Adds a step's work to its bucket's totals, and keeps the step's own.
+class KernelTotals final : public WorkSink {
+ public:
+  explicit KernelTotals(std::vector<Work>& totals) : totals_(totals) {}
+
+  void add(const Work& work) override {
+    bytes += work.bytes;
+    operations += work.operations;
+    const auto found = std::ranges::find_if(totals_, [&](const Work& total) {
+      return total.kind == work.kind && total.type == work.type && total.head_width == work.head_width &&
+             total.group == work.group && (total.tokens > 1) == (work.tokens > 1);
+    });
+    if (found == totals_.end()) return totals_.push_back(work);
+    found->bytes += work.bytes;
+    found->operations += work.operations;
+  }
+
+  uint64_t bytes = 0;
+  uint64_t operations = 0;
+
+ private:
+  std::vector<Work>& totals_;
+};
+
+}  // namespace
+
+uint64_t ProfileRecorder::resident_bytes(const ModelSpec& spec, bool traces) {
+  // A file can have a kernel for each block type, and a few shapes of attention.
+  constexpr uint64_t kWorkBytes = 64 * kKiB;
+  return kWorkBytes + 2 * sizeof(PartMilliseconds) * spec.layers.size() +
+         (traces ? kMostEvents * sizeof(TraceEvent) : 0);
+}
+
+ProfileRecorder::ProfileRecorder(Engine& engine, bool traces) : engine_(engine), traces_(traces) {
+  recording_.prefill.layers.resize(engine.program().spec->layers.size());
+  recording_.decode.layers = recording_.prefill.layers;
+  if (traces) recording_.events.reserve(kMostEvents);
+  engine_.set_observer(this);
+}
+
+ProfileRecorder::~ProfileRecorder() { engine_.set_observer(nullptr); }
+
+void ProfileRecorder::start(Phase phase) { enter(phase, clock_.seconds()); }
+
+void ProfileRecorder::start_generation(int prompt_tokens) {
+  start(Phase::kPrefill);
+  decode_position_ = prompt_tokens;
+}
+
+void ProfileRecorder::stop() { enter(std::nullopt, clock_.seconds()); }
+
+void ProfileRecorder::enter(std::optional<Phase> phase, double at_seconds) {
+  if (phase_) record().wall_ms += 1000 * (at_seconds - phase_start_);
+  phase_ = phase;
+  phase_start_ = at_seconds;
+  decode_position_.reset();
+  waited_ms_ = 0;
+}
+
+void ProfileRecorder::step_ended(const Step& step, std::span<const Span> spans, double seconds,
+                                 const PhaseProfile& profile) {
+  if (!phase_) return;
+  const double now = clock_.seconds();
+  if (decode_position_ && spans.front().position >= *decode_position_) {
+    // The decode began with whatever it has counted already, which may include a draft.
+    enter(Phase::kDecode, now - GenerateProfile::from_phases({}, profile).decode_ms / 1000);
+  }
+
+  const double wait_ms = std::min(1000 * seconds, profile.io_wait.ms - waited_ms_);
+  waited_ms_ = profile.io_wait.ms;
+  const auto bucket = static_cast<uint8_t>(step.bucket);
+  PhaseRecording& phase = record();
+  const bool is_in_layer = step.layer >= 0 && step.layer < std::ssize(phase.layers);
+  PartMilliseconds& layer = is_in_layer ? phase.layers[step.layer] : phase.outside_layers;
+  layer[bucket] += 1000 * seconds - wait_ms;
+  layer[kDiskWaitPart] += wait_ms;
+  KernelTotals work(phase.work[bucket]);
+  count_work(engine_.program(), step, spans, work);
+
+  if (!traces_) return;
+  std::vector<TraceEvent>& events = recording_.events;
+  if (events.size() == kMostEvents) {
+    ++recording_.dropped_events;
+    return;
+  }
+  int tokens = 0;
+  for (const Span& span : spans) tokens += span.tokens;
+  // The engine read its clock a moment before we did, and a viewer drops slices that overlap.
+  const int64_t earliest = events.empty() ? 0 : events.back().end_ns;
+  events.push_back({.start_ns = std::max<int64_t>(earliest, std::llround(1e9 * (now - seconds))),
+                    .end_ns = std::llround(1e9 * now),
+                    .name = std::visit(StepNamer{}, step.operation),
+                    .wait_ns = static_cast<float>(1e6 * wait_ms),
+                    .bytes = static_cast<float>(work.bytes),
+                    .operations = static_cast<float>(work.operations),
+                    .position = spans.front().position,
+                    .tokens = tokens,
+                    .layer = static_cast<int16_t>(step.layer),
+                    .bucket = bucket,
+                    .is_decode = phase_ == Phase::kDecode,
+                    .opens_pass = &step == engine_.program().steps.data()});
+}
+
+}  // namespace plimsoll
