@@ -171,6 +171,21 @@ def test_a_long_trace_is_cut_and_stays_within_the_plan(observe, tmp_path):
     assert trace.stat().st_size < 20 * MIB
 
 
+def test_a_streamed_run_shows_its_disk_wait(plimsoll, model, tmp_path):
+    workload = "--prefill", 0, "-n", 8, "--threads", 1, "--mode", "streamed"
+    result = plimsoll.json("profile", model, *workload, "--trace", tmp_path / "trace.json")
+    decode = result["phases"]["decode"]
+    wait = decode["parts"]["io_wait"]
+    assert wait["limit"] == "disk"
+    read_gbs = wait["bytes"] / decode["total"]["ms"] / 1e6
+    assert wait["share_of_limit"] == pytest.approx(read_gbs / result["limits"]["disk_gbs"])
+    assert sum(each["io_wait_ms"] for each in [*decode["layers"], decode["outside_layers"]]) == pytest.approx(
+        wait["ms"]
+    )
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert 0 < sum(event["dur"] for event in events if event.get("cat") == "io_wait") / 1000 <= 1.001 * wait["ms"]
+
+
 def test_text_for_a_file_with_no_tokenizer(plimsoll, tmp_path):
     path = tmp_path / "bare.gguf"
     shaped_gguf.write_layout(shaped_gguf.shapes.describe(SHAPE.config()), "q8_0", path, tokenizer=False)

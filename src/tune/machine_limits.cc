@@ -55,6 +55,7 @@ MachineLimits measure_limits(const Plan& plan, const KernelSet& kernels) {
 
   MachineLimits limits{.threads = plan.program.choices.threads, .working_set = plan.probe_working_set};
   limits.rates = run_probes(asked.probes, kernels, limits.threads);
+  if (plan.disk_read_gbs) limits.disk_rate = 1e9 * *plan.disk_read_gbs;
   for (const Probe& probe : asked.probes) {
     if (probe.kind == Probe::Kind::kRead || probe.kind == Probe::Kind::kMatmulStream) {
       limits.read_rate = std::max(limits.read_rate, limits.rates.at(probe.key()));

@@ -16,7 +16,8 @@ struct MachineLimits {
   int threads = 1;
   uint64_t working_set = 0;  ///< What the read probes cycled through.
   double read_rate = 0;      ///< Bytes a second, by the best of them.
-  Calibration rates;
+  Rates rates;
+  std::optional<double> disk_rate;  ///< Bytes a second, as the plan has it, if the weights are not resident.
 
   /// Operations a second of the kernel that does `work`, which has a limit, with its data in the CPU's cache.
   double kernel_rate(const Work& work) const;

@@ -71,6 +71,10 @@ PhaseAnalysis analyse_phase(Phase phase, const PhaseProfile& profile, const Phas
       if (has_limit(work)) add_least_times(part, work, limits);
     }
   }
+  if (limits.disk_rate && profile.io_wait.bytes > 0) {
+    analysis.parts[kDiskWaitPart].of_disk =
+        1000 * static_cast<double>(profile.io_wait.bytes) / *limits.disk_rate / record.wall_ms;
+  }
   if (const std::optional<Estimate>& speed = is_prefill ? prediction.prefill_tps : prediction.decode_tps) {
     const double waiting_seconds = static_cast<double>(profile.tokens) / speed->value - computing_seconds;
     constexpr double kRoundingSeconds = 1e-9;

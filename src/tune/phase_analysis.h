@@ -36,15 +36,17 @@ struct PartAnalysis {
   // The roofline: each kernel's work at whichever of the first two limits is the slower for it.
   double read_bound_ms = 0;
   double kernel_bound_ms = 0;
+  /// For the disk wait. Reads overlap the other parts, so this is the share of the disk's rate over the whole phase.
+  std::optional<double> of_disk;
 
   PartAnalysis& operator+=(const PartAnalysis& other);
 
   bool is_bound_by_reading() const { return read_bound_ms >= kernel_bound_ms; }
   /// Shares of a limit, where 1 is at it. Nothing where the limit does not apply.
-  std::optional<double> of_read() const { return share_of(read_ms); }
+  std::optional<double> of_read() const { return of_disk ? of_disk : share_of(read_ms); }
   std::optional<double> of_kernel() const { return share_of(kernel_ms); }
   std::optional<double> of_peak() const { return share_of(peak_ms); }
-  std::optional<double> of_limit() const { return share_of(read_bound_ms + kernel_bound_ms); }
+  std::optional<double> of_limit() const { return of_disk ? of_disk : share_of(read_bound_ms + kernel_bound_ms); }
 
  private:
   std::optional<double> share_of(double least_ms) const {

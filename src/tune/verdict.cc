@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/units.h"
+
 namespace plimsoll {
 namespace {
 
@@ -45,7 +47,10 @@ std::string describe_bottleneck(Bottleneck bottleneck, const PartAnalysis& part,
           remark_on(share, "only a shorter context or a smaller cache can make it much faster"));
     case Bottleneck::kDisk:
       return fmt::format("the disk: {:.0f}% of its time goes on waiting for weights that the memory does not hold.",
-                         percent_of_time);
+                         percent_of_time) +
+             (part.of_disk ? fmt::format(" It read {}, at {:.0f}% of the disk's measured rate.",
+                                         format_bytes(part.measured.bytes), 100 * share)
+                           : "");
     case Bottleneck::kDispatch: break;
   }
   return fmt::format(

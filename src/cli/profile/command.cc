@@ -82,17 +82,17 @@ class Profiling {
     ProfileReport report{run_, detect_device().name, measure_limits(run_.plan, *run_.kernels)};
     Session session(model_, run_, show_loading());
     ProfileRecorder recorder(session.engine(), flags_.trace_file.has_value());
-    const GenerateProfile profile = work(session, recorder);
+    profile_ = work(session, recorder);
     recording_ = recorder.take();
-    report.measured = {session.load_ms(), tokens_per_second(profile.prefill.tokens, profile.prefill_ms),
-                       tokens_per_second(profile.decode.tokens, profile.decode_ms), peak_resident_bytes(),
+    report.measured = {session.load_ms(), tokens_per_second(profile_.prefill.tokens, profile_.prefill_ms),
+                       tokens_per_second(profile_.decode.tokens, profile_.decode_ms), peak_resident_bytes(),
                        disk_read_bytes()};
     const auto analyse = [&](Phase phase, const PhaseProfile& timed, const PhaseRecording& record) {
       if (timed.tokens == 0 || !run_.plan.predicted) return;
       report.phases.push_back(analyse_phase(phase, timed, record, *run_.plan.predicted, report.limits));
     };
-    analyse(Phase::kPrefill, profile.prefill, recording_.prefill);
-    analyse(Phase::kDecode, profile.decode, recording_.decode);
+    analyse(Phase::kPrefill, profile_.prefill, recording_.prefill);
+    analyse(Phase::kDecode, profile_.decode, recording_.decode);
     return report;
   }
 
@@ -114,7 +114,7 @@ class Profiling {
       print_note(fmt::format("the trace holds the first {} steps, and not the {} after them\n",
                              recording_.events.size(), recording_.dropped_events));
     }
-    print_note(predicted_beside_measured(run_.plan, report.measured));
+    print_note(disk_summary(profile_) + predicted_beside_measured(run_.plan, report.measured));
   }
 
  private:
@@ -122,6 +122,7 @@ class Profiling {
   const ProfileFlags& flags_;
   Model& model_;
   PlannedRun run_;
+  GenerateProfile profile_;
   Recording recording_;
 };
 

@@ -10,7 +10,10 @@ Json part_analysis_json(const PartAnalysis& part) {
           {"predicted_ms", part.predicted_ms},
           {"bytes", part.measured.bytes},
           {"operations", part.measured.operations},
-          {"limit", of_limit ? Json(part.is_bound_by_reading() ? "read" : "kernel") : Json()},
+          {"limit", of_limit ? Json(part.of_disk                 ? "disk"
+                                    : part.is_bound_by_reading() ? "read"
+                                                                 : "kernel")
+                             : Json()},
           {"share_of_limit", or_null(of_limit)},
           {"share_of_read", or_null(part.of_read())},
           {"share_of_kernel", or_null(part.of_kernel())},
@@ -49,6 +52,7 @@ Json profile_json(const ProfileReport& report) {
   return {{"limits",
            {{"read_gbs", report.limits.read_rate / 1e9},
             {"working_set_bytes", report.limits.working_set},
+            {"disk_gbs", or_null(report.run.plan.disk_read_gbs)},
             {"rates", report.limits.rates}}},
           {"phases", std::move(phases)}};
 }

@@ -38,7 +38,7 @@ std::vector<std::string> part_cells_of(const char* label, const PartAnalysis& pa
 }
 
 /// "Q4_K 812, Q6_K 640", from the rates whose keys start with `prefix`.
-std::string rates_under(const Calibration& rates, std::string_view prefix) {
+std::string rates_under(const Rates& rates, std::string_view prefix) {
   std::vector<std::string> found;
   for (const auto& [key, rate] : rates) {
     if (key.starts_with(prefix)) found.push_back(fmt::format("{} {:.0f}", key.substr(prefix.size()), rate / 1e9));
@@ -72,10 +72,11 @@ std::string limits_sentence(const ProfileReport& report) {
   const MachineLimits& limits = report.limits;
   return fmt::format(
       "{}, {} thread{}, {}. Best read: {:.1f} GB/s over {}. Matrix kernels in the cache: {} Gop/s. Instruction peak: "
-      "{} Gop/s.",
+      "{} Gop/s.{}",
       printable(report.processor), limits.threads, limits.threads == 1 ? "" : "s", report.run.kernels->name,
       limits.read_rate / 1e9, format_bytes(limits.working_set), rates_under(limits.rates, "matmul_tiled/"),
-      rates_under(limits.rates, "peak/"));
+      rates_under(limits.rates, "peak/"),
+      limits.disk_rate ? fmt::format(" Disk: {:.2f} GB/s.", *limits.disk_rate / 1e9) : "");
 }
 
 std::string profile_text(const ProfileReport& report) {
