@@ -112,11 +112,11 @@ def from_logits(chunks: list[list[int]], logits_by_chunk: list[Floats]) -> Score
     return Scores(chunks, floored, float(np.exp(np.mean(losses, dtype=np.float64))))
 
 
-def plimsoll_scores(args: argparse.Namespace, model: Path, chunks: list[list[int]]) -> Scores:
+def plimsoll_scores(args: argparse.Namespace, model: Path, chunks: list[list[int]], *choices: str) -> Scores:
     logits = []
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder) / "logits.npy"
-        flags = ["--weights", "stored", "--kv", "f16", "--threads", args.threads, "--logits", saved]
+        flags = [*choices, "--threads", args.threads, "--logits", saved]
         for tokens in chunks:
             execute(args.plimsoll, "score", model, "--tokens", ",".join(map(str, tokens)), *flags)
             logits.append(np.load(saved))
@@ -176,7 +176,7 @@ def main() -> int:
                 reference = peer_scores(args, args.reference, "-ctk", "f32", "-ctv", "f32", "-fa", "off")
         if peer.tokens != reference.tokens:
             sys.exit(f"{model} and {args.reference} tokenize the text differently; give files of one model")
-        ours = plimsoll_scores(args, model, chunks)
+        ours = plimsoll_scores(args, model, chunks, "--weights", "stored", "--kv", "f16")
         divergences = mean_divergence(reference, ours), mean_divergence(reference, peer)
         results.append(Result(model.stem, ours.perplexity, peer.perplexity, *divergences))
 

@@ -5,6 +5,7 @@
 #include "base/disk_file.h"
 #include "device/disk_speed.h"
 #include "hub/hub_settings.h"
+#include "model/quantized_spec.h"
 #include "plan/disk_time.h"
 
 namespace plimsoll {
@@ -33,9 +34,10 @@ std::string weights_path(const Checkpoint& checkpoint) {
   return largest == nullptr ? "" : largest->name();
 }
 
-void ModelDisks::add_rate(Calibration& rates, Plan& plan, const std::string& path) {
+void ModelDisks::add_rate(Calibration& rates, Plan& plan, const std::string& stored_at) {
   rates.erase(kDiskRate);
   if (plan.program.choices.streaming.mode == WeightMode::kResident) return;
+  const std::string path = is_quantized_at_load(*plan.program.spec) ? plimsoll_home().string() : stored_at;
   if (!speeds_.contains(path)) speeds_[path] = speed_of_disk_at(path, probe_again_);
   const Observed<double>& speed = speeds_[path];
   if (speed.has_value()) {

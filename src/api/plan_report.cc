@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/quantized_spec.h"
+
 #include "plan/disk_time.h"
 
 namespace plimsoll {
@@ -22,6 +24,7 @@ PlanReport report_of(const PlannedRun& run) {
                     .engine = "plimsoll",
                     .mode = name_of(choices.streaming.mode),
                     .weights = run.weights,
+                    .is_quantized_at_load = is_quantized_at_load(*plan.program.spec),
                     .kv = name_of(choices.kv),
                     .budget_bytes = plan.budget_bytes,
                     .context = choices.context,

@@ -37,6 +37,7 @@ struct PlanReport {
   std::string engine;
   std::string mode;
   std::string weights = "stored";
+  bool is_quantized_at_load = false;
   std::string kv;
   uint64_t budget_bytes = 0;
   int context = 0;

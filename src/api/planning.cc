@@ -5,6 +5,7 @@
 
 #include "api/fingerprint.h"
 #include "api/model_disk.h"
+#include "api/quantizing.h"
 #include "base/arithmetic.h"
 #include "device/process_memory.h"
 #include "history/history.h"
@@ -99,8 +100,16 @@ PlannedRun plan_run(const Model& model, const Device& device, const PlanRequest&
   const ModelOverhead overhead = following_this_process(model.overhead());
   RuntimeNeeds needs = runtime_needs(overhead, model.spec()->vocabulary, options.text_use);
   needs.held_bytes += request.extra_bytes;
-  run.plan = make_plan(model.spec(), device, needs, request);
-  if (!run.plan.fits) return run;  // Probes would go past the budget.
+  std::shared_ptr<const ModelSpec> spec = model.spec();
+  if (options.precision != nullptr) {
+    QuantizedModel quantized = quantized_model(*spec, run.model, *options.precision);
+    spec = std::move(quantized.spec);
+    run.model = std::move(quantized.identity);
+    run.weights = options.precision->name;
+    needs.held_bytes += quantized.held_bytes;
+  }
+  run.plan = make_plan(spec, device, needs, request);
+  if (!run.plan.fits || options.skips_speed) return run;  // Unless it fits, probes would go past the budget.
   const Program& program = run.plan.program;
   run.calibration = calibrate(probes_for(program, run.plan.probe_working_set), device, *run.kernels,
                               {plimsoll_home(), program.choices.threads, options.probe_again}, run.plan.explanation);

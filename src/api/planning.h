@@ -1,11 +1,13 @@
 #pragma once
 
 #include "api/model.h"
+#include "api/weight_cache.h"
 #include "plan/plan.h"
 
 namespace plimsoll {
 
 class DraftFiles;
+struct LoadPrecision;
 
 /// What the texts of a run take besides its tokens.
 enum class TextUse {
@@ -17,6 +19,8 @@ struct PlanningOptions {
   TextUse text_use = TextUse::kOnePrompt;
   bool probe_again = false;
   std::optional<double> min_tps;
+  const LoadPrecision* precision = nullptr;  ///< To quantize to at load. `plan_weights` chooses it.
+  bool skips_speed = false;
 };
 
 struct ModelIdentity {
@@ -47,6 +51,7 @@ struct PlannedRun {
   Plan plan;
   const KernelSet* kernels = nullptr;
   Calibration calibration;
+  WeightCacheOptions weight_cache;
   std::shared_ptr<DraftFiles> draft_files;  ///< From `open_draft`, if the plan names a draft model.
 
   /// Sets plan.predicted. The plan must fit.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "api/quantizing.h"
 #include "base/fail.h"
 #include "base/units.h"
 
@@ -110,6 +111,7 @@ SavedPlan parse_saved_plan(std::string_view text, const std::string& file) {
   saved.context = plan.count("context", 1, PlanRequest::kLargestContext);
   saved.parallel = plan.count("parallel", 1, PlanRequest::kMostSequences);
   saved.threads = plan.count("threads", 1, PlanRequest::kMostThreads);
+  if (json.contains("weights")) saved.weights = plan.text("weights");
   saved.kv = *own_kv_type(kv);
   saved.chunk = plan.count("chunk", 1, PlanRequest::kLargestChunk);
   saved.snapshots = plan.count("snapshots", 0, PlanRequest::kMostSnapshots);
@@ -125,6 +127,18 @@ void SavedPlan::check_model(const ModelIdentity& identity) const {
   fail(ErrorKind::kUsage, "other_model",
        "{} was made for {}, and the headers of {} differ from that model's; name that model, or plan again", file,
        printable(model, 400), identity.name);
+}
+
+std::string SavedPlan::fixed_weights(const std::string& given, const ModelSpec* spec) const {
+  const bool is_ours = spec != nullptr && is_for_own_engine();
+  const LoadPrecision* planned = is_ours ? asked_precision(*spec, weights) : nullptr;
+  if (given == "auto") return planned != nullptr ? weights : "stored";
+  if (is_ours && asked_precision(*spec, given) != planned) {
+    fail(ErrorKind::kUsage, "plan_conflict",
+         "--weights={} conflicts with {}, which has --weights={}; drop the flag, or plan again", given, file,
+         printable(weights));
+  }
+  return given;
 }
 
 PlanRequest SavedPlan::fix(PlanRequest request, const Device& device) const {

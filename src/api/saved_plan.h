@@ -19,6 +19,7 @@ struct SavedPlan {
   int context = 0;
   int parallel = 1;
   int threads = 1;
+  std::string weights = "stored";
   KvType kv = KvType::kF16;
   int chunk = 0;
   int snapshots = 0;
@@ -31,6 +32,8 @@ struct SavedPlan {
 
   /// Throws kUsage unless `identity` is of the model that was planned.
   void check_model(const ModelIdentity& identity) const;
+  /// What --weights comes to in the replay, for a model that may be null. Throws kUsage if `given` conflicts.
+  std::string fixed_weights(const std::string& given, const ModelSpec* spec) const;
   /// `request` with the saved choices. Unless it has its own budget, the saved one holds as far as it is available.
   PlanRequest fix(PlanRequest request, const Device& device) const;
   /// Adds to the explanation of the replayed plan.

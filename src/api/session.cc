@@ -28,10 +28,12 @@ Session::Session(Model& model, const PlannedRun& run, const OnLoadProgress& on_p
   if (!run.plan.fits) fail(ErrorKind::kDoesNotFit, "does_not_fit", "{}", run.plan.explanation.back().detail);
   const Checkpoint& checkpoint = model.fetch_weights();
   const Checkpoint& drafts_from = run.draft_files ? run.draft_files->fetch_weights() : checkpoint;
-  cache_files_if_room(checkpoint, run.plan.budget_bytes - run.plan.memory.peak_bytes);
   check_tied_head(*model.spec(), checkpoint);
   const Stopwatch stopwatch;
-  engine_.emplace(run.plan.program, checkpoint, *run.kernels, on_progress);
+  cached_ = cached_weights(run.plan.program, checkpoint, run.weights, run.weight_cache);
+  const Checkpoint& files = cached_ ? cached_->checkpoint : checkpoint;
+  cache_files_if_room(files, run.plan.budget_bytes - run.plan.memory.peak_bytes);
+  engine_.emplace(cached_ ? std::move(cached_->program) : Program(run.plan.program), files, *run.kernels, on_progress);
   if (run.plan.draft.is_on()) speculator_ = make_speculator(run.plan.draft, *engine_, drafts_from, *run.kernels);
   load_ms_ = 1000 * stopwatch.seconds();
   history_.reserve(run.plan.program.choices.context + 1);

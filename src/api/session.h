@@ -60,6 +60,7 @@ class Session {
   void decode(Sampler& sampler, int most, const GenerateOptions& options, PhaseProfile& profile);
 
   const Model& model_;
+  std::optional<CachedWeights> cached_;
   std::optional<Engine> engine_;
   std::unique_ptr<Speculator> speculator_;
   double load_ms_ = 0;

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "api/quantizing.h"
 #include "api/trials.h"
 #include "base/fail.h"
 #include "base/units.h"
+#include "kernels/kernel_set.h"
 
 namespace plimsoll {
 namespace {
@@ -27,6 +29,25 @@ void start_trials(Search& search, const Subject& subject, std::vector<Variant> v
   }
 }
 
+PrecisionRule rule_for(const SurveyRequest& request) { return {request.request, request.min_tps.has_value()}; }
+
+bool weighs_quantizing(const Search& search) {
+  return search.trials.size() > 1 && search.trials.back().candidate.variant.quantized_spec;
+}
+
+/// Follows the trial of the weights as they are stored with those that could be made at load, if any might be needed.
+void try_quantizing(Search& search, const SurveyRequest& request) {
+  const Subject& subject = *search.subject;
+  std::vector<Variant> variants = quantized_variants(subject);
+  std::optional<Plan>& stored = search.trials.front().plan;
+  if (variants.empty() || !stored) return;
+  if (!request.min_tps && rule_for(request).is_met_by(report_of({.plan = *stored, .kernels = &select_kernels()}))) {
+    add_note(stored->explanation, lower_precisions_note(*subject.spec, subject.identity));
+  } else {
+    start_trials(search, subject, std::move(variants), request);
+  }
+}
+
 Search start_search(Subject& subject, const SurveyRequest& request) {
   Search search{.subject = &subject, .engine = request.engine, .findings = subject.findings};
   if (search.engine && !subject.footprint) {
@@ -46,6 +67,7 @@ Search start_search(Subject& subject, const SurveyRequest& request) {
     variants = allowed_variants(subject, search.engine, request.weights);
   }
   start_trials(search, subject, std::move(variants), request);
+  if (!search.engine && request.weights == "auto" && search.trials.size() == 1) try_quantizing(search, request);
   return search;
 }
 
@@ -57,8 +79,28 @@ void finish_searches(std::span<Search> searches, const SurveyRequest& request) {
   finish_trials(trials, request);
 }
 
+Candidate* choose_lowest_needed(Search& search, const SurveyRequest& request) {
+  std::vector<Candidate*> usable;
+  std::vector<const PlanReport*> plans;
+  for (Trial& trial : search.trials) {
+    Candidate& candidate = trial.candidate;
+    if (candidate.report) candidate.rejection = cache_obstacle(*candidate.report, request.weight_cache);
+    if (!candidate.report || !candidate.rejection.empty()) continue;
+    usable.push_back(&candidate);
+    plans.push_back(&*candidate.report);
+  }
+  if (usable.empty()) return nullptr;
+  const PrecisionRule rule = rule_for(request);
+  const size_t best = rule.choose(plans);
+  for (size_t i = 0; i < usable.size(); ++i) {
+    if (i != best || !plans[i]->fits) usable[i]->rejection = rule.why_rejected(*plans[i], *plans[best]);
+  }
+  return usable[best];
+}
+
 /// Marks the others as rejected. Null if every candidate has an obstacle.
 Candidate* choose(Search& search, const SurveyRequest& request) {
+  if (weighs_quantizing(search)) return choose_lowest_needed(search, request);
   std::vector<Candidate*> planned;
   std::vector<Standing> standings;
   for (Trial& trial : search.trials) {
@@ -77,9 +119,13 @@ Candidate* choose(Search& search, const SurveyRequest& request) {
 
 void explain_precision(const Search& search, const Candidate& chosen, const SurveyRequest& request, PlanReport& plan) {
   if (search.trials.size() < 2) return;
-  add_note(plan.explanation,
-           {Finding::Level::kInfo, "weights_ranking", precision_ranking(request.min_tps.has_value())});
-  if (plan.fits && standing_of(plan, request.min_tps.has_value()).is_slow) {
+  const std::optional<PlanReport>& stored = search.trials.front().candidate.report;
+  const bool is_lowering = weighs_quantizing(search);
+  if (is_lowering && stored && chosen.variant.quantized_spec)
+    rule_for(request).explain(*stored, plan, plan.explanation);
+  add_note(plan.explanation, {Finding::Level::kInfo, "weights_ranking",
+                              is_lowering ? rule_for(request).text() : precision_ranking(request.min_tps.has_value())});
+  if (!is_lowering && plan.fits && standing_of(plan, request.min_tps.has_value()).is_slow) {
     add_note(plan.explanation, {Finding::Level::kWarning, "slow",
                                 fmt::format("this decodes at under {0:g} tokens/s; --min-tps {0:g} looks for a faster "
                                             "precision, and --min-tps 0 for the best at any speed",
@@ -141,6 +187,10 @@ Survey conclude(Search& search, const SurveyRequest& request) {
   PlanReport& plan = survey.plan;
   plan.explanation.insert(plan.explanation.begin(), search.findings.begin(), search.findings.end());
   explain_estimate(chosen->variant, plan);
+  if (const auto& spec = chosen->variant.quantized_spec; spec && plan.fits) {
+    if (!cache_obstacle(plan, request.weight_cache).empty()) fail_without_cache(plan.weights);
+    add_note(plan.explanation, missing_cache_note(*spec, plan.mode != "resident", request.weight_cache));
+  }
   explain_precision(search, *chosen, request, plan);
   if (!search.engine && request.has_idle_gpu) mention_idle_gpu(subject, chosen->variant, request, plan);
   for (Trial& trial : search.trials) survey.candidates.push_back(std::move(trial.candidate));
@@ -180,10 +230,11 @@ void suggest_smaller(Subject& subject, SurveyRequest request, PlanReport& plan) 
   const Candidate* best = choose(search, request);
   if (best == nullptr || !best->report->fits) return;
   const ModelIdentity& model = best->variant.identity;
-  const bool is_listed = best->variant.basis != Variant::Basis::kRecipe;
+  std::string name = printable(model.name, 400);
+  if (best->variant.basis == Variant::Basis::kRecipe) name = "the model as " + model.precision;
+  if (best->variant.quantized_spec) name = "--weights " + best->variant.weights;
   Finding& note = plan.fits ? *std::ranges::find(plan.explanation, "mode", &Finding::code) : plan.explanation.back();
-  note.detail += fmt::format("; {} would fit{}, in about {} with a context of {}",
-                             is_listed ? printable(model.name, 400) : "the model as " + model.precision,
+  note.detail += fmt::format("; {} would fit{}, in about {} with a context of {}", name,
                              best->report->own && best->report->own->streamed ? " if read from the disk" : "",
                              format_bytes(best->report->memory.peak_bytes), best->report->context);
 }

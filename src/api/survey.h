@@ -15,6 +15,7 @@ struct SurveyRequest {
   PlanRequest request;
   Workload workload;
   std::string weights = "auto";
+  WeightCacheOptions::Use weight_cache = WeightCacheOptions::Use::kAuto;
   std::string kv = "auto";
   std::optional<double> min_tps;
   bool probe_again = false;

@@ -17,7 +17,7 @@ namespace plimsoll {
 namespace {
 
 bool is_estimate(const Subject& subject, const Variant& variant) {
-  return subject.is_config_only || variant.basis != Variant::Basis::kHeader;
+  return subject.is_config_only || (variant.basis != Variant::Basis::kHeader && !variant.quantized_spec);
 }
 
 void describe_variant(PlanReport& report, const Variant& variant) {
@@ -46,11 +46,12 @@ std::shared_ptr<const ModelSpec> stand_in_for(const Footprint& footprint) {
 }
 
 Plan own_plan(const Subject& subject, const Variant& variant, const SurveyRequest& survey) {
-  const auto spec = is_estimate(subject, variant) ? stand_in_for(*variant.footprint) : subject.spec;
+  auto spec = variant.quantized_spec ? variant.quantized_spec : subject.spec;
+  if (is_estimate(subject, variant)) spec = stand_in_for(*variant.footprint);
   PlanRequest request = survey.request;
   request.kv = own_kv_type(survey.kv);
   ModelOverhead overhead = subject.overhead ? *subject.overhead : bounded_overhead(*spec);
-  overhead.held_bytes += request.extra_bytes;
+  overhead.held_bytes += request.extra_bytes + variant.quantizing_bytes;
   Plan plan = make_plan(spec, survey.device, runtime_needs(overhead, spec->vocabulary, TextUse::kOnePrompt), request);
   warn_if_a_chat_would_not_fit(plan, overhead, survey.device, request);
   return plan;

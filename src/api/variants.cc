@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/plan_report.h"
+#include "api/quantizing.h"
 #include "api/weight_names.h"
 #include "base/ascii.h"
 #include "base/fail.h"
@@ -28,7 +29,7 @@ std::string llama_cpp_obstacle(const Footprint& footprint) {
 }
 
 std::string own_obstacle(const Subject& subject, const Variant& variant) {
-  if (variant.basis == Basis::kHeader && subject.spec) return "";
+  if (variant.quantized_spec || (variant.basis == Basis::kHeader && subject.spec)) return "";
   if (subject.refusal && (variant.basis == Basis::kHeader || subject.refusal->code() != "unsupported_type")) {
     return std::string(cause_of(*subject.refusal));
   }
@@ -40,6 +41,17 @@ Variant header_variant(const Subject& subject) {
           .footprint = subject.footprint,
           .bytes = subject.is_config_only ? subject.footprint->text().bytes : subject.tensor_bytes,
           .is_at_hand = true};
+}
+
+Variant quantized_variant(const Subject& subject, const LoadPrecision& precision) {
+  QuantizedModel model = quantized_model(*subject.spec, subject.identity, precision);
+  return {.basis = Basis::kQuantized,
+          .identity = std::move(model.identity),
+          .weights = std::string(precision.name),
+          .footprint = subject.footprint,
+          .bytes = parameter_bytes_of(*model.spec),
+          .quantized_spec = std::move(model.spec),
+          .quantizing_bytes = model.held_bytes};
 }
 
 Variant derived_variant(Basis basis, Footprint footprint, const std::string& name, std::string_view label) {
@@ -104,6 +116,9 @@ std::vector<Variant> recipes_below(const Subject& subject, EngineChoice engine, 
 }
 
 std::vector<Variant> fixed_variant(const Subject& subject, EngineChoice engine, const std::string& weights) {
+  if (const LoadPrecision* precision = !engine && subject.spec ? asked_precision(*subject.spec, weights) : nullptr) {
+    return {quantized_variant(subject, *precision)};
+  }
   if (has_precision(subject.identity, weights)) {
     std::vector<Variant> variants = {header_variant(subject)};
     variants[0].weights = weights;
@@ -153,8 +168,18 @@ std::vector<Variant> allowed_variants(Subject& subject, EngineChoice engine, con
                         subject, engine);
 }
 
+std::vector<Variant> quantized_variants(const Subject& subject) {
+  std::vector<Variant> variants;
+  if (!subject.spec) return variants;
+  for (const LoadPrecision* precision : lower_precisions(*subject.spec, subject.identity)) {
+    variants.push_back(quantized_variant(subject, *precision));
+  }
+  return variants;
+}
+
 std::vector<Variant> smaller_variants(Subject& subject, EngineChoice engine, double bits) {
   std::vector<Variant> variants = listed_variants(subject, engine);
+  if (variants.empty() && !engine) variants = quantized_variants(subject);
   std::erase_if(variants, [&](const Variant& each) { return each.identity.bits >= kSmallerShare * bits; });
   // Another engine's own remedies already name a precision that could be made.
   if (variants.empty() && !engine) variants = recipes_below(subject, engine, bits);

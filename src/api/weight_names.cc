@@ -1,5 +1,7 @@
 #include "api/weight_names.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cctype>
 
@@ -7,6 +9,7 @@
 #include "base/fail.h"
 #include "hub/disk.h"
 #include "model/footprint.h"
+#include "model/quantized_spec.h"
 
 namespace plimsoll {
 namespace {
@@ -84,11 +87,14 @@ std::string model_with_weights(const std::string& model, std::string_view weight
 }
 
 void fail_other_precision(const ModelIdentity& model, std::string_view weights) {
-  fail(
-      ErrorKind::kUsage, "other_precision",
-      "--weights asks for {}, but {} is stored as {} and Plimsoll runs weights as they are stored; name a GGUF file of "
-      "that precision, or drop the flag",
-      weights, model.name, model.precision);
+  std::vector<std::string_view> made(kLoadPrecisions.size());
+  std::ranges::transform(kLoadPrecisions, made.begin(), &LoadPrecision::name);
+  const bool has_floats = model.precision == "F32" || model.precision == "F16" || model.precision == "BF16";
+  fail(ErrorKind::kUsage, "other_precision",
+       "--weights asks for {}, but {} is stored as {}, {}; name a GGUF file of that precision, or {}", weights,
+       model.name, model.precision,
+       has_floats ? "and that cannot be made at load" : "and only F32, F16 and BF16 are quantized at load",
+       has_floats ? fmt::format("give one of {}", fmt::join(made, ", ")) : "drop the flag");
 }
 
 }  // namespace plimsoll

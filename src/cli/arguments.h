@@ -30,6 +30,7 @@ struct Arguments {
   bool parallel_is_set = false;
   std::string weights_name = "auto";  ///< These two are in lower case. What they may be depends on the engine.
   std::string kv_name = "auto";
+  std::string weights_cache = "auto";
   std::optional<double> min_tps;
   std::optional<std::string> plan_file;
   std::shared_ptr<const SavedPlan> saved_plan;  ///< That file, once it has been read.

@@ -95,8 +95,12 @@ void add_planning_flags(Command& command, Arguments& to) {
       .option("--min-tps", "X", "The slowest acceptable decode, in tokens a second",
               [&to](const std::string& value) { to.min_tps = speed_limit(value); })
       .option("--weights", "auto|stored|q8_0|q4_k|...",
-              "The weights' precision: a repository's file of that kind; for a config alone, an estimate",
+              "The weights' precision: a repository's file of that kind, or else floats quantized at load to q8_0, "
+              "q6_k, q5_k, q4_k or q4_0",
               [&to](const std::string& value) { to.weights_name = weights_named(value); })
+      .choice("--weights-cache", "auto|on|off",
+              "Keep weights that were quantized at load on disk (default: only to stream them)",
+              [&to](const std::string& use) { to.weights_cache = use; })
       .choice("--kv", "auto|f16|f32|q8_0|q4_0|fp8", "The attention cache's precision; fp8 needs --engine vllm",
               [&to](const std::string& name) { to.kv_name = name; })
       .choice("--mode", "auto|resident|streamed|expert_cache",

@@ -31,6 +31,7 @@ SurveyRequest survey_request(const Arguments& arguments) {
                        .request = arguments.request,
                        .workload = arguments.workload(),
                        .weights = arguments.weights_name,
+                       .weight_cache = weight_cache_options(arguments).use,
                        .kv = arguments.kv_name,
                        .min_tps = arguments.min_tps,
                        .probe_again = arguments.probe_again,
@@ -56,7 +57,10 @@ SurveyRequest survey_request(const Arguments& arguments) {
 EngineCommand own_run_command(const Arguments& arguments, const PlanReport& plan) {
   const std::string& name = plan.model.name;
   EngineCommand command{{"plimsoll", "run", name.starts_with('-') ? "./" + name : name}};
-  if (names_a_precision(plan.weights) && leaves_file_open(name)) command.add("--weights", plan.weights);
+  const bool keeps_floats = arguments.weights_name != "auto" && plan.model.bits >= 16;  // "auto" might not.
+  if (plan.is_quantized_at_load || keeps_floats || (names_a_precision(plan.weights) && leaves_file_open(name)))
+    command.add("--weights", plan.weights);
+  if (arguments.weights_cache != "auto") command.add("--weights-cache", arguments.weights_cache);
   command.add("--ctx", std::to_string(plan.context));
   if (plan.parallel > 1) command.add("--parallel", std::to_string(plan.parallel));
   if (arguments.request.mode || plan.own->streamed) command.add("--mode", plan.mode);
@@ -105,7 +109,7 @@ int plan_one_model(const Arguments& arguments, SurveyRequest request) {
   if (saved != nullptr) {
     saved->check_model(subject.identity);
     subject.has_fixed_file = true;
-    if (request.weights == "auto") request.weights = "stored";
+    request.weights = saved->fixed_weights(request.weights, subject.spec.get());
     if (saved->is_for_own_engine()) {
       request.request = saved->fix(request.request, request.device);
       request.kv = name_of(saved->kv);

@@ -4,6 +4,7 @@
 
 #include "cli/console.h"
 #include "cli/json_values.h"
+#include "plan/quality.h"
 
 namespace plimsoll {
 namespace {
@@ -70,6 +71,11 @@ Json environment_json(const EngineCommand& command) {
   return environment;
 }
 
+Json divergence_json(const std::string& weights, bool is_quantized_at_load) {
+  const std::optional<Divergence> cost = is_quantized_at_load ? weights_divergence(weights) : std::nullopt;
+  return cost ? Json{{"low", cost->low}, {"high", cost->high}} : Json();
+}
+
 Json candidate_json(const Candidate& candidate) {
   const Variant& variant = candidate.variant;
   const std::optional<PlanReport>& plan = candidate.report;
@@ -77,6 +83,7 @@ Json candidate_json(const Candidate& candidate) {
           {"model", variant.basis == Variant::Basis::kRecipe ? Json() : Json(variant.identity.name)},
           {"bytes", variant.bytes},
           {"bits_per_weight", variant.identity.bits},
+          {"kl_divergence", divergence_json(variant.weights, variant.quantized_spec != nullptr)},
           {"estimated", plan ? plan->estimated : true},
           {"fits", plan && plan->fits},
           {"recommended", candidate.rejection.empty()},
@@ -113,6 +120,7 @@ Json plan_json(const PlanReport& plan) {
                {"kv", plan.kv}};
   if (plan.own) {
     json.update({{"most_sequences", plan.own->most_sequences},
+                 {"quantized_at_load", plan.is_quantized_at_load},
                  {"chunk", plan.own->chunk},
                  {"snapshots", plan.own->snapshots},
                  {"draft", plan.own->draft.source},

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "cli/plan_layout.h"
 #include "cli/text_reports.h"
+#include "plan/quality.h"
 
 namespace plimsoll {
 namespace {
@@ -162,6 +163,13 @@ std::string fit_cell(const std::optional<PlanReport>& plan) {
   return manner_of(plan->mode).empty() ? "yes" : manner_of(plan->mode);
 }
 
+std::string remark_cell(const Candidate& candidate) {
+  const Variant& variant = candidate.variant;
+  const std::optional<Divergence> cost = variant.quantized_spec ? weights_divergence(variant.weights) : std::nullopt;
+  if (cost) return "KL " + cost->text();
+  return candidate.report && candidate.report->estimated ? "estimated" : "";
+}
+
 std::string precision_table(const Survey& survey) {
   if (survey.candidates.size() < 2) return "";
   TextTable table({"weights", ">size", ">bits", ">memory", "fits", ">largest context", ">tokens/s", "", ""});
@@ -171,7 +179,7 @@ std::string precision_table(const Survey& survey) {
     table.add({printable(variant.identity.precision), format_bytes(variant.bytes),
                fmt::format("{:.1f}", variant.identity.bits), plan ? format_bytes(plan->memory.peak_bytes) : "-",
                fit_cell(plan), plan ? largest_context_cell(*plan) : "-",
-               speed_cell(plan ? plan->decode_tps() : std::nullopt), plan && plan->estimated ? "estimated" : "",
+               speed_cell(plan ? plan->decode_tps() : std::nullopt), remark_cell(candidate),
                candidate.rejection.empty() ? "<- recommended" : candidate.rejection});
   }
   return "\n" + table.text();
@@ -192,7 +200,8 @@ std::string plan_summary(const PlanReport& plan) {
   }
   text += speed_rows(plan);
   for (const Finding& finding : plan.explanation) {
-    if (finding.level != Finding::Level::kInfo || finding.code == "context") text += note_row(finding, false);
+    const bool is_always_shown = finding.code == "context" || finding.code.ends_with("_quality");
+    if (finding.level != Finding::Level::kInfo || is_always_shown) text += note_row(finding, false);
   }
   return text + "\n";
 }

@@ -1,6 +1,7 @@
 #include "cli/setup.h"
 
 #include "api/draft/draft_source.h"
+#include "api/quantizing.h"
 #include "api/weight_names.h"
 #include "base/fail.h"
 #include "base/units.h"
@@ -21,11 +22,20 @@ OnLoadProgress show_loading() {
   return [bar = ProgressBar()](uint64_t done, uint64_t total) mutable { bar.update("loading", done, total); };
 }
 
+WeightCacheOptions weight_cache_options(const Arguments& arguments) {
+  using enum WeightCacheOptions::Use;
+  const std::string& use = arguments.weights_cache;
+  return {use == "auto" ? kAuto
+          : use == "on" ? kOn
+                        : kOff,
+          [bar = ProgressBar()](uint64_t done, uint64_t total) mutable { bar.update("quantizing", done, total); }};
+}
+
 Model open_model(const Arguments& arguments) {
   ModelOptions options{.on_download = show_downloads()};
   if (arguments.chat_template_file) options.chat_template = read_text_file(*arguments.chat_template_file);
   Model model(model_with_weights(arguments.model, arguments.weights_name), options);
-  if (names_a_precision(arguments.weights_name)) {
+  if (names_a_precision(arguments.weights_name) && asked_precision(*model.spec(), arguments.weights_name) == nullptr) {
     const ModelIdentity identity = identity_of(model);
     if (!has_precision(identity, arguments.weights_name)) fail_other_precision(identity, arguments.weights_name);
   }
@@ -38,13 +48,15 @@ PlannedRun plan_here(const Arguments& arguments, const Model& model, PlanRequest
   if (arguments.memory) request.budget_bytes = parse_size(*arguments.memory, device.available_bytes);
   request.kv = own_kv_type(arguments.kv_name);
   const SavedPlan* saved = arguments.saved_plan.get();
+  std::string weights = arguments.weights_name;
   if (saved != nullptr) {
     saved->check_model(identity_of(model));
+    weights = saved->fixed_weights(weights, model.spec().get());
     request = saved->fix(request, device);
   }
   std::shared_ptr<DraftFiles> draft_files = open_draft(request, model, show_downloads());
-  PlannedRun run = plan_run(model, device, request, workload, {text_use, arguments.probe_again, arguments.min_tps});
-  if (names_a_precision(arguments.weights_name)) run.weights = arguments.weights_name;
+  PlannedRun run = plan_weights(model, device, request, workload, {text_use, arguments.probe_again, arguments.min_tps},
+                                weights, weight_cache_options(arguments));
   run.draft_files = std::move(draft_files);
   if (saved != nullptr) saved->explain(run.plan.explanation, run.plan.memory.peak_bytes, run.plan.budget_bytes);
   return run;

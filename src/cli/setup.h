@@ -12,6 +12,8 @@ namespace plimsoll {
 OnDownload show_downloads();
 OnLoadProgress show_loading();
 
+WeightCacheOptions weight_cache_options(const Arguments& arguments);
+
 Model open_model(const Arguments& arguments);
 
 /// Adds the user's budget and saved plan to `request`, and plans on this machine.

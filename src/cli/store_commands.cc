@@ -4,6 +4,7 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
+#include "api/weight_cache_store.h"
 #include "base/fail.h"
 #include "base/units.h"
 #include "cli/commands.h"
@@ -82,7 +83,8 @@ std::string store_table(const std::vector<StoredModel>& models) {
 }
 
 int list_command(const Arguments& arguments) {
-  const StoreListing listing = list_stored_models();
+  StoreListing listing = list_stored_models();
+  for (StoredCache& cache : list_weight_caches()) listing.models.push_back(std::move(cache.model));
   for (const Finding& finding : listing.findings) print_note("warning: " + finding.detail + "\n");
   if (arguments.json) {
     print_json(store_json(listing));
@@ -95,7 +97,8 @@ int list_command(const Arguments& arguments) {
 }
 
 int remove_command(const Arguments& arguments, RemovalScope scope) {
-  const Removal removal = remove_stored_model(arguments.model, scope);
+  const Removal removal = names_weight_cache(arguments.model) ? remove_weight_cache(arguments.model)
+                                                              : remove_model_and_caches(arguments.model, scope);
   if (arguments.json) {
     print_json({{"files", removal.files}, {"freed_bytes", removal.freed_bytes}, {"kept_bytes", removal.kept_bytes}});
     return 0;
@@ -122,12 +125,12 @@ void declare_store_commands(CommandLine& line, Arguments& to) {
       .flag("--update", flags->update, "Move to the repository's newest commit, fetching only what changed")
       .flag("--force", flags->force, "Download a model that Plimsoll cannot run, for another engine");
 
-  add_command(line, to, "list", "List downloaded models, and Ollama's", list_command,
+  add_command(line, to, "list", "List downloaded models, Ollama's, and cached quantized weights", list_command,
               "  plimsoll list\n  plimsoll list --json");
 
   const auto all = std::make_shared<bool>(false);
   add_command(
-      line, to, "rm", "Remove a downloaded model",
+      line, to, "rm", "Remove a downloaded model, or cached quantized weights",
       [all](const Arguments& arguments) {
         return remove_command(arguments, *all ? RemovalScope::kRepository : RemovalScope::kModel);
       },

@@ -33,6 +33,7 @@ bool can_quantize(const ModelSpec& spec);
 /// The same model with its matrices of floats in that precision, and findings on those that cannot have it. Routers,
 /// position tables and the gates of recurrences are small and sensitive, and stay as they are.
 ModelSpec quantized_spec(const ModelSpec& spec, const LoadPrecision& precision);
+/// Whether any of its weights is.
 bool is_quantized_at_load(const ModelSpec& spec);
 
 }  // namespace plimsoll

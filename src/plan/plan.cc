@@ -8,6 +8,7 @@
 #include "base/arithmetic.h"
 #include "base/units.h"
 #include "plan/largest_that.h"
+#include "plan/quality.h"
 #include "plan/ranking.h"
 #include "plan/sizing.h"
 #include "plan/streaming_plan.h"
@@ -239,10 +240,7 @@ class Planner {
       note(Level::kWarning, "threads", "{} threads on {} CPUs will be no faster than {}", choices.threads,
            device_.logical_cpus, device_.threads);
     }
-    if (!request_.kv) {
-      note(Level::kInfo, "kv",
-           "keys and values are cached as f16; --kv f32 is exact at twice the size, and q8_0 about halves it");
-    }
+    if (std::optional<Finding> cost = kv_note(request_.kv)) notes_.push_back(*std::move(cost));
   }
 
   /// Shortest first, with the plan itself among them.

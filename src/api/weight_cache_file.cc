@@ -1,0 +1,140 @@
+#include "api/weight_cache_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "base/thread_pool.h"
+#include "engine/weight_quantizer.h"
+#include "formats/gguf_writer.h"
+#include "hub/disk.h"
+#include "text/page_vector.h"
+
+namespace plimsoll {
+namespace {
+
+constexpr uint32_t kCacheAlignment = 4096;  // For direct reads.
+constexpr size_t kLongestGgmlName = 63;
+constexpr uint64_t kMostUnflushedBytes = 32 * kMiB;
+
+class CacheWriter {
+ public:
+  CacheWriter(int descriptor, const std::filesystem::path& path, const Program& program)
+      : descriptor_(descriptor), path_(path), pool_(program.choices.threads) {
+    for (const Weight& weight : program.spec->weights) {
+      if (weight.unquantized) thread_bytes_ = std::max(thread_bytes_, weight.staging_bytes());
+    }
+    staging_.resize(thread_bytes_ * pool_.threads());
+    const uint64_t room = program.layout.total_bytes - std::min<uint64_t>(program.layout.total_bytes, staging_.size());
+    most_unflushed_ = std::min(kMostUnflushedBytes, room / 4);
+  }
+
+  /// A full disk then shows before the work rather than after it.
+  void reserve(uint64_t bytes) const {
+    if (::fallocate(descriptor_, 0, 0, static_cast<off_t>(bytes)) == 0) return;
+    check((errno == EOPNOTSUPP || errno == ENOSYS || errno == EINTR) &&
+          ::ftruncate(descriptor_, static_cast<off_t>(bytes)) == 0);
+  }
+
+  /// Calls on_written(the offset that has been reached) now and then.
+  template <class OnWritten>
+  void write_slice(const WeightQuantizer& quantizer, const MatrixShape& shape, uint64_t offset,
+                   const OnWritten& on_written) {
+    const int pieces = quantizer.pieces();
+    const uint64_t piece_bytes = ceil_div(shape.row_bytes() * shape.rows, pieces);
+    const auto at_once = static_cast<int>(std::clamp<uint64_t>(most_unflushed_ / piece_bytes, 1, pieces));
+    const WeightQuantizer::OnBlocks put = [&](const auto& blocks) { write_blocks(blocks, shape, offset); };
+    for (int first = 0; first < pieces; first += at_once) {
+      const int count = std::min(at_once, pieces - first);
+      pool_.for_each(count, 1, [&](int piece, int thread) {
+        quantizer.make_blocks(first + piece, staging_.data() + thread * thread_bytes_, put);
+      });
+      unflushed_ += count * piece_bytes;
+      if (unflushed_ >= most_unflushed_) flush();
+      on_written(offset + (first + count) * piece_bytes);
+    }
+  }
+
+  /// Written pages would otherwise stay in the page cache, outside the budget.
+  void flush() {
+    check(::fdatasync(descriptor_) == 0);
+    ::posix_fadvise(descriptor_, 0, 0, POSIX_FADV_DONTNEED);
+    unflushed_ = 0;
+  }
+
+ private:
+  void check(bool succeeded) const {
+    if (!succeeded) fail_write(path_, {errno, std::generic_category()});
+  }
+
+  void write_blocks(const WeightQuantizer::Blocks& blocks, const MatrixShape& shape, uint64_t offset) const {
+    const int first_row = blocks.panel * kPanelRows;
+    const int rows = std::min(kPanelRows, shape.rows - first_row);
+    const uint64_t bytes = stored_bytes(shape.type, blocks.columns);
+    const uint64_t row_bytes = shape.row_bytes();
+    const auto* data = reinterpret_cast<const char*>(blocks.rows);
+    offset += first_row * row_bytes + stored_bytes(shape.type, blocks.first_column);
+    if (bytes == row_bytes) return write_at(descriptor_, offset, {data, rows * bytes}, path_);
+    for (int row = 0; row < rows; ++row)
+      write_at(descriptor_, offset + row * row_bytes, {data + row * bytes, bytes}, path_);
+  }
+
+  int descriptor_;
+  const std::filesystem::path& path_;
+  ThreadPool pool_;
+  uint64_t thread_bytes_ = 0;
+  PageVector<std::byte> staging_;
+  uint64_t most_unflushed_ = 0;
+  uint64_t unflushed_ = 0;
+};
+
+}  // namespace
+
+std::vector<TensorInfo> cache_tensors(const ModelSpec& spec, const Checkpoint& source) {
+  std::vector<TensorInfo> tensors;
+  for (size_t id = 0; id < spec.weights.size(); ++id) {
+    const Weight& weight = spec.weights[id];
+    if (!weight.unquantized) continue;
+    // Several Weights can come from one stored tensor, so its name alone would not do.
+    std::string name = fmt::format("{}:", id);
+    const std::string& stored = source.tensors.all()[weight.unquantized->sources[0].values].name;
+    name += stored.substr(stored.size() - std::min(stored.size(), kLongestGgmlName - name.size()));
+    std::vector<uint64_t> shape = {static_cast<uint64_t>(weight.shape.rows),
+                                   static_cast<uint64_t>(weight.shape.columns)};
+    if (weight.slices > 1) shape.insert(shape.begin(), weight.slices);
+    tensors.push_back({std::move(name), weight.shape.type, std::move(shape)});
+  }
+  return tensors;
+}
+
+void write_cache_file(int descriptor, const std::filesystem::path& path,
+                      const std::map<std::string, std::string>& texts, const Program& program, const Checkpoint& source,
+                      const WeightCacheOptions& options) {
+  std::vector<TensorInfo> tensors = cache_tensors(*program.spec, source);
+  const std::string header = gguf_header(texts, tensors, kCacheAlignment);
+  const uint64_t size = round_up(tensors.back().offset + tensors.back().bytes, kCacheAlignment);
+  const auto show = [&](uint64_t done) {
+    if (options.on_writing) options.on_writing(done, size);
+  };
+  CacheWriter writer(descriptor, path, program);
+  writer.reserve(size);
+  auto tensor = tensors.begin();
+  for (const Weight& weight : program.spec->weights) {
+    if (!weight.unquantized) continue;
+    for (int slice = 0; slice < weight.slices; ++slice) {
+      writer.write_slice(WeightQuantizer(source, weight, slice), weight.shape,
+                         tensor->offset + slice * (tensor->bytes / weight.slices),
+                         [&](uint64_t done) { show(std::min(done, size - 1)); });
+    }
+    ++tensor;
+  }
+  write_at(descriptor, 0, header, path);
+  writer.flush();
+  show(size);
+}
+
+}  // namespace plimsoll

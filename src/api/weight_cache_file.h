@@ -1,0 +1,22 @@
+#pragma once
+
+// What a weight cache holds: a GGUF file with a tensor for each quantized Weight, in the order of the ModelSpec.
+
+#include <map>
+
+#include "api/weight_cache.h"
+
+namespace plimsoll {
+
+constexpr const char* kCacheKeyField = "plimsoll.cache.key";
+constexpr const char* kCacheSourceField = "plimsoll.cache.source";
+
+/// Their names, types and shapes.
+std::vector<TensorInfo> cache_tensors(const ModelSpec& spec, const Checkpoint& source);
+
+/// Fills an empty file and flushes it to the disk. The header comes last, so an unfinished file is no GGUF file.
+void write_cache_file(int descriptor, const std::filesystem::path& path,
+                      const std::map<std::string, std::string>& texts, const Program& program, const Checkpoint& source,
+                      const WeightCacheOptions& options);
+
+}  // namespace plimsoll

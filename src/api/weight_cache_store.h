@@ -1,0 +1,45 @@
+#pragma once
+
+// The folder of weight caches: who may write in it, what it holds, and removing from it.
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "base/file_descriptor.h"
+#include "hub/model_store.h"
+#include "hub/retry.h"
+
+namespace plimsoll {
+
+/// Held by whoever writes or removes the cache at `path`. Readers need none, since a file is only ever replaced whole.
+class CacheLock {
+ public:
+  CacheLock(const std::filesystem::path& path, const Heartbeat& while_waiting);
+  CacheLock(const CacheLock&) = delete;
+  CacheLock& operator=(const CacheLock&) = delete;
+  ~CacheLock();
+
+ private:
+  std::filesystem::path path_;
+  FileDescriptor file_;
+};
+
+/// Each writer has a file of its own, so that two cannot mix their bytes even where locks do not work.
+std::filesystem::path partial_cache_path(const std::filesystem::path& path, uint32_t writer);
+/// The cache, and what killed writers have left of it. The caller holds the lock.
+Removal remove_cache_files(const std::filesystem::path& path);
+
+struct StoredCache {
+  StoredModel model;   ///< Named "quantized:…".
+  std::string source;  ///< The first file that it was made from; empty if that cannot be read.
+};
+
+std::vector<StoredCache> list_weight_caches();
+bool names_weight_cache(std::string_view name);
+/// Throws kUsage if there is no such cache, and kFailed while another process writes it.
+Removal remove_weight_cache(const std::string& name);
+/// remove_stored_model(), and with it the caches that were made from its files.
+Removal remove_model_and_caches(const std::string& model, RemovalScope scope);
+
+}  // namespace plimsoll

@@ -1,0 +1,31 @@
+#pragma once
+
+// What a lower precision costs in quality. docs/quantizing.md has the measurements.
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/finding.h"
+#include "program/choices.h"
+
+namespace plimsoll {
+
+/// The mean KL divergence of a token's distribution from float32's, in nats: the least and most of the models measured.
+struct Divergence {
+  double low = 0;
+  double high = 0;
+
+  /// "0.03 to 0.12"
+  std::string text() const;
+};
+
+/// Of weights quantized at load, by the name that --weights has for them. Nothing for another name.
+std::optional<Divergence> weights_divergence(std::string_view precision);
+/// A clause that says so, and that this model's own figure is not known.
+std::string quality_cost(const Divergence& divergence);
+
+/// What the attention cache's type costs, or what the others would. Nothing if the user has chosen a float type.
+std::optional<Finding> kv_note(std::optional<KvType> chosen);
+
+}  // namespace plimsoll

@@ -1,0 +1,181 @@
+"""The disk cache of weights that were quantized at load: when it is trusted, and what faults leave behind."""
+
+import fcntl
+import json
+import os
+import shutil
+import subprocess
+import time
+
+import gguf
+import numpy as np
+import pytest
+
+import shaped_gguf
+from checks import TOKENS, listed, score
+
+FAILED, USAGE = 1, 2
+Q4 = ("--weights", "q4_k")
+ON = (*Q4, "--weights-cache", "on")
+OFF = (*Q4, "--weights-cache", "off")
+# Takes long enough to quantize that a writer can be caught at it.
+SLOW = shaped_gguf.Shape("llama", 8, 512, 8, 1, 64, 2048, 512)
+
+
+@pytest.fixture
+def folder(plimsoll_home):
+    """Empty before and after, since other tests share the home for its calibration."""
+    folder = plimsoll_home / "quantized"
+    shutil.rmtree(folder, ignore_errors=True)
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def model(tmp_path):
+    (tmp_path / "models").mkdir()
+    path = tmp_path / "models/tiny.gguf"
+    shaped_gguf.write(shaped_gguf.Shape("llama", 1, 256, 4, 2, 64, 512, 512), "f16", path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def slow_model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("slow") / "slow.gguf"
+    shaped_gguf.write(SLOW, "bf16", path)
+    yield path
+    path.unlink()
+
+
+@pytest.fixture
+def logits_of(plimsoll, tmp_path):
+    return lambda path, *flags: score(plimsoll, path, TOKENS[:8], tmp_path, *flags)[1]
+
+
+def start(plimsoll, path):
+    words = [plimsoll.path, "score", path, "--tokens", listed(TOKENS[:8]), *ON, "--threads", "1", "--json"]
+    return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def wait_until_writing(process, folder):
+    while not [file for file in folder.glob("*.partial") if file.stat().st_size]:
+        assert process.poll() is None, "the writer was not caught at its work"
+        time.sleep(0.001)
+
+
+def caches(plimsoll):
+    return [each for each in plimsoll.json("list")["models"] if each["store"] == "quantized"]
+
+
+def spoil(file):
+    """Zeroes a matrix, so that the logits show whether the file is used."""
+    gguf.GGUFReader(file, "r+").tensors[-1].data[:] = 0
+
+
+def test_written_on_request_and_read_unless_off(logits_of, model, folder):
+    before = model.read_bytes(), model.stat().st_mtime_ns
+    expected = logits_of(model, *Q4)
+    assert not folder.exists()
+    assert np.array_equal(logits_of(model, *ON), expected)
+    (file,) = folder.iterdir()
+    assert gguf.GGUFReader(file).get_field("plimsoll.cache.source").contents() == str(model)
+    spoil(file)
+    assert not np.array_equal(logits_of(model, *Q4), expected)
+    assert not np.array_equal(logits_of(model.parent / "../models", *Q4), expected)
+    assert np.array_equal(logits_of(model, *OFF), expected)
+    assert list(model.parent.iterdir()) == [model] and (model.read_bytes(), model.stat().st_mtime_ns) == before
+
+
+@pytest.mark.parametrize("change", ["in place", "replaced"])
+def test_a_changed_source_is_noticed_even_with_its_size_and_time_kept(logits_of, model, folder, tmp_path, change):
+    old = logits_of(model, *ON)
+    times = model.stat()
+    edited = model if change == "in place" else shutil.copy(model, tmp_path / "copy.gguf")
+    for tensor in gguf.GGUFReader(edited, "r+").tensors:
+        if "ffn_up" in tensor.name:
+            tensor.data[:] *= -1
+    os.replace(edited, model)
+    os.utime(model, ns=(times.st_atime_ns, times.st_mtime_ns))
+    new = logits_of(model, *OFF)
+    assert not np.array_equal(new, old)
+    assert np.array_equal(logits_of(model, *Q4), new)
+    assert np.array_equal(logits_of(model, *ON), new)
+    assert len(list(folder.iterdir())) == 1
+
+
+@pytest.mark.parametrize("damage", ["cut", "empty", "key", "other type"])
+def test_a_damaged_or_foreign_cache_is_made_again(logits_of, model, folder, damage):
+    expected = logits_of(model, *ON)
+    (file,) = folder.iterdir()
+    whole = file.read_bytes()
+    key = gguf.GGUFReader(file).get_field("plimsoll.cache.key").contents().encode()
+    spoil(file)
+    if damage == "other type":
+        logits_of(model, "--weights", "q4_0", "--weights-cache", "on")
+        next(folder.glob("*q4_0*")).replace(file)
+    else:
+        spoilt = file.read_bytes()
+        file.write_bytes({"cut": spoilt[:-5000], "empty": b"", "key": spoilt.replace(key, b"0" * len(key))}[damage])
+    assert np.array_equal(logits_of(model, *Q4), expected)
+    assert np.array_equal(logits_of(model, *ON), expected)
+    assert file.read_bytes() == whole
+
+
+def test_a_full_disk(plimsoll, logits_of, model, folder):
+    logits_of(model, *OFF)  # Calibrates, which writes too.
+    done = plimsoll.run("run", model, "--tokens", 1, *ON, "--json", launcher=("prlimit", "--fsize=200000"))
+    error = json.loads(done.stdout)["error"]
+    assert (done.returncode, error["code"]) == (FAILED, "disk_full") and "PLIMSOLL_HOME" in error["message"]
+    assert list(folder.iterdir()) == []
+
+
+def test_a_kill_leaves_nothing_that_is_trusted_or_that_stays(plimsoll, logits_of, slow_model, folder):
+    writer = start(plimsoll, slow_model)
+    wait_until_writing(writer, folder)
+    writer.kill()
+    writer.communicate()
+    assert [each["complete"] for each in caches(plimsoll)] == [False]
+    assert np.array_equal(logits_of(slow_model, *ON), logits_of(slow_model, *OFF))
+    assert [file.suffix for file in folder.iterdir()] == [".gguf"]
+
+
+def test_two_writers(plimsoll, slow_model, folder):
+    first = start(plimsoll, slow_model)
+    wait_until_writing(first, folder)
+    inode = next(folder.glob("*.partial")).stat().st_ino
+    second = start(plimsoll, slow_model)
+    results = [json.loads(each.communicate()[0]) for each in (first, second)]
+    assert results[0]["logprobs"] == results[1]["logprobs"]
+    assert [file.stat().st_ino for file in folder.iterdir()] == [inode]
+
+
+def test_a_source_that_changes_while_it_is_quantized(plimsoll, slow_model, folder):
+    writer = start(plimsoll, slow_model)
+    wait_until_writing(writer, folder)
+    with slow_model.open("r+b") as file:
+        file.seek(-2, os.SEEK_END)
+        file.write(b"\0\0")
+    assert json.loads(writer.communicate()[0])["error"]["code"] == "model_changed"
+    assert list(folder.iterdir()) == []
+
+
+def test_list_and_rm(plimsoll, logits_of, model, folder):
+    logits_of(model, *ON)
+    (file,) = folder.iterdir()
+    (entry,) = caches(plimsoll)
+    assert (entry["path"], entry["bytes"], entry["complete"]) == (str(file), file.stat().st_size, True)
+    assert entry["name"].startswith("quantized:tiny-q4_k-") and entry["name"] in plimsoll.run("list").stdout
+    assert plimsoll.run("rm", f"quantized:{os.path.relpath(model.with_suffix(''), folder)}").returncode == USAGE
+    with open(f"{file}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert plimsoll.run("rm", entry["name"]).returncode == FAILED
+    assert plimsoll.json("rm", entry["name"])["freed_bytes"] == entry["bytes"]
+    assert list(folder.iterdir()) == [] and model.exists()
+
+
+def test_removing_a_download_removes_its_caches(plimsoll, logits_of, hub, model, folder):
+    hub.repositories["owner/tiny"].commit({"tiny-F16.gguf": model.read_bytes()})
+    assert np.array_equal(logits_of("owner/tiny", *ON), logits_of(model, *ON))
+    assert len(caches(plimsoll)) == 2
+    plimsoll.json("rm", "owner/tiny")
+    assert [each["name"].split("-q4_k")[0] for each in caches(plimsoll)] == ["quantized:tiny"]
