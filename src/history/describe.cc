@@ -55,6 +55,8 @@ PhaseRecord predicted_phase(int tokens, int depth, const std::optional<Estimate>
           .depth = depth,
           .cost_model_tps = basis.cost_model_tps,
           .cost_model_seconds = basis.cost.seconds,
+          .cost_model_rates = basis.cost.rates,
+          .roofline_tps = basis.roofline_tps,
           .predicted_tps = shown->value,
           .predicted_low = shown->low,
           .predicted_high = shown->high};

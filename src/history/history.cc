@@ -59,8 +59,9 @@ uint64_t heap_bytes_of(const RunRecord& run) {
   }
   for (const auto& [key, value] : run.settings) bytes += kMapNodeBytes + text_bytes(key) + text_bytes(value);
   constexpr uint64_t kSecondsNodeBytes = 80;
-  for (const auto* seconds : {&run.prefill.cost_model_seconds, &run.prefill.measured_seconds,
-                              &run.decode.cost_model_seconds, &run.decode.measured_seconds}) {
+  for (const auto* seconds :
+       {&run.prefill.cost_model_seconds, &run.prefill.measured_seconds, &run.decode.cost_model_seconds,
+        &run.decode.measured_seconds, &run.prefill.cost_model_rates, &run.decode.cost_model_rates}) {
     for (const auto& [key, value] : *seconds) bytes += kSecondsNodeBytes + text_bytes(key);
   }
   return bytes;

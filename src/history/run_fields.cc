@@ -12,7 +12,7 @@ namespace plimsoll {
 namespace {
 
 constexpr size_t kLongestRecordText = 200;
-constexpr size_t kMostMapEntries = 32;
+constexpr size_t kMostMapEntries = 96;
 /// Below 2^53, so that a double holds every whole number exactly.
 constexpr double kLargestAmount = 1e15;
 constexpr double kLargestCount = 1e9;
@@ -132,6 +132,8 @@ void add_phase_fields(FieldList& list, const std::string& prefix, PhaseRecord Ru
   list.number(prefix + "predicted_high", member_at(phase, &PhaseRecord::predicted_high), kSlowest, kFastest);
   list.number(prefix + "cost_model_tps", member_at(phase, &PhaseRecord::cost_model_tps), kSlowest, kFastest);
   list.map(prefix + "cost_model_seconds", member_at(phase, &PhaseRecord::cost_model_seconds));
+  list.map(prefix + "cost_model_rates", member_at(phase, &PhaseRecord::cost_model_rates));
+  list.number(prefix + "roofline_tps", member_at(phase, &PhaseRecord::roofline_tps), kSlowest, kFastest);
   list.map(prefix + "measured_seconds", member_at(phase, &PhaseRecord::measured_seconds));
 }
 

@@ -39,6 +39,8 @@ struct PhaseRecord {
   /// model's own names.
   std::optional<double> cost_model_tps;
   std::map<std::string, double> cost_model_seconds;
+  std::map<std::string, double> cost_model_rates;  ///< What those parts were computed from.
+  std::optional<double> roofline_tps;
   /// What the plan showed.
   std::optional<double> predicted_tps;
   std::optional<double> predicted_low;
