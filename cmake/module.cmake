@@ -2,17 +2,19 @@ include(${CMAKE_CURRENT_LIST_DIR}/embed.cmake)
 
 # plimsoll_module(NAME USES <public dependencies> LINKS <private dependencies>)
 #
-# Builds src/NAME into the library plimsoll_NAME. Its *_test.cc files become the program NAME_test, and each
-# *_fuzz.cc a libFuzzer program of that name.
+# Builds src/NAME into the library plimsoll_NAME. Its *_test.cc files become the program NAME_test, each *_fuzz.cc a
+# libFuzzer program of that name, and each *_driver.cc a program of that name for the Python tests.
 function(plimsoll_module name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LINKS")
   set(folder ${PROJECT_SOURCE_DIR}/src/${name})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
   set(tests ${sources})
   set(fuzzers ${sources})
+  set(drivers ${sources})
   list(FILTER tests INCLUDE REGEX "_test\\.cc$")
   list(FILTER fuzzers INCLUDE REGEX "_fuzz\\.cc$")
-  list(FILTER sources EXCLUDE REGEX "(_test|_fuzz|/main)\\.cc$")
+  list(FILTER drivers INCLUDE REGEX "_driver\\.cc$")
+  list(FILTER sources EXCLUDE REGEX "(_test|_fuzz|_driver|/main)\\.cc$")
   if(NOT sources)
     file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cc CONTENT "")
     set(sources ${PROJECT_BINARY_DIR}/empty.cc)
@@ -33,6 +35,14 @@ function(plimsoll_module name)
     target_compile_definitions(${name}_test PRIVATE PLIMSOLL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
     target_compile_options(${name}_test PRIVATE -O0) # Optimising test bodies would double the build's time.
     gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+  endif()
+
+  if(PLIMSOLL_TESTS)
+    foreach(source IN LISTS drivers)
+      get_filename_component(driver ${source} NAME_WE)
+      add_executable(${driver} ${source})
+      target_link_libraries(${driver} PRIVATE plimsoll_${name})
+    endforeach()
   endif()
 
   foreach(source IN LISTS fuzzers)

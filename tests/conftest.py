@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["browser", "checks", "mock_hub", "served_models"]
+pytest_plugins = ["browser", "checks", "mock_hub", "scripted", "served_models"]
 
 ROOT = Path(__file__).resolve().parent.parent
 TIMEOUT_S = 300

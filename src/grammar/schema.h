@@ -15,7 +15,7 @@ namespace plimsoll::grammar {
 class SchemaCompiler {
  public:
   /// The most that a compiler and its builder hold, besides the text of one `enum` value.
-  static constexpr uint64_t kPeakBytes = 8 << 20;
+  static constexpr uint64_t kPeakBytes = 6 << 20;
 
   explicit SchemaCompiler(Builder& builder);
 

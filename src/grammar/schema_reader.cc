@@ -347,7 +347,7 @@ void SchemaReader::read_items(Shape& shape, const Conjunction& conjunction) {
 
 void SchemaReader::read_properties(Shape& shape, const Conjunction& conjunction) {
   const auto named = [&](std::string_view name) -> Property& {
-    spend(kWorkOfKeeping + shape.properties.size() / 4 + name.size());
+    spend(4 * kWorkOfKeeping + shape.properties.size() / 4 + name.size());
     const auto known = std::ranges::find(shape.properties, name, &Property::name);
     if (known != shape.properties.end()) return *known;
     expect(shape.properties.size() < kMostMembers, "properties", "within the limit of 1000 entries");

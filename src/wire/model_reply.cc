@@ -15,7 +15,7 @@ namespace {
 
 constexpr float kImpossible = -std::numeric_limits<float>::infinity();
 /// The memory that a byte of JSON takes on its way through a writer that keeps nothing.
-constexpr uint64_t kPassingCopies = 8;
+constexpr uint64_t kPassingCopies = 12;
 constexpr uint64_t kBytesOfNewPart = 512;  // The events that close one part of a reply and open the next.
 
 std::unique_ptr<Writer> make_writer(const Heading& heading) {

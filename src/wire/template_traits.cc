@@ -67,7 +67,8 @@ const CallSyntax* syntax_of(std::string_view rendered) {
     if (parsed.calls.empty() || parsed.calls[0].name != tool.name || parsed.calls[0].arguments != kProbeArguments)
       continue;
     const std::string exact =
-        fmt::format("probe_tool{}{}{}", syntax.after_name, syntax.arguments->open, syntax.arguments->before_key);
+        fmt::format("probe_tool{}{}{}{}{}", syntax.before_id, syntax.before_id.empty() ? "" : "probe0001",
+                    syntax.after_name, syntax.arguments->open, syntax.arguments->before_key);
     if (best == nullptr || mentions(rendered, exact)) best = &syntax;
   }
   return best;

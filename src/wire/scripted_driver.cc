@@ -1,0 +1,45 @@
+// Answers requests with a scripted model, for the Python tests. Each line in and out is a JSON object.
+
+#include <iostream>
+
+#include "plimsoll/error.h"
+#include "wire/field.h"
+#include "wire/scripted_model.h"
+
+namespace plimsoll::wire {
+namespace {
+
+std::string answer(const Field& order) {
+  std::vector<std::string> special_tokens;
+  order["special_tokens"].each_item([&](const Field& token) { special_tokens.push_back(token.text()); });
+  const ScriptedModel model(order["template"] ? order["template"].text() : kChatMl, special_tokens, 16384);
+  const Api api = api_at(order["path"].text()).value();
+  std::optional<std::string_view> script;
+  if (order["script"]) script = order["script"].text();
+  try {
+    const ScriptedModel::Played played =
+        model.play(api, order["body"].text(), script, order["seed"].bits().value_or(0));
+    return json_object({{"status", "200"},
+                        {"prompt", json_string_of_bytes(played.prompt)},
+                        {"stable", json_string_of_bytes(played.stable)},
+                        {"said", json_string_of_bytes(played.said)},
+                        {"reply", json_string(played.reply)},
+                        {"overruled", played.was_overruled ? "true" : "false"}});
+  } catch (const Error& error) {
+    return json_object({{"status", "400"}, {"reply", json_string(error_body(api, 400, error.code(), error.what()))}});
+  }
+}
+
+}  // namespace
+}  // namespace plimsoll::wire
+
+int main() try {
+  for (std::string line; std::getline(std::cin, line);) {
+    uint64_t values = UINT64_MAX;
+    std::cout << plimsoll::wire::answer(plimsoll::wire::Field(plimsoll::wire::parse_object(line, values).get())) << '\n'
+              << std::flush;
+  }
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

@@ -1,0 +1,108 @@
+"""Seeds for request_fuzz: a byte for the API and one for the model, a body, and perhaps what the model answers."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+SEPARATOR = b"\n--script--\n"
+
+
+def record(**properties: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+TEXT = {"type": "string", "maxLength": 6}
+FORMATS = ["date", "time", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "uri", "uuid"]
+TREE = record(name=TEXT, children={"type": "array", "items": {"$ref": "#/$defs/a~1tree"}, "maxItems": 1})
+
+# Between them these use every keyword that is enforced.
+SCHEMAS: list[dict[str, Any]] = [
+    record(name=TEXT, age={"type": "integer", "minimum": 0, "maximum": 120}, alive={"type": "boolean"}),
+    record(low={"type": "number", "exclusiveMinimum": -0.25, "maximum": 0.001}, any={"type": "number"}),
+    record(a={"type": "integer", "exclusiveMaximum": -7}, b={"type": "number", "minimum": 99.5, "maximum": 1e3}),
+    record(step={"type": "integer", "multipleOf": 7, "minimum": -30, "maximum": 100}),
+    record(colour={"enum": ["red", 'a"b', "é", 3, None, [1, {"x": True}]]}, one={"const": 1.5}),
+    record(kept={"type": "string", "enum": ["a", "long", 4], "minLength": 2}),
+    record(maybe={"anyOf": [TEXT, {"type": "null"}]}, either={"type": ["integer", "boolean"]}),
+    record(list={"type": "array", "items": {"type": "integer"}, "minItems": 2, "maxItems": 4}),
+    record(pair={"type": "array", "prefixItems": [TEXT, {"type": "boolean"}], "items": False, "minItems": 1}),
+    record(none={"type": "array", "maxItems": 0}, exact={"type": "string", "minLength": 3, "maxLength": 3}),
+    record(code={"type": "string", "pattern": r"^[A-Z]{2}-\d{1,3}(\.[a-cα-ω😀-🙏]|\\|\t)?$"}),
+    record(word={"type": "string", "pattern": "^x[^a-z]+$", "minLength": 3, "maxLength": 5}),
+    record(inside={"type": "string", "pattern": "^ab|^(?:c|d){2,}$"}),
+    record(**{name: {"type": "string", "format": name} for name in FORMATS[:5]}),
+    record(**{name: {"type": "string", "format": name} for name in FORMATS[5:]}),
+    {"type": "object", "properties": {"a": TEXT, "b c": {"type": "null"}, "d": {"type": "boolean"}}, "required": ["b c"]},
+    {"type": "object", "properties": {"never": False, "a": {"type": "boolean"}, "b": {"type": "boolean"}}},
+    record(
+        map={
+            "type": "object",
+            "additionalProperties": {"type": "integer"},
+            "propertyNames": {"pattern": "^k[0-9]$"},
+            "minProperties": 1,
+            "maxProperties": 3,
+        }
+    ),
+    {"$defs": {"a/tree": TREE}, "$ref": "#/$defs/a~1tree"},
+    {"type": "object", "properties": {"next": {"anyOf": [{"$ref": "#"}, {"type": "null"}]}}, "required": ["next"]},
+    {"oneOf": [record(kind={"const": "cat"}, lives={"type": "integer"}), record(kind={"const": "dog"}, name=TEXT)]},
+    {
+        "allOf": [{"properties": {"n": {"type": "number", "minimum": 3}}}, {"required": ["n"]}],
+        "type": "object",
+        "properties": {"n": {"type": "integer", "maximum": 5}},
+    },
+    record(anything={}),
+    {"type": "array", "items": {"type": "string", "maxLength": 2}, "maxItems": 3},
+    {"type": "integer", "minimum": 9007199254740993, "exclusiveMaximum": 9007199254740996},
+]
+
+ANSWERS = [
+    '<think>hm</think>So <tool_call>\n{"name": "f", "arguments": "{\\"key\\": [1.5e3, \\"\\\\ud83d\\"]}"}\n</tool_call>',
+    '<tool_call>\n{"name": "f", "arguments": {"key": null}}\n</tool_call> stop',
+    "<tool_call>\n<function=f>\n<parameter=key>\n[1, True]\n</parameter>\n</function>\n</tool_call>",
+    "<tool_call>f<arg_key>key</arg_key><arg_value>{}</arg_value></tool_call>",
+    '<|channel>thought\nhm<channel|><|tool_call>call:f{key:[<|"|>a<|"|>]}<tool_call|>',
+    "<|tool_call_start|>[f(key='a'), f()]<|tool_call_end|>",
+    '[THINK]hm[/THINK][TOOL_CALLS]f[CALL_ID]123456789[ARGS]{"key": -0.5}',
+    '<|python_tag|>{"name": "f", "parameters": {}}',
+    "<|channel|>analysis<|message|>hm<|end|><|start|>assistant<|channel|>commentary to=functions.f<|message|>{}",
+]
+
+
+def bodies(schema: dict[str, Any], stream: bool) -> list[dict[str, Any]]:
+    """One for each API, in the order of the first byte."""
+    common = {"stream": stream, "max_tokens": 60, "max_output_tokens": 60, "seed": 1, "reasoning_budget": 9}
+    function = {"name": "f", "parameters": schema}
+    call = {"name": "f", "arguments": '{"key": 1}'}
+    chat = [
+        {"role": "developer", "content": [{"type": "text", "text": "a"}]},
+        {"role": "assistant", "tool_calls": [{"id": "1", "function": call}]},
+        {"role": "tool", "tool_call_id": "1", "content": "b"},
+    ]
+    items = [call | {"type": "function_call", "call_id": "1"}, {"type": "function_call_output", "call_id": "1"}]
+    blocks = [
+        {"role": "assistant", "content": [{"type": "tool_use", "id": "1", "name": "f", "input": {}}]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": "b"}]},
+    ]
+    tools = [{"type": "function", "function": function}]
+    return [
+        common | {"messages": chat, "tools": tools, "stop": ["stop"], "logprobs": True, "top_logprobs": 1},
+        common | {"prompt": [1, 2], "logit_bias": {"3": 1}, "logprobs": 1, "presence_penalty": 1},
+        common | {"input": items, "tools": [function | {"type": "function"}], "reasoning": {"effort": "low"}},
+        common | {"messages": blocks, "system": "a", "tools": [{"name": "f", "input_schema": schema}]},
+    ]
+
+
+def write(folder: Path) -> None:
+    seeds = []
+    for model, answer in enumerate(ANSWERS):
+        for api, body in enumerate(bodies(record(key={}), stream=model % 2 == 0)):
+            seeds.append(bytes([api, model]) + json.dumps(body).encode() + SEPARATOR + answer.encode())
+    for number, schema in enumerate(SCHEMAS):
+        chat, completion, *_ = bodies(schema, stream=False)
+        answer_format = {"type": "json_schema", "json_schema": {"schema": schema}}
+        seeds.append(bytes([0, number]) + json.dumps(chat | {"tool_choice": "required"}).encode())
+        seeds.append(bytes([1, 0]) + json.dumps(completion | {"response_format": answer_format}).encode())
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(seeds):
+        (folder / str(number)).write_bytes(seed)
