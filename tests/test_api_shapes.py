@@ -15,7 +15,9 @@ try:
 except ImportError:
     import httpx
 
-SCRIPT = '<think>\nHm, é.\n</think>\n\nOne "moment".\n<tool_call>\n{"name": "find", "arguments": {"q": "a"}}\n</tool_call>'
+SCRIPT = (
+    '<think>\nHm, é.\n</think>\n\nOne "moment".\n<tool_call>\n{"name": "find", "arguments": {"q": "a"}}\n</tool_call>'
+)
 PARTS = ("Hm, é.", 'One "moment".', "find", {"q": "a"})
 SCHEMA = record(q={"type": "string"})
 ASK = {"model": "any", "messages": QUESTION}
@@ -49,7 +51,12 @@ def test_chat(scripted):
         [choice] = reply.choices
         [call] = choice.message.tool_calls
         function = call.function
-        assert (choice.message.reasoning_content, choice.message.content, function.name, json.loads(function.arguments)) == PARTS
+        assert (
+            choice.message.reasoning_content,
+            choice.message.content,
+            function.name,
+            json.loads(function.arguments),
+        ) == PARTS
         assert choice.finish_reason == "tool_calls"
         assert reply.usage.total_tokens == reply.usage.prompt_tokens + reply.usage.completion_tokens
         assert reply.usage.prompt_tokens_details.cached_tokens == 1
@@ -99,14 +106,19 @@ def test_responses(scripted):
 
 def test_messages(scripted):
     messages = client(anthropic.Anthropic, scripted, SCRIPT).messages
-    ask = ASK | {"tools": [{"name": "find", "input_schema": SCHEMA}], "thinking": {"type": "enabled", "budget_tokens": 99}}
+    ask = ASK | {
+        "tools": [{"name": "find", "input_schema": SCHEMA}],
+        "thinking": {"type": "enabled", "budget_tokens": 99},
+    }
     with messages.stream(**ask, max_tokens=999) as stream:
         streamed = stream.get_final_message()
     for reply in (messages.create(**ask, max_tokens=999), streamed):
         thought, text, call = reply.content
         assert (thought.thinking, text.text, call.name, call.input) == PARTS
         assert reply.stop_reason == "tool_use"
-        assert reply.usage.input_tokens + reply.usage.cache_read_input_tokens == messages.count_tokens(**ask).input_tokens
+        assert (
+            reply.usage.input_tokens + reply.usage.cache_read_input_tokens == messages.count_tokens(**ask).input_tokens
+        )
 
     stopped = messages.create(**ASK, max_tokens=999, stop_sequences=["Hm", "moment", "mo!"])
     assert (stopped.content[1].text, stopped.stop_reason, stopped.stop_sequence) == ('One "', "stop_sequence", "moment")

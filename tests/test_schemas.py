@@ -19,14 +19,18 @@ def validator(schema):
 
 
 def random_answers(scripted, schema, count):
-    played = [scripted.chat(model={"seed": n}, response_format=schema_format(schema), max_tokens=3000) for n in range(count)]
+    played = [
+        scripted.chat(model={"seed": n}, response_format=schema_format(schema), max_tokens=3000) for n in range(count)
+    ]
     answers = [each["message"]["content"] for each in played if each["finish_reason"] == "stop"]
     assert len(answers) > count / 2
     return answers
 
 
 def is_allowed(scripted, schema, text):
-    return not scripted.chat(text, response_format=schema_format(schema), max_tokens=len(text.encode()) + 1)["overruled"]
+    return not scripted.chat(text, response_format=schema_format(schema), max_tokens=len(text.encode()) + 1)[
+        "overruled"
+    ]
 
 
 @pytest.mark.parametrize("schema", SCHEMAS)
@@ -71,7 +75,10 @@ def test_a_range_allows_exactly_its_numbers(scripted, kind, bounds):
         ({"maxLength": 2}, ['"ab"', '"abc"', '"é😀"', r'"\ud83d\ude00\n"', r'"\u00e9\\a"']),
         ({"pattern": "b+c"}, ['"abbcd"', '"bc"', '"ac"', '""']),
         ({"pattern": r"^[^\d\s]\w?$"}, ['"é"', '"1"', '" "', '"a_"', '"a-"', r'"\""', '"😀9"']),
-        ({"pattern": r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$"}, ['"-01.5"', '".5"', '"1."', '"-."', '""']),  # Pydantic's Decimal.
+        (
+            {"pattern": r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$"},
+            ['"-01.5"', '".5"', '"1."', '"-."', '""'],
+        ),  # Pydantic's Decimal.
         ({"format": "date"}, ['"2024-02-29"', '"2023-02-29"', '"1900-02-29"', '"2000-02-29"', '"2023-04-31"']),
         ({"format": "ipv4"}, ['"10.0.255.1"', '"10.0.256.1"', '"1.2.3"']),
     ],
@@ -174,5 +181,10 @@ def test_a_thought_may_come_first_and_is_held_to_its_budget(scripted):
 
 
 def test_a_special_token_is_not_text_for_a_string(scripted):
-    played = scripted.chat('"<|user|>"', model={"special_tokens": ["<|user|>"]}, response_format=schema_format({"type": "string"}), max_tokens=3)
+    played = scripted.chat(
+        '"<|user|>"',
+        model={"special_tokens": ["<|user|>"]},
+        response_format=schema_format({"type": "string"}),
+        max_tokens=3,
+    )
     assert played["overruled"]

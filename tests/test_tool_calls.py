@@ -78,7 +78,9 @@ def reference(model, messages):
     def raise_exception(message):
         raise jinja2.TemplateError(message)
 
-    jinja = jinja2.sandbox.ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
+    jinja = jinja2.sandbox.ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
     jinja.filters["tojson"] = lambda value, **options: json.dumps(value, **{"ensure_ascii": False} | options)
     jinja.globals |= {"raise_exception": raise_exception, "strftime_now": datetime.datetime.now().strftime}
     template = jinja.from_string(re.sub(r"{%-?\s*(end)?generation\s*-?%}", "", model["template"]))
@@ -115,7 +117,7 @@ def test_calls_are_read_back(scripted, name):
     assert calls_of(played) == calls
     assert (played["message"]["content"], played["finish_reason"]) == (None, "tool_calls")
 
-    cut = scripted.chat(script, model=model, tools=TOOLS, max_tokens=40)
+    cut = scripted.chat(script, model=model, tools=TOOLS, max_tokens=100 if "deepseek" in name else 40)
     assert (calls_of(cut), cut["finish_reason"]) == ([], "length")
     assert "save" in cut["message"]["content"]
 
@@ -128,19 +130,25 @@ def test_a_required_call_may_be_written_as_the_template_writes_it(scripted, name
     # Of the forms that are read, one is enforced: gpt-oss's header in this order, no id in JSON, and double quotes.
     script = re.sub(r"^ to=(\S+?)<\|channel\|>commentary ", r"<|channel|>commentary to=\1 <|constrain|>", script)
     script = script.replace(', "id": "abcdefgh0"', "").replace("'", '"')
-    played = scripted.chat(end_of_thought(scripted, model) + script, model=model, tools=TOOLS, tool_choice="required", max_tokens=600)
+    played = scripted.chat(
+        end_of_thought(scripted, model) + script, model=model, tools=TOOLS, tool_choice="required", max_tokens=600
+    )
     assert not played["overruled"], played["said"]
     assert calls_of(played) == calls
 
 
 @pytest.mark.parametrize("name", [*FAMILIES, *WITHOUT_CALLS])
 def test_a_random_model_makes_the_named_call(scripted, name):
-    schema = record(text=TEXT, mode={"type": "string", "enum": ["1", "b"]}, list={"type": "array", "items": TEXT, "maxItems": 2})
+    schema = record(
+        text=TEXT, mode={"type": "string", "enum": ["1", "b"]}, list={"type": "array", "items": TEXT, "maxItems": 2}
+    )
     schema["properties"]["size"] = {"type": "integer", "minimum": 3}
     tools = [TOOLS[1], tool("pick", schema)]
     choice = {"type": "function", "function": {"name": "pick"}}
     for seed in range(3):
-        played = scripted.chat(model=model_with(name) | {"seed": seed}, tools=tools, tool_choice=choice, reasoning_budget=5)
+        played = scripted.chat(
+            model=model_with(name) | {"seed": seed}, tools=tools, tool_choice=choice, reasoning_budget=5
+        )
         [(called, arguments)] = calls_of(played)
         assert called == "pick"
         jsonschema.validate(arguments, schema)
@@ -243,7 +251,11 @@ def test_an_xml_parameter_has_the_type_of_its_schema(scripted, schema, written, 
 
 
 def test_text_that_is_no_call_is_kept(scripted):
-    for text in ["Write <tool_call> first.\n", 'So:\n<tool_call>\n{"name": "save", "arguments": {"a": }}\n</tool_call>', "a <tool"]:
+    for text in [
+        "Write <tool_call> first.\n",
+        'So:\n<tool_call>\n{"name": "save", "arguments": {"a": }}\n</tool_call>',
+        "a <tool",
+    ]:
         played = scripted.chat(text, tools=TOOLS)
         assert (played["message"]["content"], calls_of(played), played["finish_reason"]) == (text, [], "stop")
 

@@ -10,14 +10,21 @@
 namespace plimsoll::wire {
 namespace {
 
-/// An upper bound, even for text that turns out not to be JSON.
-uint64_t count_values(std::string_view text) {
+/// Returns an upper bound on the values, even for text that turns out not to be JSON. White space becomes plain spaces,
+/// since the parser's error message quotes the text before a fault, with eight bytes for each line break.
+uint64_t count_values_and_flatten(std::string& text) {
   uint64_t count = 1;
   bool in_string = false;
   for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '"') in_string = !in_string;
-    if (in_string && text[i] == '\\') ++i;
-    if (!in_string && (text[i] == ',' || text[i] == '[' || text[i] == '{')) ++count;
+    char& byte = text[i];
+    if (byte == '"') in_string = !in_string;
+    if (in_string) {
+      i += byte == '\\' ? 1 : 0;
+    } else if (byte == ',' || byte == '[' || byte == '{') {
+      ++count;
+    } else if (byte == '\n' || byte == '\r' || byte == '\t') {
+      byte = ' ';
+    }
   }
   return count;
 }
@@ -29,7 +36,8 @@ std::shared_ptr<Json> parse_object(std::string_view text, uint64_t& values_left)
   text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
   if (!text.starts_with('{'))
     fail(ErrorKind::kUsage, "invalid_json", "the body is not a JSON object; send one, in UTF-8");
-  const uint64_t count = count_values(text);
+  std::string flat(text);
+  const uint64_t count = count_values_and_flatten(flat);
   if (count > values_left) {
     fail(ErrorKind::kDoesNotFit, "context_length_exceeded",
          "the request has {} JSON values where this context leaves room for {}; shorten it, or serve with a larger "
@@ -38,7 +46,7 @@ std::shared_ptr<Json> parse_object(std::string_view text, uint64_t& values_left)
   }
   values_left -= count;
   try {
-    return std::make_shared<Json>(parse_json(text, "the body"));
+    return std::make_shared<Json>(parse_json(flat, "the body"));
   } catch (const Error& error) {
     fail(ErrorKind::kUsage, "invalid_json", "{}; correct it", cause_of(error));
   }

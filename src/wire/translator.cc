@@ -156,7 +156,7 @@ uint64_t Translator::prepare_peak_bytes(uint64_t body_bytes, int context) {
   constexpr uint64_t kBytesPerValue = 200;  // In a tree, while it is built.
   const uint64_t tree = kBytesPerValue * most_json_values(context);
   const uint64_t text = most_prompt_bytes(context);
-  const uint64_t parsing = 12 * body_bytes + tree;
+  const uint64_t parsing = 16 * body_bytes + tree;
   // The document and the request stay through the other three stages.
   const uint64_t kept = 3 * body_bytes + tree;
   const uint64_t rendering =

@@ -158,9 +158,6 @@ TEST(Translator, PreparesAnyBodyWithinItsBound) {
       }
     });
     const size_t held = live_bytes - before;
-    if (std::getenv("SHOW"))
-      printf("%zu of %zu, held %zu of %zu\n", peak, Translator::prepare_peak_bytes(body.size(), kTestContext), held,
-             job.held_bytes);
     EXPECT_LE(peak, Translator::prepare_peak_bytes(body.size(), kTestContext)) << body.substr(0, 120);
     if (job.reply) {
       EXPECT_LE(held, job.held_bytes) << body.substr(0, 120);
@@ -200,7 +197,6 @@ TEST(Reply, StaysWithinItsBoundWhateverTheModelSays) {
             }
             job.reply->finish({});
           });
-          if (std::getenv("SHOW")) printf("%d %s: %zu in %d\n", (int)api, stream.data(), peak, length);
           EXPECT_LE(peak, most_reply_bytes(kTestContext) + 64 * kKiB) << body;
         }
       }
@@ -220,7 +216,6 @@ TEST(Reply, FollowsAnAmbiguousGrammarWithinTheMatchersBound) {
       model.play(Api::kCompletions, body,
                  schema.find("array") == std::string_view::npos ? "\"" : std::string(100, '['));
     });
-    if (std::getenv("SHOW")) printf("%zu\n", peak);
     EXPECT_LE(peak, grammar::Matcher::peak_bytes(model.tokenizer().size()) + 64 * kKiB) << schema;
   }
 }

@@ -32,7 +32,11 @@ SCHEMAS: list[dict[str, Any]] = [
     record(inside={"type": "string", "pattern": "^ab|^(?:c|d){2,}$"}),
     record(**{name: {"type": "string", "format": name} for name in FORMATS[:5]}),
     record(**{name: {"type": "string", "format": name} for name in FORMATS[5:]}),
-    {"type": "object", "properties": {"a": TEXT, "b c": {"type": "null"}, "d": {"type": "boolean"}}, "required": ["b c"]},
+    {
+        "type": "object",
+        "properties": {"a": TEXT, "b c": {"type": "null"}, "d": {"type": "boolean"}},
+        "required": ["b c"],
+    },
     {"type": "object", "properties": {"never": False, "a": {"type": "boolean"}, "b": {"type": "boolean"}}},
     record(
         map={
@@ -57,7 +61,7 @@ SCHEMAS: list[dict[str, Any]] = [
 ]
 
 ANSWERS = [
-    '<think>hm</think>So <tool_call>\n{"name": "f", "arguments": "{\\"key\\": [1.5e3, \\"\\\\ud83d\\"]}"}\n</tool_call>',
+    '<think>m</think><tool_call>\n{"name": "f", "arguments": "{\\"key\\": [1.5e3, \\"\\\\ud83d\\"]}"}\n</tool_call>',
     '<tool_call>\n{"name": "f", "arguments": {"key": null}}\n</tool_call> stop',
     "<tool_call>\n<function=f>\n<parameter=key>\n[1, True]\n</parameter>\n</function>\n</tool_call>",
     "<tool_call>f<arg_key>key</arg_key><arg_value>{}</arg_value></tool_call>",
