@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/units.h"
+#include "plan/draft_notes.h"
 #include "plan/largest_that.h"
 #include "plan/quality.h"
 #include "plan/ranking.h"
@@ -67,6 +68,7 @@ class Planner {
     if (!plan.fits) explain_shortfall(plan);
     plan.draft = request_.draft;
     plan.explanation = std::move(notes_);
+    explain_drafting(plan);
     return plan;
   }
 
