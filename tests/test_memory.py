@@ -128,7 +128,7 @@ def smallest_peak(plimsoll, *args):
 
 @pytest.mark.parametrize("name", ["tiny", "large"])
 def test_budget_is_exact_to_the_byte(observe, plimsoll, shaped, tmp_path, name):
-    fixed = (shaped(name), "--weights", "stored", "--kv", "f16", "--threads", 2)
+    fixed = (shaped(name), "--weights", "stored", "--kv", "f16", "--threads", 2, "--mode", "resident")
     budget = smallest_peak(plimsoll, *fixed, "--ctx", 128)
 
     first_use = {"PLIMSOLL_HOME": tmp_path / "new"}

@@ -22,6 +22,7 @@ QUANTS = ["q2_k", "q4_k_m", "q8_0", "f16"]
 LLAMA_8B = shaped_gguf.SHAPES["llama-3.1-8b"].config() | {"torch_dtype": "bfloat16"}
 LLAMA_8B_PARAMETERS = 8_030_261_248
 GPT2 = {"model_type": "gpt2", "n_layer": 2, "n_embd": 256, "n_head": 4, "n_positions": 1024, "vocab_size": 512}
+RESIDENT = ("--mode", "resident")
 RTX4090 = ("--device", "4090", "--memory", "64G", "--host-bandwidth", 80)
 
 
@@ -71,17 +72,26 @@ def config(tmp_path):
 
 
 def test_the_context_table(plimsoll, files):
-    rows = plan(plimsoll, files["q4_k_m"], "--memory", "128M")["alternatives"]
+    rows = plan(plimsoll, files["q4_k_m"], "--memory", "128M", *RESIDENT)["alternatives"]
     assert [(row["context"], row["fits"]) for row in rows] == [(2048, True), (8192, True), (32768, False)]
     cache_bytes_a_token = 6 * 2 * 2 * 128 * 2
     assert rows[1]["peak_bytes"] - rows[0]["peak_bytes"] == pytest.approx(6144 * cache_bytes_a_token, rel=0.02)
     for shorter, longer in zip(rows, rows[1:], strict=False):
         assert shorter["decode_tps"] > longer["decode_tps"] and shorter["first_token_s"] < longer["first_token_s"]
 
+    longest = plan(plimsoll, files["q4_k_m"], "--memory", "240M")["alternatives"][-1]
+    assert (longest["context"], longest["mode"], longest["fits"]) == (32768, "streamed", True)
+    assert longest["decode_tps"] > 0
+
 
 @pytest.mark.parametrize(
     ("flags", "remedies"),
-    [("--ctx 32k", 1), ("--ctx 8k --kv f32", 2), ("--ctx 4k --parallel 4", 2), ("--ctx 32k --parallel 99 --kv f32", 1)],
+    [
+        ("--ctx 32k", 2),
+        ("--ctx 8k --kv f32 --mode resident", 3),
+        ("--ctx 8k --parallel 4", 3),
+        ("--ctx 32k --parallel 99 --kv f32", 1),
+    ],
 )
 def test_each_suggested_change_is_enough(plimsoll, files, flags, remedies):
     asked = (files["q4_k_m"], "--memory", "128M", *flags.split())
@@ -93,9 +103,11 @@ def test_each_suggested_change_is_enough(plimsoll, files, flags, remedies):
 
 
 def test_a_file_that_is_too_large_has_a_speed_and_a_smaller_precision(plimsoll, files):
-    refused = plan(plimsoll, files["f16"], "--memory", "100M", status=DOES_NOT_FIT)
+    asked = (files["f16"], "--memory", "100M", "--weights", "stored")
+    assert re.search(r"--weights q\d\w+ would fit", notes(plan(plimsoll, *asked))["mode"])
+    refused = plan(plimsoll, *asked, *RESIDENT, status=DOES_NOT_FIT)
     assert refused["predicted"]["decode_tps"]["value"] > 0 and "speed_if_it_fit" in notes(refused)
-    assert re.search(r"the model as Q\d\w+ would fit", notes(refused)["does_not_fit"])
+    assert re.search(r"--weights q\d\w+ would fit", notes(refused)["does_not_fit"])
 
 
 @pytest.mark.parametrize("words", ["plan", "run --tokens 1,2 -n 1", "bench -p 2 -n 0 -r 1", "score --tokens 1,2"])
@@ -169,7 +181,7 @@ def test_a_70b_file_is_planned_in_little_memory(plimsoll, tmp_path):
     model, report = tmp_path / "70b.gguf", tmp_path / "time"
     shaped_gguf.write(shaped_gguf.SHAPES["llama-3.1-70b"], "q4_k_m", model, header_only=True)
     timer = ("time", "--quiet", "--format=%M", f"--output={report}")
-    for budget, status in (("64G", 0), ("8G", DOES_NOT_FIT)):
+    for budget, status in (("64G", 0), ("8G", 0), ("64M", DOES_NOT_FIT)):
         for _ in ("probes", "cached"):
             plan(plimsoll, model, "--memory", budget, status=status, launcher=timer)
         assert int(report.read_text()) < 64 * 1024
@@ -193,7 +205,7 @@ def test_an_idle_gpu_is_pointed_out(plimsoll, config, tmp_path):
 
     def hint(percent_busy, *flags):
         card = f"0 24564 23000 8 9 {percent_busy} 16384 3105 384 10501 0 NVIDIA GeForce RTX 4090"
-        asked = (config(), "--weights", "q4_k_m", "--memory", "3G", *flags)
+        asked = (config(), "--weights", "q4_k_m", "--memory", "3G", *RESIDENT, *flags)
         machine = {"LD_LIBRARY_PATH": tmp_path, "FAKE_NVML": card}
         return notes(plan(plimsoll, *asked, env=machine, status=DOES_NOT_FIT)).get("idle_gpu")
 
@@ -217,7 +229,7 @@ def test_the_zfs_cache_counts_as_available(plimsoll, config, tmp_path):
     launcher = ("unshare", "-rm", "sh", "-c", 'mount --bind "$0" /proc && exec "$@"', proc)
     if subprocess.run([*map(str, launcher), "true"], capture_output=True).returncode != 0:
         pytest.skip("NOT TESTED: a stand-in for /proc needs user namespaces")
-    asked = (config(), "--weights", "q4_k_m")
+    asked = (config(), "--weights", "q4_k_m", *RESIDENT)
     plan(plimsoll, *asked, launcher=launcher, status=DOES_NOT_FIT)
     assert "budget_above_available" in notes(plan(plimsoll, *asked, "--memory", "8G", launcher=launcher))
 
@@ -248,7 +260,7 @@ def test_the_printed_table_of_quantizations(plimsoll, online):
     text = plimsoll.run("plan", REPO, "--ctx", 256, "--memory", "70M").stdout
     rows = {line.split()[0]: line for line in text.splitlines() if re.match(r"(F16|Q\d\w+) ", line)}
     assert list(rows) == ["F16", "Q8_0", "Q4_K_M", "Q2_K"]
-    assert re.search(r" no .* estimated +over the budget$", rows["F16"])
+    assert re.search(r" streamed .* estimated +not all in memory$", rows["F16"])
     assert re.search(r" yes .*\d +<- recommended$", rows["Q4_K_M"])
     assert text.endswith(f"plimsoll run {REPO}:Q4_K_M --ctx 256 --memory 70M\n")
 
@@ -256,7 +268,7 @@ def test_the_printed_table_of_quantizations(plimsoll, online):
 def test_the_budget_and_the_speed_decide_the_quantization(plimsoll, online):
     tight = by_label(plan(plimsoll, REPO, "--ctx", 256, "--memory", "70M"))
     reasons = [row["rejected_because"] for row in tight.values()]
-    assert reasons == ["over the budget", "over the budget", None, "lower precision"]
+    assert reasons == ["not all in memory", "not all in memory", None, "lower precision"]
 
     speeds = {quant: row["predicted"]["decode_tps"]["value"] for quant, row in tight.items()}
     fastest = max(speeds, key=speeds.get)
@@ -272,7 +284,9 @@ def test_a_repositorys_page_leaves_the_file_open_and_a_files_page_does_not(plims
 
 @pytest.mark.parametrize("named", [(f"{REPO}:q8_0",), (REPO, "--weights", "q8_0")], ids=["quant", "weights"])
 def test_a_named_quantization_is_kept_and_another_suggested(plimsoll, online, named):
-    refused = plan(plimsoll, *named, "--ctx", 256, "--memory", "70M", status=DOES_NOT_FIT)
+    asked = (*named, "--ctx", 256, "--memory", "70M")
+    assert f"{REPO}:Q4_K_M would fit" in notes(plan(plimsoll, *asked))["mode"]
+    refused = plan(plimsoll, *asked, *RESIDENT, status=DOES_NOT_FIT)
     assert (refused["model"]["precision"], refused["estimated"]) == ("Q8_0", False)
     assert f"{REPO}:Q4_K_M would fit" in notes(refused)["does_not_fit"]
 
@@ -393,8 +407,8 @@ def test_several_models_are_ranked(plimsoll, files, config):
     huge = config(shaped_gguf.SHAPES["llama-3.1-70b"].config())
     small = config(shaped_gguf.SHAPES["tiny"].config(), "tiny.json")
     compared = plan(plimsoll, huge, small, files["q4_k_m"], "--memory", "1G")
-    ranked = [(each["model"]["name"], each["fits"]) for each in compared["plans"]]
-    assert ranked == [(str(files["q4_k_m"]), True), (str(small), True), (str(huge), False)]
+    ranked = [(each["model"]["name"], each["mode"]) for each in compared["plans"]]
+    assert ranked == [(str(files["q4_k_m"]), "resident"), (str(small), "resident"), (str(huge), "streamed")]
     assert compared["recommended"] == ranked[0][0]
     assert compared["plans"][0]["memory"] == plan(plimsoll, files["q4_k_m"], "--memory", "1G")["memory"]
     assert plan(plimsoll, huge, small, "--memory", "1M", status=DOES_NOT_FIT)["recommended"] is None
@@ -434,7 +448,7 @@ def test_a_suggested_models_command_fetches_it(plimsoll, weights, suffix):
 @pytest.mark.parametrize("machine", ["--memory 24G", "--device 4090 --memory 8G", "--device h100 --engine vllm"])
 def test_models_are_suggested_offline(plimsoll, hub, machine):
     suggested = plan(plimsoll, *machine.split(), "--min-tps", 0)["plans"]
-    fitting = [each["model"]["parameters"] for each in suggested if each["fits"]]
+    fitting = [each["model"]["parameters"] for each in suggested if each["fits"] and not each.get("streaming")]
     assert 2 < len(fitting) < len(suggested) and fitting == sorted(fitting, reverse=True)
     assert all(each["estimated"] for each in suggested) and not hub.requests
 

@@ -16,7 +16,7 @@ class ModelDisks {
  public:
   explicit ModelDisks(bool probe_again) : probe_again_(probe_again) {}
 
-  /// For a plan that reads weights as it runs, sets kDiskRate to the speed of the disk at `stored_at`, or else of the
+  /// Sets kDiskRate to the speed of the disk at `stored_at`, or else of the
   /// one that downloads go to, and tells the plan so. Weights that are quantized at load are read from their cache.
   void add_rate(Calibration& rates, Plan& plan, const std::string& stored_at);
 

@@ -106,7 +106,7 @@ Standing standing_of(const PlanReport& report, bool has_min_tps) {
           .parameters = report.model.parameters,
           .has_coarse_cache = report.kv == kCacheQ4.name,
           .is_slow = !has_min_tps && report.decode_tps().value_or(kComfortableTps) < kComfortableTps,
-          .is_streamed = !has_min_tps && report.own && report.own->streamed};
+          .is_streamed = report.own && report.own->streamed};
 }
 
 }  // namespace plimsoll

@@ -32,10 +32,13 @@ void warn_if_a_chat_would_not_fit(Plan& plan, const ModelOverhead& overhead, con
   const RuntimeNeeds needs = runtime_needs(overhead, spec->vocabulary, TextUse::kChat);
   if (!plan.fits || size_plan(plan.program, device, needs).memory.peak_bytes <= plan.budget_bytes) return;
   request.context = plan.program.choices.context;
-  request.mode = plan.program.choices.streaming.mode;
   if (const Plan chat = make_plan(spec, device, needs, request); !chat.fits) {
     add_note(plan.explanation, {Finding::Level::kWarning, "no_room_for_chat",
                                 "this fits one prompt (-p), but in a chat " + chat.explanation.back().detail});
+  } else if (chat.program.choices.streaming.mode != plan.program.choices.streaming.mode) {
+    add_note(plan.explanation,
+             {Finding::Level::kWarning, "chat_streams",
+              "this fits one prompt (-p), but a chat needs more, and would read weights from the disk"});
   }
 }
 
@@ -116,9 +119,7 @@ void finish_trials(std::span<Trial* const> trials, const SurveyRequest& request)
   std::map<std::string, Probe> wanted;
   for (const Trial* trial : trials) {
     if (!trial->plan || !can_probe(*trial->plan, request.device)) continue;
-    for (const Probe& probe : probes_for(trial->plan->program, trial->plan->probe_working_set)) {
-      wanted.emplace(probe.key(), probe);
-    }
+    for (const Probe& probe : probes_with_alternatives(*trial->plan)) wanted.emplace(probe.key(), probe);
   }
   std::vector<Probe> probes;
   probes.reserve(wanted.size());
@@ -135,7 +136,7 @@ void finish_trials(std::span<Trial* const> trials, const SurveyRequest& request)
     Plan& plan = *trial->plan;
     for (const Finding& finding : findings) add_note(plan.explanation, finding);
     if (can_probe(plan, request.device)) {
-      disks.add_rate(rates, plan, trial->weights_path);
+      if (reads_from_disk_at_any_context(plan)) disks.add_rate(rates, plan, trial->weights_path);
       add_speed(plan, rates, request.workload, request.min_tps);
       add_alternative_speeds(plan, rates);
     } else {

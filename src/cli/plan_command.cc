@@ -173,8 +173,8 @@ int compare_models(const Arguments& arguments, SurveyRequest request) {
   const std::string commands = commands_of(arguments, surveys.front().plan, surveys.front().has_weights);
 
   const std::string ranking = fmt::format(
-      "models that fit are ranked by: {}; speed, up to {:g} tokens/s; parameters, since size is all that is known of "
-      "their quality; precision. Then come the nearest misses",
+      "models that fit are ranked by: all weights in memory; {}; speed, up to {:g} tokens/s; parameters, since size is "
+      "all that is known of their quality; precision. Then come the nearest misses",
       arguments.request.context ? "training on that context" : "room for a context of 4096", comfortable);
   for (const auto& [model, reason] : comparison.left_out)
     print_note(labelled("warning", fmt::format("{} is left out: {}", printable(model, 400), reason.what())));

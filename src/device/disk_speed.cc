@@ -9,8 +9,9 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
-#include <memory>
+#include <new>
 
+#include "base/arena.h"
 #include "base/file_descriptor.h"
 #include "base/stopwatch.h"
 #include "base/units.h"
@@ -22,6 +23,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uint64_t kLargestDiskProbe = 128 * kMiB;
+constexpr uint64_t kMostTimedBytes = kGiB;
 constexpr double kDiskProbeSeconds = 0.4;
 
 /// Large enough for the kernel to split it into several requests at once, and aligned as O_DIRECT needs.
@@ -67,7 +69,7 @@ bool write_probe_file(int file, DiskBlock& block) {
 Observed<double> time_direct_reads(int file, DiskBlock& block, const fs::path& path) {
   const Stopwatch reading;
   uint64_t done = 0;
-  while (done < kLargestDiskProbe && reading.seconds() < kDiskProbeSeconds) {
+  while (done < kMostTimedBytes && reading.seconds() < kDiskProbeSeconds) {
     const ssize_t count = ::pread(file, &block, sizeof block, static_cast<off_t>(done));
     if (count < 0) return disk_fault("read", path);
     done += static_cast<uint64_t>(count);
@@ -107,7 +109,11 @@ Observed<double> measure_disk_read(const fs::path& folder_or_file) {
   if (!is_folder && status.st_blocks * 512 < status.st_size / 2) {
     return Observed<double>::unavailable(shown + " is sparse or compressed, so reading it would not time the disk");
   }
-  const auto block = std::make_unique<DiskBlock>();
+  // On huge pages, as the engine's buffers are. Small ones cut a read into so many pieces that it can take twice as
+  // long.
+  ThreadPool caller(1);
+  const Arena buffer(sizeof(DiskBlock), caller);
+  auto* block = new (buffer.data()) DiskBlock;
   const FileDescriptor file =
       is_folder ? open_probe_file(path) : FileDescriptor(::open(path.c_str(), O_RDONLY | O_DIRECT | O_CLOEXEC));
   if (is_folder && (!file || !write_probe_file(file.get(), *block))) return disk_fault("write a probe in", path);

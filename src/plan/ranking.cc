@@ -48,13 +48,13 @@ std::pair<bool, double> nearness(const Standing& miss) {
 }  // namespace
 
 const char* precision_ranking(bool has_min_tps) {
-  return has_min_tps
-             ? "precisions that fit at --min-tps are ranked by: a context of 4096; an 8-bit cache; 4.25 bits a "
-               "weight; more bits, up to 8; a longer context; needing no download or conversion; size"
-             : "precisions that fit are ranked by: all weights in memory; a context of 4096; an 8-bit cache; 4.25 bits "
-               "a weight; all "
-               "layers on the GPU; 5 tokens/s, or failing that at most 5.25 bits; more bits, up to 8; a longer "
-               "context; needing no download or conversion; size. --min-tps replaces the first, fifth and sixth";
+  return has_min_tps ? "precisions that fit at --min-tps are ranked by: all weights in memory; a context of 4096; an "
+                       "8-bit cache; 4.25 bits a weight; more bits, up to 8; a longer context; needing no download or "
+                       "conversion; size"
+                     : "precisions that fit are ranked by: all weights in memory; a context of 4096; an 8-bit cache; "
+                       "4.25 bits a weight; all layers on the GPU; 5 tokens/s, or failing that at most 5.25 bits; more "
+                       "bits, up to 8; a longer context; needing no download or conversion; size. --min-tps replaces "
+                       "the fifth and sixth";
 }
 
 bool outranks(const Standing& a, const Standing& b) {
@@ -77,8 +77,8 @@ std::string why_rejected(const Standing& other, const Standing& chosen) {
 bool outranks_model(const Standing& a, const Standing& b, double comfortable_tps) {
   if (!a.fits || !b.fits) return outranks(a, b);
   const auto merit = [&](const Standing& plan) {
-    return std::tuple(!plan.lacks_context, std::min(plan.decode_tps.value_or(comfortable_tps), comfortable_tps),
-                      plan.parameters);
+    return std::tuple(!plan.is_streamed, !plan.lacks_context,
+                      std::min(plan.decode_tps.value_or(comfortable_tps), comfortable_tps), plan.parameters);
   };
   return merit(a) == merit(b) ? outranks(a, b) : merit(a) > merit(b);
 }

@@ -22,7 +22,7 @@ struct Standing {
   bool has_coarse_cache = false;
   bool is_slow = false;        ///< It decodes below kComfortableTps, and the user has set no speed.
   bool lacks_context = false;  ///< The budget cut it below kWorkingContext, or it is past the model's training.
-  bool is_streamed = false;    ///< It reads weights as it runs. Of no account once the user has set a speed.
+  bool is_streamed = false;    ///< It reads weights from the disk as it runs.
 };
 
 /// About the pace of reading.

@@ -8,6 +8,8 @@
 namespace plimsoll {
 namespace {
 
+bool reads_from_disk(const Choices& choices) { return choices.streaming.mode != WeightMode::kResident; }
+
 double decode_speed_at(int depth, const Plan& plan, const Calibration& calibration) {
   const Workload one_token{.prefill_tokens = 0, .decode_tokens = 1, .decode_depth = depth};
   return predict(plan.program, calibration, plan.probe_working_set, one_token).decode_tps->value;
@@ -51,10 +53,23 @@ void add_speed(Plan& plan, const Calibration& calibration, Workload workload, st
   if (plan.fits && min_tps) hold_to_min_tps(plan, calibration, *min_tps);
 }
 
+bool reads_from_disk_at_any_context(const Plan& plan) {
+  return reads_from_disk(plan.program.choices) ||
+         std::ranges::any_of(plan.alternatives, reads_from_disk, &Alternative::choices);
+}
+
+std::vector<Probe> probes_with_alternatives(const Plan& plan) {
+  std::vector<Probe> probes = probes_for(plan.program, plan.probe_working_set);
+  // The context changes no rate, and any plan that reads from the disk needs the same further ones.
+  const auto other = std::ranges::find_if(plan.alternatives, reads_from_disk, &Alternative::choices);
+  if (other == plan.alternatives.end()) return probes;
+  const std::vector<Probe> more = probes_for(lower(plan.program.spec, other->choices), plan.probe_working_set);
+  probes.insert(probes.end(), more.begin(), more.end());
+  return probes;
+}
+
 void add_alternative_speeds(Plan& plan, const Calibration& calibration) {
-  const auto is_resident = [](const Choices& choices) { return choices.streaming.mode == WeightMode::kResident; };
   for (Alternative& other : plan.alternatives) {
-    if (is_resident(plan.program.choices) && !is_resident(other.choices)) continue;
     const int context = other.choices.context;
     const Workload full{.prefill_tokens = context, .decode_tokens = 1, .decode_depth = context - 1};
     const Prediction predicted =

@@ -7,7 +7,11 @@ namespace plimsoll {
 /// Predicts the workload, shortened to the plan's context. A plan that decodes below `min_tps` no longer fits.
 void add_speed(Plan& plan, const Calibration& calibration, Workload workload, std::optional<double> min_tps);
 
-/// The same rates serve every context. A resident plan has not timed the disk, so it leaves out those that need it.
+/// Whether the plan or any of its alternatives is not resident.
+bool reads_from_disk_at_any_context(const Plan& plan);
+/// What `add_speed` and `add_alternative_speeds` need, some of it twice.
+std::vector<Probe> probes_with_alternatives(const Plan& plan);
+
 void add_alternative_speeds(Plan& plan, const Calibration& calibration);
 
 }  // namespace plimsoll

@@ -78,7 +78,13 @@ class Placer {
       } else if (const auto* heads = std::get_if<HeadProjectStep>(&step.operation)) {
         add_product({heads->linear.weight, kNoWeight});
       } else if (const auto* expand = std::get_if<ExpandStep>(&step.operation)) {
-        add_product(pair_of(expand->network));
+        const WeightPair pair = pair_of(expand->network);
+        // Only in an estimate can the two differ in height.
+        if (pair[1] == kNoWeight || spec_.weights[pair[0]].shape.rows == spec_.weights[pair[1]].shape.rows) {
+          add_product(pair);
+        } else {
+          for_weights(pair, [&](WeightId id) { add_product({id, kNoWeight}); });
+        }
       } else if (const auto* experts = std::get_if<ExpertsExpandStep>(&step.operation)) {
         add_expert_layer(*experts, step.logit_rows_only);
       } else if (const auto* embed = std::get_if<EmbedStep>(&step.operation)) {

@@ -9,6 +9,7 @@
 #include "base/arithmetic.h"
 #include "base/median.h"
 #include "base/stopwatch.h"
+#include "engine/streaming/parcel.h"
 #include "kernels/kernel_set.h"
 #include "kernels/packed_matrix.h"
 
@@ -66,7 +67,7 @@ class Prober {
         // As wide a panel as a thread's bytes hold.
         const MatrixShape shape{probe.type, kPanelRows, probe.type == TensorType::F32 ? kColumns / 2 : kColumns};
         return stream(probe, shape.panel_bytes(), [=, this](std::byte* rows, int thread) {
-          pack_panel(shape.type, shape.columns, rows, shape.row_bytes(), reinterpret_cast<std::byte*>(results(thread)));
+          pack_fresh_panel(shape, rows, shape.row_bytes(), reinterpret_cast<std::byte*>(results(thread)));
         });
       }
       case Probe::Kind::kRows: break;

@@ -17,6 +17,20 @@ constexpr int kPanelsInWidestHead = 8;
 
 }  // namespace
 
+void pack_fresh_panel(const MatrixShape& shape, const std::byte* rows, size_t row_stride, std::byte* out) {
+  // Packing reads 32 short runs at a time, which the CPU's own prefetcher does not follow.
+  constexpr int kStripColumns = 256;  // A whole number of blocks of any type.
+  constexpr uint64_t kLineBytes = 64;
+  const uint64_t strip_bytes = stored_bytes(shape.type, kStripColumns);
+  const std::byte* next = rows + kPanelRows * row_stride;
+  for (int column = 0; column < shape.columns; column += kStripColumns) {
+    for (uint64_t at = 0; at < kPanelRows * strip_bytes; at += kLineBytes, next += kLineBytes) __builtin_prefetch(next);
+    pack_panel(shape.type, std::min(kStripColumns, shape.columns - column), rows, row_stride, out);
+    rows += strip_bytes;
+    out += kPanelRows * strip_bytes;
+  }
+}
+
 void Parcel::clear() {
   read_count_ = 0;
   used_ = 0;
@@ -108,8 +122,7 @@ void Parcel::pack(WeightId id, int slice, int panel, std::byte* gathering, std::
   const int first = panel * kPanelRows;
   const int rows = std::min(kPanelRows, shape.rows - first);
   if (!weight.source_row && rows == kPanelRows) {
-    return pack_panel(shape.type, shape.columns, find(stored_->row(id, slice, first), rows * row_bytes), row_bytes,
-                      out);
+    return pack_fresh_panel(shape, find(stored_->row(id, slice, first), rows * row_bytes), row_bytes, out);
   }
 
   const std::byte* starts[kPanelRows] = {};
@@ -118,7 +131,7 @@ void Parcel::pack(WeightId id, int slice, int panel, std::byte* gathering, std::
     starts[i] = row(id, slice, first + i);
     if (i > 0) is_even = is_even && starts[i] > starts[i - 1] && starts[i] - starts[i - 1] == starts[1] - starts[0];
   }
-  if (is_even) return pack_panel(shape.type, shape.columns, starts[0], starts[1] - starts[0], out);
+  if (is_even) return pack_fresh_panel(shape, starts[0], starts[1] - starts[0], out);
   for (int i = 0; i < rows; ++i) std::memcpy(gathering + i * row_bytes, starts[i], row_bytes);
   std::memset(gathering + rows * row_bytes, 0, (kPanelRows - rows) * row_bytes);
   pack_panel(shape.type, shape.columns, gathering, row_bytes, out);

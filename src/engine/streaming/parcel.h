@@ -18,6 +18,9 @@ struct PanelRun {
   int size() const { return end - first; }
 };
 
+/// pack_panel for rows that are in memory but not in the CPU's cache. It fetches the next panel's rows meanwhile.
+void pack_fresh_panel(const MatrixShape& shape, const std::byte* rows, size_t row_stride, std::byte* out);
+
 /// One buffer's worth of weights as the file has them, and the reads that fetch it.
 class Parcel {
  public:
