@@ -41,6 +41,7 @@ ModelShape shape_as_it_runs(const Model& model, const ModelSpec& spec) {
 
 RunRecord record_of(const Model& model, const Device& device, const PlannedRun& run) {
   const PlanReport plan = report_of(run);
+  const Drafting& draft = run.plan.draft;
   RunRecord record{.machine = machine_key(device),
                    .build = build_key(),
                    .device = device.name,
@@ -54,11 +55,17 @@ RunRecord record_of(const Model& model, const Device& device, const PlannedRun& 
                    .mode = plan.mode,
                    .weights = plan.weights,
                    .kv = plan.kv,
+                   .draft = draft.names_model() ? "model" : draft.source,
                    .context = plan.context,
                    .parallel = plan.parallel,
                    .threads = plan.threads,
                    .chunk = run.plan.program.choices.chunk,
                    .planned_peak_bytes = plan.memory.peak_bytes};
+  if (const Streaming& streaming = run.plan.program.choices.streaming; streaming.mode != WeightMode::kResident) {
+    record.settings = {{"read_depth", std::to_string(streaming.read_depth)},
+                       {"room_bytes", std::to_string(streaming.room_bytes)}};
+  }
+  if (draft.names_model()) record.settings["draft_model"] = recorded_name(draft.source);
   if (run.plan.predicted) describe_prediction(record, *run.plan.predicted);
   return record;
 }

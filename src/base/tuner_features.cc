@@ -113,8 +113,8 @@ class FeatureRules {
     require(*value > 0, field, *value, fmt::format("{} is above 0", what));
   }
   void not_negative(std::string_view field, std::optional<double> value, std::string_view what) {
-    if (value == 0) return;
-    if (value < 0) require(false, field, *value, fmt::format("{} cannot be negative", what));
+    if (!value || *value == 0) return;
+    require(std::isnan(*value) || *value > 0, field, *value, fmt::format("{} cannot be negative", what));
     above_zero(field, value, what);
   }
   void at_most(std::string_view field, std::optional<double> value, std::optional<double> most, std::string_view rule) {

@@ -1,10 +1,12 @@
 #include "history/describe.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <set>
 #include <span>
 
 #include "base/arithmetic.h"
@@ -131,6 +133,14 @@ TunerHardware hardware_of(const Device& device, int threads, const Calibration& 
   }
   if (streaming.second > 0) hardware.mem_bw_gbs = streaming.second / 1e9;
   return hardware;
+}
+
+void describe_gpus(RunRecord& run, std::span<const Accelerator> gpus) {
+  std::set<std::string> names;
+  for (const Accelerator& gpu : gpus) names.insert(gpu.id.empty() ? gpu.name : gpu.id);
+  run.device = fmt::format("{}", fmt::join(names, "+"));
+  run.device_count = static_cast<int>(gpus.size());
+  run.hardware = hardware_of(gpus.front());
 }
 
 void describe_prediction(RunRecord& run, const Prediction& prediction) {

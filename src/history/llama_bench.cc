@@ -74,11 +74,7 @@ void read_test_name(const SavedRow& row, BenchRow& bench) {
 
 /// Markdown's "131.42 ± 0.59", whatever a wrong encoding has made of the sign.
 void read_speed_cell(const SavedRow& row, BenchRow& bench) {
-  std::string cell(row.text("t/s"));
-  for (const std::string_view gap : {"\u00a0", "\u202f"}) {
-    for (size_t at = 0; (at = cell.find(gap, at)) != kNotThere;) cell.replace(at, gap.size(), " ");
-  }
-  const std::string_view text = cell;
+  const std::string_view text = row.text("t/s");
   const size_t sign = std::min(text.find_first_not_of("0123456789.,' "), text.size());
   const size_t after_sign = std::min(text.find_first_of("0123456789", sign), text.size());
   const auto is_of_sign = [](char letter) {
@@ -227,6 +223,11 @@ void BenchReader::add_row(const SavedRow& row) {
                  .bytes = columns.amount(is_markdown ? "size" : "model_size", "a size such as 3.56 GiB"),
                  .parameters = columns.amount(is_markdown ? "params" : "model_n_params", "a count such as 6.74 B")};
   if (bench.description.empty()) row.reject(model_column, "a description such as llama 7B Q4_0");
+  // A word processor lengthens the dash of "Q4_K - Medium".
+  for (const std::string_view dash : {"\u2013", "\u2014"}) {
+    if (const size_t at = bench.description.find(dash); at != kNotThere)
+      bench.description.replace(at, dash.size(), "-");
+  }
   const double bits = 8 * static_cast<double>(bench.bytes) / static_cast<double>(bench.parameters);
   if (bits < 0.5 || bits > 64) {
     fail(ErrorKind::kUsage, "bad_run", "the model's size and parameters give {:.3g} bits a weight; correct them", bits);

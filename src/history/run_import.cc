@@ -3,12 +3,30 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/utf8.h"
 #include "device/csv_text.h"
 #include "history/bench_runs.h"
 #include "history/run_formats.h"
 
 namespace plimsoll {
 namespace {
+
+/// Without a terminal's colours, and with a web page's no-break spaces as plain ones.
+void make_plain(std::string& text) {
+  size_t kept = 0;
+  for (size_t at = 0; at < text.size();) {
+    const std::string_view rest = std::string_view(text).substr(at);
+    if (rest.starts_with("\x1b[")) {
+      at += std::min(rest.find_first_not_of("0123456789;", 2), rest.size() - 1) + 1;
+    } else if (rest.starts_with("\u00a0") || rest.starts_with("\u202f")) {
+      at += decode_utf8(rest).length;
+      text[kept++] = ' ';
+    } else {
+      text[kept++] = text[at++];
+    }
+  }
+  text.resize(kept);
+}
 
 /// One finding for all the rows of which the same thing is said.
 class RowNotes {
@@ -63,11 +81,12 @@ void add_bench_runs(const std::vector<BenchRow>& rows, std::string_view file, co
 }  // namespace
 
 void import_runs(std::string bytes, std::string_view file, const BenchSetting& setting, ImportedRuns& imported) {
-  const std::optional<std::string> text = table_text(std::move(bytes));
+  std::optional<std::string> text = table_text(std::move(bytes));
   if (!text) {
     fail(ErrorKind::kUsage, "bad_run", "{} is not a text file; save it as CSV, or give what `runs export` writes",
          file);
   }
+  make_plain(*text);
   BenchReader bench;
   size_t rows = 0;
   const auto on_row = [&](const SavedRow& row) {
@@ -88,6 +107,8 @@ void import_runs(std::string bytes, std::string_view file, const BenchSetting& s
          "header",
          file);
   }
+  if (rows == 0)
+    imported.findings.push_back({Finding::Level::kWarning, "no_runs", printable(file, 1024) + " is empty"});
   add_bench_runs(bench.finish(), file, setting, imported);
 }
 

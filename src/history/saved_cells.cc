@@ -42,7 +42,7 @@ std::optional<double> number_with_mark(std::string_view text, char mark) {
   if (is_negative || text.starts_with('+')) text.remove_prefix(1);
   const size_t at = std::min(text.find(mark), text.size());
   std::string digits(text.substr(0, at));
-  for (const std::string_view separator : {",", ".", " ", "'", "\u2019", "\u00a0", "\u202f"}) {
+  for (const std::string_view separator : {",", ".", " ", "'", "\u2019"}) {
     if (is_grouped_by(digits, separator))
       std::erase_if(digits, [](char letter) { return kCellDigits.find(letter) == std::string_view::npos; });
   }
