@@ -4,6 +4,7 @@ The blocks are read from the cache by the gguf package, and compared with the so
 """
 
 import json
+import shutil
 
 import gguf
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 from gguf import GGMLQuantizationType as Type
 
 import gguf_models
+import page_cache
 import shaped_gguf
 import test_family_deepseek
 import test_family_gemma
@@ -21,6 +23,7 @@ import test_family_nemotron
 import test_family_qwen
 import tiny_models
 from checks import MIB, TOKENS, assert_run_keeps_contract, filling, score
+from test_streaming import evicted, plan_of
 
 USAGE, DOES_NOT_FIT, BAD_MODEL = 2, 3, 4
 # Rows of 256 take any type. Those of 352 take blocks of 32 only, and the vocabulary leaves a partial panel.
@@ -55,16 +58,20 @@ def notes(plan):
     return {note["code"]: note for note in plan["explanation"]}
 
 
+@pytest.fixture(autouse=True)
+def no_caches_left(plimsoll_home):
+    yield
+    shutil.rmtree(plimsoll_home / "quantized", ignore_errors=True)
+
+
 @pytest.fixture
 def cached_tensors(plimsoll, plimsoll_home, tmp_path):
     """Scores with the cache on, and returns the logits and the tensors of the new file, by their source's names."""
 
     def run(path, weights):
-        before = set(plimsoll_home.glob("quantized/*.gguf"))
         _, logits = score(plimsoll, path, TOKENS, tmp_path, "--weights", weights, "--weights-cache", "on")
-        (file,) = set(plimsoll_home.glob("quantized/*.gguf")) - before
+        (file,) = plimsoll_home.glob("quantized/*.gguf")
         tensors = gguf.GGUFReader(file).tensors
-        file.unlink()
         return logits, {tensor.name.split(":", 1)[1]: tensor for tensor in tensors}
 
     return run
@@ -244,9 +251,55 @@ def test_auto_gives_up_precision_for_context_only_if_that_may_be_used(plimsoll, 
 
 
 def test_stored_is_never_lowered(plimsoll, medium):
-    flags = ("--weights", "stored", "--ctx", 32, "--memory", peak(plimsoll, medium, "q8_0", 32))
+    flags = ("--weights", "stored", "--ctx", 32, "--memory", peak(plimsoll, medium, "q8_0", 32) + MIB)
     plan = json.loads(plimsoll.run("plan", medium, *flags, "--json").stdout)
-    assert (plan["weights"], plan["quantized_at_load"]) == ("stored", False)
+    assert (plan["weights"], plan["quantized_at_load"], plan["mode"]) == ("stored", False, "streamed")
+    assert "--weights q8_0 would fit" in notes(plan)["mode"]["detail"]
+
+
+def halfway(plimsoll, path, *flags):
+    """Between the smallest budget and the smallest that is resident."""
+    plans = [plan_of(plimsoll, path, *flags, "--memory", "1M", "--mode", mode) for mode in ("auto", "resident")]
+    return sum(plan["memory"]["peak_bytes"] for plan in plans) // 2
+
+
+@pytest.mark.parametrize(("family", "mode"), [("gpt2", "streamed"), ("gpt-oss", "expert_cache")])
+def test_both_modes_read_the_cache_and_give_the_same_bits(plimsoll, tmp_path, family, mode):
+    """As they are stored, transposed, these could not be read from disk at all."""
+    model = tiny_models.random_model("gpt2", n_embd=256) if family == "gpt2" else FAMILIES[family]()
+    folder = tiny_models.save(model, tmp_path / "m")
+    _, expected = score(plimsoll, folder, TOKENS, tmp_path, "--weights", "q4_k")
+    saved = plimsoll.json("plan", folder, "--weights", "q4_k", "--mode", mode, "--ctx", 128)
+    saved["streaming"]["room_bytes"] = 0
+    (tmp_path / "plan.json").write_text(json.dumps(saved))
+    result, logits = score(plimsoll, folder, TOKENS, tmp_path, "--plan", tmp_path / "plan.json")
+    assert result["plan"]["mode"] == mode and result["profile"]["prefill"]["io_wait"]["bytes"] > 0
+    assert notes(result["plan"])["weights_cache"]["level"] == "warning"
+    assert np.array_equal(logits, expected)
+
+
+def test_auto_streams_a_low_precision_only_when_none_fits_and_the_disk_is_slow(plimsoll, medium):
+    flags = ("--ctx", 32, "--memory", halfway(plimsoll, medium, "--weights", "q4_0", "--ctx", 32))
+    plan = plimsoll.json("plan", medium, *flags)
+    speeds = {each["label"].lower(): each["predicted"]["decode_tps"]["value"] for each in plan["quantizations"]}
+    enough = [label for label, speed in speeds.items() if speed >= 5] or [max(speeds, key=speeds.get)]
+    assert (plan["mode"], plan["model"]["precision"].lower()) == ("streamed", enough[0])
+    assert plimsoll.json("plan", medium, *flags, "--min-tps", 0)["weights"] == "stored"
+    assert plimsoll.json("plan", medium, *flags, "--weights-cache", "off")["weights"] == "stored"
+    for command in (("plan",), ("run", "--tokens", 1)):
+        done = plimsoll.run(*command, medium, *flags, "--weights", "q4_0", "--weights-cache", "off")
+        assert done.returncode == DOES_NOT_FIT and "--weights-cache" in done.stderr
+
+
+def test_writing_and_streaming_the_cache_stay_within_the_budget(observe, plimsoll, plimsoll_home, medium):
+    flags = ("--weights", "q8_0", *filling(32, 2))
+    budget = halfway(plimsoll, medium, *flags[:4])
+    with page_cache.watching(evicted(medium), 0.01) as source:
+        result, observed = observe("run", medium, *flags, "--memory", budget)
+    (cache,) = plimsoll_home.glob("quantized/m-q8_0-*.gguf")
+    assert result["plan"]["mode"] == "streamed" and observed + source.most_bytes <= budget
+    assert_run_keeps_contract(result, observed)
+    assert not page_cache.cached_pages(cache).any()
 
 
 def test_saved_plans_keep_their_precision(plimsoll, llama_folder, tmp_path):

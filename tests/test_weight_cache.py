@@ -19,7 +19,7 @@ Q4 = ("--weights", "q4_k")
 ON = (*Q4, "--weights-cache", "on")
 OFF = (*Q4, "--weights-cache", "off")
 # Takes long enough to quantize that a writer can be caught at it.
-SLOW = shaped_gguf.Shape("llama", 8, 512, 8, 1, 64, 2048, 512)
+SLOW = shaped_gguf.Shape("llama", 4, 512, 8, 1, 64, 2048, 512)
 
 
 @pytest.fixture
