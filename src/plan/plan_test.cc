@@ -61,6 +61,7 @@ class RandomPlans : public testing::Test {
 
   PlanRequest any_request() {
     PlanRequest request{.budget_bytes = between(20, 300) * kMiB + between(0, 1000), .parallel = between(1, 3)};
+    if (between(0, 2) > 0) request.mode = WeightMode::kResident;
     if (between(0, 2) == 0) request.context = between(1, 20000);
     if (between(0, 2) == 0) request.kv = KvType::kF32;
     if (between(0, 2) == 0) request.threads = between(1, 16);
@@ -97,7 +98,8 @@ TEST_F(RandomPlans, ThePartsAddUpAndWhatFitsIsWithinItsBudget) {
 TEST_F(RandomPlans, ALargerBudgetNeverGivesWorseChoices) {
   const auto merit = [](const Plan& plan) {
     const Choices& choices = plan.program.choices;
-    return std::tuple(plan.fits, choices.context, choices.snapshots, choices.chunk);
+    return std::tuple(plan.fits, plan.fits && choices.streaming.mode == WeightMode::kResident, choices.context,
+                      choices.snapshots, choices.chunk);
   };
   for (int i = 0; i < kCases; ++i) {
     const Spec spec = spec_of(any_model());
@@ -106,7 +108,9 @@ TEST_F(RandomPlans, ALargerBudgetNeverGivesWorseChoices) {
     *request.budget_bytes += between(1, 40 << 20);
     const Plan richer = plan_of(spec, request);
     EXPECT_GE(merit(richer), merit(poorer)) << i;
-    EXPECT_GE(richer.largest_context, poorer.largest_context) << i;
+    if (richer.program.choices.streaming.mode == poorer.program.choices.streaming.mode) {
+      EXPECT_GE(richer.largest_context, poorer.largest_context) << i;
+    }
   }
 }
 
@@ -125,6 +129,7 @@ TEST_F(RandomPlans, ALargerBudgetNeverGivesALowerRankedPrecision) {
         standings.push_back(
             {plan.fits, plan.is_within_budget(), plan.memory.peak_bytes, plan.program.choices.context,
              8 * static_cast<double>(variant.text().bytes) / static_cast<double>(variant.text().parameters)});
+        standings.back().is_streamed = plan.program.choices.streaming.mode != WeightMode::kResident;
         if (plan.fits) {
           EXPECT_GE(plan.predicted->decode_tps->value, min_tps.value_or(0));
         }
@@ -156,7 +161,9 @@ TEST_F(RandomPlans, TheLargestContextAndTheMostSequencesAreTheLimits) {
     const PlanRequest request = any_request();
     const Plan plan = plan_of(spec, request);
     const auto fits = [&](int context, int parallel) {
-      return plan_of(spec, {request.budget_bytes, context, request.threads, request.kv, parallel}).fits;
+      PlanRequest other{request.budget_bytes, context, request.threads, request.kv, parallel};
+      other.mode = plan.fits ? plan.program.choices.streaming.mode : request.mode;
+      return plan_of(spec, other).fits;
     };
     const int context = plan.program.choices.context;
     EXPECT_TRUE(plan.largest_context == 0 || fits(plan.largest_context, request.parallel)) << i;
@@ -166,6 +173,31 @@ TEST_F(RandomPlans, TheLargestContextAndTheMostSequencesAreTheLimits) {
     EXPECT_TRUE(plan.most_sequences == 0 || fits(context, plan.most_sequences)) << i;
     EXPECT_TRUE(plan.most_sequences == PlanRequest::kMostSequences || !fits(context, plan.most_sequences + 1)) << i;
   }
+}
+
+TEST_F(RandomPlans, AStreamedPlanSpendsItsBudgetAndSpreadsItsReads) {
+  int streamed = 0;
+  for (int i = 0; i < kCases; ++i) {
+    const Spec spec = spec_of(any_model());
+    const Plan plan = plan_of(spec, {.budget_bytes = between(34, 70) * kMiB, .context = 256});
+    const WeightPlacement& placed = plan.program.layout.placement;
+    if (!plan.fits || placed.streamed_bytes == 0) continue;
+    ++streamed;
+    EXPECT_LT(plan.budget_bytes - plan.memory.peak_bytes, 512 * kKiB) << i;
+    EXPECT_EQ(placed.pool_bytes, 0) << i;
+    uint64_t all = 0;
+    for (const Weight& weight : spec->weights) all += weight.resident_bytes();
+    EXPECT_NEAR(placed.held_bytes + placed.streamed_bytes + placed.expert_bytes + placed.table_bytes, all, 64 * kKiB)
+        << i;
+    if (placed.streamed_bytes < 4 * spec->layers.size() * placed.stream_ring.slot_bytes) continue;
+    std::vector<bool> reads(spec->layers.size());
+    for (const StreamedProduct& product : placed.products) {
+      const int layer = spec->weights[product.weights[0]].layer;
+      if (layer != Weight::kOutsideLayers) reads[layer] = true;
+    }
+    EXPECT_EQ(std::ranges::count(reads, false), 0) << i;
+  }
+  EXPECT_GT(streamed, kCases / 6);
 }
 
 TEST_F(RandomPlans, SizesThatOverflowAreRefused) {

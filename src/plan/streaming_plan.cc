@@ -54,14 +54,18 @@ Plan StreamingSearch::filled(int context, int chunk, int snapshots) const {
   const uint64_t budget = best.budget_bytes;
   const uint64_t most = std::min(budget, request.room_bytes.value_or(budget));
   // A byte of room is a byte of the peak, except for alignment, and while loading or probing is what sets the peak.
+  const uint64_t fixed_bytes = best.program.layout.total_bytes - best.program.layout.placement.buffer_bytes();
+  const auto room_to_fill = [&](const Plan& plan) {
+    const uint64_t used = excess_of(plan.program.layout.total_bytes, fixed_bytes);
+    return std::min(most, used + budget - plan.memory.peak_bytes);
+  };
   Streaming streaming = least;
-  streaming.room_bytes =
-      request.room_bytes ? most : budget - best.memory.peak_bytes + best.program.layout.placement.buffer_bytes();
-  for (int attempt = 0; attempt < 4; ++attempt) {
+  streaming.room_bytes = request.room_bytes ? most : room_to_fill(best);
+  for (int attempt = 0; attempt < 6; ++attempt) {
     Plan plan = size(context, chunk, snapshots, streaming);
-    const uint64_t peak = plan.memory.peak_bytes;
-    const uint64_t next = plan.fits ? streaming.room_bytes + std::min(budget - peak, most - streaming.room_bytes)
-                                    : excess_of(streaming.room_bytes, round_up(peak - budget, 8 * kKiB));
+    const uint64_t next =
+        plan.fits ? room_to_fill(plan)
+                  : excess_of(streaming.room_bytes, plan.memory.peak_bytes - budget + (8 * kKiB << attempt));
     if (plan.fits) best = std::move(plan);
     if (next <= best.program.choices.streaming.room_bytes) break;
     streaming.room_bytes = next;
