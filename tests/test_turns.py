@@ -180,6 +180,16 @@ FINAL = "<|end|><|start|>assistant<|channel|>final<|message|>Sunny."
 CONTENTS = "{% for message in messages %}[{{ message.content }}]{% endfor %}"
 
 
+def test_channels_are_printed_as_a_thought_and_an_answer(plimsoll, tmp_path):
+    added = [ANALYSIS, FINAL, "<|channel|>", "<s>", "</s>"]
+    successors = [{ANSWER: ANSWER + 1, ANSWER + 1: ANSWER + 4}.get(token, ANSWER) for token in range(WIDTH)]
+    model = write_scripted(tmp_path / "model", "gguf", added, successors, template="<|start|>assistant")
+    assert plimsoll.run("run", model, "-p", "Hi", "--temp", 0).stdout == "<think>\nHm.\n</think>\n\nSunny.\n"
+    assert (
+        plimsoll.run("run", model, "-p", "<|start|>assistant", "--raw", "--temp", 0).stdout == ANALYSIS + FINAL + "\n"
+    )
+
+
 @pytest.mark.parametrize(
     ("opening", "answer", "content"),
     [

@@ -4,6 +4,7 @@
 
 #include "api/conversation.h"
 #include "api/measuring.h"
+#include "cli/channel_printer.h"
 #include "cli/chat_input.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -21,10 +22,17 @@ namespace plimsoll {
 namespace {
 
 /// Generates until Ctrl-C at the latest. Afterwards the plan's prediction is for the lengths that actually ran.
-Generation answer(Session& session, PlannedRun& run, std::span<const Token> prompt, GenerateOptions options) {
+/// `tokenizer` is null if the text is to be printed just as it comes.
+Generation answer(Session& session, PlannedRun& run, std::span<const Token> prompt, GenerateOptions options,
+                  const Tokenizer* tokenizer) {
+  ChannelPrinter channels;
+  if (options.on_text && tokenizer != nullptr && ChannelPrinter::suits(prompt, *tokenizer)) {
+    options.on_text = [&](std::string_view text) { channels.push(text); };
+  }
   const InterruptGuard guard;
   options.interrupt = &InterruptGuard::pressed();
   Generation generation = session.generate(prompt, options);
+  channels.finish();
   run.predict_for(workload_of(generation, prompt));
   return generation;
 }
@@ -53,7 +61,8 @@ int run_once(const Arguments& arguments) {
 
   RunRecorder recorder("run", model, run);
   std::optional<Session> session(std::in_place, model, run, show_loading());
-  const Generation generation = answer(*session, run, prompt, options);
+  const Generation generation =
+      answer(*session, run, prompt, options, arguments.raw ? nullptr : model.find_tokenizer());
   const Measured measured = measure(*session, generation.profile);
   session.reset();  // The report is built in memory that the layout has given back.
   recorder.keep(run, generation.profile, measured);
@@ -68,14 +77,14 @@ int run_once(const Arguments& arguments) {
   return 0;
 }
 
-void chat_turn(Session& session, PlannedRun& run, RunRecorder& recorder, Conversation& conversation,
+void chat_turn(const Model& model, Session& session, PlannedRun& run, RunRecorder& recorder, Conversation& conversation,
                std::string message, GenerateOptions& options) {
   conversation.add("user", std::move(message));
   try {
     const uint64_t text_limit = chat_text_limit(run.plan.program.choices.context);
     const std::vector<Token> prompt = conversation.prompt(text_limit);
     options.stable_tokens = conversation.stable_tokens(prompt, text_limit);
-    Generation generation = answer(session, run, prompt, options);
+    Generation generation = answer(session, run, prompt, options, &model.tokenizer());
     ++options.sampling.seed;
     print_result("\n");
     if (generation.reused_tokens > 0) {
@@ -114,7 +123,7 @@ int chat(const Arguments& arguments) {
     if (*message == "/clear") {
       conversation.clear();
     } else if (!message->empty()) {
-      chat_turn(session, run, recorder, conversation, std::move(*message), options);
+      chat_turn(model, session, run, recorder, conversation, std::move(*message), options);
     }
   }
   return 0;
