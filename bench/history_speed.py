@@ -15,6 +15,7 @@ import statistics
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 from common import DEFAULT_PLIMSOLL, execute, markdown_table, progress
 
@@ -37,7 +38,7 @@ def fill(plimsoll: Path, model: Path, home: Path, count: int) -> None:
         ours, *theirs = (dict(zip(columns, row, strict=True)) for row in database.execute("SELECT * FROM runs"))
         generator = random.Random(1)
         for index in range(count - 1 - len(theirs)):
-            run = (ours if index % 2 else theirs[index // 2 % len(theirs)]) | {"id": f"copy{index}"}
+            run: dict[str, Any] = (ours if index % 2 else theirs[index // 2 % len(theirs)]) | {"id": f"copy{index}"}
             run["time"] -= 1000 * index
             for speed in ("prefill_tps", "decode_tps"):
                 run[speed] = run[speed] and run[speed] * generator.lognormvariate(0, 0.05)

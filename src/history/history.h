@@ -31,8 +31,8 @@ class History {
   static constexpr int kSchemaVersion = 1;
   /// The most that the records of `recent` take. It gives fewer than the limit rather than more than this.
   static constexpr uint64_t kRecentBytes = uint64_t{2} << 20;
-  /// What using the history adds to a process: those records, SQLite's code and its cache.
-  static constexpr uint64_t kMemoryBytes = kRecentBytes + (uint64_t{1} << 20);
+  /// What using the history adds to a process: those records, SQLite's cache, and the code that is paged in.
+  static constexpr uint64_t kMemoryBytes = kRecentBytes + (uint64_t{3} << 20);
 
   /// Warnings are added to `findings`, once for each code. An empty `home` is a history that cannot be used.
   History(const std::filesystem::path& home, std::vector<Finding>& findings);
