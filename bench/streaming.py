@@ -30,6 +30,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import page_cache
 from common import DEFAULT_PLIMSOLL, execute, markdown_table, progress
 
@@ -127,11 +129,12 @@ def available_bytes() -> int:
 def hold_all_but(free_bytes: int, parent: Connection) -> None:
     Path("/proc/self/oom_score_adj").write_text("1000")  # If anything has to go, it is this.
     held = []
-    while (excess := available_bytes() - free_bytes) > 8 * MIB:
-        held.append(mmap.mmap(-1, min(excess, 1024 * MIB), flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS))
-        held[-1].madvise(mmap.MADV_HUGEPAGE)
-        for offset in range(0, len(held[-1]), mmap.PAGESIZE):
-            held[-1][offset] = 1
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        while (excess := available_bytes() - free_bytes) > 8 * MIB:
+            held.append(mmap.mmap(-1, min(excess, 1024 * MIB), flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS))
+            held[-1].madvise(mmap.MADV_HUGEPAGE)
+            pages = np.frombuffer(held[-1], np.uint8)[:: mmap.PAGESIZE]
+            list(pool.map(lambda part: part.fill(1), np.array_split(pages, 16)))
     parent.send(available_bytes())
     parent.poll(None)  # Until the parent closes its end, however it ends.
 
@@ -182,6 +185,7 @@ def peer(args: argparse.Namespace) -> None:
     rows = []
     for budget in args.memory:
         ours = bench(args, "--memory", budget)
+        progress(f"{json.dumps(ours['measured'])}; the disk reads {disk_speed(args.model) / 1e9:.2f} GB/s")
         with only_free(ours["plan"]["budget_bytes"]) as free:
             progress(f"{mib(free)} are available")
             speeds, peer_bytes = run_peer(args)

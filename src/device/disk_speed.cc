@@ -6,6 +6,7 @@
 #include <sys/statvfs.h>
 #include <sys/vfs.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
@@ -67,10 +68,13 @@ bool write_probe_file(int file, DiskBlock& block) {
 }
 
 Observed<double> time_direct_reads(int file, DiskBlock& block, const fs::path& path) {
+  // A streamed model's slices lie all over its file, so these do too.
+  const auto blocks = static_cast<uint64_t>(std::max<off_t>(0, ::lseek(file, 0, SEEK_END))) / sizeof block;
+  const uint64_t apart = std::max<uint64_t>(1, blocks / (kMostTimedBytes / sizeof block));
   const Stopwatch reading;
   uint64_t done = 0;
   while (done < kMostTimedBytes && reading.seconds() < kDiskProbeSeconds) {
-    const ssize_t count = ::pread(file, &block, sizeof block, static_cast<off_t>(done));
+    const ssize_t count = ::pread(file, &block, sizeof block, static_cast<off_t>(done * apart));
     if (count < 0) return disk_fault("read", path);
     done += static_cast<uint64_t>(count);
     if (count < kDiskBlockBytes) break;

@@ -13,8 +13,8 @@ namespace {
 
 constexpr uint64_t kWeightAlignment = 64;
 /// Disks gain nothing from longer reads, and this many bytes on their way cover any pause between two products.
-constexpr uint64_t kLongestSlice = 4 * kMiB;
-constexpr uint64_t kLargestRing = 64 * kMiB;
+constexpr uint64_t kLongestSlice = 8 * kMiB;
+constexpr uint64_t kLargestRing = 128 * kMiB;
 /// A ring takes at most one part in this many of the room, which could otherwise hold weights.
 constexpr uint64_t kRingShare = 32;
 
@@ -206,7 +206,7 @@ class Placer {
       const uint64_t bytes = panel * product.end_panel;
       passed += bytes;
       uint64_t due = excess_of(static_cast<uint64_t>(share * static_cast<double>(passed)), placed_.streamed_bytes);
-      if (due < std::min(bytes, placed_.stream_ring.slot_bytes / 2))
+      if (due < std::min(bytes, placed_.stream_ring.slot_bytes * 3 / 4))
         due = 0;  // A short read waits for a later product.
       due = std::max(due, excess_of(to_stream, placed_.streamed_bytes + (total - passed)));
       const auto panels = static_cast<int>(std::min<uint64_t>(product.end_panel, ceil_div(due, panel)));
