@@ -71,17 +71,22 @@ Observed<double> time_direct_reads(int file, DiskBlock& block, const fs::path& p
   // A streamed model's slices lie all over its file, so these do too.
   const auto blocks = static_cast<uint64_t>(std::max<off_t>(0, ::lseek(file, 0, SEEK_END))) / sizeof block;
   const uint64_t apart = std::max<uint64_t>(1, blocks / (kMostTimedBytes / sizeof block));
-  const Stopwatch reading;
+  double seconds = 0;
   uint64_t done = 0;
-  while (done < kMostTimedBytes && reading.seconds() < kDiskProbeSeconds) {
+  while (done < kMostTimedBytes && seconds < kDiskProbeSeconds) {
+    const Stopwatch reading;
     const ssize_t count = ::pread(file, &block, sizeof block, static_cast<off_t>(done * apart));
     if (count < 0) return disk_fault("read", path);
+    seconds += reading.seconds();
     done += static_cast<uint64_t>(count);
+    // Its buffers have just been used as well, and a disk can be slower to fill memory that the CPU has cached.
+    const volatile uint64_t* words = block.words.data();
+    for (size_t i = 0; i < block.words.size(); i += 8) static_cast<void>(words[i]);
     if (count < kDiskBlockBytes) break;
   }
   if (done < sizeof block) return Observed<double>::unavailable("a file under 4 MiB is too small to time");
   return Observed<double>::available(
-      static_cast<double>(done) / reading.seconds() / 1e9, ObservationKind::kObservational,
+      static_cast<double>(done) / seconds / 1e9, ObservationKind::kObservational,
       fmt::format("direct reads of {} from {}", format_bytes(done), printable(path.native(), 400)));
 }
 

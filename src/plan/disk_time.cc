@@ -24,10 +24,17 @@ void for_matrices(const Step& step, const Visit& visit) {
   if (const auto* reduce = std::get_if<ExpertsReduceStep>(&step.operation)) visit(reduce->down.weight);
 }
 
+/// Trained routers have favourites. The hit rates that Helldez/BigMoeOnEdge publishes for four models, with 16 or 32
+/// experts for each one used, are near 1 - (share not held) ^ (that number ^ this).
+constexpr double kFavouritism = 0.6;
+
+/// A large batch reaches the unpopular experts too, which bounds it as even choices would.
 double missing_experts(const WeightPlacement& placement, const ExpertLayer& layer, int rows) {
   const ExpertPool& pool = placement.pools[layer.pool];
   const double reached = layer.experts * (1 - std::pow(1 - static_cast<double>(layer.used) / layer.experts, rows));
-  return reached * (1 - static_cast<double>(pool.slots) / pool.experts);
+  const double not_held = 1 - static_cast<double>(pool.slots) / pool.experts;
+  const double miss_rate = std::pow(not_held, std::pow(static_cast<double>(layer.experts) / layer.used, kFavouritism));
+  return std::min(reached * not_held, miss_rate * rows * layer.used);
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace plimsoll {
 /// The Calibration's entry for the disk that holds the model, in bytes a second. It is absent if that is unknown.
 constexpr const char* kDiskRate = "disk";
 
-/// What one pass reads from the disk, if tokens choose experts evenly, and how much of that its computing hides.
+/// What one pass reads from the disk, and how much of that its computing hides.
 class DiskTime {
  public:
   /// The seconds that it takes to pack this many bytes.

@@ -110,7 +110,7 @@ void explain_streaming(const Plan& plan, uint64_t resident_peak_bytes, std::vect
     notes.push_back(
         {Level::kInfo, "expert_cache",
          fmt::format("a pool of {} holds {} of the {} experts, and the others are read when a token chooses "
-                     "them; the speeds are for even choices, and a model with favourites is faster",
+                     "them; the speeds assume that the model has favourites, as trained ones do",
                      format_bytes(placement.pool_bytes), slots, experts)});
   }
   if (placement.table_bytes > 0) {

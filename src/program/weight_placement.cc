@@ -13,8 +13,8 @@ namespace {
 
 constexpr uint64_t kWeightAlignment = 64;
 /// Disks gain nothing from longer reads, and this many bytes on their way cover any pause between two products.
-constexpr uint64_t kLongestSlice = 8 * kMiB;
-constexpr uint64_t kLargestRing = 128 * kMiB;
+constexpr uint64_t kLongestSlice = 4 * kMiB;
+constexpr uint64_t kLargestRing = 64 * kMiB;
 /// A ring takes at most one part in this many of the room, which could otherwise hold weights.
 constexpr uint64_t kRingShare = 32;
 

@@ -19,14 +19,17 @@ void overlap_with_reads(const Pass& pass, ParcelRing& ring, int ordered_panels, 
     pass.pool.for_each(count, grain, [&](int item, int thread) { held(done + item, thread); });
     done += count;
   };
-  constexpr int kGrainsBetweenLooks = 16;
+  constexpr int kGrainsBetweenLooks = 32;
+  constexpr int kFewRows = 8;
   while (ordered_panels > 0) {
     const ParcelRing::Wave wave = ring.arrived(ordered_panels, done == held_items);
     if (wave.parcels == 0) {
       do_held(std::min(held_items - done, kGrainsBetweenLooks * grain * pass.pool.threads()));
       continue;
     }
-    pass.pool.for_each(wave.panels, grain, [&](int item, int thread) {
+    // With few rows, packing is most of the work, and it is fast only for a panel that follows the thread's last one.
+    const int share = pass.rows < kFewRows ? (wave.panels - 1) / pass.pool.threads() + 1 : 1;
+    pass.pool.for_each(wave.panels, std::max(grain, share), [&](int item, int thread) {
       int index = 0;
       for (; item >= ring[index].panels().size(); ++index) item -= ring[index].panels().size();
       arrived(ring[index], ring[index].panels().first + item, thread);
