@@ -24,6 +24,7 @@ GGUF file it is only reported. Use a quiet machine. Markdown goes to standard ou
 import argparse
 import json
 import math
+import mmap
 import os
 import platform
 import re
@@ -166,6 +167,8 @@ class Comparison:
             for turn, (engine, test, index) in enumerate(self.turns(model)):
                 if turn == 0 or test.is_start:
                     read_into_page_cache(model)
+                if test.is_start and self.args.warm_memory:
+                    touch_free_memory(model.stat().st_size + (1 << 29))
                 self.measure(engine, model, test, index)
 
 
@@ -177,6 +180,14 @@ def read_into_page_cache(path: Path) -> None:
     with path.open("rb") as file, open(os.devnull, "wb") as nowhere:
         while os.sendfile(nowhere.fileno(), file.fileno(), None, 1 << 30):
             pass
+
+
+def touch_free_memory(size: int) -> None:
+    """Some virtual machines give idle memory back to their host, and then fault it in thirty times slower."""
+    with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        for offset in range(0, size, 1 << 20):
+            memory[offset] = 1
 
 
 def write_shapes(folder: Path) -> list[Path]:
@@ -239,6 +250,7 @@ def parse_arguments() -> argparse.Namespace:
     add("-r", "--rounds", type=int, default=3, help="default: 3")
     add("--results", type=Path, metavar="FILE", help="keep the measurements here, and go on from those it holds")
     add("--only", action="append", default=[], metavar="ENGINE", help="measure only this engine; may be repeated")
+    add("--warm-memory", action="store_true", help="touch and free enough memory just before each start test")
     add("--again", action="store_true", help="measure even what the results hold, and replace it")
     args = parser.parse_args()
     if not args.models and not args.shapes and not (args.results and args.results.is_file()):

@@ -12,7 +12,7 @@ KERNEL_SETS = {
     "avx2.cc.o": "plimsoll::kAvx2Kernels",
     "avx_vnni.cc.o": "plimsoll::kAvxVnniProducts",
     "avx512.cc.o": "plimsoll::kAvx512Kernels",
-    "avx512_bf16.cc.o": "plimsoll::kAvx512Bf16Product",
+    "avx512_bf16.cc.o": "plimsoll::kAvx512Bf16Kernels",
 }
 # All the mnemonics of AVX, FMA and AVX-512 start with v, but for those of the mask registers.
 WIDE_INSTRUCTION = re.compile(r"^ *[0-9a-f]+:\t(?:\{\w+\} )?([vk].*)", re.MULTILINE)

@@ -11,7 +11,8 @@ def add_linear_attention(block: Block, config: Config) -> None:
     hidden, heads = block.layout.hidden, config["linear_num_value_heads"]
     values = heads * config["linear_value_head_dim"]
     mixed = 2 * config["linear_num_key_heads"] * config["linear_key_head_dim"] + values
-    if block.layout.architecture == "qwen35":  # The converter joins products of one input for the dense models only.
+    # The converter joins products of one input for the dense models only. Older readers need "separate_products".
+    if block.layout.architecture == "qwen35" and not config.get("separate_products"):
         block.linear("attn_qkv_gate", mixed + values, hidden)
         block.linear("ssm_beta_alpha", 2 * heads, hidden)
     else:

@@ -38,14 +38,15 @@ KernelSet avx_vnni_kernels() {
 }
 
 void multiply_bf16(const PanelTask& task) {
-  if (task.may_round_input && task.columns % kBf16Columns == 0) return kAvx512Bf16Product(task);
+  if (task.may_round_input && task.columns % kBf16Columns == 0) return kAvx512Bf16Kernels.product(task);
   kAvx512Kernels.panel_kernel(TensorType::BF16)(task);
 }
 
 KernelSet avx512_kernels() {
   KernelSet set = kAvx512Kernels;
-  // Intel's BF16 dot product does no more in a cycle than its float one (uops.info), so it would only cost precision.
+  // It costs precision, and its gain has been measured on AMD's cores only.
   if ((CpuidLeaf(7, 1).eax & bit_AVX512BF16) != 0 && is_amd()) {
+    set.spin_bf16_multiplies = kAvx512Bf16Kernels.spin_multiplies;
     set.panel_kernel = [](TensorType type) {
       return type == TensorType::BF16 ? multiply_bf16 : kAvx512Kernels.panel_kernel(type);
     };

@@ -153,6 +153,8 @@ struct KernelSet {
   uint32_t (*read_bytes)(const std::byte* bytes, size_t count);
   /// Multiplies in registers alone, as quantized or as float weights are, and returns the number of operations.
   double (*spin_multiplies)(bool quantized, float* sink);
+  /// The same for the BF16 dot product; null where BF16 weights are multiplied as floats.
+  double (*spin_bf16_multiplies)(float* sink);
 };
 
 }  // namespace plimsoll

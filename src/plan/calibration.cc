@@ -18,7 +18,9 @@ std::string Probe::key() const {
       return fmt::format("attention_stream/{}/{}x{}/{}MiB", name, group, head_width, mebibytes);
     case Kind::kAttentionTiled: return fmt::format("attention_tiled/{}/{}x{}", name, group, head_width);
     case Kind::kRecurrence: return "recurrence";
-    case Kind::kPeak: return type_info(type).block_values > 1 ? "peak/int8" : "peak/float";
+    case Kind::kPeak:
+      if (type == TensorType::BF16) return "peak/bf16";
+      return type_info(type).block_values > 1 ? "peak/int8" : "peak/float";
     case Kind::kDispatch: return "dispatch";
     case Kind::kPack: return fmt::format("pack/{}/{}MiB", name, mebibytes);
     case Kind::kRows: break;

@@ -58,6 +58,8 @@ class Prober {
       case Probe::Kind::kRecurrence:
         return repeat(8.0 * kStateRows * kPanelRows * kTiledTokens, [this](int thread) { recur(thread); });
       case Probe::Kind::kPeak: {
+        if (const auto spin = kernels_.spin_bf16_multiplies; spin != nullptr && probe.type == TensorType::BF16)
+          return repeat(spin(results(0)), [=, this](int thread) { spin(results(thread)); });
         const bool quantized = takes_quantized_input(probe.type);
         return repeat(kernels_.spin_multiplies(quantized, results(0)),
                       [=, this](int thread) { kernels_.spin_multiplies(quantized, results(thread)); });

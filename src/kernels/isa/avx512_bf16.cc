@@ -1,4 +1,4 @@
-// BF16 weights times activations rounded to BF16, two columns an instruction: twice the float rate on Zen 4 and later.
+// BF16 weights times activations rounded to BF16, two columns an instruction.
 #if defined(__x86_64__)
 
 // GCC 12 warns about its own intrinsics' deliberately undefined vectors (GCC bug 105593).
@@ -78,9 +78,7 @@ void bf16_tile(const PanelTask& task, int first_token) {
   }
 }
 
-}  // namespace
-
-constinit const PanelKernel kAvx512Bf16Product = [](const PanelTask& task) {
+void bf16_panel(const PanelTask& task) {
   int token = 0;
   // Eight at a time where twelve would leave too few for a fast last tile.
   for (int left = task.tokens; left >= 8; left = task.tokens - token) {
@@ -90,7 +88,28 @@ constinit const PanelKernel kAvx512Bf16Product = [](const PanelTask& task) {
   }
   generic::for_token_tiles<4>(
       task.tokens, [&](auto tokens, int first) { bf16_tile<tokens.value>(task, first); }, token);
-};
+}
+
+double spin_bf16_multiplies(float* sink) {
+  constexpr int kRounds = 4096;
+  __m512 sums[2 * kWidestTile];
+  PLIMSOLL_UNROLL
+  for (int i = 0; i < 2 * kWidestTile; ++i) sums[i] = _mm512_set1_ps(static_cast<float>(i));
+  const __m512i ones = _mm512_set1_epi16(0x3f80);
+  for (int round = 0; round < kRounds; ++round) {
+    PLIMSOLL_UNROLL
+    for (__m512& sum : sums) sum = add_pairs(sum, ones, ones);
+  }
+  __m512 total = _mm512_setzero_ps();
+  PLIMSOLL_UNROLL
+  for (const __m512& sum : sums) total += sum;
+  *sink = total[0];
+  return 2.0 * kRounds * 2 * kWidestTile * kBf16Columns;
+}
+
+}  // namespace
+
+constinit const Bf16Kernels kAvx512Bf16Kernels = {bf16_panel, spin_bf16_multiplies};
 
 }  // namespace plimsoll
 

@@ -13,6 +13,10 @@ extern const KernelSet kNeonKernels;
 extern const KernelSet kAvxVnniProducts;
 /// For BF16 panels whose columns are a multiple of this.
 constexpr int kBf16Columns = 32;
-extern const PanelKernel kAvx512Bf16Product;
+struct Bf16Kernels {
+  PanelKernel product;
+  double (*spin_multiplies)(float* sink);
+};
+extern const Bf16Kernels kAvx512Bf16Kernels;
 
 }  // namespace plimsoll
