@@ -78,7 +78,7 @@ class Server:
         self.process.send_signal(signal.SIGTERM)
         self.process.send_signal(signal.SIGINT)
         try:
-            _, notes = self.process.communicate(timeout=TIMEOUT_S)
+            notes = self.process.communicate(timeout=TIMEOUT_S)[1]
         finally:
             self.process.kill()
         if self.process.returncode != 0 and not failure:
