@@ -1,6 +1,7 @@
 """What the server computes and what it reuses, by token counts. src/serve/serve_test.cc checks the logits' bits."""
 
 import concurrent.futures
+import json
 import random
 import string
 
@@ -110,3 +111,26 @@ def test_gemma_4s_snapshots_stay_inside_the_peak_however_many_are_taken(plimsoll
     assert plan["snapshots"] == 2
     assert peak <= plan["memory"]["peak_bytes"]
     assert peak - after_one < plan["memory"]["snapshot_bytes"] / 2
+
+
+def test_a_tight_budget_shortens_the_context_before_it_gives_up_snapshots(plimsoll, served, tmp_path):
+    config = CONFIGS["windowed"] | {"sliding_window": 512, "head_dim": 256, "num_key_value_heads": 2}
+    shaped_gguf.write_layout(shapes.describe(config), "q8_0", tmp_path / "gemma4.gguf")
+    model = (tmp_path / "gemma4.gguf", *served["windowed"][1:], "--parallel", 1)
+    with Server(plimsoll.path, *model) as server:
+        roomy = server.json("/v1/plan")
+    budget = roomy["memory"]["peak_bytes"] - roomy["memory"]["snapshot_bytes"] - roomy["memory"]["scratch_bytes"]
+    with Server(plimsoll.path, *model, "--memory", budget) as server:
+        tight = server.json("/v1/plan")
+    assert (roomy["context"], tight["context"], tight["snapshots"]) == (32768, 16384, 2)
+
+
+def test_weights_that_stream_from_the_disk_give_the_same_answers(plimsoll, served):
+    prompts = [letters(50, seed) for seed in range(3)]
+    with Server(plimsoll.path, *served["hybrid"], "--ctx", 256, "--parallel", 3, "--mode", "streamed") as server:
+        greedy = {"temperature": 0, "ignore_eos": True, "max_tokens": 30}
+        responses = [server.open("/v1/completions", greedy | {"prompt": prompt}) for prompt in prompts]
+        answers = [text_of(json.load(response)) for response in responses]
+        plan = server.json("/v1/plan")
+        assert plan["mode"] == "streamed" and peak_bytes(server.process.pid) <= plan["memory"]["peak_bytes"]
+    assert answers == [run_alone(plimsoll, served["hybrid"], prompt, 30) for prompt in prompts]

@@ -21,6 +21,7 @@ namespace {
 
 /// A coding agent's first prompt alone can be 20,000 tokens.
 constexpr int kAgentContext = 32768;
+constexpr int kChatContext = 8192;
 constexpr int kMostChosenSequences = 4;
 
 /// While it lives, SIGTERM and SIGINT stop the server.
@@ -67,6 +68,14 @@ int affordable_sequences(const Plan& single, uint64_t bytes_outside_layout) {
   return static_cast<int>(std::min<uint64_t>(kMostChosenSequences, 1 + spare / each));
 }
 
+/// Whether memory would be better spent on snapshots, without which every turn starts from the beginning, or on
+/// weights.
+bool needs_memory_more_than_context(const Plan& plan) {
+  const Choices& choices = plan.program.choices;
+  const bool lacks_snapshots = plan.program.layout.slot_bytes > 0 && choices.snapshots == 0;
+  return plan.fits && (lacks_snapshots || choices.streaming.mode != WeightMode::kResident);
+}
+
 PlannedRun plan_to_serve(const Arguments& arguments, const Model& model, int queue) {
   PlanRequest request = arguments.request;
   request.wanted_context = kAgentContext;
@@ -77,6 +86,11 @@ PlannedRun plan_to_serve(const Arguments& arguments, const Model& model, int que
   const Workload workload{.prefill_tokens = std::clamp(context / 2, 1, Workload().prefill_tokens),
                           .decode_tokens = std::clamp(context / 2, 1, Workload().decode_tokens)};
   PlannedRun run = plan_here(arguments, model, request, workload);
+  while (needs_memory_more_than_context(run.plan) && !request.context && !arguments.saved_plan &&
+         request.wanted_context > kChatContext) {
+    request.wanted_context /= 2;
+    run = plan_here(arguments, model, request, workload);
+  }
   if (arguments.parallel_is_set || arguments.saved_plan || !run.plan.fits) return run;
 
   Choices pair = run.plan.program.choices;
@@ -85,7 +99,10 @@ PlannedRun plan_to_serve(const Arguments& arguments, const Model& model, int que
       affordable_sequences(run.plan, request.work_bytes(pair) - request.work_bytes(run.plan.program.choices));
   if (request.parallel > 1) {
     PlannedRun wider = plan_here(arguments, model, request, workload);
-    if (wider.plan.fits && wider.plan.program.choices.context == pair.context) run = std::move(wider);
+    const Choices& choices = wider.plan.program.choices;
+    const bool gives_up_nothing = choices.context == pair.context && choices.streaming.mode == pair.streaming.mode &&
+                                  wider.weights == run.weights;
+    if (wider.plan.fits && gives_up_nothing) run = std::move(wider);
   }
   add_note(run.plan.explanation,
            {Finding::Level::kInfo, "parallel",
