@@ -190,7 +190,8 @@ def test_an_untidy_conversation_loses_nothing(scripted, name):
 @pytest.mark.parametrize("name", WITHOUT_CALLS)
 def test_calls_are_written_for_a_template_that_cannot(scripted, name):
     model, calls = model_with(name), [("save", {"text": "a"})]
-    played = scripted.chat(WITHOUT_CALLS[name], model=model, tools=TOOLS, messages=QUESTION + turn(calls, json.dumps))
+    tools = [tool("save", record(text=TEXT))]
+    played = scripted.chat(WITHOUT_CALLS[name], model=model, tools=tools, messages=QUESTION + turn(calls, json.dumps))
     assert calls_of(played) == calls
     assert WITHOUT_CALLS[name].replace(" ", "") in played["prompt"].replace(" ", "").partition("Hello")[2]
 
@@ -250,13 +251,23 @@ def test_an_xml_parameter_has_the_type_of_its_schema(scripted, schema, written, 
     assert json.dumps(arguments) == json.dumps({"p": value})
 
 
+LISTS_TOOLS = {"template": "Call these in <tool_call>: {{ tools }}"}
+
+
+def test_without_tools_in_its_template_a_model_cannot_invent_one(scripted):
+    script = '<tool_call>\n{"name": "other", "arguments": {}}\n</tool_call>'
+    assert calls_of(scripted.chat(script, model=LISTS_TOOLS, tools=TOOLS[1:])) == [("other", {})]
+    assert calls_of(scripted.chat(script, tools=TOOLS[1:]))[0][0] == "now"
+    assert scripted.chat("Hello", tools=[tool("odd", {"type": "text"})])["message"]["content"] == "Hello"
+
+
 def test_text_that_is_no_call_is_kept(scripted):
     for text in [
         "Write <tool_call> first.\n",
         'So:\n<tool_call>\n{"name": "save", "arguments": {"a": }}\n</tool_call>',
         "a <tool",
     ]:
-        played = scripted.chat(text, tools=TOOLS)
+        played = scripted.chat(text, model=LISTS_TOOLS, tools=TOOLS)
         assert (played["message"]["content"], calls_of(played), played["finish_reason"]) == (text, [], "stop")
 
 
@@ -264,7 +275,7 @@ def test_a_strict_tool_is_enforced_once_the_model_calls_it(scripted):
     schema = record(size={"type": "integer", "maximum": 5})
     tools = [tool("f", schema, strict=True)]
     assert not scripted.chat("No call is needed.", tools=tools)["overruled"]
-    played = scripted.chat('So. <tool_call>\n{"name": "f", "arguments": {"size": 9}}', tools=tools)
+    played = scripted.chat('So. <tool_call>\n{"name": "f", "arguments": {"size": 9}}', model=LISTS_TOOLS, tools=tools)
     assert played["overruled"]
     assert played["message"]["content"] == "So."
     jsonschema.validate(calls_of(played)[0][1], schema)
@@ -279,8 +290,8 @@ def test_only_a_strict_tool_is_refused_for_its_keywords(scripted):
 
 def test_tool_choice_none_and_one_call_at_a_time(scripted):
     script = '<tool_call>{"name": "now"}</tool_call>\n' * 2
-    assert len(calls_of(scripted.chat(script, tools=TOOLS))) == 2
-    assert len(calls_of(scripted.chat(script, tools=TOOLS, parallel_tool_calls=False))) == 1
+    assert len(calls_of(scripted.chat(script, model=LISTS_TOOLS, tools=TOOLS))) == 2
+    assert len(calls_of(scripted.chat(script, model=LISTS_TOOLS, tools=TOOLS, parallel_tool_calls=False))) == 1
     played = scripted.chat(script, tools=TOOLS, tool_choice="none")
     assert played["message"]["content"] == script
     assert "Does it." not in played["prompt"]

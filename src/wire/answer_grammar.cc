@@ -105,15 +105,23 @@ class AnswerGrammar {
 
 }  // namespace
 
-std::optional<grammar::Grammar> answer_grammar(const Request& request, AnswerStart start, const CallSyntax& syntax) {
+std::optional<grammar::Grammar> answer_grammar(const Request& request, AnswerStart start,
+                                               const TemplateTraits& traits) {
   const ToolChoice choice = request.reply.tool_choice;
   const bool must_call = choice == ToolChoice::kRequired || choice == ToolChoice::kNamed;
   if (request.continues_answer && (must_call || request.wants_json)) {
     fail(ErrorKind::kUsage, "unsupported_parameter",
          "an answer that has been begun cannot be held to a schema or a tool; end `messages` with the user's");
   }
-  if (!must_call && !request.wants_json && std::ranges::none_of(request.tools, &Tool::strict)) return std::nullopt;
-  return AnswerGrammar(request, syntax).build(start);
+  const bool is_promised = must_call || request.wants_json || std::ranges::any_of(request.tools, &Tool::strict);
+  // A model whose template has no tools was seldom trained to call them, and invents names unless it is held to them.
+  if (!is_promised && (request.tools.empty() || traits.lists_tools)) return std::nullopt;
+  try {
+    return AnswerGrammar(request, *traits.syntax).build(start);
+  } catch (const Error&) {
+    if (is_promised) throw;
+    return std::nullopt;
+  }
 }
 
 }  // namespace plimsoll::wire

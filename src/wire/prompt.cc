@@ -48,7 +48,7 @@ std::string instructions_for(const Request& request, const TemplateTraits& trait
     for (const Tool& tool : request.tools) text.append(dump_json(tool_json(tool)["function"], -1)).append("\n");
     const ToolCall example{"a1b2c3d4e", "TOOL_NAME",
                            grammar::write_value(Json{{"PARAMETER", "VALUE"}}, *traits.syntax->arguments)};
-    text += "\nTo call a tool, write exactly this, and then stop:\n" + write_calls(*traits.syntax, {&example, 1});
+    text += "\nA call has this form:\n" + write_calls(*traits.syntax, {&example, 1});
   }
   if (request.schema != nullptr)
     append_paragraph(text, "Answer with JSON that has this schema:\n" + dump_json(*request.schema, -1));

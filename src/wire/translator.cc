@@ -141,7 +141,7 @@ Job Translator::prepare(Api api, std::string_view body) const {
       .start = start,
       .calls = request.tools.empty() ? nullptr : &syntax,
       .tools = ToolTypes(request.tools, syntax),
-      .grammar = answer_grammar(request, start, syntax),
+      .grammar = answer_grammar(request, start, parts_->traits),
       .drops_first_space = model.tokenizer.strips_leading_space() && model.tokenizer.is_special(job.prompt.back())};
   job.held_bytes = held_by(setup) + job.prompt.size() * sizeof(Token);
   job.reply = make_reply(std::move(setup), model, parts_->index);

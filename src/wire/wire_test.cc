@@ -170,7 +170,7 @@ TEST(Reply, StaysWithinItsBoundWhateverTheModelSays) {
   const std::string word(200, '\x01');  // Six bytes each in JSON.
   const std::string quotes = "\\\"" + std::string(250, '"');
   const std::string call = R"(<tool_call>{"name":"f","arguments":{"a":')";
-  const ScriptedModel model(kChatMl, {word, quotes, "'}}"}, kTestContext);
+  const ScriptedModel model("{{ tools }} in <tool_call>", {word, quotes, "'}}"}, kTestContext);
   const size_t vocabulary = model.tokenizer().size();
   const std::string tools = R"("tools":[{"type":"function","name":"f"}])";
   const std::tuple<std::string, std::string, std::string> cases[] = {{R"("presence_penalty":1)", "", word},
