@@ -420,6 +420,15 @@ def test_full_disk_for_logits(refused, folder):
     refused(FAILED, "No space left", "score", folder, "--tokens", "1,2", "--logits", "/dev/full")
 
 
+def test_an_output_never_replaces_weights(refused, folder, file, tmp_path):
+    (tmp_path / "link").symlink_to(file)
+    for weights in (folder / "model.safetensors", file, tmp_path / "link"):
+        before = weights.read_bytes()
+        refused(USAGE, "holds a model's weights", "score", folder, "--tokens", "1,2", "--logits", weights)
+        refused(USAGE, "holds a model's weights", "profile", folder, *SHORT_RUN, "--draft", file, "--html", weights)
+        assert weights.read_bytes() == before
+
+
 def test_logits_cut_short_leave_the_old_file(refused, folder, tmp_path):
     out = tmp_path / "out"
     out.mkdir()

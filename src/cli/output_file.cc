@@ -1,5 +1,6 @@
 #include "cli/output_file.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -8,6 +9,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/file_descriptor.h"
 
 namespace plimsoll {
 namespace {
@@ -18,9 +20,24 @@ bool can_be_replaced(const std::string& path) {
   return !path.empty() && (!std::filesystem::exists(status) || std::filesystem::is_regular_file(status));
 }
 
+bool starts_as_gguf(const std::string& path) {
+  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  char magic[4] = {};
+  return file && ::pread(file.get(), magic, sizeof magic, 0) > 0 && std::string_view(magic, sizeof magic) == "GGUF";
+}
+
+/// Whichever model it is part of, a slip in a flag must not cost it.
+void refuse_file_of_weights(const std::string& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(path, ignored) && (path.ends_with(".safetensors") || starts_as_gguf(path))) {
+    fail(ErrorKind::kUsage, "usage", "{} holds a model's weights; write to another file", path);
+  }
+}
+
 }  // namespace
 
 void OutputFile::try_out(const std::string& path) {
+  refuse_file_of_weights(path);
   // Opening a pipe twice would end its reader, and opening a link would empty its target.
   std::error_code ignored;
   if (path.empty() || can_be_replaced(path) || std::filesystem::is_directory(path, ignored)) {
@@ -29,6 +46,7 @@ void OutputFile::try_out(const std::string& path) {
 }
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
+  refuse_file_of_weights(path_);
   if (can_be_replaced(path_)) partial_path_ = fmt::format("{}.{}.partial", path_, ::getpid());
   file_ = std::fopen((partial_path_.empty() ? path_ : partial_path_).c_str(), "wb");
   check(file_ != nullptr);

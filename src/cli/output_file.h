@@ -6,7 +6,8 @@
 
 namespace plimsoll {
 
-/// A file that the user asked for. An existing one is replaced only by a whole new one. Failures throw kFailed.
+/// A file that the user asked for. An existing one is replaced only by a whole new one. Failures throw kFailed,
+/// and a file of a model's weights is refused with kUsage.
 class OutputFile {
  public:
   /// Throws now what opening `path` would throw after a long run. Leaves nothing behind.
