@@ -179,3 +179,9 @@ def test_removing_a_download_removes_its_caches(plimsoll, logits_of, hub, model,
     assert len(caches(plimsoll)) == 2
     plimsoll.json("rm", "owner/tiny")
     assert [each["name"].split("-q4_k")[0] for each in caches(plimsoll)] == ["quantized:tiny"]
+
+
+def test_another_engine_neither_quantizes_nor_caches(plimsoll, model):
+    for flags in (Q4, ("--weights-cache", "on")):
+        done = plimsoll.run("run", model, "-p", "a", *flags, "--engine", "llama.cpp", "--emit")
+        assert (done.returncode, "Plimsoll's own engine" in done.stderr) == (USAGE, True), done.stderr

@@ -90,6 +90,12 @@ void fail_other_precision(const ModelIdentity& model, std::string_view weights) 
   std::vector<std::string_view> made(kLoadPrecisions.size());
   std::ranges::transform(kLoadPrecisions, made.begin(), &LoadPrecision::name);
   const bool has_floats = model.precision == "F32" || model.precision == "F16" || model.precision == "BF16";
+  if (has_floats && find_load_precision(weights) != nullptr) {
+    fail(ErrorKind::kUsage, "other_precision",
+         "--weights asks for {}, but {} is stored as {}, and only Plimsoll's own engine quantizes at load; name a GGUF "
+         "file of that precision, or drop the other engine's flags",
+         weights, model.name, model.precision);
+  }
   fail(ErrorKind::kUsage, "other_precision",
        "--weights asks for {}, but {} is stored as {}, {}; name a GGUF file of that precision, or {}", weights,
        model.name, model.precision,

@@ -40,7 +40,12 @@ double speed_limit(const std::string& text) {
 Command add_command(CommandLine& line, Arguments& to, const char* name, const char* description, RunCommand run,
                     const char* examples) {
   const auto checked = [run = std::move(run), name](const Arguments& arguments) {
-    return run(with_drafting(arguments.plan_file ? with_saved_plan(arguments, name) : arguments, name));
+    const Arguments settled = with_drafting(arguments.plan_file ? with_saved_plan(arguments, name) : arguments, name);
+    if (settled.weights_cache != "auto" && chosen_engine(settled.engine)) {
+      fail(ErrorKind::kUsage, "usage",
+           "--weights-cache is only for Plimsoll's own engine; drop it, or the other engine's flags");
+    }
+    return run(settled);
   };
   return line.add(name, description, examples, [&to, checked] { to.command = checked; })
       .flag("--json", to.json, "Print one JSON document");
