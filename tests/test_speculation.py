@@ -352,7 +352,9 @@ def test_a_saved_plan_keeps_its_drafter(plimsoll, generate, pair, tmp_path):
     assert (replayed["plan"]["draft"], replayed["plan"]["draft_tokens"]) == (str(drafter), 3)
     assert replayed["plan"]["memory"] == plan["memory"]
     assert replayed["draft"]["drafted"] > 0
-    assert plimsoll.json("bench", target, "--plan", saved, "-p", 8, "-n", 2, "-r", 1)["plan"]["draft"] == "off"
+    benched = plimsoll.json("bench", target, "--plan", saved, "-p", 8, "-n", 2, "-r", 1)["plan"]
+    assert benched["draft"] == "off"
+    assert "draft_unused" in [note["code"] for note in benched["explanation"]]
 
     def refusal(changes, *flags):
         saved.write_text(json.dumps(plan | changes))

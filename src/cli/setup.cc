@@ -59,6 +59,10 @@ PlannedRun plan_here(const Arguments& arguments, const Model& model, PlanRequest
                                 weights, weight_cache_options(arguments));
   run.draft_files = std::move(draft_files);
   if (saved != nullptr) saved->explain(run.plan.explanation, run.plan.memory.peak_bytes, run.plan.budget_bytes);
+  if (saved != nullptr && saved->draft.is_on() && !run.plan.draft.is_on()) {
+    add_note(run.plan.explanation, {Finding::Level::kWarning, "draft_unused",
+                                    "this command does not draft, so the saved plan's --draft is left out"});
+  }
   return run;
 }
 
