@@ -134,3 +134,12 @@ def test_weights_that_stream_from_the_disk_give_the_same_answers(plimsoll, serve
         plan = server.json("/v1/plan")
         assert plan["mode"] == "streamed" and peak_bytes(server.process.pid) <= plan["memory"]["peak_bytes"]
     assert answers == [run_alone(plimsoll, served["hybrid"], prompt, 30) for prompt in prompts]
+
+
+def test_timings_count_the_experts_that_a_pool_held_and_lacked(plimsoll, served, tmp_path):
+    shape = shaped_gguf.Shape("qwen3_moe", 2, 64, 2, 1, 32, 64, 2048, experts=4, experts_used=2)
+    shaped_gguf.write_layout(shapes.describe(shape.config()), "q8_0", tmp_path / "mixture.gguf")
+    flags = (*served["plain"][1:], "--ctx", 256, "--mode", "expert_cache")
+    with Server(plimsoll.path, tmp_path / "mixture.gguf", *flags) as server:
+        decode = server.json(CHAT, chat("hello", max_tokens=8))["timings"]["decode"]
+    assert decode["expert_hits"] + decode["expert_misses"] == 7 * shape.layers * shape.experts_used

@@ -11,6 +11,8 @@ namespace {
 
 void add_pass(PhaseProfile& sum, const PhaseProfile& pass, int own_tokens) {
   sum.tokens += own_tokens;
+  sum.expert_hits += pass.expert_hits;
+  sum.expert_misses += pass.expert_misses;
   for (const auto part : {&PhaseProfile::gemm_attn, &PhaseProfile::gemm_ffn, &PhaseProfile::gemm_lm_head,
                           &PhaseProfile::attention, &PhaseProfile::io_wait, &PhaseProfile::other}) {
     (sum.*part).ms += (pass.*part).ms;
