@@ -194,9 +194,10 @@ def test_a_damaged_history_is_set_aside(used, model, damage):
     assert len(used.runs()) == 1
 
 
-def test_an_export_that_meets_damage_fails_and_replaces_nothing(used, tmp_path):
+@pytest.mark.parametrize("sound_share", [0, 0.75])
+def test_an_export_that_meets_damage_fails_and_replaces_nothing(used, tmp_path, sound_share):
     multiply(used, 2000)
-    overwrite(used, used.file.stat().st_size // 4096 * 3072, b"\xff")
+    overwrite(used, int(used.file.stat().st_size // 4096 * 4096 * sound_share), b"\xff")
     target = tmp_path / "backup.jsonl"
     target.write_text("last week's")
     done = used.run("runs", "export", target)

@@ -221,7 +221,7 @@ void History::for_each(const RunQuery& query, const std::function<void(const Run
   filter.values.insert(filter.values.end(), 2, -1.0);
   const std::span<FieldValue> last = std::span(filter.values).last(2);
 
-  for (int rows = kPageRows, pages = 0; rows == kPageRows; ++pages) {
+  for (int rows = kPageRows; rows == kPageRows;) {
     std::vector<RunRecord> page;
     rows = 0;
     const auto read = [&](Database& database) {
@@ -233,9 +233,8 @@ void History::for_each(const RunQuery& query, const std::function<void(const Run
       }
     };
     if (use_history_file(file_, HistoryAccess::kRead, findings_, read)) {
-      if (pages == 0) return;
       fail(ErrorKind::kFailed, "history_damaged",
-           "only the oldest runs could be read before the damage in {}; `sqlite3 FILE .recover` may save the rest",
+           "the history was damaged, so not all its runs were read; `sqlite3 {}.damaged-N .recover` may save them",
            file_.string());
     }
     for (const RunRecord& run : page) visit(run);

@@ -61,6 +61,7 @@ class History {
   /// Newest first.
   std::vector<RunRecord> newest(const RunQuery& query);
   /// One at a time, oldest first, whatever the query's limit. The file is not locked while `visit` runs.
+  /// Throws if the file is damaged, so that what is left is never taken for the whole.
   void for_each(const RunQuery& query, const std::function<void(const RunRecord&)>& visit);
   /// Ignores the query's limit.
   int64_t count(const RunQuery& query);
