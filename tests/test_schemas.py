@@ -188,3 +188,18 @@ def test_a_special_token_is_not_text_for_a_string(scripted):
         max_tokens=3,
     )
     assert played["overruled"]
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        ("/v1/chat/completions", {"messages": QUESTION, "stop": ["\n", "b"]}),
+        ("/v1/completions", {"prompt": "Hello", "stop": "b"}),
+        ("/v1/messages", {"messages": QUESTION, "stop_sequences": ["b"]}),
+    ],
+)
+def test_a_stop_string_does_not_cut_a_json_answer(scripted, path, fields):
+    form = {"type": "json_schema", "schema": {"const": "abc"}}
+    key = "output_format" if path == "/v1/messages" else "response_format"
+    played = scripted.play(fields | {key: form, "max_tokens": 99}, '"abc"', path)
+    assert played["status"] == 200 and json.dumps('"abc"') in played["reply"]

@@ -91,7 +91,7 @@ std::optional<int> read_max_tokens(const Field& field) {
 void read_stop_strings(const Field& field, Request& request) {
   const auto add = [&](const Field& stop) {
     if (stop.text().size() > kLongestStopString) stop.invalid(fmt::format("at most {} bytes", kLongestStopString));
-    if (!stop.text().empty()) request.reply.stop_strings.push_back(stop.text());
+    if (!stop.text().empty() && !request.wants_json) request.reply.stop_strings.push_back(stop.text());
   };
   if (field.is_text()) return add(field);
   field.each_item(add, kMostStopStrings);

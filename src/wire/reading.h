@@ -19,6 +19,7 @@ void read_messages(const Field& body, Request& request);
 void read_common(const Field& body, Request& request);
 void refuse_unless_blank(const Field& body, std::initializer_list<std::string_view> keys, std::string_view remedy);
 std::optional<int> read_max_tokens(const Field& field);
+/// Call it after `read_openai_format`. A JSON answer gets none, since it would seem finished and not be valid.
 void read_stop_strings(const Field& field, Request& request);
 void read_effort(const Field& field, Request& request);
 
