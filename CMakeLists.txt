@@ -30,12 +30,15 @@ plimsoll_module(tune USES plimsoll_engine plimsoll_history)
 plimsoll_module(api USES plimsoll_tune plimsoll_text plimsoll_chat plimsoll_hub plimsoll_external)
 plimsoll_module(serve USES plimsoll_api plimsoll_wire LINKS PkgConfig::microhttpd)
 plimsoll_module(cli USES plimsoll_serve CLI11::CLI11)
+plimsoll_module(library USES plimsoll_cli)
 
 include(cmake/instruction_sets.cmake)
 
 add_executable(plimsoll src/cli/main.cc)
 target_link_libraries(plimsoll PRIVATE plimsoll_cli)
-install(TARGETS plimsoll)
+if(NOT PLIMSOLL_SANITIZE) # A sanitizer's runtime belongs to the program, so a library has none to link.
+  include(cmake/library.cmake)
+endif()
 
 if(PLIMSOLL_TESTS)
   add_executable(speed_terms bench/speed_terms.cc) # For scripts/fit_speed.py.

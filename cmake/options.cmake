@@ -16,6 +16,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   add_compile_options(-Wno-restrict) # GCC 12 reports std::string concatenation falsely (GCC bug 105329).
   add_compile_options(-Wno-subobject-linkage) # It takes the sources of a unity build for headers.
 endif()
+# One set of objects serves the program and the shared library. Nothing can replace their functions, so calls between
+# them stay direct and can be inlined, as in a program.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-fno-semantic-interposition -fvisibility-inlines-hidden)
 add_compile_definitions(PLIMSOLL_VERSION="${PROJECT_VERSION}")
 
 if(PLIMSOLL_SANITIZE)

@@ -17,6 +17,8 @@ class Conversation {
 
   /// An assistant's message is the model's own text in answer to the last prompt, with any reasoning.
   void add(std::string role, std::string content);
+  /// What `add` would keep of an answer to the last prompt.
+  std::string content_of_answer(std::string answer) const { return message_content(std::move(answer), answer_form_); }
   void remove_last() { messages_.pop_back(); }
   /// Keeps only the system message.
   void clear() { messages_.resize(kept_); }

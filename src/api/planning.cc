@@ -7,6 +7,7 @@
 #include "api/model_disk.h"
 #include "api/quantizing.h"
 #include "base/arithmetic.h"
+#include "base/hosting.h"
 #include "device/process_memory.h"
 #include "history/history.h"
 #include "kernels/kernel_set.h"
@@ -80,6 +81,7 @@ ModelOverhead following_this_process(ModelOverhead overhead) {
 #if defined(__GLIBC__)
   ::malloc_trim(0);
 #endif
+  if (is_hosted) return overhead;
   overhead.held_bytes = std::max(overhead.held_bytes, round_up(resident_bytes() + kUntouchedCodeBytes, kMiB));
   overhead.opening_peak_bytes = std::max(overhead.opening_peak_bytes, round_up(peak_resident_bytes(), kMiB));
   return overhead;

@@ -5,6 +5,28 @@
 #include "cli/console.h"
 
 namespace plimsoll {
+namespace {
+
+void describe_commands(const CLI::App& app, std::vector<std::string> path, std::vector<CommandHelp>& commands) {
+  path.push_back(app.get_name());
+  CommandHelp command{path, app.get_description()};
+  for (const CLI::Option* option : app.get_options()) {
+    if (!option->nonpositional()) {
+      command.has_operands = true;
+      continue;
+    }
+    FlagHelp& flag = command.flags.emplace_back();
+    for (const std::string& name : option->get_snames()) flag.names.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) flag.names.push_back("--" + name);
+    if (option->get_expected_min() > 0) flag.kind = option->get_type_name();
+    flag.help = option->get_description();
+    flag.repeats = option->get_multi_option_policy() == CLI::MultiOptionPolicy::TakeAll;
+  }
+  commands.push_back(std::move(command));
+  for (const CLI::App* child : app.get_subcommands({})) describe_commands(*child, path, commands);
+}
+
+}  // namespace
 
 Command& Command::group(const char* heading) {
   group_ = heading;
@@ -80,6 +102,12 @@ Command CommandLine::add(const char* name, const char* description, const char* 
   command.footer(std::string("Examples:\n") + examples);
   command.callback(std::move(on_chosen));
   return Command(command);
+}
+
+std::vector<CommandHelp> CommandLine::describe() const {
+  std::vector<CommandHelp> commands;
+  describe_commands(*app_, {}, commands);
+  return commands;
 }
 
 bool CommandLine::parse(int argc, const char* const* argv) {

@@ -77,12 +77,28 @@ class Command {
   const char* group_ = "Options";
 };
 
+struct FlagHelp {
+  std::vector<std::string> names;  ///< "-c", "--ctx"
+  std::string kind;                ///< "N", "FILE", "on|off"; empty for a switch.
+  std::string help;
+  bool repeats = false;
+};
+
+struct CommandHelp {
+  std::vector<std::string> path;  ///< "plimsoll", "runs", "list"
+  std::string description;
+  std::vector<FlagHelp> flags;
+  bool has_operands = false;
+};
+
 class CommandLine {
  public:
   CommandLine(const char* description, const char* examples);
   ~CommandLine();
 
   Command add(const char* name, const char* description, const char* examples, std::function<void()> on_chosen);
+  /// The program and every command, each before its own subcommands.
+  std::vector<CommandHelp> describe() const;
   /// False after printing help or the version. Throws kUsage.
   bool parse(int argc, const char* const* argv);
 

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "base/fail.h"
+#include "base/hosting.h"
 #include "base/units.h"
 #include "base/utf8.h"
 
@@ -16,6 +17,7 @@ namespace plimsoll {
 namespace {
 
 bool bar_is_showing = false;
+thread_local std::string* result_capture = nullptr;
 
 bool write_all(int descriptor, std::string_view text) {
   while (!text.empty()) {
@@ -34,6 +36,10 @@ size_t terminal_columns() {
 }  // namespace
 
 void print_result(std::string_view text) {
+  if (result_capture != nullptr) {
+    *result_capture += text;
+    return;
+  }
   ProgressBar::erase();
   if (!write_all(STDOUT_FILENO, text)) {
     fail(ErrorKind::kFailed, "write_failed", "cannot write the output: {}; check where it goes", std::strerror(errno));
@@ -58,8 +64,20 @@ void print_generated(std::string_view text) {
 }
 
 void print_note(std::string_view text) {
+  if (is_hosted) return;
   ProgressBar::erase();
   write_all(STDERR_FILENO, text);
+}
+
+std::string captured_results(const std::function<void()>& print) {
+  std::string results;
+  struct Capture {
+    std::string* outer;
+    ~Capture() { result_capture = outer; }
+  };
+  const Capture capture{std::exchange(result_capture, &results)};
+  print();
+  return results;
 }
 
 bool results_may_have_colour() {
@@ -74,6 +92,7 @@ void ProgressBar::erase() {
 }
 
 void ProgressBar::update(std::string_view label, uint64_t done_bytes, uint64_t total_bytes) {
+  if (is_hosted) return;
   if (label != label_ || done_bytes < first_bytes_) *this = ProgressBar{};
   if (label_.empty()) {
     label_ = label;

@@ -3,6 +3,7 @@
 // Results go to standard output; progress, summaries and errors go to standard error.
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -16,7 +17,10 @@ void print_result(std::string_view text);
 void print_json(const Json& json);
 /// The same for a model's words. On a terminal, control characters are dropped, so that they stay text.
 void print_generated(std::string_view text);
+/// Does nothing in a library's host, which gets no progress bars either.
 void print_note(std::string_view text);
+/// Runs `print`, and returns this thread's results instead of writing them.
+std::string captured_results(const std::function<void()>& print);
 /// Whether results go to a terminal, and neither NO_COLOR nor TERM speaks against colour.
 bool results_may_have_colour();
 

@@ -41,7 +41,7 @@ void add_generation_flags(Command& command, Arguments& to) {
               [&to](const std::string& word) { to.thinking = word == "on"; })
       .group("Generation (defaults are the model's own, else as shown)")
       .count("-n,--max-tokens", to.max_tokens, 0, kMost, "The most tokens of an answer (default: until it ends)")
-      .number("--temp", to.temperature, "Temperature; 0 is greedy (0.7)")
+      .number("--temp,--temperature", to.temperature, "Temperature; 0 is greedy (0.7)")
       .count("--top-k", to.top_k, 0, kMost, "Keep the N likeliest tokens; 0 keeps all (40)")
       .number("--top-p", to.top_p, "Keep the likeliest tokens up to this total probability (0.95)")
       .number("--min-p", to.min_p, "Drop tokens below this share of the likeliest one's probability (0)")

@@ -1,0 +1,5 @@
+# The compiled files of a wheel. The command is the program itself, so no interpreter counts against its budget.
+function(plimsoll_fill_wheel program library)
+  install(PROGRAMS ${program} DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(PROGRAMS ${library} DESTINATION plimsoll RENAME libplimsoll.so)
+endfunction()

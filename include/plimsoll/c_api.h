@@ -1,0 +1,64 @@
+#ifndef PLIMSOLL_C_API_H
+#define PLIMSOLL_C_API_H
+
+/* plimsoll/model.h for C, and for other languages. Texts are UTF-8. `options` is a JSON object, or NULL.
+ *
+ * A call that has `result` sets it to JSON, which the caller gives to plimsoll_free: its document on PLIMSOLL_OK, and
+ * otherwise {"error": {"code", "message"}}, or NULL if there was no memory even for that. `result` may be NULL. */
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The command's exit statuses. */
+typedef enum plimsoll_status {
+  PLIMSOLL_OK = 0,
+  PLIMSOLL_FAILED = 1, /* The disk or the network. */
+  PLIMSOLL_USAGE = 2,
+  PLIMSOLL_DOES_NOT_FIT = 3,
+  PLIMSOLL_BAD_MODEL = 4
+} plimsoll_status;
+
+typedef struct plimsoll_model plimsoll_model;
+typedef struct plimsoll_stop plimsoll_stop;
+
+/* Gets whole characters, on the calling thread. `text` has no final NUL, and lasts until the function returns. */
+typedef void (*plimsoll_on_text)(const char* text, size_t length, void* user);
+
+const char* plimsoll_version(void);
+void plimsoll_free(char* result);
+
+plimsoll_status plimsoll_inspect(const char* model, const char* options, char** result);
+plimsoll_status plimsoll_plan(const char* model, const char* options, char** result);
+
+/* The result is the plan. On a failure `*loaded` is NULL. */
+plimsoll_status plimsoll_load(const char* model, const char* options, plimsoll_model** loaded, char** result);
+/* No call on the model may be running. NULL is ignored. */
+void plimsoll_unload(plimsoll_model* model);
+
+/* The result is the reply's report. `on_text` and `stop` may be NULL. */
+plimsoll_status plimsoll_generate(plimsoll_model* model, const char* prompt, const char* options,
+                                  plimsoll_on_text on_text, void* user, const plimsoll_stop* stop, char** result);
+/* `messages` is a JSON array of {"role", "content"}. */
+plimsoll_status plimsoll_chat(plimsoll_model* model, const char* messages, const char* options,
+                              plimsoll_on_text on_text, void* user, const plimsoll_stop* stop, char** result);
+
+/* A request ends every answer that has been or will be given this stop. It may come from any thread or from `on_text`,
+ * but not from a signal handler. plimsoll_stop_new returns NULL if there is no memory. */
+plimsoll_stop* plimsoll_stop_new(void);
+void plimsoll_stop_request(plimsoll_stop* stop);
+void plimsoll_stop_free(plimsoll_stop* stop);
+
+/* This machine's PrecisionCapabilities. */
+plimsoll_status plimsoll_detect_precision(char** result);
+/* Checks TunerFeatures in JSON. The result has "features", "vector", "names", "arithmetic_intensity" and
+ * "roofline_tps". */
+plimsoll_status plimsoll_tuner_features(const char* features, char** result);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,183 @@
+"""A loaded model, and its answers.
+
+Each answer is computed on a thread of its own. The caller only waits on a queue, where Ctrl-C can reach it.
+"""
+
+import ctypes
+import os
+import queue
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypedDict
+
+from . import _native
+from ._documents import Plan, plan_of
+from ._errors import UsageError
+from ._native import Json, ModelName, Option, library
+from ._profiles import GenerateProfile
+
+
+class Message(TypedDict):
+    role: str
+    content: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    """`message` is for adding to the conversation. `report` is all of `plimsoll run --json`."""
+
+    text: str
+    stop_reason: str
+    tokens: list[int] = field(repr=False)
+    message: Message = field(repr=False)
+    profile: GenerateProfile = field(repr=False)
+    report: Json = field(repr=False)
+
+
+def _reply_of(report: Json) -> Reply:
+    named = {key: report[key] for key in ("text", "stop_reason", "tokens", "message")}
+    return Reply(**named, profile=GenerateProfile.from_json(report["profile"]), report=report)
+
+
+class _Stop:
+    def __init__(self) -> None:
+        self.pointer = ctypes.c_void_p(library.plimsoll_stop_new())
+        if not self.pointer:
+            raise MemoryError
+        weakref.finalize(self, library.plimsoll_stop_free, self.pointer).atexit = False  # An answer may still hold it.
+
+    def request(self) -> None:
+        library.plimsoll_stop_request(self.pointer)
+
+
+class _Loaded:
+    """The C model, which is unloaded only once no answer is using it."""
+
+    def __init__(self) -> None:
+        self.pointer = ctypes.c_void_p()
+        self.process = os.getpid()
+        self.answers: dict[_Stop, threading.Thread] = {}
+        self.lock = threading.RLock()
+
+    def start(self, stop: _Stop, answer: Callable[[ctypes.c_void_p], None]) -> None:
+        def work(pointer: ctypes.c_void_p) -> None:
+            try:
+                answer(pointer)
+            finally:
+                del self.answers[stop]
+
+        with self.lock:
+            if not self.pointer:
+                raise UsageError("closed", "the model was closed; load it again")
+            # A daemon, or the interpreter would wait for the whole answer before `unload` could stop it.
+            thread = threading.Thread(target=work, args=[self.pointer], name="plimsoll", daemon=True)
+            self.answers[stop] = thread
+            thread.start()
+
+    def unload(self) -> None:
+        with self.lock:
+            pointer, self.pointer = self.pointer, ctypes.c_void_p()
+        if os.getpid() != self.process:
+            return
+        answers = self.answers.copy()
+        for stop in answers:
+            stop.request()
+        for thread in answers.values():
+            # An answer's thread drops the last reference to its model only after its call has returned.
+            if thread is not threading.current_thread() and thread.is_alive():
+                thread.join()
+        library.plimsoll_unload(pointer)
+
+
+class Stream(Iterator[str]):
+    """An answer's text as it comes. Closing or dropping the stream stops the work. Made by Model's methods."""
+
+    def __init__(self, model: "Model", function: Callable[..., int], text: bytes, options: bytes) -> None:
+        events: queue.SimpleQueue[str | Reply | BaseException] = queue.SimpleQueue()
+        stop = _Stop()
+        self._events, self._stop = events, stop
+        self._outcome: Reply | BaseException | None = None
+
+        # It holds the model, so that it stays loaded, and not the stream, so that one can be dropped.
+        def answer(pointer: ctypes.c_void_p, _owner: Model = model) -> None:
+            on_text = _native.OnText(lambda start, length, _: events.put(ctypes.string_at(start, length).decode()))
+            try:
+                events.put(_reply_of(_native.call(function, pointer, text, options, on_text, None, stop.pointer)))
+            except BaseException as error:
+                events.put(error)
+
+        weakref.finalize(self, stop.request)
+        model._loaded.start(stop, answer)
+
+    def __next__(self) -> str:
+        if self._outcome is None:
+            try:
+                event = self._events.get()
+            except BaseException:
+                self.close()
+                raise
+            if isinstance(event, str):
+                return event
+            self._outcome = event
+        if isinstance(self._outcome, BaseException):
+            raise self._outcome
+        raise StopIteration
+
+    def reply(self) -> Reply:
+        """Waits for the end of the answer, and returns all of it."""
+        try:
+            while not isinstance(self._outcome, Reply):
+                next(self, None)
+        finally:
+            self.close()
+        return self._outcome
+
+    def close(self) -> None:
+        """Stops the answer, from any thread. What was made so far can still be read."""
+        self._stop.request()
+
+    def __enter__(self) -> "Stream":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Model:
+    """A model in memory, which adds at most `plan.peak_bytes` to the process. Its answers take turns.
+
+    Takes the planning and draft flags of `plimsoll run`, and `chat_template`. Raises DoesNotFitError before any weight
+    is read.
+    """
+
+    def __init__(self, model: ModelName, /, **options: Option) -> None:
+        self._loaded = _Loaded()
+        self._unload = weakref.finalize(self, self._loaded.unload)
+        name, pointer = _native.encode_name(model), ctypes.byref(self._loaded.pointer)
+        self.plan: Plan = plan_of(_native.call(library.plimsoll_load, name, _native.encode_json(options), pointer))
+
+    def generate(self, prompt: str, /, **options: Option) -> Reply:
+        """Answers one prompt, through the chat template unless `raw`. Takes the generation flags of `plimsoll run`."""
+        return self.stream(prompt, **options).reply()
+
+    def chat(self, messages: Iterable[Message | Mapping[str, str]], /, **options: Option) -> Reply:
+        """Answers a whole conversation, and computes only what the cache does not hold."""
+        return self.stream_chat(messages, **options).reply()
+
+    def stream(self, prompt: str, /, **options: Option) -> Stream:
+        return Stream(self, library.plimsoll_generate, _native.encode_prompt(prompt), _native.encode_json(options))
+
+    def stream_chat(self, messages: Iterable[Message | Mapping[str, str]], /, **options: Option) -> Stream:
+        return Stream(self, library.plimsoll_chat, _native.encode_json(list(messages)), _native.encode_json(options))
+
+    def close(self) -> None:
+        """Stops any answer, and gives the memory back."""
+        self._unload()
+
+    def __enter__(self) -> "Model":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

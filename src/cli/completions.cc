@@ -1,0 +1,182 @@
+#include "cli/completions.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace plimsoll {
+namespace {
+
+/// What can follow a flag, read from a kind such as "lookup|MODEL|off": its words, and file names.
+struct FlagValues {
+  std::string words;
+  bool takes_files = false;
+
+  explicit FlagValues(std::string_view kind) {
+    while (!kind.empty()) {
+      const std::string_view part = kind.substr(0, kind.find('|'));
+      kind.remove_prefix(std::min(kind.size(), part.size() + 1));
+      if (part == "FILE" || part == "PATH" || part == "MODEL" || part.starts_with("OUT.")) takes_files = true;
+      if (part.empty() || part[0] < 'a' || part[0] > 'z') continue;
+      words += fmt::format("{}{}", words.empty() ? "" : " ", part);
+    }
+  }
+};
+
+std::string joined_words(const std::vector<std::string>& words, const char* between) {
+  return fmt::format("{}", fmt::join(words, between));
+}
+
+std::vector<const CommandHelp*> subcommands_of(const CommandHelp& parent, std::span<const CommandHelp> commands) {
+  std::vector<const CommandHelp*> children;
+  for (const CommandHelp& each : commands) {
+    if (std::equal(parent.path.begin(), parent.path.end(), each.path.begin(), each.path.end() - 1))
+      children.push_back(&each);
+  }
+  return children;
+}
+
+std::string every_command_quoted(std::span<const CommandHelp> commands, const char* between) {
+  std::vector<std::string> paths;
+  for (const CommandHelp& command : commands) paths.push_back("'" + joined_words(command.path, " ") + "'");
+  return joined_words(paths, between);
+}
+
+std::string with_backslashes(std::string_view text, std::string_view special) {
+  std::string result;
+  for (const char c : text) {
+    if (special.find(c) != std::string_view::npos) result += '\\';
+    result += c;
+  }
+  return result;
+}
+
+std::string zsh_quoted(std::string_view text) {
+  std::string result = "'";
+  for (const char c : text) result += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return result + "'";
+}
+
+std::string bash_case(const CommandHelp& command, std::span<const CommandHelp> commands) {
+  std::string text = fmt::format("    '{}')\n      case $previous in\n", joined_words(command.path, " "));
+  std::vector<std::string> flags;
+  for (const FlagHelp& flag : command.flags) {
+    flags.insert(flags.end(), flag.names.begin(), flag.names.end());
+    if (flag.kind.empty()) continue;
+    const FlagValues values(flag.kind);
+    text += fmt::format("        {}) words='{}' files={} ;;\n", joined_words(flag.names, "|"), values.words,
+                        values.takes_files);
+  }
+  std::vector<std::string> children;
+  for (const CommandHelp* child : subcommands_of(command, commands)) children.push_back(child->path.back());
+  return text + fmt::format(
+                    "        *) if [[ $current == -* ]]; then words='{}'; else words='{}' files={}; fi ;;\n"
+                    "      esac ;;\n",
+                    joined_words(flags, " "), joined_words(children, " "), command.has_operands);
+}
+
+std::string zsh_flag_specs(const CommandHelp& command) {
+  constexpr std::string_view kSpecial = "\\[]:$`";
+  std::string specs;
+  for (const FlagHelp& flag : command.flags) {
+    const FlagValues values(flag.kind);
+    std::string action = values.words.empty() ? " " : "(" + values.words + ")";
+    if (values.takes_files) {
+      action = values.words.empty() ? "_files" : "{compadd " + values.words + "; _files}";
+    }
+    for (const std::string& name : flag.names) {
+      const bool has_equals = !flag.kind.empty() && name.starts_with("--");
+      std::string spec = fmt::format("{}{}{}[{}]", flag.repeats ? "*" : "", name, has_equals ? "=" : "",
+                                     with_backslashes(flag.help, kSpecial));
+      if (!flag.kind.empty()) spec += fmt::format(":{}:{}", with_backslashes(flag.kind, kSpecial), action);
+      specs += " \\\n    " + zsh_quoted(spec);
+    }
+  }
+  return specs;
+}
+
+std::string zsh_function(const CommandHelp& command, std::span<const CommandHelp> commands) {
+  const std::string name = "_" + joined_words(command.path, "_");
+  std::string children;
+  for (const CommandHelp* child : subcommands_of(command, commands))
+    children += "\n    " + zsh_quoted(child->path.back() + ":" + child->description);
+  if (children.empty()) {
+    return fmt::format("{}() {{\n  _arguments{}{}\n}}\n\n", name, zsh_flag_specs(command),
+                       command.has_operands ? " \\\n    '*:file:_files'" : "");
+  }
+  return fmt::format(R"({0}() {{
+  local curcontext=$curcontext state line
+  local -a choices=({1})
+  _arguments -C{2} \
+    '1: :->command' '*:: :->rest' && return
+  case $state in
+    command) _describe command choices ;;
+    rest) (( $+functions[{0}_$words[1]] )) && {0}_$words[1] ;;
+  esac
+}}
+
+)",
+                     name, children, zsh_flag_specs(command));
+}
+
+std::string fish_lines(const CommandHelp& command, std::span<const CommandHelp> commands) {
+  const std::string start = fmt::format("complete -c plimsoll -n '__plimsoll_at {}'", joined_words(command.path, " "));
+  const auto described = [](const std::string& help) { return " -d '" + with_backslashes(help, "\\'") + "'\n"; };
+  std::string text = start + (command.has_operands ? " -F\n" : " -f\n");
+  for (const CommandHelp* child : subcommands_of(command, commands))
+    text += start + " -a " + child->path.back() + described(child->description);
+  for (const FlagHelp& flag : command.flags) {
+    text += start;
+    for (const std::string& name : flag.names)
+      text += name.starts_with("--") ? " -l " + name.substr(2) : " -s " + name.substr(1);
+    const FlagValues values(flag.kind);
+    if (!flag.kind.empty()) text += values.takes_files ? " -r -F" : " -x";
+    if (!values.words.empty()) text += " -a '" + values.words + "'";
+    text += described(flag.help);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string bash_completions(std::span<const CommandHelp> commands) {
+  std::string text = R"sh(# Written by `plimsoll completions bash`.
+_plimsoll() {
+  local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD-1]} command=plimsoll word words files=false
+  # Bash splits --flag=value into three words.
+  if [[ $current == = ]]; then current=; elif [[ $previous == = ]]; then previous=${COMP_WORDS[COMP_CWORD-2]}; fi
+  for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
+    case "$command $word" in )sh";
+  text += every_command_quoted(commands, "|") + ") command+=\" $word\" ;; esac\n  done\n  case $command in\n";
+  for (const CommandHelp& command : commands) text += bash_case(command, commands);
+  return text + R"sh(  esac
+  mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current"; $files && compgen -f -- "$current")
+  if $files; then compopt -o filenames 2>/dev/null; fi
+  return 0
+}
+complete -F _plimsoll plimsoll
+)sh";
+}
+
+std::string zsh_completions(std::span<const CommandHelp> commands) {
+  std::string text = "#compdef plimsoll\n# Written by `plimsoll completions zsh`.\n\n";
+  for (const CommandHelp& command : commands) text += zsh_function(command, commands);
+  return text + "if [[ $funcstack[1] == _plimsoll ]]; then _plimsoll \"$@\"; else compdef _plimsoll plimsoll; fi\n";
+}
+
+std::string fish_completions(std::span<const CommandHelp> commands) {
+  std::string text = fmt::format(R"(# Written by `plimsoll completions fish`.
+function __plimsoll_at
+    set -l path plimsoll
+    for word in (commandline -opc)[2..-1]
+        contains -- "$path $word" {}; and set path "$path $word"
+    end
+    test "$path" = "$argv"
+end
+)",
+                                 every_command_quoted(commands, " "));
+  for (const CommandHelp& command : commands) text += fish_lines(command, commands);
+  return text;
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <new>
+
+#include "base/fail.h"
+#include "base/hosting.h"
+
+namespace plimsoll {
+
+/// Every public call runs in this, so that it fails only with an Error.
+template <class Call>
+auto as_library(const Call& call) {
+  is_hosted = true;
+  try {
+    return call();
+  } catch (const Error&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    throw Error(ErrorKind::kDoesNotFit, "out_of_memory", "the system refused more memory; free some, or lower --ctx");
+  } catch (const std::exception& error) {
+    fail(ErrorKind::kFailed, "internal_error", "{}; please report this", printable(error.what(), 400));
+  }
+}
+
+}  // namespace plimsoll
