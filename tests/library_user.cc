@@ -1,0 +1,81 @@
+// A program of someone else's, which test_packages.py builds against the installed library. It uses each exported
+// function that the examples do not, so that one missing from exports.map fails the link.
+
+#include <plimsoll/c_api.h>
+#include <plimsoll/plimsoll.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#define CHECK(...) ((__VA_ARGS__) ? void() : (std::fprintf(stderr, "failed: %s\n", #__VA_ARGS__), std::exit(1)))
+
+using namespace plimsoll;
+
+template <class Call>
+std::string code_of(const Call& call) {
+  try {
+    call();
+  } catch (const Error& error) {
+    return error.code();
+  }
+  return "no error";
+}
+
+template <class T>
+bool survives_json(const T& value) {
+  return Document(value).get<T>() == value;
+}
+
+void check_core_types() {
+  CHECK(survives_json(ModelResourceProfile::unmeasured("a", ArtifactFormat::kGguf)));
+  CHECK(survives_json(Observed<uint64_t>::exact(1, "a")));
+  CHECK(GenerateProfile::from_phases({.other = {2}}, {.other = {3}}).other_ms == 5);
+  CHECK(survives_json(PrecisionCapabilities::detect()));
+  CHECK(PrecisionCapabilities::legacy_gpu(1).best_supported(Precision::FP16) == Precision::FP16);
+  CHECK(precision_name(Precision::BF16) == "BF16");
+  const TunerFeatures features =
+      TunerFeaturesBuilder().quant_type(quant_type_named("Q8_0")).kernel_type(kernel_type_named("avx2")).build();
+  CHECK(survives_json(features) && features.to_vector().size() == TunerFeatures::names().size());
+  CHECK(code_of([] { TunerFeaturesBuilder().batch_size(0).build(); }) == "bad_feature");
+}
+
+void check_answers(const char* name) {
+  CHECK(plan_model(name, {{"memory", "1M"}})["fits"] == false);
+  LoadedModel first(name, {{"threads", 1}, {"ctx", 256}});
+  LoadedModel model = std::move(first);
+  CHECK(code_of([&] { first.plan(); }) == "usage");
+
+  const Options greedy = {{"raw", true}, {"temp", 0}, {"ignore_eos", true}, {"max_tokens", 32}};
+  const Reply whole = model.generate("abc", greedy);
+  CHECK(whole.tokens.size() == 32 && whole.stop_reason == "length");
+
+  std::stop_source stop;
+  const OnText stopping = [&](std::string_view) { stop.request_stop(); };
+  const Reply cut = model.generate("abc", greedy, stopping, stop.get_token());
+  CHECK(cut.stop_reason == "interrupted" && cut.tokens.size() < 32);
+
+  const OnText throwing = [](std::string_view) { throw Error(ErrorKind::kFailed, "the_hosts", ""); };
+  CHECK(code_of([&] { model.generate("abc", greedy, throwing); }) == "the_hosts");
+  const OnText reentering = [&](std::string_view) { model.generate("abc"); };
+  CHECK(code_of([&] { model.generate("abc", greedy, reentering); }) == "reentered");
+  CHECK(model.generate("abc", greedy).tokens == whole.tokens);
+}
+
+void check_c_arguments(const char* name) {
+  plimsoll_model* model = nullptr;
+  CHECK(plimsoll_version() == std::string(version()));
+  CHECK(plimsoll_inspect(name, nullptr, nullptr) == PLIMSOLL_OK);
+  CHECK(plimsoll_inspect(nullptr, nullptr, nullptr) == PLIMSOLL_USAGE);
+  CHECK(plimsoll_plan(name, "{", nullptr) == PLIMSOLL_USAGE);
+  CHECK(plimsoll_plan(name, "[1]", nullptr) == PLIMSOLL_USAGE);
+  CHECK(plimsoll_load(name, nullptr, nullptr, nullptr) == PLIMSOLL_USAGE);
+  CHECK(plimsoll_load(name, R"({"memory": "1M"})", &model, nullptr) == PLIMSOLL_DOES_NOT_FIT && model == nullptr);
+  CHECK(plimsoll_generate(nullptr, "a", nullptr, nullptr, nullptr, nullptr, nullptr) == PLIMSOLL_USAGE);
+}
+
+int main(int, char** argv) {
+  check_core_types();
+  check_answers(argv[1]);
+  check_c_arguments(argv[1]);
+  std::puts("every check held");
+}

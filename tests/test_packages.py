@@ -1,0 +1,114 @@
+"""The .deb, unpacked outside the checkout, and the C and C++ examples built against it."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from installed import ROOT, output_of, require_library
+
+
+@pytest.fixture(scope="module")
+def deb(build_dir, tmp_path_factory):
+    require_library(build_dir)
+    if not shutil.which("dpkg-shlibdeps"):
+        pytest.skip("NOT TESTED: a .deb needs dpkg-dev")
+    folder = tmp_path_factory.mktemp("deb")
+    output_of("cpack", "--config", build_dir / "CPackConfig.cmake", "-B", folder)
+    [path] = folder.glob("plimsoll_*.deb")
+    return path
+
+
+@pytest.fixture(scope="module")
+def prefix(deb):
+    output_of("dpkg-deb", "--extract", deb, deb.parent / "root")
+    return deb.parent / "root/usr"
+
+
+@pytest.fixture(scope="module")
+def library(prefix):
+    [path] = prefix.glob("lib*/**/libplimsoll.so")
+    return path
+
+
+@pytest.fixture(scope="module")
+def build_c(library, tmp_path_factory):
+    def build(source):
+        program = tmp_path_factory.mktemp("c") / source.stem
+        env = {"PKG_CONFIG_PATH": library.parent / "pkgconfig"}
+        flags = output_of("pkg-config", "--cflags", "--libs", "plimsoll", env=env).split()
+        strict = "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"
+        output_of("cc", *strict, source, "-o", program, *flags, f"-Wl,-rpath,{library.parent}")
+        return program
+
+    return build
+
+
+@pytest.fixture(scope="module")
+def cpp_programs(prefix, tmp_path_factory):
+    """The installed example's own project, with a test program beside it."""
+    source = tmp_path_factory.mktemp("cpp") / "source"
+    shutil.copytree(prefix / "share/doc/plimsoll/examples/cpp", source)
+    with (source / "CMakeLists.txt").open("a") as project:
+        project.write(f'add_executable(user "{ROOT}/tests/library_user.cc")\n')
+        project.write("target_link_libraries(user PRIVATE plimsoll::plimsoll)\n")
+    output_of("cmake", "-S", source, "-B", source / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    output_of("cmake", "--build", source / "build")
+    return source / "build"
+
+
+def test_deb_depends_on_every_library_that_it_links(deb, prefix, library):
+    depends = {each.split()[0] for each in output_of("dpkg-deb", "--field", deb, "Depends").split(",")}
+    linked = set(re.findall(r"NEEDED +(\S+)", output_of("objdump", "-p", prefix / "bin/plimsoll", library)))
+    assert len(linked) > 5
+    owners = output_of("dpkg", "--search", *(f"*/{name}" for name in linked)).splitlines()
+    for name in linked:
+        assert depends & {line.split(":")[0] for line in owners if line.endswith(name)}, name
+    assert "ca-certificates" in depends
+
+
+def test_deb_runs_a_model(prefix, smollm2):
+    question = "-p", "What is the capital of France?", "--temp", 0, "-n", 16, "--ctx", 512
+    assert "Paris" in output_of(prefix / "bin/plimsoll", "run", smollm2, *question, cwd=prefix)
+
+
+@pytest.mark.parametrize(
+    ("shell", "path"),
+    [
+        ("bash", "bash-completion/completions/plimsoll"),
+        ("zsh", "zsh/vendor-completions/_plimsoll"),
+        ("fish", "fish/vendor_completions.d/plimsoll.fish"),
+    ],
+)
+def test_deb_has_completions(prefix, shell, path):
+    assert (prefix / "share" / path).read_text() == output_of(prefix / "bin/plimsoll", "completions", shell)
+
+
+def test_library_exports_only_what_its_headers_declare(prefix, library):
+    headers = "".join(path.read_text() for path in (prefix / "include/plimsoll").iterdir())
+    listing = output_of("nm", "--dynamic", "--defined-only", "--demangle", "--format=just-symbols", library)
+    symbols = {line.split("@")[0] for line in listing.splitlines()} - {"PLIMSOLL_0"}
+    for symbol in symbols:
+        name = re.sub(r"^typeinfo (name )?for |\[abi:cxx11\]|\(.*", "", symbol)
+        assert name.startswith("plimsoll"), symbol
+        assert all(part in headers for part in name.split("::")), symbol
+    in_c = set(re.findall(r"^\w.* (plimsoll_\w+)\(", headers, re.MULTILINE))
+    assert in_c == {symbol for symbol in symbols if symbol.startswith("plimsoll_")}
+
+
+def test_c_example(prefix, build_c, smollm2, tmp_path):
+    program = build_c(prefix / "share/doc/plimsoll/examples/c/generate.c")
+    assert "Paris" in output_of(program, smollm2)
+    (tmp_path / "bad.gguf").write_bytes(b"GGUF\3\0\0")
+    done = subprocess.run([program, tmp_path / "bad.gguf"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (4, "")
+    assert done.stderr.startswith('{"error":{"code":')
+
+
+def test_cpp_example(cpp_programs, smollm2):
+    assert re.search("Paris.*Rome", output_of(cpp_programs / "chat", smollm2), re.DOTALL)
+
+
+def test_cpp_api_and_core_types(cpp_programs, served):
+    assert output_of(cpp_programs / "user", served["plain"][0]) == "every check held\n"

@@ -1,0 +1,254 @@
+"""The Python package, from its wheel. It must give what the command gives, whose own tests hold it to transformers."""
+
+import importlib
+import json
+import pickle
+import re
+import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import gguf
+import pytest
+
+import shaped_gguf
+from installed import ROOT, install_wheel, output_of, require_library
+from served_models import wait_until
+
+GREEDY = {"temperature": 0, "ignore_eos": True, "max_tokens": 12}
+GREEDY_FLAGS = "--temp", 0, "--ignore-eos", "-n", 12
+LONG = 1 << 16  # A context that takes minutes to fill, so an answer ends only by being stopped.
+ENDLESS = {"raw": True, "ignore_eos": True, "temperature": 2, "seed": 1}
+
+
+@pytest.fixture(scope="module")
+def venv(build_dir, tmp_path_factory):
+    require_library(build_dir)
+    return install_wheel(build_dir, tmp_path_factory.mktemp("wheel"))
+
+
+@pytest.fixture(scope="module")
+def api(venv):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(next(venv.glob("lib/*/site-packages")))
+        return importlib.import_module("plimsoll")
+
+
+@pytest.fixture(scope="module")
+def script(venv):
+    """Runs Python source in a process of its own."""
+    return lambda source, *words: output_of(venv / "bin/python", "-I", "-c", textwrap.dedent(source), *words, cwd=venv)
+
+
+@pytest.fixture(scope="module")
+def tiny(served):
+    return served["plain"][0]
+
+
+@pytest.fixture(scope="module")
+def model(api, served, tiny):
+    with api.Model(tiny, threads=1, ctx=256, chat_template=served["plain"][-1]) as loaded:
+        yield loaded
+
+
+def test_example(venv, smollm2):
+    text = output_of(venv / "bin/python", "-I", ROOT / "examples/python/chat.py", smollm2, cwd=venv)
+    assert re.search("Paris.*Rome", text, re.DOTALL)
+
+
+def test_wheel_has_the_command_and_its_types(venv, api, tiny):
+    assert output_of(venv / "bin/plimsoll", "--version") == f"plimsoll {api.__version__}\n"
+    result = json.loads(output_of(venv / "bin/plimsoll", "run", tiny, "-p", "a", *GREEDY_FLAGS, "--json", cwd=venv))
+    assert len(result["tokens"]) == 12
+    assert list(venv.glob(f"lib/*/site-packages/plimsoll_llm-{api.__version__}.dist-info"))
+    assert list(venv.glob("lib/*/site-packages/plimsoll/py.typed"))
+
+
+def test_inspect(api, plimsoll, tiny):
+    found = api.inspect(tiny, ctx="1k")
+    assert found.report == plimsoll.json("inspect", tiny, "--ctx", 1024)
+    assert found.profile.stored_tensor_bytes.value == sum(each.n_bytes for each in gguf.GGUFReader(tiny).tensors)
+    assert found.profile.to_json().items() <= found.report.items()
+
+
+def test_plan_does_not_count_the_host(api, plimsoll, tiny, capfd):
+    plan = api.plan(tiny, memory="64M", ctx=512, threads=1, kv="q8_0", p=64, parallel=None)
+    flags = "--memory", "64M", "--ctx", 512, "--threads", 1, "--kv", "q8_0", "-p", 64
+    printed = plimsoll.json("plan", tiny, *flags)
+    assert plan.fits and plan.report["predicted"]["workload"] == printed["predicted"]["workload"]
+    assert plan.report["memory"]["kv_cache_bytes"] == printed["memory"]["kv_cache_bytes"]
+    assert plan.peak_bytes <= printed["memory"]["peak_bytes"]
+    assert not api.plan(tiny, memory="1M").fits
+    assert capfd.readouterr() == ("", "")
+
+
+def test_saved_plan_is_replayed(api, tiny, tmp_path):
+    (tmp_path / "plan.json").write_text(json.dumps(api.plan(tiny, ctx=96, threads=1, kv="f32").report))
+    with api.Model(tiny, plan=tmp_path / "plan.json") as loaded:
+        assert (loaded.plan.context, loaded.plan.report["kv"]) == (96, "f32")
+
+
+@pytest.mark.parametrize(
+    ("options", "flags"),
+    [
+        ({}, ()),
+        ({"system": "--help", "think": False}, ("--system=--help", "--think", "off")),
+        ({"temperature": 1.5, "top_k": 5, "seed": 2**64 - 1}, ("--temp", 1.5, "--top-k", 5, "--seed", 2**64 - 1)),
+    ],
+)
+def test_generate_is_run(model, plimsoll, served, options, flags, capfd):
+    reply = model.generate("héllo", **GREEDY | options)
+    printed = plimsoll.json("run", *served["plain"], "-p", "héllo", *GREEDY_FLAGS, *flags)
+    for key in ("prompt_tokens", "tokens", "text", "stop_reason"):
+        assert reply.report[key] == printed[key]
+    assert reply.report.keys() >= printed.keys() - {"advice"}
+    assert reply.profile.to_json() == reply.report["profile"]
+    assert capfd.readouterr() == ("", "")
+
+
+def test_stream_and_stop_strings(model):
+    stream = model.stream("abc", raw=True, **GREEDY)
+    pieces = list(stream)
+    assert len(pieces) > 1 and "".join(pieces) == stream.reply().text
+    cut = model.generate("abc", raw=True, stop=["never seen", pieces[-1]], **GREEDY)
+    assert (cut.text, cut.stop_reason) == (stream.reply().text.split(pieces[-1])[0], "stop")
+
+
+@pytest.mark.parametrize("kind", ["plain", "hybrid"])
+def test_chat_resumes_from_the_cache(api, served, kind):
+    path, *_, template = served[kind]
+    messages = [{"role": "system", "content": "x" * 80}, {"role": "user", "content": "one"}]
+    with api.Model(path, threads=1, ctx=256, chat_template=template) as loaded:
+        messages += [loaded.chat(messages, **GREEDY).message, {"role": "user", "content": "two"}]
+        resumed = loaded.chat(messages, **GREEDY)
+    with api.Model(path, threads=1, ctx=256, chat_template=template) as loaded:
+        fresh = loaded.chat(messages, **GREEDY)
+    assert resumed.report["reused_tokens"] > 80 and fresh.report["reused_tokens"] == 0
+    assert resumed.tokens == fresh.tokens
+
+
+def test_threads_take_turns(model):
+    prompts = [f"prompt {n}" for n in range(6)]
+    with ThreadPoolExecutor(6) as pool:
+        together = list(pool.map(lambda prompt: model.generate(prompt, **GREEDY).tokens, prompts))
+    assert together == [model.generate(prompt, **GREEDY).tokens for prompt in prompts]
+
+
+def test_python_runs_during_a_prefill(api, tiny):
+    """No callback is made in a prefill, so only a released GIL lets this thread see it under way, and stop it."""
+    with api.Model(tiny, threads=1, ctx=LONG) as loaded:
+        stream = loaded.stream("a" * (LONG - 8), raw=True)
+        threading.Timer(0.3, stream.close).start()
+        assert (stream.reply().stop_reason, stream.reply().tokens) == ("interrupted", [])
+
+
+def test_dropping_a_stream_or_closing_the_model_stops_the_work(api, tiny):
+    with api.Model(tiny, threads=1, ctx=LONG) as loaded:
+        next(loaded.stream("a", **ENDLESS))
+        wait_until(lambda: all(thread.name != "plimsoll" for thread in threading.enumerate()), seconds=10)
+        stream = loaded.stream("a", **ENDLESS)
+        next(stream)
+    assert stream.reply().stop_reason == "interrupted"
+    with pytest.raises(api.UsageError, match="closed"):
+        loaded.generate("a")
+
+
+def test_ctrl_c_fork_and_exit(script, tiny):
+    source = f"""
+        import os, signal, sys, threading, plimsoll
+        model = plimsoll.Model(sys.argv[1], threads=2, ctx={LONG})
+        if os.fork() == 0:
+            try:
+                model.generate("a")
+            except plimsoll.UsageError as error:
+                sys.exit(print(error.code))
+        assert os.wait()[1] == 0
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.2, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+        try:
+            model.generate("a", **{ENDLESS})
+        except KeyboardInterrupt:
+            print(model.generate("a", max_tokens=2, **{ENDLESS}).stop_reason)
+        unfinished = model.stream("a", **{ENDLESS})
+        next(unfinished)
+    """
+    assert script(source, tiny) == "forked\nlength\n"
+
+
+def test_a_model_adds_at_most_its_plan_to_a_large_host(script, tmp_path):
+    shaped_gguf.write(shaped_gguf.Shape("qwen3", 4, 256, 16, 16, 128, 512, 151936, tied=True), "q4_0", tmp_path / "m")
+    source = """
+        import re, sys
+        held = lambda key: 1024 * int(re.search(key + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
+        ballast = b"x" * (300 << 20)
+        import ctypes, dataclasses, json, pathlib, queue, typing
+        before = held("VmRSS")
+        import plimsoll
+        with plimsoll.Model(sys.argv[1], memory="200M", ctx=512, threads=1) as model:
+            for letter in "abc":
+                assert model.generate(letter * 500, raw=True, ignore_eos=True).stop_reason == "context"
+        print(model.plan.peak_bytes, held("VmHWM") - before, held("VmRSS") - before)
+    """
+    planned, peak, left = map(int, script(source, tmp_path / "m").split())
+    print(f"planned {planned >> 20} MiB, added {peak >> 20} MiB, left {left >> 20} MiB")
+    assert peak <= planned <= 1.03 * peak + (16 << 20)
+    assert left < 24 << 20
+
+
+@pytest.mark.parametrize(
+    ("call", "kind", "named"),
+    [
+        (lambda model: model.generate("a", max_token=1), "UsageError", "max_tokens"),
+        (lambda model: model.generate("a", help=True), "UsageError", "not an option"),
+        (lambda model: model.generate("a", ctx=5), "UsageError", "not an option"),
+        (lambda model: model.generate("a", temperature=float("nan")), "UsageError", "--temp"),
+        (lambda model: model.generate("a", raw="yes"), "UsageError", "switch"),
+        (lambda model: model.generate("a", max_tokens=[1, 2]), "UsageError", "max_tokens"),
+        (lambda model: model.generate("a", stop="a\0b"), "UsageError", "NUL"),
+        (lambda model: model.generate("a\0b"), "UsageError", "NUL"),
+        (lambda model: model.generate("a" * 300), "DoesNotFitError", "context of 256"),
+        (lambda model: model.generate("a" * 10**6, raw=True), "DoesNotFitError", "--ctx"),
+        (lambda model: model.chat([]), "UsageError", "no messages"),
+        (lambda model: model.chat(["a"]), "UsageError", "message 0"),
+        (lambda model: model.chat([{"role": "usr", "content": "a"}]), "UsageError", "usr"),
+        (lambda model: model.chat([{"role": "user", "content": "a", "name": "b"}]), "UsageError", "no more"),
+    ],
+)
+def test_a_refused_call_leaves_the_model_working(api, model, call, kind, named):
+    with pytest.raises(getattr(api, kind), match=named):
+        call(model)
+    assert len(model.generate("a", **GREEDY).tokens) == 12
+
+
+def test_refused_models(api, tiny, tmp_path):
+    with pytest.raises(api.DoesNotFitError, match="budget"):
+        api.Model(tiny, memory="1M")
+    (tmp_path / "cut.gguf").write_bytes(tiny.read_bytes()[:1000])
+    with pytest.raises(api.BadModelError) as raised:
+        api.Model(tmp_path / "cut.gguf")
+    assert pickle.loads(pickle.dumps(raised.value)).code == "truncated_file"
+    with pytest.raises(api.Error):
+        api.inspect("--help")
+
+
+def test_precisions(api):
+    capabilities, precision = api.PrecisionCapabilities, api.Precision
+    assert capabilities() == capabilities.modern_gpu(8192) and not capabilities().supports(precision.FP8)
+    assert capabilities().best_supported(precision.FP8) == precision.INT8
+    assert capabilities.legacy_gpu(1).best_supported(precision.INT8) == precision.FP32
+    assert capabilities.estimate_vram(3, precision.INT4) == 2
+    assert [capabilities.cpu(1).fits_model(2**20 + n, precision.INT8) for n in (0, 1)] == [True, False]
+    assert capabilities.from_json(json.loads(json.dumps(capabilities().to_json()))) == capabilities()
+    assert capabilities.detect().supports(precision.FP32)
+    with pytest.raises(api.UsageError, match="native"):
+        capabilities.from_json(capabilities().to_json() | {"native": "INT3"})
+
+
+def test_tuner_features(api):
+    builder = api.TunerFeaturesBuilder().model_params_b(8).bits_per_weight(4).quant_type("q4_k")
+    features = builder.hardware(api.TunerHardware(gpu_mem_bw_gbs=100, is_cpu=True)).build()
+    assert features.roofline_tps() == pytest.approx(100 / 4)
+    assert dict(zip(features.names(), features.to_vector(), strict=True))["quant_q4_k"] == 1
+    assert builder.measured_tps(20).build().to_vector() == features.to_vector()
+    assert "model_params_b" in str(builder.model_params_b(float("nan")).try_build())
+    assert api.TunerFeatures.from_json(features.to_json()) == features
