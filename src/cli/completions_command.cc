@@ -1,6 +1,6 @@
 // `completions`: the script with which a shell completes commands and flags.
 
-#include "cli/commands.h"
+#include "cli/arguments.h"
 #include "cli/completions.h"
 #include "cli/console.h"
 #include "cli/json_reports.h"
