@@ -208,6 +208,7 @@ def test_a_model_adds_at_most_its_plan_to_a_large_host(script, tmp_path):
         (lambda model: model.generate("a\0b"), "UsageError", "NUL"),
         (lambda model: model.generate("a" * 300), "DoesNotFitError", "context of 256"),
         (lambda model: model.generate("a" * 10**6, raw=True), "DoesNotFitError", "--ctx"),
+        (lambda model: model.chat([{"role": "user", "content": ""}] * 300), "DoesNotFitError", "text is longer"),
         (lambda model: model.chat([]), "UsageError", "no messages"),
         (lambda model: model.chat(["a"]), "UsageError", "message 0"),
         (lambda model: model.chat([{"role": "usr", "content": "a"}]), "UsageError", "usr"),

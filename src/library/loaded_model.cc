@@ -115,9 +115,10 @@ class LoadedModel::State {
   Reply chat(const std::vector<Message>& messages, const Arguments& arguments, HostListener& listener) {
     if (messages.empty()) fail(ErrorKind::kUsage, "empty_prompt", "there are no messages; give at least one");
     Conversation conversation(model_, std::nullopt, arguments.thinking);
+    constexpr uint64_t kBytesPerMessage = 24;  // Even an empty one takes memory, so their number needs a bound.
     uint64_t bytes = 0;
     for (const Message& message : messages) {
-      check_length(bytes += message.role.size() + message.content.size());
+      check_length(bytes += kBytesPerMessage + message.content.size());
       if (message.role != "system" && message.role != "user" && message.role != "assistant") {
         fail(ErrorKind::kUsage, "bad_message", "the role \"{}\" is unknown; give system, user or assistant",
              printable(message.role));
