@@ -37,6 +37,7 @@ PlanReport report_of(const PlannedRun& run) {
                     .explanation = plan.explanation};
   report.own = {choices.chunk, choices.snapshots / choices.parallel, plan.most_sequences, run.kernels->name,
                 plan.draft};
+  report.inputs = plan.inputs;
   report.devices.push_back({"cpu", plan.budget_bytes, plan.memory});
   for (const auto& [what, bytes] : plan.memory.parts()) {
     if (bytes > 0) report.placement.push_back({"cpu", what, bytes});

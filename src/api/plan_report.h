@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "api/advice.h"
 #include "api/planning.h"
 #include "external/external_plan.h"
 #include "plan/ranking.h"
@@ -53,6 +54,8 @@ struct PlanReport {
   std::optional<Prediction> predicted;
   std::vector<Finding> explanation;
   std::vector<ExternalAlternative> alternatives;
+  std::vector<Advice> advice;                ///< Only where a command asks for it.
+  std::shared_ptr<const PlanInputs> inputs;  ///< For our own engine.
 
   // For another engine.
   PlacementChoices placement_choices;

@@ -14,6 +14,7 @@
 #include "plan/speed.h"
 #include "text/sampler.h"
 #include "tune/calibration_store.h"
+#include "tune/tuned_plan.h"
 
 #if defined(__GLIBC__)
 #include <malloc.h>
@@ -110,7 +111,7 @@ PlannedRun plan_run(const Model& model, const Device& device, const PlanRequest&
     run.weights = options.precision->name;
     needs.held_bytes += quantized.held_bytes;
   }
-  run.plan = make_plan(spec, device, needs, request);
+  run.plan = make_tuned_plan({spec, device, needs, request, weights_path(model.checkpoint())});
   if (!run.plan.fits || options.skips_speed) return run;  // Unless it fits, probes would go past the budget.
   const Program& program = run.plan.program;
   run.calibration = calibrate(probes_for(program, run.plan.probe_working_set), device, *run.kernels,

@@ -12,6 +12,7 @@
 #include "plan/sizing.h"
 #include "plan/speed.h"
 #include "tune/calibration_store.h"
+#include "tune/tuned_plan.h"
 
 namespace plimsoll {
 namespace {
@@ -55,7 +56,8 @@ Plan own_plan(const Subject& subject, const Variant& variant, const SurveyReques
   request.kv = own_kv_type(survey.kv);
   ModelOverhead overhead = subject.overhead ? *subject.overhead : bounded_overhead(*spec);
   overhead.held_bytes += request.extra_bytes + variant.quantizing_bytes;
-  Plan plan = make_plan(spec, survey.device, runtime_needs(overhead, spec->vocabulary, TextUse::kOnePrompt), request);
+  Plan plan = make_tuned_plan({spec, survey.device, runtime_needs(overhead, spec->vocabulary, TextUse::kOnePrompt),
+                               request, subject.weights_path});
   warn_if_a_chat_would_not_fit(plan, overhead, survey.device, request);
   return plan;
 }
@@ -127,7 +129,7 @@ void finish_trials(std::span<Trial* const> trials, const SurveyRequest& request)
   const KernelSet& kernels = select_kernels();
   const int threads = request.request.threads.value_or(request.device.threads);
   std::vector<Finding> findings;
-  Calibration rates =
+  const Calibration usual_rates =
       calibrate(probes, request.device, kernels, {plimsoll_home(), threads, request.probe_again}, findings);
 
   ModelDisks disks(request.probe_again);
@@ -136,6 +138,10 @@ void finish_trials(std::span<Trial* const> trials, const SurveyRequest& request)
     Plan& plan = *trial->plan;
     for (const Finding& finding : findings) add_note(plan.explanation, finding);
     if (can_probe(plan, request.device)) {
+      Calibration rates = plan.program.choices.threads == threads
+                              ? usual_rates  // Unless `tune` has added some.
+                              : calibrate(probes_with_alternatives(plan), request.device, kernels,
+                                          {plimsoll_home(), plan.program.choices.threads}, findings);
       if (reads_from_disk_at_any_context(plan)) disks.add_rate(rates, plan, trial->weights_path);
       add_speed(plan, rates, request.workload, request.min_tps);
       add_alternative_speeds(plan, rates);
@@ -175,7 +181,9 @@ PlanReport addressed_report(Subject& subject, const Variant& variant, ExternalEn
                .revision = HubReference().revision};
     exists = true;
   }
-  PlanReport report = external_report(variant, request.external(engine, address));
+  const ExternalRequest addressed = request.external(engine, address);
+  PlanReport report = external_report(variant, addressed);
+  report.advice = advise(*variant.footprint, addressed);
   if (!exists && std::ranges::count(report.command.argv, address.path) > 0) {
     add_note(report.explanation,
              {Finding::Level::kWarning, "no_such_file",

@@ -15,5 +15,7 @@ void declare_measure_commands(CommandLine& line, Arguments& to);
 void declare_text_commands(CommandLine& line, Arguments& to);
 void declare_store_commands(CommandLine& line, Arguments& to);
 void declare_runs_commands(CommandLine& line, Arguments& to);
+void declare_evaluate_command(CommandLine& line, Arguments& to);
+void declare_tune_command(CommandLine& line, Arguments& to);
 
 }  // namespace plimsoll

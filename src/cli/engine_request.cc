@@ -9,6 +9,7 @@
 #include "external/installed_engine.h"
 #include "hub/model_location.h"
 #include "plan/sizing.h"
+#include "tune/learning.h"
 
 namespace plimsoll {
 namespace {
@@ -90,6 +91,7 @@ class RequestBuilder {
     }
     for (Accelerator& gpu : gpus) add_gpu(std::move(gpu));
     set_host();
+    learn_from_history(request_, chip_ ? chip_->id : machine_.name);
     return std::move(request_);
   }
 
@@ -266,7 +268,7 @@ class RequestBuilder {
 }  // namespace
 
 ExternalRequest external_request(const Arguments& arguments, ExternalEngine engine, EngineUse use) {
-  if (arguments.request.mode) {
+  if (arguments.request.mode && chosen_engine(arguments.engine)) {
     fail(ErrorKind::kUsage, "usage", "--mode is for Plimsoll's own engine; drop it, or the flags of {}",
          engine_name(engine));
   }

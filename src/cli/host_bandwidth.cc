@@ -14,8 +14,8 @@ Observed<double> measure_host_bandwidth(const Arguments& arguments, const Device
     return Observed<double>::unavailable("too little memory is free to read past the CPU's cache");
   }
   const int threads = arguments.request.threads.value_or(device.threads);
-  const Calibration rates =
-      calibrate({&probe, 1}, device, select_kernels(), {plimsoll_home(), threads, arguments.probe_again}, findings);
+  const Calibration rates = calibrate({&probe, 1}, device, select_kernels(),
+                                      {plimsoll_home(), threads, arguments.probe_again, false}, findings);
   return Observed<double>::available(
       rates.at(probe.key()) / 1e9, ObservationKind::kObservational,
       fmt::format("reading {} on {} thread(s)", format_bytes(probe.working_set), threads));

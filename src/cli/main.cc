@@ -39,7 +39,9 @@ bool parse_arguments(int argc, const char* const* argv, Arguments& to) {
   declare_device_command(line, to);
   declare_store_commands(line, to);
   declare_measure_commands(line, to);
+  declare_tune_command(line, to);
   declare_runs_commands(line, to);
+  declare_evaluate_command(line, to);
   declare_text_commands(line, to);
   return line.parse(argc, argv);
 }

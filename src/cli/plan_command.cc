@@ -127,6 +127,8 @@ int plan_one_model(const Arguments& arguments, SurveyRequest request) {
     suggest_smaller(subject, request, plan);
   }
   complete_report(arguments, plan);
+  if (plan.inputs && plan.fits && plan.predicted && !arguments.engine.emit)
+    plan.advice = advise(*plan.inputs, plan.context, plan.predicted->workload);
 
   const std::string commands = commands_of(arguments, plan, result.has_weights);
   if (arguments.json) {

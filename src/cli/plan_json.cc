@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/advice_reports.h"
 #include "cli/console.h"
 #include "cli/json_values.h"
 #include "plan/quality.h"
@@ -9,23 +10,21 @@
 namespace plimsoll {
 namespace {
 
-Json estimate_json(const std::optional<Estimate>& estimate) {
-  return estimate ? Json{{"value", estimate->value}, {"low", estimate->low}, {"high", estimate->high}} : Json();
-}
-
 Json prediction_json(const std::optional<Prediction>& prediction) {
   if (!prediction) return {};
   const Workload& workload = prediction->workload;
-  return {{"prefill_tps", estimate_json(prediction->prefill_tps)},
-          {"decode_tps", estimate_json(prediction->decode_tps)},
-          {"first_token_s", estimate_json(prediction->first_token_s)},
-          {"bottleneck", prediction->bottleneck},
-          {"workload",
-           {{"prefill_tokens", workload.prefill_tokens},
-            {"prefill_depth", workload.prefill_depth},
-            {"decode_tokens", workload.decode_tokens},
-            {"decode_depth", workload.decode_depth},
-            {"sequences", workload.sequences}}}};
+  return {
+      {"prefill_tps", estimate_json(prediction->prefill_tps)},
+      {"decode_tps", estimate_json(prediction->decode_tps)},
+      {"first_token_s", estimate_json(prediction->first_token_s)},
+      {"bottleneck", prediction->bottleneck},
+      {"basis", {{"prefill", basis_json(prediction->prefill_basis)}, {"decode", basis_json(prediction->decode_basis)}}},
+      {"workload",
+       {{"prefill_tokens", workload.prefill_tokens},
+        {"prefill_depth", workload.prefill_depth},
+        {"decode_tokens", workload.decode_tokens},
+        {"decode_depth", workload.decode_depth},
+        {"sequences", workload.sequences}}}};
 }
 
 Json parts_json(const MemoryPlan& memory) {
@@ -104,6 +103,10 @@ Json survey_json(const Survey& survey) {
 
 }  // namespace
 
+Json estimate_json(const std::optional<Estimate>& estimate) {
+  return estimate ? Json{{"value", estimate->value}, {"low", estimate->low}, {"high", estimate->high}} : Json();
+}
+
 Json plan_json(const PlanReport& plan) {
   Json json = {{"schema_version", Plan::kSchemaVersion},
                {"fits", plan.fits},
@@ -158,7 +161,11 @@ Json plan_json(const PlanReport& plan) {
 
 void print_plan_json(const PlanReport& plan) { print_json(plan_json(plan)); }
 
-void print_survey_json(const Survey& survey) { print_json(survey_json(survey)); }
+void print_survey_json(const Survey& survey) {
+  Json json = survey_json(survey);
+  json["advice"] = advice_json(survey.plan.advice);
+  print_json(json);
+}
 
 void print_comparison_json(const Comparison& comparison, std::string_view ranking) {
   Json plans = Json::array();

@@ -9,6 +9,7 @@
 
 namespace plimsoll {
 
+Json estimate_json(const std::optional<Estimate>& estimate);
 Json plan_json(const PlanReport& plan);
 
 void print_plan_json(const PlanReport& plan);

@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "base/units.h"
+#include "cli/advice_reports.h"
 #include "cli/plan_layout.h"
 #include "cli/text_reports.h"
 #include "plan/quality.h"
@@ -48,28 +49,6 @@ std::string heading_rows(const PlanReport& plan) {
                   fmt::format("{} ({}, {} parameters, {})", printable(model.name, 400), printable(model.family),
                               format_count(model.parameters), printable(model.precision))) +
          labelled("plan", choices);
-}
-
-std::string speed_rows(const PlanReport& plan) {
-  if (!plan.predicted) return "";
-  const auto range = [](const Estimate& speed) {
-    return fmt::format("{} tokens/s ({} to {})", format_speed(speed.value), format_speed(speed.low),
-                       format_speed(speed.high));
-  };
-  const auto after = [](int depth) { return depth == 0 ? "" : fmt::format(" after {}", depth); };
-  const char* condition = plan.is_within_budget() ? "" : ", if it fitted";
-  const Prediction& predicted = *plan.predicted;
-  const Workload& workload = predicted.workload;
-  std::string text;
-  if (predicted.prefill_tps && predicted.first_token_s) {
-    text += labelled("prefill", fmt::format("{}: {} for {} tokens{}{}", range(*predicted.prefill_tps),
-                                            seconds_text(predicted.first_token_s->value), workload.prefill_tokens,
-                                            after(workload.prefill_depth), condition));
-  }
-  if (predicted.decode_tps) {
-    text += labelled("decode", range(*predicted.decode_tps) + after(workload.decode_depth) + condition);
-  }
-  return text;
 }
 
 std::string note_row(const Finding& finding, bool wraps) {
@@ -187,6 +166,28 @@ std::string precision_table(const Survey& survey) {
 
 }  // namespace
 
+std::string speed_rows(const PlanReport& plan) {
+  if (!plan.predicted) return "";
+  const auto range = [](const Estimate& speed) {
+    return fmt::format("{} tokens/s ({} to {})", format_speed(speed.value), format_speed(speed.low),
+                       format_speed(speed.high));
+  };
+  const auto after = [](int depth) { return depth == 0 ? "" : fmt::format(" after {}", depth); };
+  const char* condition = plan.is_within_budget() ? "" : ", if it fitted";
+  const Prediction& predicted = *plan.predicted;
+  const Workload& workload = predicted.workload;
+  std::string text;
+  if (predicted.prefill_tps && predicted.first_token_s) {
+    text += labelled("prefill", fmt::format("{}: {} for {} tokens{}{}", range(*predicted.prefill_tps),
+                                            seconds_text(predicted.first_token_s->value), workload.prefill_tokens,
+                                            after(workload.prefill_depth), condition));
+  }
+  if (predicted.decode_tps) {
+    text += labelled("decode", range(*predicted.decode_tps) + after(workload.decode_depth) + condition);
+  }
+  return text;
+}
+
 std::string plan_summary(const PlanReport& plan) {
   std::string text = heading_rows(plan);
   for (const AlikeDevices& group : alike_devices(plan)) {
@@ -209,7 +210,10 @@ std::string plan_summary(const PlanReport& plan) {
 std::string survey_report(const Survey& survey, bool in_colour) {
   const PlanReport& plan = survey.plan;
   std::string text = heading_rows(plan) + memory_rows(plan, in_colour) + room_row(plan) + speed_rows(plan);
-  if (plan.predicted && !plan.predicted->bottleneck.empty()) text += labelled("bottleneck", plan.predicted->bottleneck);
+  if (plan.predicted) {
+    text += learned_rows(*plan.predicted, plan.own.has_value()) + labelled("bottleneck", plan.predicted->bottleneck) +
+            advice_rows(plan.advice);
+  }
   text += precision_table(survey) + context_table(plan) + "\n";
   for (const Finding& finding : plan.explanation) {
     // The table has the rejections, and the closing error goes to standard error.

@@ -9,6 +9,8 @@
 
 namespace plimsoll {
 
+/// The predicted speeds with their intervals.
+std::string speed_rows(const PlanReport& plan);
 /// The few lines before a run.
 std::string plan_summary(const PlanReport& plan);
 std::string survey_report(const Survey& survey, bool in_colour);

@@ -8,6 +8,7 @@
 #include "engine/streaming/weight_stream.h"
 #include "program/cost.h"
 #include "program/drafter_program.h"
+#include "program/tuning.h"
 
 namespace plimsoll {
 namespace {
@@ -87,6 +88,11 @@ void Engine::check(const Batch& batch) const {
 }
 
 void Engine::run_steps(const Batch& batch, Stopwatch& stopwatch, PhaseProfile& profile) {
+  if (const Tuning* tuning = program_.choices.tuning.get()) {
+    const int tuned = batch.tokens.size() == 1 ? tuning->decode_threads : tuning->prefill_threads;
+    const int threads = tuned > 0 ? tuned : program_.choices.threads;
+    if (threads != pool_.threads()) pool_.limit(threads);
+  }
   if (stream_) stream_->begin_pass(std::ranges::any_of(batch.spans, &Span::logit_rows));
   spans_.assign(batch.spans.begin(), batch.spans.end());
   Pass pass{program_,      kernels_, pool_,

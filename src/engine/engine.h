@@ -47,6 +47,9 @@ class Engine {
   std::string_view read_method() const;
   StateStore& state() { return state_; }
 
+  /// For the passes that follow. Its threads are at most the program's.
+  void retune(std::shared_ptr<const Tuning> tuning) { program_.choices.tuning = std::move(tuning); }
+
   /// Null for none.
   void set_observer(StepObserver* observer) { observer_ = observer; }
 

@@ -13,6 +13,7 @@
 #include "plan/ranking.h"
 #include "plan/sizing.h"
 #include "plan/streaming_plan.h"
+#include "program/tuning.h"
 
 namespace plimsoll {
 namespace {
@@ -48,7 +49,11 @@ class Planner {
  public:
   Planner(const std::shared_ptr<const ModelSpec>& spec, const Device& device, const RuntimeNeeds& runtime,
           const PlanRequest& request)
-      : spec_(spec), device_(device), runtime_(runtime), request_(request), best_chunk_(best_chunk_for(*spec)) {}
+      : spec_(spec),
+        device_(device),
+        runtime_(runtime),
+        request_(request),
+        best_chunk_(request.tuning && request.tuning->chunk > 0 ? request.tuning->chunk : best_chunk_for(*spec)) {}
 
   Plan plan() {
     check_context();
@@ -133,7 +138,7 @@ class Planner {
     const auto size = [this](int context, int chunk, int snapshots, const Streaming& streaming) {
       return evaluate(request_, context, chunk, snapshots, streaming);
     };
-    return {request_, size, least_streaming(), kLeastChunk, best_chunk_};
+    return {request_, size, least_streaming(), kLeastChunk, best_chunk_for(*spec_)};
   }
 
   Plan replay(int context, int chunk) const {
@@ -176,6 +181,7 @@ class Planner {
         std::min(choices.chunk, std::max({request.logit_rows, request.parallel, choices.draft_tokens + 1}));
     choices.snapshots = snapshots * request.parallel;
     choices.streaming = streaming;
+    choices.tuning = request.tuning;
     RuntimeNeeds runtime = runtime_;
     if (request.work_bytes) runtime.held_bytes += request.work_bytes(choices);
     Plan plan = size_plan(lower(spec_, choices, request.draft.model), device_, runtime);

@@ -41,7 +41,8 @@ struct PlanRequest {
   Drafting draft;
   std::optional<WeightMode> mode;
   int read_depth = Streaming::kUsualReadDepth;
-  std::optional<uint64_t> room_bytes;  ///< From a saved plan: the most that Streaming gets.
+  std::optional<uint64_t> room_bytes;    ///< From a saved plan: the most that Streaming gets.
+  std::shared_ptr<const Tuning> tuning;  ///< Its chunk is the one to prefer for resident weights.
 };
 
 /// Bounds on the memory outside the layout: the process itself, the tokenizer, texts.
@@ -80,6 +81,8 @@ struct Alternative {
   std::optional<double> first_token_s;  ///< For a prompt that fills it.
 };
 
+struct PlanInputs;
+
 struct Plan {
   static constexpr int kSchemaVersion = 1;
 
@@ -96,6 +99,8 @@ struct Plan {
   /// The most that the budget holds of each, with the other as planned; 0 if it holds none. A resident plan stays so.
   int largest_context = 0;
   int most_sequences = 0;
+
+  std::shared_ptr<const PlanInputs> inputs;  ///< Set by `make_tuned_plan`.
 
   bool is_within_budget() const { return memory.peak_bytes <= budget_bytes; }
 };

@@ -9,6 +9,7 @@
 #include "plan/disk_time.h"
 #include "plan/learned.h"
 #include "program/cost.h"
+#include "program/tuning.h"
 
 namespace plimsoll {
 namespace {
@@ -59,7 +60,9 @@ class Clock final : public WorkSink {
       const double rate = rate_(probe);
       return Timed{probe, rate, times_ * static_cast<double>(amount) / rate};
     };
-    is_shared_ = is_shared_ || work.kind != Work::Kind::kRows;
+    // As in the engine, a small product stays on the calling thread.
+    const bool is_small = work.kind == Work::Kind::kMatmul && work.bytes * work.tokens <= 32 * 1024;
+    is_shared_ = is_shared_ || (work.kind != Work::Kind::kRows && !is_small);
     switch (work.kind) {
       case Work::Kind::kMatmul: {
         // With several tokens a panel is read and unpacked first, and multiplied after, so the two times add.
@@ -101,6 +104,13 @@ class Clock final : public WorkSink {
     return cost;
   }
   const BucketSeconds& by_bucket() const { return by_bucket_; }
+
+  /// The probes time the defaults, so this takes off what `tune` measured that its winners gain.
+  void apply_tuning(double Tuning::*gain) {
+    if (!program_.choices.tuning) return;
+    for (auto& part : cost_.seconds) part.second /= *program_.choices.tuning.*gain;
+    for (double& bucket : by_bucket_) bucket /= *program_.choices.tuning.*gain;
+  }
 
  private:
   struct Timed {
@@ -169,12 +179,6 @@ const char* limit_of_part(std::string_view part) {
   return part.starts_with("matmul_stream") || part.starts_with("read") ? "memory_bandwidth" : "compute";
 }
 
-std::string subject_of(const Program& program) {
-  uint64_t bytes = 0;
-  for (const Weight& weight : program.spec->weights) bytes += weight.parameter_bytes();
-  return fmt::format("{} {} {}", program.spec->family, program.spec->parameter_count, bytes);
-}
-
 /// Adds the phase's corrected seconds to `by_limit`.
 void add_phase(Prediction& prediction, bool is_prefill, double tokens, const Clock& clock, const Regression& regression,
                std::map<std::string, double>& by_limit) {
@@ -195,6 +199,12 @@ double PhaseCost::total() const {
   double sum = 0;
   for (const auto& part : seconds) sum += part.second;
   return sum;
+}
+
+std::string subject_of(const Program& program) {
+  uint64_t bytes = 0;
+  for (const Weight& weight : program.spec->weights) bytes += weight.parameter_bytes();
+  return fmt::format("{} {} {}", program.spec->family, program.spec->parameter_count, bytes);
 }
 
 std::vector<Probe> probes_for(const Program& program, uint64_t working_set) {
@@ -223,12 +233,14 @@ Prediction predict(const Program& program, const Calibration& calibration, uint6
   if (workload.prefill_tokens > 0) {
     Clock clock(program, working_set, rate, disk_rate);
     run_prefill(clock, workload, program.choices);
+    clock.apply_tuning(&Tuning::prefill_gain);
     add_phase(prediction, true, workload.prefill_tokens, clock, learned.prefill, by_limit);
   }
   if (workload.decode_tokens > 0) {
     Clock clock(program, working_set, rate, disk_rate);
     clock.run({0, workload.decode_depth + workload.decode_tokens / 2, 1, 1}, workload.decode_tokens,
               workload.sequences);
+    clock.apply_tuning(&Tuning::decode_gain);
     add_phase(prediction, false, 1.0 * workload.decode_tokens * workload.sequences, clock, learned.decode, by_limit);
   }
   const auto most = std::ranges::max_element(by_limit, {}, [](const auto& each) { return each.second; });

@@ -69,6 +69,9 @@ struct Prediction {
   std::string subject;  ///< Tells this model's runs from those of others.
 };
 
+/// Prediction::subject.
+std::string subject_of(const Program& program);
+
 /// What `predict` needs to find in its Calibration.
 std::vector<Probe> probes_for(const Program& program, uint64_t working_set);
 

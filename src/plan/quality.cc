@@ -6,13 +6,13 @@ namespace plimsoll {
 namespace {
 
 // From bench/quantizing.py, on GPT-2 and SmolLM2-135M-Instruct.
-constexpr std::pair<std::string_view, Divergence> kWeightsDivergences[] = {{"q8_0", {0.0034, 0.026}},
-                                                                           {"q6_k", {0.0059, 0.033}},
-                                                                           {"q5_k", {0.049, 0.066}},
-                                                                           {"q4_k", {0.085, 0.15}},
-                                                                           {"q4_0", {0.17, 0.2}}};
-constexpr Divergence kQ8CacheDivergence{0.00011, 0.0002};
-constexpr Divergence kQ4CacheDivergence{0.032, 0.037};
+constexpr std::pair<std::string_view, Divergence> kWeightsDivergences[] = {{"q8_0", {0.004, 0.033}},
+                                                                           {"q6_k", {0.007, 0.038}},
+                                                                           {"q5_k", {0.052, 0.084}},
+                                                                           {"q4_k", {0.1, 0.17}},
+                                                                           {"q4_0", {0.17, 0.25}}};
+constexpr Divergence kQ8CacheDivergence{0.0001, 0.0002};
+constexpr Divergence kQ4CacheDivergence{0.036, 0.05};
 
 }  // namespace
 
@@ -23,6 +23,11 @@ std::optional<Divergence> weights_divergence(std::string_view precision) {
     if (name == precision) return divergence;
   }
   return std::nullopt;
+}
+
+std::optional<Divergence> cache_divergence(KvType type) {
+  if (type == KvType::kQ8_0) return kQ8CacheDivergence;
+  return type == KvType::kQ4_0 ? std::optional(kQ4CacheDivergence) : std::nullopt;
 }
 
 std::string quality_cost(const Divergence& divergence) {

@@ -22,6 +22,8 @@ struct Divergence {
 
 /// Of weights quantized at load, by the name that --weights has for them. Nothing for another name.
 std::optional<Divergence> weights_divergence(std::string_view precision);
+/// Of a quantized attention cache. Nothing for floats.
+std::optional<Divergence> cache_divergence(KvType type);
 /// A clause that says so, and that this model's own figure is not known.
 std::string quality_cost(const Divergence& divergence);
 

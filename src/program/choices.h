@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 namespace plimsoll {
+
+struct Tuning;
 
 enum class KvType { kF16, kF32, kQ8_0, kQ4_0 };
 /// The most precise first.
@@ -46,6 +49,7 @@ struct Choices {
   int snapshots = 0;     ///< Saved copies of the state that cannot rewind.
   int draft_tokens = 0;  ///< The most guessed tokens that a pass checks, and may have to take back.
   Streaming streaming;
+  std::shared_ptr<const Tuning> tuning;  ///< Null for the defaults. It has no bearing on the layout.
 };
 
 }  // namespace plimsoll

@@ -9,6 +9,9 @@
 #include "base/arithmetic.h"
 #include "base/byte_source.h"
 #include "base/json.h"
+#include "history/describe.h"
+#include "history/history.h"
+#include "tune/learning.h"
 #include "tune/probes.h"
 
 namespace plimsoll {
@@ -63,18 +66,40 @@ Calibration calibrate(std::span<const Probe> probes, const Device& device, const
                       const CalibrationRequest& request, std::vector<Finding>& findings) {
   const fs::path file = file_for(device, kernels, request);
   Calibration rates = request.home.empty() ? Calibration{} : load(file);
+  History history(request.home, findings);
+  const std::string machine = machine_key(device);
+  const std::string drift_note = drift_key(kernels.name, request.threads);
+  std::vector<RunRecord> runs;
+  if (request.learns && !probes.empty() && !request.home.empty())
+    runs = history.recent({.engine = "plimsoll", .machine = machine});
+  std::erase_if(runs,
+                [&](const RunRecord& run) { return run.kernels != kernels.name || run.threads != request.threads; });
+  int64_t drift_ms = runs.empty() ? 0 : drift_time(history.note(machine, drift_note));
+  if (const std::optional<std::string> drift = find_drift(runs, {rates, drift_ms})) {
+    const bool is_new_build =
+        std::ranges::any_of(runs, [now = build_key()](const RunRecord& run) { return run.build != now; });
+    findings.push_back({Finding::Level::kWarning, "drift",
+                        fmt::format("{}, as after {}throttling or with other load; this machine was probed again, and "
+                                    "the runs so far count for less",
+                                    *drift, is_new_build ? "a new build, " : "")});
+    rates.clear();
+    drift_ms = std::max(milliseconds_now(), runs.front().time_ms);
+    history.set_note(machine, drift_note, std::to_string(drift_ms));
+  }
+
   std::vector<Probe> missing;
   for (const Probe& probe : probes) {
     if (request.probe_again || !rates.contains(probe.key())) missing.push_back(probe);
   }
-  if (missing.empty()) return rates;
-
-  for (const auto& [key, rate] : run_probes(missing, kernels, request.threads)) rates[key] = rate;
-  if (request.home.empty() || !save(file, rates)) {
+  if (!missing.empty()) {
+    for (const auto& [key, rate] : run_probes(missing, kernels, request.threads)) rates[key] = rate;
+  }
+  if (!missing.empty() && (request.home.empty() || !save(file, rates))) {
     findings.push_back({Finding::Level::kWarning, "calibration_not_saved",
                         "this machine's measured speeds could not be saved, so each run measures them again; set "
                         "PLIMSOLL_HOME to a folder that can be written"});
   }
+  rates.learned = learn(runs, {rates, drift_ms});
   return rates;
 }
 

@@ -15,9 +15,11 @@ struct CalibrationRequest {
   std::filesystem::path home;  ///< Empty keeps nothing.
   int threads = 1;
   bool probe_again = false;
+  bool learns = true;  ///< Otherwise the history is not read.
 };
 
 /// The rates of `probes`: from the home folder where they were measured before, and otherwise measured now and kept.
+/// With them comes what the history's runs teach. If the last runs have drifted, every rate is measured afresh.
 /// A home that is damaged or cannot be written costs a warning in `findings`, never the run.
 Calibration calibrate(std::span<const Probe> probes, const Device& device, const KernelSet& kernels,
                       const CalibrationRequest& request, std::vector<Finding>& findings);

@@ -1,3 +1,4 @@
+#include "cli/advice_reports.h"
 #include "cli/json_values.h"
 #include "cli/profile/report.h"
 
@@ -54,7 +55,8 @@ Json profile_json(const ProfileReport& report) {
             {"working_set_bytes", report.limits.working_set},
             {"disk_gbs", or_null(report.run.plan.disk_read_gbs)},
             {"rates", report.limits.rates}}},
-          {"phases", std::move(phases)}};
+          {"phases", std::move(phases)},
+          {"advice", advice_json(report.advice)}};
 }
 
 }  // namespace plimsoll

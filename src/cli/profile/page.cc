@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/units.h"
 #include "base/utf8.h"
+#include "cli/advice_reports.h"
 #include "cli/profile/charts.h"
 #include "cli/profile/report.h"
 
@@ -137,6 +138,9 @@ void write_profile_page(const ProfileReport& report, OutputFile& file) {
       html_text(model.name), html_text(model.family), format_count(model.parameters), html_text(model.precision),
       html_text(limits_sentence(report))));
   for (const PhaseAnalysis& phase : report.phases) file.write(phase_section(phase));
+  if (!report.advice.empty()) file.write("<h2>Advice</h2>\n");
+  for (const Advice& advice : report.advice)
+    file.write("<p class=\"advice\">" + html_text(advice_sentence(advice)) + "</p>\n");
   file.write(roofline_section(report));
   file.write(layers_section(report));
   file.write(memory_section(report));

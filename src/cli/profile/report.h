@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "api/advice.h"
 #include "api/planning.h"
 #include "base/json.h"
 #include "cli/measured.h"
@@ -21,6 +22,7 @@ struct ProfileReport {
   Measured measured;
   std::vector<PhaseAnalysis> phases;  ///< Those that ran.
   std::optional<std::string> answer;  ///< Its start, if there was a prompt and a tokenizer.
+  std::vector<Advice> advice;
 };
 
 // text.cc

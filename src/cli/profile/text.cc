@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/units.h"
+#include "cli/advice_reports.h"
 #include "cli/plan_layout.h"
 #include "cli/profile/report.h"
 #include "cli/text_reports.h"
@@ -92,6 +93,7 @@ std::string profile_text(const ProfileReport& report) {
   for (const PhaseAnalysis& phase : report.phases) {
     text += labelled(&phase == report.phases.data() ? "bottleneck" : "", judge(phase).text, true);
   }
+  text += advice_rows(report.advice);
   return text;
 }
 

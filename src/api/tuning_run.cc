@@ -1,0 +1,85 @@
+#include "api/tuning_run.h"
+
+#include "api/session.h"
+#include "base/stopwatch.h"
+#include "history/history.h"
+#include "tune/tuned_plan.h"
+
+namespace plimsoll {
+namespace {
+
+constexpr int kLeastTunedPrompt = 64;
+constexpr int kLongestTunedPrompt = 2048;
+
+int tuned_prompt_tokens(const Workload& workload) {
+  const int asked = workload.prefill_tokens > 0 ? workload.prefill_tokens : Workload().prefill_tokens;
+  return std::clamp(asked, kLeastTunedPrompt, kLongestTunedPrompt);
+}
+
+}  // namespace
+
+PlanRequest request_to_tune(PlanRequest request, const Workload& workload, const Device& device) {
+  request.needed_context = std::max({workload.context(), tuned_prompt_tokens(workload), kSearchDecodeTokens});
+  request.only_needed_context = true;
+  request.snapshots = 0;
+  // A container's quota or an affinity mask leaves fewer threads than cores, and then more would only queue.
+  const bool has_every_core = device.threads == device.physical_cores;
+  request.tuning = std::make_shared<const Tuning>(Tuning{
+      .prefill_threads = has_every_core ? device.logical_cpus : device.threads, .chunk = kLongestTunedPrompt / 2});
+  return request;
+}
+
+TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double seconds,
+               const OnLoadProgress& on_progress, const std::function<void(std::string_view)>& on_stage) {
+  const PlanInputs inputs = *run.plan.inputs;
+  const Program untuned = make_plan(inputs.spec, inputs.device, inputs.runtime, inputs.request).program;
+  const uint64_t probe_bytes = probe_room(run.plan);
+  const int prompt = tuned_prompt_tokens(workload);
+  run.predict_for({.prefill_tokens = prompt, .decode_tokens = kSearchDecodeTokens});
+  SearchRequest request{.defaults = untuned.choices,
+                        .has_fixed_threads = inputs.request.threads.has_value(),
+                        .prompt_tokens = prompt,
+                        .prefill_tps = run.plan.predicted->prefill_tps->value,
+                        .decode_tps = run.plan.predicted->decode_tps->value,
+                        .on_stage = on_stage};
+
+  model.fetch_weights();  // A download is not part of the time.
+  const Stopwatch stopwatch;
+  std::optional<Session> session(std::in_place, model, run, on_progress);
+  TuningRun result{.load_ms = session->load_ms()};
+  const Tuning room = *run.plan.program.choices.tuning;
+  request.defaults.chunk = std::min(request.defaults.chunk, run.plan.program.choices.chunk);
+  request.defaults.threads = std::min(request.defaults.threads, run.plan.program.choices.threads);
+  request.load_seconds = stopwatch.seconds();
+  request.seconds = seconds - request.load_seconds;
+  request.reload = [&](int read_depth) -> Engine* {
+    session.reset();
+    PlanInputs changed = inputs;
+    Tuning tuning = room;
+    tuning.read_depth = read_depth;
+    changed.request.tuning = std::make_shared<const Tuning>(tuning);
+    changed.request.mode = untuned.choices.streaming.mode;
+    run.plan = make_tuned_plan(changed);
+    const bool is_comparable = run.plan.fits && run.plan.program.choices.chunk >= request.defaults.chunk;
+    return is_comparable ? &session.emplace(model, run).engine() : nullptr;
+  };
+  result.found = search_settings(session->engine(), request);
+  session.reset();
+
+  // A search that had no time to decide anything leaves the last one's winners alone.
+  const auto is_decided = [](const Contest& contest) { return contest.undecided.empty(); };
+  if (std::ranges::any_of(result.found.contests, is_decided)) {
+    result.is_kept = keep_tuning(inputs.device, untuned, result.found.tuning, result.found.timings, result.findings);
+    if (!result.is_kept) {
+      result.findings.push_back({Finding::Level::kWarning, "tuning_not_saved",
+                                 history_is_on() ? "the winners could not be saved, so later runs will not use them"
+                                                 : "PLIMSOLL_HISTORY is off, so later runs will not use the winners"});
+    }
+  }
+  Replanned tuned = replan(inputs, workload, probe_bytes);
+  run.plan = std::move(tuned.plan);
+  run.calibration = std::move(tuned.calibration);
+  return result;
+}
+
+}  // namespace plimsoll

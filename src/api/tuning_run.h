@@ -1,0 +1,27 @@
+#pragma once
+
+// The whole of `tune`: load, search, keep the winners, and plan again with them.
+
+#include "api/advice.h"
+#include "api/planning.h"
+#include "engine/engine.h"
+#include "tune/search.h"
+
+namespace plimsoll {
+
+/// `request` with room for the candidates: every CPU, and a chunk as long as the prompt.
+PlanRequest request_to_tune(PlanRequest request, const Workload& workload, const Device& device);
+
+struct TuningRun {
+  SearchResult found;
+  bool is_kept = false;  ///< Otherwise `findings` says why later runs will not use it.
+  double load_ms = 0;
+  std::vector<Finding> findings;
+};
+
+/// `run` is the plan of such a request. It is replaced by the plan that later runs will get, which predicts `workload`.
+/// `seconds` include the loading.
+TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double seconds,
+               const OnLoadProgress& on_progress, const std::function<void(std::string_view)>& on_stage);
+
+}  // namespace plimsoll

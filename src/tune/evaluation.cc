@@ -1,0 +1,129 @@
+#include "tune/evaluation.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/median.h"
+#include "tune/learning.h"
+
+namespace plimsoll {
+namespace {
+
+/// What has a fit of its own.
+struct Population {
+  std::string engine;
+  std::string machine;
+  std::string device;
+  std::string kernels;
+  int threads = 0;
+
+  static Population of(const RunRecord& run) {
+    if (run.engine != "plimsoll") return {run.engine, "", run.device};
+    return {run.engine, run.machine, "", run.kernels, run.threads.value_or(0)};
+  }
+  std::string name() const {
+    if (engine != "plimsoll") return fmt::format("{} ({})", device, engine);
+    return fmt::format("{} ({}, {} thread{})", machine, kernels, threads, threads == 1 ? "" : "s");
+  }
+  auto operator<=>(const Population&) const = default;
+};
+
+HeldOutRun held_out_run(const RunRecord& run, bool is_prefill, const Sample& sample, const Corrected& corrected) {
+  const PhaseRecord& phase = is_prefill ? run.prefill : run.decode;
+  const double tokens = 1.0 * phase.tokens * phase.sequences;
+  const auto speed = [&](double seconds) { return std::min(tokens / seconds, phase.roofline_tps.value_or(INFINITY)); };
+  double uncorrected = 0;
+  for (const TimedPart& part : sample.timing) uncorrected += part.seconds;
+  const double value = speed(corrected.total);
+  HeldOutRun held{.model = run.precision.empty() ? run.model : fmt::format("{} ({})", run.model, run.precision),
+                  .is_prefill = is_prefill,
+                  .tokens = phase.tokens,
+                  .depth = phase.depth,
+                  .measured = *phase.measured_tps,
+                  .predicted = {value, value * corrected.total / corrected.longest, speed(corrected.shortest)},
+                  .cost_model = tokens / uncorrected,
+                  .roofline = phase.roofline_tps};
+  if (phase.predicted_tps && phase.predicted_low && phase.predicted_high)
+    held.shown = {*phase.predicted_tps, *phase.predicted_low, *phase.predicted_high};
+  return held;
+}
+
+void evaluate_phase(const Evidence& evidence, bool is_prefill, const std::string& device, Evaluation& evaluation) {
+  std::set<std::string> groups;
+  for (const Sample& sample : evidence.samples) {
+    if (!sample.is_old) groups.insert(sample.group);
+  }
+  if (groups.empty()) return;
+  const Prior prior = prior_for(*evidence.runs[0], is_prefill);
+  evaluation.fits.push_back({device, is_prefill, Regression(prior, evidence.samples).prior()});
+  for (const std::string& group : groups) {
+    // A whole new fit, so that neither the scales nor the interval have seen the model.
+    std::vector<Sample> others = evidence.samples;
+    std::erase_if(others, [&](const Sample& sample) { return sample.group == group; });
+    const Regression regression(prior, others);
+    for (size_t i = 0; i < evidence.samples.size(); ++i) {
+      const Sample& sample = evidence.samples[i];
+      if (sample.group != group || sample.is_old) continue;
+      evaluation.runs.push_back(
+          held_out_run(*evidence.runs[i], is_prefill, sample, regression.correct(sample.timing, group)));
+      evaluation.runs.back().device = device;
+    }
+  }
+}
+
+}  // namespace
+
+Evaluation evaluate_history(History& history) {
+  Evaluation evaluation;
+  std::set<Population> populations;
+  history.for_each({}, [&](const RunRecord& run) {
+    ++evaluation.recorded;
+    if (run.prefill.cost_model_tps || run.decode.cost_model_tps) populations.insert(Population::of(run));
+  });
+  for (const Population& population : populations) {
+    std::vector<RunRecord> runs = history.newest({population.engine, population.machine, population.device});
+    std::erase_if(runs, [&](const RunRecord& run) { return Population::of(run) != population; });
+    Present present{
+        .drift_ms = drift_time(history.note(population.machine, drift_key(population.kernels, population.threads))),
+        .build = newest_build(runs)};
+    for (const RunRecord& run : runs) {  // The newest of each rate stays.
+      for (const PhaseRecord* phase : {&run.prefill, &run.decode})
+        present.rates.insert(phase->cost_model_rates.begin(), phase->cost_model_rates.end());
+    }
+    for (const bool is_prefill : {true, false})
+      evaluate_phase(evidence_of(runs, is_prefill, present), is_prefill, population.name(), evaluation);
+  }
+  return evaluation;
+}
+
+HeldOutErrors errors_of(std::span<const HeldOutRun* const> runs) {
+  const auto error = [&](const auto& speed_of) -> std::optional<double> {
+    std::vector<double> errors;
+    for (const HeldOutRun* run : runs) {
+      if (const std::optional<double> speed = speed_of(*run)) errors.push_back(std::abs(*speed / run->measured - 1));
+    }
+    return errors.empty() ? std::nullopt : std::optional(median(errors));
+  };
+  const auto coverage = [&](const auto& interval_of) -> std::optional<double> {
+    double inside = 0;
+    double all = 0;
+    for (const HeldOutRun* run : runs) {
+      const std::optional<Estimate> interval = interval_of(*run);
+      all += interval ? 1 : 0;
+      inside += interval && run->measured >= interval->low && run->measured <= interval->high ? 1 : 0;
+    }
+    return all == 0 ? std::nullopt : std::optional(inside / all);
+  };
+  return {static_cast<int>(runs.size()),
+          error([](const HeldOutRun& run) { return run.predicted.value; }),
+          coverage([](const HeldOutRun& run) { return run.predicted; }),
+          error([](const HeldOutRun& run) { return run.shown ? std::optional(run.shown->value) : std::nullopt; }),
+          coverage([](const HeldOutRun& run) { return run.shown; }),
+          error([](const HeldOutRun& run) { return run.cost_model; }),
+          error([](const HeldOutRun& run) { return run.roofline; })};
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+
+#include "engine/engine.h"
+#include "tune/kernel_table.h"
+#include "tune/race.h"
+
+namespace plimsoll {
+
+/// Times the kernel variants inside real passes. Steps with the same matrices share a Race, and each layer's step is
+/// one timing of it, so a single pass gives several laps with the weights coming from memory as they really do.
+class KernelRaces final : public StepObserver {
+ public:
+  struct Result {
+    std::vector<MatrixShape> shapes;  ///< That one step multiplies by.
+    Race::Outcome outcome;
+  };
+
+  /// Changes the kernels of `live` after every step, so the engine must be running with it.
+  KernelRaces(const Program& program, Tuning& live);
+
+  bool is_over() const;
+  void set_progress(double progress) { progress_ = progress; }
+  void step_ended(const Step& step, std::span<const Span> spans, double seconds, const PhaseProfile& profile) override;
+
+  /// Those that were decided, the most time-consuming first.
+  std::vector<Result> results() const;
+
+ private:
+  struct Entry {
+    std::vector<MatrixShape> shapes;
+    Race race{kPanelVariants};
+    double seconds = 0;
+  };
+
+  const Program& program_;
+  Tuning& live_;
+  std::map<std::string, Entry> entries_;
+  std::vector<Entry*> by_step_;  ///< Null for a step without variants.
+  double progress_ = 0;
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,200 @@
+#include "tune/learning.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <cmath>
+#include <set>
+
+#include "base/median.h"
+#include "external/learned_speed.h"
+#include "history/describe.h"
+#include "history/history.h"
+
+namespace plimsoll {
+namespace {
+
+/// A shorter phase is mostly the scheduler's noise and cold caches.
+constexpr double kShortestTimedSeconds = 0.02;
+// These bound the time and memory of a fit, which every plan makes.
+constexpr size_t kMostSamples = 160;
+constexpr size_t kMostFeatures = 112;
+constexpr int kMostOfOneModel = 20;
+constexpr int kMostOfOneWorkload = 10;
+/// A 90% interval is left on one given side by one run in twenty, and by this many in a row hardly ever.
+constexpr size_t kDriftRuns = 4;
+
+const PhaseRecord& phase_of(const RunRecord& run, bool is_prefill) { return is_prefill ? run.prefill : run.decode; }
+bool is_own_run(const RunRecord& run) { return run.engine == "plimsoll"; }
+
+std::string_view setting_of(const RunRecord& run, const char* name) {
+  const auto found = run.settings.find(name);
+  return found == run.settings.end() ? std::string_view() : found->second;
+}
+
+std::map<std::string, double> restated_at(const Rates& rates, const PhaseRecord& phase) {
+  std::map<std::string, double> seconds = phase.cost_model_seconds;
+  for (auto& [part, time] : seconds) {
+    const std::string probe(probe_of_part(part));
+    const auto then = phase.cost_model_rates.find(probe);
+    const auto now = rates.find(probe);
+    if (then != phase.cost_model_rates.end() && now != rates.end()) time *= then->second / now->second;
+  }
+  return seconds;
+}
+
+std::optional<Sample> sample_of(const RunRecord& run, bool is_prefill, const Present& present) {
+  const PhaseRecord& phase = phase_of(run, is_prefill);
+  // Speculation's speed depends on the text, and a guessed shape says nothing of its cache.
+  if (!phase.measured_tps || run.draft != "off" || !setting_of(run, "unusual_flag").empty() ||
+      (phase.depth > 0 && setting_of(run, "shape") == "guessed"))
+    return std::nullopt;
+  Sample sample{.measured_seconds = 1.0 * phase.tokens * phase.sequences / *phase.measured_tps,
+                .group = std::string(setting_of(run, "subject")),
+                .is_old = run.time_ms <= present.drift_ms && present.drift_ms > 0};
+  if (sample.group.empty() || sample.measured_seconds < kShortestTimedSeconds) return std::nullopt;
+  if (is_own_run(run)) {
+    sample.timing = own_timing(sample.is_old ? phase.cost_model_seconds : restated_at(present.rates, phase),
+                               sample.group, sample.is_old);
+  } else {
+    const PhaseCost cost{phase.cost_model_seconds, phase.cost_model_rates};
+    sample.timing = engine_timing(restated(cost, is_prefill ? SpeedPhase::kPrefill : SpeedPhase::kDecode), sample.group,
+                                  run.build.empty() ? present.build : run.build);
+  }
+  // An imported file can hold any figures.
+  double total = 0;
+  for (const TimedPart& part : sample.timing) total += part.seconds >= 0 ? part.seconds : NAN;
+  constexpr double kAbsurdRatio = 1000;
+  const bool is_sound =
+      total < kAbsurdRatio * sample.measured_seconds && sample.measured_seconds < kAbsurdRatio * total;
+  return is_sound ? std::optional(std::move(sample)) : std::nullopt;
+}
+
+/// The measured speeds of the last runs over their predictions, if all are far off on one side.
+std::optional<double> drift_of(const Evidence& evidence, bool is_prefill) {
+  const std::span<const Sample> samples = evidence.samples;
+  if (samples.size() < kDriftRuns || samples[kDriftRuns - 1].is_old) return std::nullopt;
+  const Prior prior = own_prior(is_prefill);
+  const double least_drift = std::exp(prior.informed_reach * prior.scales.at("noise"));
+  const auto agreed = [&](const std::vector<double>& ratios) -> std::optional<double> {
+    if (ratios.size() < kDriftRuns) return std::nullopt;
+    const auto [lowest, highest] = std::ranges::minmax(ratios);
+    return lowest > least_drift || highest < 1 / least_drift ? std::optional(median(ratios)) : std::nullopt;
+  };
+
+  // No correction can pass the roofline, so runs that do so show that the probes were too slow.
+  std::vector<double> above_roofline;
+  bool any_left_its_interval = false;
+  for (const RunRecord* run : std::span(evidence.runs).first(kDriftRuns)) {
+    const PhaseRecord& phase = phase_of(*run, is_prefill);
+    const double speed = *phase.measured_tps;
+    any_left_its_interval |= speed < phase.predicted_low.value_or(0) || speed > phase.predicted_high.value_or(speed);
+    if (phase.roofline_tps && speed > *phase.roofline_tps * least_drift)
+      above_roofline.push_back(speed / phase.predicted_tps.value_or(*phase.roofline_tps));
+  }
+  if (const std::optional<double> ratio = agreed(above_roofline)) return ratio;
+  if (!any_left_its_interval) return std::nullopt;
+
+  // By the earlier runs alone, since each of the last has already bent the next one's prediction.
+  const std::span<const Sample> earlier = samples.subspan(kDriftRuns);
+  const Regression regression(prior, earlier);
+  std::vector<double> outside;
+  std::set<std::string> groups;
+  bool are_known = true;
+  for (const Sample& sample : samples.first(kDriftRuns)) {
+    const Corrected expected = regression.correct(sample.timing, sample.group);
+    if (sample.measured_seconds < expected.shortest || sample.measured_seconds > expected.longest)
+      outside.push_back(expected.total / sample.measured_seconds);
+    groups.insert(sample.group);
+    are_known &=
+        std::ranges::any_of(earlier, [&](const Sample& old) { return !old.is_old && old.group == sample.group; });
+  }
+  // One new model that is slower than expected is something to learn, and no change in the machine.
+  const bool is_telling = earlier.empty() || are_known || (groups.size() > 2 && regression.samples() > 0);
+  return is_telling ? agreed(outside) : std::nullopt;
+}
+
+}  // namespace
+
+Evidence evidence_of(std::span<const RunRecord> runs, bool is_prefill, const Present& present) {
+  Evidence evidence;
+  std::map<std::string, int> counts;
+  std::set<std::string> features;
+  const auto scale_of = [](int count) { return std::bit_width(static_cast<unsigned>(count)); };
+  for (const RunRecord& run : runs) {
+    if (evidence.samples.size() == kMostSamples) break;
+    const PhaseRecord& phase = phase_of(run, is_prefill);
+    int& of_model = counts[std::string(setting_of(run, "subject"))];
+    int& of_workload = counts[fmt::format("{} {} {} {} {}", setting_of(run, "subject"), run.kv, run.mode,
+                                          scale_of(phase.tokens), scale_of(phase.depth))];
+    if (of_model == kMostOfOneModel || of_workload == kMostOfOneWorkload) continue;
+    std::optional<Sample> sample = sample_of(run, is_prefill, present);
+    if (!sample) continue;
+    std::set<std::string> added;
+    for (const TimedPart& part : sample->timing) {
+      std::ranges::copy_if(part.features, std::inserter(added, added.end()),
+                           [&](const std::string& feature) { return !features.contains(feature); });
+    }
+    if (features.size() + added.size() > kMostFeatures) continue;
+    features.merge(added);
+    ++of_model;
+    ++of_workload;
+    evidence.samples.push_back(std::move(*sample));
+    evidence.runs.push_back(&run);
+  }
+  return evidence;
+}
+
+Prior prior_for(const RunRecord& run, bool is_prefill) {
+  return is_own_run(run) ? own_prior(is_prefill)
+                         : engine_prior(is_prefill ? SpeedPhase::kPrefill : SpeedPhase::kDecode);
+}
+
+std::shared_ptr<const Learned> learn(std::span<const RunRecord> runs, const Present& present) {
+  if (runs.empty()) return nullptr;
+  const auto fit = [&](bool is_prefill) {
+    return Regression(prior_for(runs[0], is_prefill), evidence_of(runs, is_prefill, present).samples);
+  };
+  return std::make_shared<const Learned>(Learned{fit(true), fit(false), present.build});
+}
+
+std::optional<std::string> find_drift(std::span<const RunRecord> runs, const Present& present) {
+  for (const bool is_prefill : {false, true}) {
+    if (const std::optional<double> ratio = drift_of(evidence_of(runs, is_prefill, present), is_prefill)) {
+      return fmt::format("the last {} runs' {} was {:.0f}% {} than predicted, outside the interval", kDriftRuns,
+                         is_prefill ? "prefill" : "decode", 100 * std::abs(*ratio - 1),
+                         *ratio > 1 ? "faster" : "slower");
+    }
+  }
+  return std::nullopt;
+}
+
+std::string drift_key(std::string_view kernels, int threads) { return fmt::format("drift/{}/{}", kernels, threads); }
+
+int64_t drift_time(const std::optional<std::string>& note) {
+  int64_t time_ms = 0;
+  if (note) std::from_chars(note->data(), note->data() + note->size(), time_ms);
+  return time_ms;
+}
+
+std::string newest_build(std::span<const RunRecord> runs, std::string_view backend) {
+  const auto found = std::ranges::find_if(
+      runs, [&](const RunRecord& run) { return !run.build.empty() && (backend.empty() || run.kernels == backend); });
+  return found == runs.end() ? "" : found->build;
+}
+
+void learn_from_history(ExternalRequest& request, const std::string& cpu) {
+  if (request.engine != ExternalEngine::kLlamaCpp) return;
+  RunRecord wanted{.device = cpu};
+  std::vector<Accelerator> gpus(request.gpus.size());
+  std::ranges::transform(request.gpus, gpus.begin(), &GpuBudget::accelerator);
+  if (!gpus.empty()) describe_gpus(wanted, gpus);
+  const std::vector<RunRecord> runs =
+      History(plimsoll_home(), request.findings).recent({.engine = "llama.cpp", .device = wanted.device});
+  request.learned =
+      learn(runs, {.build = newest_build(runs, gpus.empty() ? "cpu" : backend_name(request.gpus[0].backend))});
+}
+
+}  // namespace plimsoll

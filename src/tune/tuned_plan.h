@@ -1,0 +1,28 @@
+#pragma once
+
+// Keeping what `tune` found, and planning with it.
+
+#include "plan/plan.h"
+#include "tune/kernel_table.h"
+
+namespace plimsoll {
+
+/// What a plan was made from, so that it can be made again with one thing changed.
+struct PlanInputs {
+  std::shared_ptr<const ModelSpec> spec;
+  Device device;
+  RuntimeNeeds runtime;
+  PlanRequest request;
+  std::string weights_path;  ///< A file of the weights, if they are on this machine.
+};
+
+/// make_plan with the winners of `tune` for this model and machine, or with the request's own Tuning if it has one.
+/// What the user has set stays, and a winner never costs context or residence. Sets Plan::inputs.
+Plan make_tuned_plan(PlanInputs inputs);
+
+/// `untuned` is what make_plan gives. Of `settings`, the kernels are left out: they follow from the timings, which join
+/// those of other models. False if the history could not keep them.
+bool keep_tuning(const Device& device, const Program& untuned, const Tuning& settings,
+                 std::span<const KernelTiming> timings, std::vector<Finding>& findings);
+
+}  // namespace plimsoll
