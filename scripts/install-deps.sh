@@ -2,7 +2,7 @@
 # Installs whatever is missing from the named groups, on Debian 12+ or Ubuntu 22.04+.
 #
 #   build   the compiler, CMake and the libraries
-#   test    GoogleTest, Python, GNU time and, on Debian, Chromium
+#   test    GoogleTest, Python, GNU time, shells, the tools for a .deb and, on Debian, Chromium
 #   lint    clang-format and clang-tidy
 #   neon    a compiler for Arm, and qemu-user
 #   fuzz    clang, its sanitizer runtimes and its symbolizer
@@ -14,7 +14,7 @@ declare -A PACKAGES=(
   [build]="ca-certificates cmake g++ make ninja-build pkg-config libcli11-dev libcurl4-openssl-dev libfmt-dev
            libhwloc-dev libmicrohttpd-dev libpcre2-dev libsqlite3-dev libssl-dev liburing-dev libutf8proc-dev
            nlohmann-json3-dev"
-  [test]="libgmock-dev libgtest-dev python3 python3-venv time"
+  [test]="dpkg-dev file fish libgmock-dev libgtest-dev python3 python3-venv time zsh"
   [lint]="clang-format clang-tidy libgmock-dev libgtest-dev python3 python3-venv"
   [neon]="g++-aarch64-linux-gnu googletest libfmt-dev qemu-user"
   [fuzz]="clang llvm python3 python3-venv"

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "cli/commands.h"
+#include "cli/completions.h"
 #include "cli/console.h"
 #include "cli/json_reports.h"
 
@@ -43,6 +44,7 @@ bool parse_arguments(int argc, const char* const* argv, Arguments& to) {
   declare_runs_commands(line, to);
   declare_evaluate_command(line, to);
   declare_text_commands(line, to);
+  declare_completions_commands(line, to);
   return line.parse(argc, argv);
 }
 
