@@ -3,11 +3,11 @@
 PLIMSOLL := build/release/plimsoll
 IN_VENV := scripts/python-env.sh
 JOBS := $(shell nproc)
-CXX_FILES = $(shell find bench include src -name '*.cc' -o -name '*.h')
+CXX_FILES = $(shell find bench examples include src tests -name '*.cc' -o -name '*.h')
 SECONDS := 600
 FUZZ_FLAGS = --seconds $(SECONDS)
 
-.PHONY: build run test test-neon lint format fuzz sanitize help
+.PHONY: build run test packages test-neon lint format fuzz sanitize help
 .NOTPARALLEL:
 
 build: ## Build the optimised, portable binary at build/release/plimsoll
@@ -28,6 +28,13 @@ test: ## Run the unit tests, then the comparisons with Python's libraries (PYTES
 	cmake --build --preset release
 	ctest --preset release --parallel $(JOBS) --no-tests=error
 	$(IN_VENV) python -m pytest --numprocesses=$(JOBS) --dist=loadfile $(PYTEST_FLAGS)
+
+packages: ## Make a .deb and a wheel in build/packages
+	@scripts/install-deps.sh build test
+	cmake --preset release --log-level=WARNING
+	cmake --build --preset release --target plimsoll plimsoll_shared completions
+	cpack --config build/release/CPackConfig.cmake -B build/packages
+	$(IN_VENV) python scripts/wheel_from_build.py build/release build/packages
 
 test-neon: ## Cross-compile the NEON kernels, and test them under qemu-user
 	@scripts/install-deps.sh neon

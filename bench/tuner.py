@@ -4,7 +4,7 @@
     tuner.py models FOLDER    writes the models, of real shapes cut to a few layers, with random weights (4 GB)
     tuner.py train FOLDER     runs the training models, into a fresh home
     tuner.py predict FOLDER   predicts other shapes, types and depths from that home, then runs each twice
-    tuner.py priors FOLDER    prints src/plan/own_priors.h, from those two
+    tuner.py priors FOLDER    prints src/plan/own_priors.h, from the training runs alone
     tuner.py tune FOLDER      runs `tune --time 60`
     tuner.py search FOLDER    compares its winners with the defaults and with the best of every combination
     tuner.py advice FOLDER    follows the first advice in five set-ups
@@ -22,7 +22,7 @@ import shutil
 import sqlite3
 import time
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 from typing import Any
 
 import shaped_gguf
@@ -55,7 +55,9 @@ TRAINING = {
     "qwen-0.6b-q4_0": Model(SHAPES["qwen3-0.6b"], 12, "q4_0", (0, 1024)),
     "smol-q8_0": Model(SMOL, 30, "q8_0", (0, 1024)),
     "smol-f16": Model(SMOL, 16, "f16", (0, 2048)),
-    "small-moe-q4_0": Model(Shape("qwen3_moe", 4, 1024, 16, 4, 64, 512, 0, experts=64, experts_used=8), 4, "q4_0", (0, 2048)),
+    "small-moe-q4_0": Model(
+        Shape("qwen3_moe", 4, 1024, 16, 4, 64, 512, 0, experts=64, experts_used=8), 4, "q4_0", (0, 2048)
+    ),
     "lfm2-q4_k_m": Model("LiquidAI--LFM2.5-1.2B-Thinking", 3, "q4_k_m", (0, 1024)),
 }
 HELD_OUT = {
@@ -116,9 +118,13 @@ class Bench:
         print(f"{2 * len(TRAINING)} runs in {time.monotonic() - start:.0f} s")
 
     def predict(self) -> None:
-        cases = [(name, ("-p", 192, "-n", 40, "-d", depth)) for name, model in HELD_OUT.items() for depth in model.depths]
+        cases = [
+            (name, ("-p", 192, "-n", 40, "-d", depth)) for name, model in HELD_OUT.items() for depth in model.depths
+        ]
         plans = [self.call("trained", "plan", self.path(name), *flags)["predicted"] for name, flags in cases]
-        firsts = [self.call("trained", "plan", self.path(name), *flags, learns=False)["predicted"] for name, flags in cases]
+        firsts = [
+            self.call("trained", "plan", self.path(name), *flags, learns=False)["predicted"] for name, flags in cases
+        ]
         passes = [[self.measure("trained", name, *flags, "-r", 2) for name, flags in cases] for _ in range(2)]
         results = [
             {"phase": phase, "model": name, "depth": flags[-1], "measured": [one[phase], two[phase]]}
@@ -134,18 +140,22 @@ class Bench:
             for kind in ("probes", "learned"):
                 pairs = [(each[kind], speed) for each in own for speed in each["measured"]]
                 row.append(f"{median(abs(estimate['value'] / speed - 1) for estimate, speed in pairs):.1%}")
-                row.append(f"{sum(estimate['low'] <= speed <= estimate['high'] for estimate, speed in pairs)} of {len(pairs)}")
+                row.append(
+                    f"{sum(estimate['low'] <= speed <= estimate['high'] for estimate, speed in pairs)} of {len(pairs)}"
+                )
             rows.append(row)
         print(markdown_table(["Phase", "Noise", "Probes alone", "Covered", "Learned", "Covered"], rows))
 
     def priors(self) -> None:
-        """The scales are the training runs' own. The reaches hold nine in ten of the held-out runs."""
-        evaluation = self.call("trained", "runs", "evaluate")
-        results = json.loads((self.folder / "predicted.json").read_text())
+        """The fit moves each scale from its present value, so a first estimate is worth repeating."""
         print("#pragma once\n\n// Written by `bench/tuner.py priors`, from runs on one machine: see docs/tuning.md.\n")
         print('#include "plan/regression.h"\n\nnamespace plimsoll {\n\n// clang-format off')
-        for fit in evaluation["fits"]:
-            print(json.dumps(fit), len(results))
+        for fit in self.call("trained", "runs", "evaluate")["fits"]:
+            print(f"inline Prior own_{fit['phase']}_prior() {{\n  return {{{{")
+            for kind, scale in fit["scales"].items():
+                if kind not in ("drift", "old"):
+                    print(f'      {{"{kind}", {scale:.3g}}},')
+            print(f"  }}, {fit['reach']:.3g}, {fit['informed_reach']:.3g}}};\n}}")
         print("// clang-format on\n\n}  // namespace plimsoll")
 
     def tune(self) -> None:
@@ -155,7 +165,9 @@ class Bench:
         kept = [contest for contest in result["contests"] if contest["kept"]]
         print(f"{result['seconds']:.0f} s; {len(kept)} of {len(result['contests'])} contests were won")
         for contest in kept:
-            print(f"  {contest['setting']} {contest['tokens'] or ''} {contest['challenger']} {contest['gain'] or 1:.3f}")
+            print(
+                f"  {contest['setting']} {contest['tokens'] or ''} {contest['challenger']} {contest['gain'] or 1:.3f}"
+            )
 
     def home_with(self, threads: int, chunk: int, variant: str) -> str:
         """A copy of the tuned home, with those settings in place of the winners."""
@@ -177,26 +189,41 @@ class Bench:
                 speeds[label] += self.measure(home or "tuned", name, *flags, learns=home is not None).values()
         usual = speeds.pop("defaults")
         noise = median(abs(math.log(a / b)) for a, b in itertools.pairwise(usual))
-        gains = [f"{label} {median(a / b for a, b in zip(own, usual, strict=True)) - 1:+.1%}" for label, own in speeds.items()]
+        gains = [
+            f"{label} {median(a / b for a, b in zip(own, usual, strict=True)) - 1:+.1%}"
+            for label, own in speeds.items()
+        ]
         return [f"{median(usual):.0f}", f"{noise:.1%}", ", ".join(gains)]
 
     def search(self) -> None:
         """The best of the grid is timed again, since the timing that picked it flatters it."""
         cores = self.call("tuned", "plan", self.path(TUNED), learns=False)["threads"]
         rows = []
-        for phase, flags, chunks in [("decode", ("-p", 0, "-n", 32), (256,)), ("prefill", ("-p", 512, "-n", 0), (64, 128, 256, 512))]:
-            grid = [self.home_with(*each) for each in itertools.product(sorted({cores, (cores + 1) // 2}), chunks, VARIANTS)]
+        for phase, flags, chunks in [
+            ("decode", ("-p", 0, "-n", 32), (256,)),
+            ("prefill", ("-p", 512, "-n", 0), (64, 128, 256, 512)),
+        ]:
+            grid = [
+                self.home_with(*each) for each in itertools.product(sorted({cores, (cores + 1) // 2}), chunks, VARIANTS)
+            ]
             once = (*flags, "-r", 1 if phase == "prefill" else 3)
             best = max(grid, key=lambda home: self.measure(home, TUNED, *once, learns=True)[phase])  # noqa: B023
             rows.append([phase, *self.compare(TUNED, once, {"defaults": None, "tuned": "tuned", best: best}, 7)])
-            rows.append([f"{phase}, shapes not timed", *self.compare(UNTIMED, once, {"defaults": None, "predicted": "tuned"}, 5)])
+            rows.append(
+                [
+                    f"{phase}, shapes not timed",
+                    *self.compare(UNTIMED, once, {"defaults": None, "predicted": "tuned"}, 5),
+                ]
+            )
         print(markdown_table(["Phase", "Defaults, tokens/s", "Noise", "Over the defaults"], rows))
 
     def advice(self) -> None:
         rows = []
         for expected, (name, flags) in SETUPS.items():
             progress(expected)
-            plan = self.call("trained", "plan", self.path(name), *flags, "--ctx", 6400 if expected == "attention" else 256)
+            plan = self.call(
+                "trained", "plan", self.path(name), *flags, "--ctx", 6400 if expected == "attention" else 256
+            )
             if not plan["advice"]:
                 rows.append([expected, plan["predicted"]["bottleneck"], "none", "", "", ""])
                 continue
@@ -207,7 +234,11 @@ class Bench:
                 (after,) = self.measure("trained", name, *flags, *first["arguments"]).values()
                 gains.append(after / before)
             measured = math.sqrt(math.prod(gains))
-            figures = [f"{first['gain']:.2f}", " and ".join(f"{gain:.2f}" for gain in gains), f"{measured / first['gain'] - 1:+.0%}"]
+            figures = [
+                f"{first['gain']:.2f}",
+                " and ".join(f"{gain:.2f}" for gain in gains),
+                f"{measured / first['gain'] - 1:+.0%}",
+            ]
             rows.append([expected, plan["predicted"]["bottleneck"], f"`{first['flag']}`", *figures])
         print(markdown_table(["Set-up", "Verdict", "First advice", "Predicted gain", "Measured", "Off by"], rows))
 

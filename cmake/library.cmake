@@ -1,7 +1,8 @@
 # libplimsoll, from the same objects as the program.
 add_library(plimsoll_shared SHARED $<TARGET_OBJECTS:plimsoll_library>)
 add_library(plimsoll::plimsoll ALIAS plimsoll_shared)
-set(exports ${PROJECT_SOURCE_DIR}/src/library/exports.map)
+set(exports ${PROJECT_BINARY_DIR}/exports.map)
+configure_file(${PROJECT_SOURCE_DIR}/src/library/exports.map ${exports} @ONLY)
 set_target_properties(plimsoll_shared PROPERTIES
   OUTPUT_NAME plimsoll EXPORT_NAME plimsoll LINKER_LANGUAGE CXX LINK_DEPENDS ${exports}
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

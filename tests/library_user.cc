@@ -41,6 +41,9 @@ void check_core_types() {
 
 void check_answers(const char* name) {
   CHECK(plan_model(name, {{"memory", "1M"}})["fits"] == false);
+  std::stop_source stop_loading;
+  const OnProgress giving_up = [&](std::string_view, uint64_t, uint64_t) { stop_loading.request_stop(); };
+  CHECK(code_of([&] { LoadedModel(name, {{"threads", 1}}, giving_up, stop_loading.get_token()); }) == "interrupted");
   LoadedModel first(name, {{"threads", 1}, {"ctx", 256}});
   LoadedModel model = std::move(first);
   CHECK(code_of([&] { first.plan(); }) == "usage");
@@ -68,8 +71,10 @@ void check_c_arguments(const char* name) {
   CHECK(plimsoll_inspect(nullptr, nullptr, nullptr) == PLIMSOLL_USAGE);
   CHECK(plimsoll_plan(name, "{", nullptr) == PLIMSOLL_USAGE);
   CHECK(plimsoll_plan(name, "[1]", nullptr) == PLIMSOLL_USAGE);
-  CHECK(plimsoll_load(name, nullptr, nullptr, nullptr) == PLIMSOLL_USAGE);
-  CHECK(plimsoll_load(name, R"({"memory": "1M"})", &model, nullptr) == PLIMSOLL_DOES_NOT_FIT && model == nullptr);
+  CHECK(plimsoll_load(name, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr) == PLIMSOLL_USAGE);
+  CHECK(plimsoll_load(name, R"({"memory": "1M"})", nullptr, nullptr, nullptr, &model, nullptr) ==
+            PLIMSOLL_DOES_NOT_FIT &&
+        model == nullptr);
   CHECK(plimsoll_generate(nullptr, "a", nullptr, nullptr, nullptr, nullptr, nullptr) == PLIMSOLL_USAGE);
 }
 

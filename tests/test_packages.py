@@ -88,7 +88,7 @@ def test_deb_has_completions(prefix, shell, path):
 def test_library_exports_only_what_its_headers_declare(prefix, library):
     headers = "".join(path.read_text() for path in (prefix / "include/plimsoll").iterdir())
     listing = output_of("nm", "--dynamic", "--defined-only", "--demangle", "--format=just-symbols", library)
-    symbols = {line.split("@")[0] for line in listing.splitlines()} - {"PLIMSOLL_0"}
+    symbols = {line.split("@")[0] for line in listing.splitlines() if not line.startswith("PLIMSOLL_")}
     for symbol in symbols:
         name = re.sub(r"^typeinfo (name )?for |\[abi:cxx11\]|\(.*", "", symbol)
         assert name.startswith("plimsoll"), symbol

@@ -4,6 +4,7 @@ import importlib
 import json
 import pickle
 import re
+import signal
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -153,6 +154,50 @@ def test_dropping_a_stream_or_closing_the_model_stops_the_work(api, tiny):
         loaded.generate("a")
 
 
+def test_loading_reports_its_progress_and_can_be_given_up(api, tiny):
+    heard = []
+    with api.Model(tiny, threads=1, ctx=64, on_progress=lambda *event: heard.append(event)) as loaded:
+        weights = loaded.plan.report["memory"]["weights_bytes"]
+    assert heard[-1] == ("loading", weights, weights)
+    with pytest.raises(ZeroDivisionError):
+        api.Model(tiny, threads=1, ctx=64, on_progress=lambda *_: 1 / 0)
+
+
+def test_a_call_stopped_while_it_waits_leaves_the_cache_alone(api, tiny):
+    with api.Model(tiny, threads=1, ctx=LONG) as loaded:
+        first = loaded.stream("a" * 100, **ENDLESS)
+        next(first)
+        waiting = loaded.stream("b", raw=True)
+        waiting.close()
+        first.close()
+        with ThreadPoolExecutor(2) as readers:
+            replies = [readers.submit(waiting.reply) for _ in range(2)]
+            assert [reply.result(30).stop_reason for reply in replies] == ["interrupted"] * 2
+        assert loaded.generate("a" * 100, raw=True, max_tokens=1).report["reused_tokens"] >= 99
+
+
+def test_past_reasoning_makes_room_in_a_chat(api, tiny, tmp_path):
+    (tmp_path / "t.jinja").write_text("{% for m in messages %}{{ m.content.split('</think>')[-1] }}{% endfor %}")
+    turn = [{"role": "assistant", "content": f"<think>{'x' * 3000}</think>b"}, {"role": "user", "content": "a"}]
+    with api.Model(tiny, threads=1, ctx=256, chat_template=tmp_path / "t.jinja") as loaded:
+        assert len(loaded.chat(turn[1:] + turn * 5, **GREEDY).tokens) == 12
+
+
+def test_the_hosts_signal_handlers_are_left_alone(script, tiny, tmp_path):
+    program = tmp_path / "llama-server"
+    program.write_text(f"#!/bin/sh\ngrep -E 'SigIgn|SigCgt' /proc/$PPID/status > {tmp_path}/during\n")
+    program.chmod(0o755)
+    source = """
+        import os, re, signal, sys, plimsoll
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        os.environ["PATH"] = sys.argv[2] + ":" + os.environ["PATH"]
+        plimsoll.plan(sys.argv[1], engine="llama.cpp")
+    """
+    script(source, tiny, tmp_path)
+    caught = int((tmp_path / "during").read_text().split()[-1], 16)
+    assert caught >> (signal.SIGINT - 1) & 1
+
+
 def test_ctrl_c_fork_and_exit(script, tiny):
     source = f"""
         import os, signal, sys, threading, plimsoll
@@ -221,15 +266,16 @@ def test_a_refused_call_leaves_the_model_working(api, model, call, kind, named):
     assert len(model.generate("a", **GREEDY).tokens) == 12
 
 
-def test_refused_models(api, tiny, tmp_path):
+def test_refused_models(api, tiny, tmp_path, capfd):
     with pytest.raises(api.DoesNotFitError, match="budget"):
         api.Model(tiny, memory="1M")
     (tmp_path / "cut.gguf").write_bytes(tiny.read_bytes()[:1000])
     with pytest.raises(api.BadModelError) as raised:
         api.Model(tmp_path / "cut.gguf")
     assert pickle.loads(pickle.dumps(raised.value)).code == "truncated_file"
-    with pytest.raises(api.Error):
+    with pytest.raises(api.Error) as raised:
         api.inspect("--help")
+    assert raised.value.code != "internal_error" and capfd.readouterr() == ("", "")
 
 
 def test_precisions(api):

@@ -6,6 +6,7 @@ learn from them is known.
 
 import itertools
 import json
+import os
 import shutil
 import statistics
 import xml.etree.ElementTree as ET
@@ -109,7 +110,9 @@ def test_runs_correct_the_plans_of_other_models_and_a_disturbed_one_does_not(hom
             assert basis["moves"][0]["factor"] < 0.95
             assert basis["interval_fitted"] == (model == models[0])
     assert "decode from 17 runs" in home.run("plan", models[0], *WORKLOAD).stdout
-    assert correction(home.json("plan", models[0], *WORKLOAD, env={"PLIMSOLL_HISTORY": "off"}), "decode") == pytest.approx(1)
+    assert correction(
+        home.json("plan", models[0], *WORKLOAD, env={"PLIMSOLL_HISTORY": "off"}), "decode"
+    ) == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +137,9 @@ def test_new_probes_do_not_change_what_was_measured(home, models, real_runs, pla
     saved = json.loads(file.read_text())
     file.write_text(json.dumps(saved | {"rates": {key: 0.75 * rate for key, rate in saved["rates"].items()}}))
     after = planned(home, models[0])["predicted"]
-    assert after["basis"]["decode"]["cost_model_tps"] == pytest.approx(0.75 * before["basis"]["decode"]["cost_model_tps"])
+    assert after["basis"]["decode"]["cost_model_tps"] == pytest.approx(
+        0.75 * before["basis"]["decode"]["cost_model_tps"]
+    )
     assert after["decode_tps"]["value"] == pytest.approx(before["decode_tps"]["value"], rel=0.02)
 
 
@@ -146,7 +151,9 @@ def test_no_history_lifts_a_plan_above_its_roofline(home, models, real_runs, pla
     assert predicted["decode_tps"]["value"] == pytest.approx(predicted["basis"]["decode"]["roofline_tps"])
     assert "limit/roofline" in [move["feature"] for move in predicted["basis"]["decode"]["moves"]]
     (file,) = (home.folder / "calibration-v1").glob("*-1threads.json")
-    fastest = max(rate for key, rate in json.loads(file.read_text())["rates"].items() if "stream" in key or "read" in key)
+    fastest = max(
+        rate for key, rate in json.loads(file.read_text())["rates"].items() if "stream" in key or "read" in key
+    )
     layer_bytes = 3 * (2 * 512 * 512 + 2 * 512 * 128 + 3 * 512 * 1024) * 18 / 32
     assert predicted["decode_tps"]["high"] < fastest / layer_bytes
 
@@ -199,6 +206,15 @@ def test_evaluate_holds_each_model_out(home, real_runs, plant, tmp_path):
     assert home.run("runs", "evaluate", "--plot", home.file).returncode == 2
 
 
+def test_evaluate_holds_out_every_precision_of_a_model(home, real_runs, plant):
+    plant(real_runs[:2] * 4, 0.6)
+    plant(real_runs[2:] * 4, 0.3)
+    settings = real_runs[2]["settings"]
+    plant(real_runs[2:] * 4, 0.3, precision="other", settings=settings | {"subject": settings["subject"] + "0"})
+    rows = [row for row in home.json("runs", "evaluate")["by_model"] if "layers-5" in row["model"]]
+    assert [row["error"] for row in rows] == pytest.approx([0.6 / 0.3 - 1] * 4, abs=0.1)
+
+
 def test_one_llama_bench_run_calibrates_its_gpu_and_no_other(home, shared_data):
     def decode(config, device):
         flags = ("--device", device, "--weights", "q4_k_m", "--host-bandwidth", 50, "--memory", "64G")
@@ -217,17 +233,45 @@ def test_one_llama_bench_run_calibrates_its_gpu_and_no_other(home, shared_data):
 def test_tune_races_each_setting_within_its_memory_and_keeps_only_clear_winners(home, models, observe, monkeypatch):
     for name, value in home.env.items():
         monkeypatch.setenv(name, str(value))
-    result, peak = observe("tune", models[0], "--time", 4, "--threads", 1, "--memory", "64M")
-    assert peak <= 64 << 20
+    result, peak = observe("tune", models[0], "--time", 8, "--threads", 1, "--memory", "64M")
+    assert peak <= result["planned_peak_bytes"] <= 64 << 20
     settings = {contest["setting"] for contest in result["contests"]}
     assert {"kernel", "chunk"} <= settings
     assert not {"prefill_threads", "decode_threads"} & settings, "the user has set them"
     for contest in result["contests"]:
         if contest["kept"] and contest["setting"] not in PHASES:
             assert contest["gain"] > 1 + contest["noise"]
-    assert result["saved"] == any(contest["undecided"] is None for contest in result["contests"])
+    assert result["saved"] and any(contest["undecided"] is None for contest in result["contests"])
     assert result["plan"]["threads"] == 1
-    assert [run["source"] for run in home.runs()] in ([], ["tune"])
+    (recorded,) = home.runs()
+    assert (recorded["source"], recorded["planned_peak_bytes"]) == ("tune", result["planned_peak_bytes"])
+
+
+def test_tune_loads_a_streamed_model_again_for_each_read_depth(home, models, observe, monkeypatch):
+    for name, value in home.env.items():
+        monkeypatch.setenv(name, str(value))
+    result, peak = observe("tune", models[0], "--time", 4, "--threads", 1, "--mode", "streamed", "--memory", "64M")
+    assert peak <= result["planned_peak_bytes"] <= 64 << 20
+    assert "read_depth" in [contest["setting"] for contest in result["contests"]]
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="NOT TESTED: a choice of threads needs two CPUs")
+def test_a_winner_among_threads_outlasts_a_saved_plan_and_a_tune_that_does_not_race_it(
+    home, models, real_runs, plant, tmp_path
+):
+    def said(*flags):
+        plan = home.json("plan", models[0], *flags)
+        return plan, " ".join(note["detail"] for note in plan["explanation"] if note["code"] == "tuned")
+
+    plant(real_runs[:1], 1, machine="another")
+    run, threads = real_runs[0], said()[0]["threads"]
+    key = f"settings-v1/{run['kernels']}/{threads}/resident/{run['settings']['subject']}"
+    for row in [(f"kernels-v1/{run['kernels']}", " "), (key, "0 1 0 0 1 1.1")]:
+        home.sql(f"INSERT INTO notes VALUES ('{run['machine']}', '{row[0]}', '{row[1]}')")
+    (tmp_path / "plan.json").write_text(json.dumps(said()[0]))
+    assert "decode threads 1" in said("--plan", tmp_path / "plan.json")[1]
+    assert home.json("tune", models[0], "--time", 3, "--threads", threads)["saved"]
+    assert "decode threads 1" in said()[1]
 
 
 @pytest.mark.parametrize("flags", [("--time", 0), ("--time", "nan"), ("--time", "soon"), ("-p", 0, "-n", 0)], ids=str)

@@ -16,7 +16,7 @@ int main(int argc, char** argv) {
   }
   plimsoll_model* model = NULL;
   char* result = NULL;
-  plimsoll_status status = plimsoll_load(argv[1], "{\"memory\": \"1G\", \"ctx\": 512}", &model, &result);
+  plimsoll_status status = plimsoll_load(argv[1], "{\"memory\": \"1G\", \"ctx\": 512}", NULL, NULL, NULL, &model, &result);
   if (status == PLIMSOLL_OK) {
     plimsoll_free(result); /* The plan. */
     status = plimsoll_generate(model, "What is the capital of France?", "{\"max_tokens\": 16, \"temperature\": 0}",

@@ -7,6 +7,7 @@
  * otherwise {"error": {"code", "message"}}, or NULL if there was no memory even for that. `result` may be NULL. */
 
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -26,6 +27,8 @@ typedef struct plimsoll_stop plimsoll_stop;
 
 /* Gets whole characters, on the calling thread. `text` has no final NUL, and lasts until the function returns. */
 typedef void (*plimsoll_on_text)(const char* text, size_t length, void* user);
+/* Gets "downloading", "quantizing" or "loading", with that stage's bytes, on the calling thread. */
+typedef void (*plimsoll_on_progress)(const char* stage, uint64_t done, uint64_t total, void* user);
 
 const char* plimsoll_version(void);
 void plimsoll_free(char* result);
@@ -33,8 +36,9 @@ void plimsoll_free(char* result);
 plimsoll_status plimsoll_inspect(const char* model, const char* options, char** result);
 plimsoll_status plimsoll_plan(const char* model, const char* options, char** result);
 
-/* The result is the plan. On a failure `*loaded` is NULL. */
-plimsoll_status plimsoll_load(const char* model, const char* options, plimsoll_model** loaded, char** result);
+/* The result is the plan. On a failure `*loaded` is NULL. `on_progress` and `stop` may be NULL. */
+plimsoll_status plimsoll_load(const char* model, const char* options, plimsoll_on_progress on_progress, void* user,
+                              const plimsoll_stop* stop, plimsoll_model** loaded, char** result);
 /* No call on the model may be running. NULL is ignored. */
 void plimsoll_unload(plimsoll_model* model);
 
@@ -45,8 +49,8 @@ plimsoll_status plimsoll_generate(plimsoll_model* model, const char* prompt, con
 plimsoll_status plimsoll_chat(plimsoll_model* model, const char* messages, const char* options,
                               plimsoll_on_text on_text, void* user, const plimsoll_stop* stop, char** result);
 
-/* A request ends every answer that has been or will be given this stop. It may come from any thread or from `on_text`,
- * but not from a signal handler. plimsoll_stop_new returns NULL if there is no memory. */
+/* A request ends every load and answer that has been or will be given this stop. It may come from any thread or from
+ * `on_text`, but not from a signal handler. plimsoll_stop_new returns NULL if there is no memory. */
 plimsoll_stop* plimsoll_stop_new(void);
 void plimsoll_stop_request(plimsoll_stop* stop);
 void plimsoll_stop_free(plimsoll_stop* stop);

@@ -49,14 +49,17 @@ struct Reply {
 
 /// Gets whole UTF-8 characters, on the calling thread. An exception from it ends the answer, and is passed on.
 using OnText = std::function<void(std::string_view)>;
+/// Gets "downloading", "quantizing" or "loading", with that stage's bytes, on the calling thread.
+using OnProgress = std::function<void(std::string_view stage, uint64_t done, uint64_t total)>;
 
 /// A model in memory, and one sequence whose cache carries over from call to call. It adds at most its plan's
 /// "peak_bytes" to the process. Calls from several threads take turns.
 class LoadedModel {
  public:
   /// Plans, downloads if need be, and loads. Takes `run`'s planning and draft flags, and "chat_template". Throws
-  /// kDoesNotFit before any weight is read.
-  explicit LoadedModel(const std::string& model, const Options& options = {});
+  /// kDoesNotFit before any weight is read, and kFailed with the code "interrupted" after a request to `stop`.
+  explicit LoadedModel(const std::string& model, const Options& options = {}, const OnProgress& on_progress = {},
+                       const std::stop_token& stop = {});
   LoadedModel(LoadedModel&&) noexcept;
   LoadedModel& operator=(LoadedModel&&) noexcept;
   ~LoadedModel();

@@ -1,8 +1,9 @@
 """A loaded model, and its answers.
 
-Each answer is computed on a thread of its own. The caller only waits on a queue, where Ctrl-C can reach it.
+Loading and each answer have a thread of their own. The caller only waits on a queue, where Ctrl-C can reach it.
 """
 
+import copy
 import ctypes
 import os
 import queue
@@ -17,6 +18,8 @@ from ._documents import Plan, plan_of
 from ._errors import UsageError
 from ._native import Json, ModelName, Option, library
 from ._profiles import GenerateProfile
+
+OnProgress = Callable[[str, int, int], object]
 
 
 class Message(TypedDict):
@@ -53,42 +56,76 @@ class _Stop:
 
 
 class _Loaded:
-    """The C model, which is unloaded only once no answer is using it."""
+    """The C model. Whoever is the last to use it after it was closed unloads it, so Ctrl-C cannot leak it."""
 
     def __init__(self) -> None:
         self.pointer = ctypes.c_void_p()
         self.process = os.getpid()
-        self.answers: dict[_Stop, threading.Thread] = {}
+        self.is_closed = False
+        self.calls: dict[_Stop, threading.Thread] = {}
         self.lock = threading.RLock()
 
-    def start(self, stop: _Stop, answer: Callable[[ctypes.c_void_p], None]) -> None:
-        def work(pointer: ctypes.c_void_p) -> None:
+    def start(self, stop: _Stop, call: Callable[[ctypes.c_void_p], None]) -> None:
+        def work() -> None:
             try:
-                answer(pointer)
+                call(self.pointer)
             finally:
-                del self.answers[stop]
+                with self.lock:
+                    del self.calls[stop]
+                    self._unload_if_unused()
 
         with self.lock:
-            if not self.pointer:
+            if self.is_closed:
                 raise UsageError("closed", "the model was closed; load it again")
-            # A daemon, or the interpreter would wait for the whole answer before `unload` could stop it.
-            thread = threading.Thread(target=work, args=[self.pointer], name="plimsoll", daemon=True)
-            self.answers[stop] = thread
+            # A daemon, or the interpreter would wait for the whole answer before `close` could stop it.
+            thread = threading.Thread(target=work, name="plimsoll", daemon=True)
+            self.calls[stop] = thread
             thread.start()
 
-    def unload(self) -> None:
-        with self.lock:
-            pointer, self.pointer = self.pointer, ctypes.c_void_p()
+    def close(self) -> None:
         if os.getpid() != self.process:
             return
-        answers = self.answers.copy()
-        for stop in answers:
+        with self.lock:
+            self.is_closed = True
+            calls = self.calls.copy()
+            self._unload_if_unused()
+        for stop in calls:
             stop.request()
-        for thread in answers.values():
-            # An answer's thread drops the last reference to its model only after its call has returned.
-            if thread is not threading.current_thread() and thread.is_alive():
+        # An answer's own thread may drop the last reference to its model, and cannot wait for the others then.
+        if threading.current_thread() not in calls.values():
+            for thread in calls.values():
                 thread.join()
-        library.plimsoll_unload(pointer)
+
+    def _unload_if_unused(self) -> None:
+        if self.is_closed and not self.calls:
+            pointer, self.pointer = self.pointer, ctypes.c_void_p()
+            library.plimsoll_unload(pointer)
+
+
+def _load(loaded: _Loaded, name: bytes, options: bytes, on_progress: OnProgress | None) -> Json:
+    events: queue.SimpleQueue[tuple[str, int, int] | Json | BaseException] = queue.SimpleQueue()
+    stop = _Stop()
+
+    def load(pointer: ctypes.c_void_p) -> None:
+        tell = _native.OnProgress(lambda stage, done, total, _: events.put((stage.decode(), done, total)))
+        try:
+            events.put(
+                _native.call(library.plimsoll_load, name, options, tell, None, stop.pointer, ctypes.byref(pointer))
+            )
+        except BaseException as error:
+            events.put(error.with_traceback(None))
+
+    loaded.start(stop, load)
+    try:
+        while isinstance(event := events.get(), tuple):
+            if on_progress:
+                on_progress(*event)
+        if isinstance(event, BaseException):
+            raise event
+    except BaseException:
+        loaded.close()
+        raise
+    return event
 
 
 class Stream(Iterator[str]):
@@ -106,7 +143,7 @@ class Stream(Iterator[str]):
             try:
                 events.put(_reply_of(_native.call(function, pointer, text, options, on_text, None, stop.pointer)))
             except BaseException as error:
-                events.put(error)
+                events.put(error.with_traceback(None))
 
         weakref.finalize(self, stop.request)
         model._loaded.start(stop, answer)
@@ -121,8 +158,9 @@ class Stream(Iterator[str]):
             if isinstance(event, str):
                 return event
             self._outcome = event
+            self._events.put(event)  # For any other thread that is reading.
         if isinstance(self._outcome, BaseException):
-            raise self._outcome
+            raise copy.copy(self._outcome)  # Its traceback would tie this stream to itself.
         raise StopIteration
 
     def reply(self) -> Reply:
@@ -149,14 +187,15 @@ class Model:
     """A model in memory, which adds at most `plan.peak_bytes` to the process. Its answers take turns.
 
     Takes the planning and draft flags of `plimsoll run`, and `chat_template`. Raises DoesNotFitError before any weight
-    is read.
+    is read. `on_progress` gets "downloading", "quantizing" or "loading", and that stage's bytes done and in all.
     """
 
-    def __init__(self, model: ModelName, /, **options: Option) -> None:
+    def __init__(self, model: ModelName, /, *, on_progress: OnProgress | None = None, **options: Option) -> None:
         self._loaded = _Loaded()
-        self._unload = weakref.finalize(self, self._loaded.unload)
-        name, pointer = _native.encode_name(model), ctypes.byref(self._loaded.pointer)
-        self.plan: Plan = plan_of(_native.call(library.plimsoll_load, name, _native.encode_json(options), pointer))
+        self._unload = weakref.finalize(self, self._loaded.close)
+        self.plan: Plan = plan_of(
+            _load(self._loaded, _native.encode_name(model), _native.encode_json(options), on_progress)
+        )
 
     def generate(self, prompt: str, /, **options: Option) -> Reply:
         """Answers one prompt, through the chat template unless `raw`. Takes the generation flags of `plimsoll run`."""

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
+from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ ModelName = str | os.PathLike[str]
 Option = str | int | float | bool | os.PathLike[str] | Sequence[str] | None
 
 OnText = ctypes.CFUNCTYPE(None, c_void_p, c_size_t, c_void_p)
+OnProgress = ctypes.CFUNCTYPE(None, c_char_p, c_uint64, c_uint64, c_void_p)
 
 _RESULT = POINTER(c_void_p)
 _ANSWER = [c_void_p, c_char_p, c_char_p, OnText, c_void_p, c_void_p, _RESULT]
@@ -24,7 +25,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "free": (None, [c_void_p]),
     "inspect": (c_int, [c_char_p, c_char_p, _RESULT]),
     "plan": (c_int, [c_char_p, c_char_p, _RESULT]),
-    "load": (c_int, [c_char_p, c_char_p, POINTER(c_void_p), _RESULT]),
+    "load": (c_int, [c_char_p, c_char_p, OnProgress, c_void_p, c_void_p, POINTER(c_void_p), _RESULT]),
     "unload": (None, [c_void_p]),
     "generate": (c_int, _ANSWER),
     "chat": (c_int, _ANSWER),

@@ -9,6 +9,7 @@
 
 #include "api/model_disk.h"
 #include "base/arithmetic.h"
+#include "base/thread_pool.h"
 #include "base/units.h"
 #include "kernels/kernel_set.h"
 #include "model/quantized_spec.h"
@@ -111,7 +112,11 @@ class Adviser {
   }
 
   void consider(const PlanInputs& changed, Advice advice) {
-    const Plan plan = replan(changed, workload_, probe_room(present_), &now_).plan;
+    const int more_threads = std::max(0, changed.request.threads.value_or(0) - choices().threads);
+    const uint64_t room =
+        excess_of(probe_room(present_), more_threads * (Probe::kThreadBytes + ThreadPool::kThreadBytes));
+    if (room < Probe::kLeastBytes) return;
+    const Plan plan = replan(changed, workload_, room, &now_).plan;
     if (!plan.predicted) return;
     add_if_faster(list_, std::move(advice), *present_.predicted, present_.memory.peak_bytes, *plan.predicted,
                   plan.memory.peak_bytes);
@@ -206,9 +211,9 @@ Replanned replan(const PlanInputs& inputs, const Workload& workload, uint64_t pr
   plan.probe_working_set = std::min(plan.probe_working_set, std::bit_floor(probe_bytes));
   const int threads = plan.program.choices.threads;
   const bool has_learned = earlier != nullptr && earlier->plan.program.choices.threads == threads;
-  result.calibration =
-      calibrate(probes_for(plan.program, plan.probe_working_set), inputs.device, select_kernels(),
-                {.home = plimsoll_home(), .threads = threads, .learns = !has_learned}, plan.explanation);
+  result.calibration = calibrate(
+      probes_for(plan.program, plan.probe_working_set), inputs.device, select_kernels(),
+      {.home = plimsoll_home(), .threads = threads, .learns = !has_learned, .finds_drift = false}, plan.explanation);
   if (has_learned) result.calibration.learned = earlier->calibration.learned;
   if (plan.program.choices.streaming.mode != WeightMode::kResident)
     ModelDisks(false).add_rate(result.calibration, plan, inputs.weights_path);

@@ -27,10 +27,11 @@ class Conversation {
   std::vector<Token> prompt(uint64_t text_limit);
   /// How many of `prompt`'s tokens are messages that the template will leave as they are in the next prompt.
   int stable_tokens(std::span<const Token> prompt, uint64_t text_limit);
+  uint64_t content_bytes() const;
+  /// Erases the reasoning of earlier answers, oldest first, until the content is within the limit.
+  void make_room(uint64_t text_limit);
 
  private:
-  uint64_t content_bytes() const;
-  void make_room(uint64_t text_limit);
   std::string render(uint64_t text_limit, bool asks_for_answer) const;
   std::vector<Token> encode(std::string_view text) const;
 

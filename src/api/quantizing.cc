@@ -204,6 +204,9 @@ PlannedRun plan_weights(const Model& model, const Device& device, const PlanRequ
     add_note(run.plan.explanation, cache.use != WeightCacheOptions::Use::kOff && file.open()
                                        ? file.note()
                                        : missing_cache_note(spec, !is_resident(report), cache.use));
+  } else if (run.plan.fits && cache.use == WeightCacheOptions::Use::kOn) {
+    add_note(run.plan.explanation, {Finding::Level::kWarning, "weights_cache_unused",
+                                    "these weights run as they are stored, so --weights-cache has nothing to keep"});
   }
   run.weight_cache = std::move(cache);
   return run;

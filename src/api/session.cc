@@ -107,6 +107,10 @@ Generation Session::generate(std::span<const Token> prompt, const GenerateOption
   PhaseProfile prefill_profile;
   PhaseProfile decode_profile;
 
+  if (is_interrupted(options)) {  // Before it costs the cache anything.
+    result.stop_reason = StopReason::kInterrupted;
+    return result;
+  }
   result.reused_tokens = rewind_to_shared_prefix(prompt);
   if (speculator_) speculator_->start_answer(result.reused_tokens, prefill_profile);
   bool interrupted = !prefill(prompt, options, prefill_profile);

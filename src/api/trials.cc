@@ -138,10 +138,11 @@ void finish_trials(std::span<Trial* const> trials, const SurveyRequest& request)
     Plan& plan = *trial->plan;
     for (const Finding& finding : findings) add_note(plan.explanation, finding);
     if (can_probe(plan, request.device)) {
-      Calibration rates = plan.program.choices.threads == threads
-                              ? usual_rates  // Unless `tune` has added some.
-                              : calibrate(probes_with_alternatives(plan), request.device, kernels,
-                                          {plimsoll_home(), plan.program.choices.threads}, findings);
+      Calibration rates =
+          plan.program.choices.threads == threads
+              ? usual_rates  // Unless `tune` has added some.
+              : calibrate(probes_with_alternatives(plan), request.device, kernels,
+                          {plimsoll_home(), plan.program.choices.threads, request.probe_again}, plan.explanation);
       if (reads_from_disk_at_any_context(plan)) disks.add_rate(rates, plan, trial->weights_path);
       add_speed(plan, rates, request.workload, request.min_tps);
       add_alternative_speeds(plan, rates);

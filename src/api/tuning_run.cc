@@ -29,7 +29,7 @@ PlanRequest request_to_tune(PlanRequest request, const Workload& workload, const
   return request;
 }
 
-TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double seconds,
+TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double seconds, double spent_seconds,
                const OnLoadProgress& on_progress, const std::function<void(std::string_view)>& on_stage) {
   const PlanInputs inputs = *run.plan.inputs;
   const Program untuned = make_plan(inputs.spec, inputs.device, inputs.runtime, inputs.request).program;
@@ -46,12 +46,13 @@ TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double s
   model.fetch_weights();  // A download is not part of the time.
   const Stopwatch stopwatch;
   std::optional<Session> session(std::in_place, model, run, on_progress);
-  TuningRun result{.load_ms = session->load_ms()};
+  TuningRun result{.load_ms = session->load_ms(), .planned_peak_bytes = run.plan.memory.peak_bytes};
   const Tuning room = *run.plan.program.choices.tuning;
   request.defaults.chunk = std::min(request.defaults.chunk, run.plan.program.choices.chunk);
   request.defaults.threads = std::min(request.defaults.threads, run.plan.program.choices.threads);
   request.load_seconds = stopwatch.seconds();
-  request.seconds = seconds - request.load_seconds;
+  request.spent_seconds = spent_seconds + request.load_seconds;
+  request.seconds = std::max(seconds - request.spent_seconds, 1e-3);
   request.reload = [&](int read_depth) -> Engine* {
     session.reset();
     PlanInputs changed = inputs;
@@ -61,7 +62,9 @@ TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double s
     changed.request.mode = untuned.choices.streaming.mode;
     run.plan = make_tuned_plan(changed);
     const bool is_comparable = run.plan.fits && run.plan.program.choices.chunk >= request.defaults.chunk;
-    return is_comparable ? &session.emplace(model, run).engine() : nullptr;
+    if (!is_comparable) return nullptr;
+    result.planned_peak_bytes = std::max(result.planned_peak_bytes, run.plan.memory.peak_bytes);
+    return &session.emplace(model, run).engine();
   };
   result.found = search_settings(session->engine(), request);
   session.reset();
@@ -69,7 +72,7 @@ TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double s
   // A search that had no time to decide anything leaves the last one's winners alone.
   const auto is_decided = [](const Contest& contest) { return contest.undecided.empty(); };
   if (std::ranges::any_of(result.found.contests, is_decided)) {
-    result.is_kept = keep_tuning(inputs.device, untuned, result.found.tuning, result.found.timings, result.findings);
+    result.is_kept = keep_tuning(inputs.device, untuned, result.found, result.findings);
     if (!result.is_kept) {
       result.findings.push_back({Finding::Level::kWarning, "tuning_not_saved",
                                  history_is_on() ? "the winners could not be saved, so later runs will not use them"

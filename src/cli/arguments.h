@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "cli/engine_options.h"
@@ -23,6 +24,8 @@ struct Arguments {
   std::string model;
   std::vector<std::string> models;  ///< `plan` takes any number.
   bool json = false;
+  /// A host's, in place of the progress bars: the stage, and its bytes done and in all.
+  std::function<void(std::string_view, uint64_t, uint64_t)> on_progress;
 
   // Planning. `memory` may be a share of what is available, so it is parsed once that is known.
   std::optional<std::string> memory;

@@ -76,7 +76,11 @@ Json evaluation_json(const Evaluation& evaluation) {
   for (const FittedScales& fit : evaluation.fits) {
     Json scales = Json::object();
     for (const auto& [kind, scale] : fit.prior.scales) scales[kind] = scale;
-    fits.push_back({{"device", fit.device}, {"phase", phase_word(fit.is_prefill)}, {"scales", std::move(scales)}});
+    fits.push_back({{"device", fit.device},
+                    {"phase", phase_word(fit.is_prefill)},
+                    {"scales", std::move(scales)},
+                    {"reach", fit.prior.reach},
+                    {"informed_reach", fit.prior.informed_reach}});
   }
   return {{"recorded", evaluation.recorded},
           {"overall", errors_json(nullptr, grouped_by(evaluation, nullptr))},

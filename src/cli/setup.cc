@@ -22,17 +22,31 @@ OnLoadProgress show_loading() {
   return [bar = ProgressBar()](uint64_t done, uint64_t total) mutable { bar.update("loading", done, total); };
 }
 
+namespace {
+
+OnDownload downloads_of(const Arguments& arguments) {
+  if (!arguments.on_progress) return show_downloads();
+  return [tell = arguments.on_progress](const DownloadProgress& progress) {
+    tell("downloading", progress.done_bytes, progress.total_bytes);
+  };
+}
+
+}  // namespace
+
 WeightCacheOptions weight_cache_options(const Arguments& arguments) {
   using enum WeightCacheOptions::Use;
   const std::string& use = arguments.weights_cache;
   return {use == "auto" ? kAuto
           : use == "on" ? kOn
                         : kOff,
-          [bar = ProgressBar()](uint64_t done, uint64_t total) mutable { bar.update("quantizing", done, total); }};
+          [bar = ProgressBar(), tell = arguments.on_progress](uint64_t done, uint64_t total) mutable {
+            if (tell) return tell("quantizing", done, total);
+            bar.update("quantizing", done, total);
+          }};
 }
 
 Model open_model(const Arguments& arguments) {
-  ModelOptions options{.on_download = show_downloads()};
+  ModelOptions options{.on_download = downloads_of(arguments)};
   if (arguments.chat_template_file) options.chat_template = read_text_file(*arguments.chat_template_file);
   Model model(model_with_weights(arguments.model, arguments.weights_name), options);
   if (names_a_precision(arguments.weights_name) && asked_precision(*model.spec(), arguments.weights_name) == nullptr) {
@@ -54,7 +68,7 @@ PlannedRun plan_here(const Arguments& arguments, const Model& model, PlanRequest
     weights = saved->fixed_weights(weights, model.spec().get());
     request = saved->fix(request, device);
   }
-  std::shared_ptr<DraftFiles> draft_files = open_draft(request, model, show_downloads());
+  std::shared_ptr<DraftFiles> draft_files = open_draft(request, model, downloads_of(arguments));
   PlannedRun run = plan_weights(model, device, request, workload, {text_use, arguments.probe_again, arguments.min_tps},
                                 weights, weight_cache_options(arguments));
   run.draft_files = std::move(draft_files);

@@ -87,6 +87,7 @@ Measured record_tuning(const Model& model, PlannedRun run, const TuningRun& tune
   run.predict_for({.prefill_tokens = static_cast<int>(profile.prefill.tokens),
                    .decode_tokens = static_cast<int>(profile.decode.tokens),
                    .decode_depth = 1});
+  run.plan.memory.peak_bytes = tuned.planned_peak_bytes;
   RunRecorder("tune", model, run).keep(run, profile, measured);
   return measured;
 }
@@ -102,15 +103,12 @@ int tune_command(const Arguments& arguments, double seconds) {
     fail(ErrorKind::kUsage, "usage", "`tune` makes its own plan, without speculation; drop --plan and --draft");
   Model model = open_model(arguments);
   PlannedRun run = plan_here(arguments, model, request_to_tune(arguments.request, workload, detect_device()), workload);
-  if (!run.plan.fits) return announce(arguments, model, run), kDoesNotFitStatus;
-  for (const Finding& finding : run.plan.explanation) {
-    if (finding.level == Finding::Level::kWarning) print_note(labelled("warning", finding.detail));
-  }
+  if (!announce(arguments, model, run)) return kDoesNotFitStatus;
 
   // The advice may have to probe other kernels, so it is given once first, while the time can still be made up.
   advise(*run.plan.inputs, run.plan.program.choices.context, workload);
   const TuningRun tuned =
-      tune(model, run, workload, 0.97 * seconds - stopwatch.seconds(), show_loading(), [&](std::string_view stage) {
+      tune(model, run, workload, 0.97 * seconds, stopwatch.seconds(), show_loading(), [&](std::string_view stage) {
         std::string words(stage);
         std::ranges::replace(words, '_', ' ');
         print_note(fmt::format("{:5.1f} s  timing {}\n", stopwatch.seconds(), words));
@@ -125,6 +123,7 @@ int tune_command(const Arguments& arguments, double seconds) {
   if (arguments.json) {
     print_json({{"seconds", stopwatch.seconds()},
                 {"saved", tuned.is_kept},
+                {"planned_peak_bytes", tuned.planned_peak_bytes},
                 {"contests", contests_json(tuned.found.contests)},
                 {"prefill_gain", found.prefill_gain},
                 {"decode_gain", found.decode_gain},
@@ -154,7 +153,7 @@ void declare_tune_command(CommandLine& line, Arguments& to) {
   Command tune = add_command(
       line, to, "tune", "Time kernels and settings on a model, keep the fastest, and advise",
       [seconds](const Arguments& arguments) { return tune_command(arguments, seconds->value_or(kUsualTuningSeconds)); },
-      "  plimsoll tune model.gguf\n  plimsoll tune model.gguf --time 300 -p 1024 -d 8192");
+      "  plimsoll tune model.gguf\n  plimsoll tune model.gguf --time 300 -p 1024");
   add_model(tune, to);
   tune.option("--time", "SECONDS", "How long it may take, with the loading (default 60)",
               [seconds](const std::string& value) { *seconds = parse_number<double>(value); });

@@ -9,6 +9,7 @@
 #include "base/arithmetic.h"
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "hub/held_sigpipe.h"
 #include "hub/names.h"
 
 #ifdef __GLIBC__
@@ -125,6 +126,7 @@ class HttpClient::Session {
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session() {
+    const HeldSigpipe held;
     curl_easy_cleanup(curl_);
     curl_global_cleanup();
 #ifdef __GLIBC__
@@ -143,6 +145,7 @@ class HttpClient::Session {
     curl_easy_setopt(curl_, CURLOPT_HTTPHEADER, headers.get());
     if (!ca_bundle.empty()) curl_easy_setopt(curl_, CURLOPT_CAINFO, ca_bundle.c_str());
 
+    const HeldSigpipe held;
     const CURLcode code = curl_easy_perform(curl_);
     const std::string cause = error_[0] != '\0' ? error_ : curl_easy_strerror(code);
     char* redirect = nullptr;
@@ -159,6 +162,7 @@ class HttpClient::Session {
     const HttpRequest& request = exchange.request;
     error_[0] = '\0';
     curl_easy_setopt(curl_, CURLOPT_ERRORBUFFER, error_);
+    curl_easy_setopt(curl_, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl_, CURLOPT_URL, url.c_str());
     if (!request.range.empty()) curl_easy_setopt(curl_, CURLOPT_RANGE, request.range.c_str());
     curl_easy_setopt(curl_, CURLOPT_USERAGENT, "plimsoll/" PLIMSOLL_VERSION);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <csignal>
 #include <exception>
 #include <system_error>
 #include <thread>
@@ -25,11 +24,6 @@ void request_in_parallel(size_t count, const std::function<void(size_t)>& reques
     }
   };
 
-  // libcurl ignores SIGPIPE for a transfer and then puts the old action back, which races between threads.
-  struct sigaction ignore {};
-  struct sigaction usual {};
-  ignore.sa_handler = SIG_IGN;
-  ::sigaction(SIGPIPE, &ignore, &usual);
   std::vector<std::thread> threads;
   threads.reserve(kMostAtOnce);
   for (size_t i = 1; i < std::min(count, kMostAtOnce); ++i) {
@@ -41,7 +35,6 @@ void request_in_parallel(size_t count, const std::function<void(size_t)>& reques
   }
   work();
   for (std::thread& thread : threads) thread.join();
-  ::sigaction(SIGPIPE, &usual, nullptr);
 
   for (const std::exception_ptr& failure : failures) {
     if (failure) std::rethrow_exception(failure);

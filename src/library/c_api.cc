@@ -115,11 +115,16 @@ plimsoll_status plimsoll_plan(const char* model, const char* options, char** res
   return status_of(result, [&] { return plan_model(not_null(model, "model"), json_argument(options, "`options`")); });
 }
 
-plimsoll_status plimsoll_load(const char* model, const char* options, plimsoll_model** loaded, char** result) {
+plimsoll_status plimsoll_load(const char* model, const char* options, plimsoll_on_progress on_progress, void* user,
+                              const plimsoll_stop* stop, plimsoll_model** loaded, char** result) {
   std::unique_ptr<plimsoll_model> made;
   const plimsoll_status status = status_of(result, [&] {
     not_null(loaded, "loaded");
-    made.reset(new plimsoll_model{LoadedModel(not_null(model, "model"), json_argument(options, "`options`"))});
+    const OnProgress tell = [&](std::string_view stage, uint64_t done, uint64_t total) {
+      if (on_progress != nullptr) on_progress(std::string(stage).c_str(), done, total, user);
+    };
+    made.reset(new plimsoll_model{
+        LoadedModel(not_null(model, "model"), json_argument(options, "`options`"), tell, token_of_stop(stop))});
     return made->model.plan();
   });
   if (loaded != nullptr) *loaded = status == PLIMSOLL_OK ? made.release() : nullptr;

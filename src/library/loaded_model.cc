@@ -79,7 +79,7 @@ class LoadedModel::State {
       : model_(open_model(arguments)),
         run_(plan_here(arguments, model_, arguments.request, {.prefill_tokens = 128}, TextUse::kChat)),
         plan_(plan_json(report_of(run_))),
-        session_(model_, run_),
+        session_(model_, run_, [&](uint64_t done, uint64_t total) { arguments.on_progress("loading", done, total); }),
         text_limit_(chat_text_limit(run_.plan.program.choices.context)) {}
 
   const Document& plan() const { return plan_; }
@@ -116,14 +116,16 @@ class LoadedModel::State {
     if (messages.empty()) fail(ErrorKind::kUsage, "empty_prompt", "there are no messages; give at least one");
     Conversation conversation(model_, std::nullopt, arguments.thinking);
     constexpr uint64_t kBytesPerMessage = 24;  // Even an empty one takes memory, so their number needs a bound.
-    uint64_t bytes = 0;
+    const uint64_t overhead = kBytesPerMessage * messages.size();
     for (const Message& message : messages) {
-      check_length(bytes += kBytesPerMessage + message.content.size());
+      check_length(overhead + message.content.size());
       if (message.role != "system" && message.role != "user" && message.role != "assistant") {
         fail(ErrorKind::kUsage, "bad_message", "the role \"{}\" is unknown; give system, user or assistant",
              printable(message.role));
       }
       conversation.add(message.role, message.content);
+      conversation.make_room(text_limit_ - overhead);
+      check_length(overhead + conversation.content_bytes());
     }
     return converse(conversation, arguments, listener);
   }
@@ -193,8 +195,21 @@ class LoadedModel::State {
   std::atomic<std::thread::id> answering_;
 };
 
-LoadedModel::LoadedModel(const std::string& model, const Options& options)
-    : state_(as_library([&] { return new State(loading_arguments(model, options)); })) {}
+LoadedModel::LoadedModel(const std::string& model, const Options& options, const OnProgress& on_progress,
+                         const std::stop_token& stop) {
+  // The model keeps its callbacks, but the host's must not be used after this call.
+  const auto host = std::make_shared<const OnProgress>([&](std::string_view stage, uint64_t done, uint64_t total) {
+    if (on_progress) on_progress(stage, done, total);
+    if (stop.stop_requested()) fail(ErrorKind::kFailed, "interrupted", "loading was stopped; a download will resume");
+  });
+  as_library([&] {
+    Arguments arguments = loading_arguments(model, options);
+    arguments.on_progress = [weak = std::weak_ptr(host)](std::string_view stage, uint64_t done, uint64_t total) {
+      if (const auto tell = weak.lock()) (*tell)(stage, done, total);
+    };
+    state_.reset(new State(arguments));
+  });
+}
 
 LoadedModel::LoadedModel(LoadedModel&&) noexcept = default;
 LoadedModel& LoadedModel::operator=(LoadedModel&&) noexcept = default;

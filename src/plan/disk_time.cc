@@ -82,7 +82,11 @@ void DiskTime::add(const Step& step, double seconds, const Packing& pack) {
 DiskTime::Share DiskTime::share(double disk_rate) const {
   const double for_demands = demanded_bytes_ / disk_rate + round_trips_ * kRoundTripSeconds - seconds_beside_demands_;
   const double waits = std::max(0.0, for_demands);
-  const double reading = bytes() / disk_rate;
+  // A small ring has too few reads in flight to hide their round trips.
+  const auto& ring = program_.layout.placement.stream_ring;
+  const double slices = ordered_bytes_ > 0 ? ordered_bytes_ / static_cast<double>(ring.slot_bytes) : 0;
+  const double in_turns = slices > 0 ? (slices * kRoundTripSeconds + ordered_bytes_ / disk_rate) / ring.slots : 0;
+  const double reading = std::max(bytes() / disk_rate, in_turns);
   return reading > seconds_ + waits ? Share{reading, true} : Share{waits, false};
 }
 

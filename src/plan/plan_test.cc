@@ -7,6 +7,7 @@
 #include "base/test_support.h"
 #include "formats/checkpoint.h"
 #include "model/footprint_spec.h"
+#include "plan/disk_time.h"
 #include "plan/ranking.h"
 #include "plan/speed.h"
 
@@ -189,6 +190,11 @@ TEST_F(RandomPlans, AStreamedPlanSpendsItsBudgetAndSpreadsItsReads) {
     for (const Weight& weight : spec->weights) all += weight.resident_bytes();
     EXPECT_NEAR(placed.held_bytes + placed.streamed_bytes + placed.expert_bytes + placed.table_bytes, all, 64 * kKiB)
         << i;
+    // However fast the disk, each filling of the ring waits for one round trip.
+    const Span token{.tokens = 1, .logit_rows = 1};
+    DiskTime disk(plan.program, {&token, 1});
+    for (const Step& step : plan.program.steps) disk.add(step, 0, [](TensorType, double) { return 0.0; });
+    EXPECT_GT(disk.share(1e18).seconds, 0.9e-4 * placed.streamed_bytes / placed.stream_ring.bytes()) << i;
     if (placed.streamed_bytes < 4 * spec->layers.size() * placed.stream_ring.slot_bytes) continue;
     std::vector<bool> reads(spec->layers.size());
     for (const StreamedProduct& product : placed.products) {

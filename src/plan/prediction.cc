@@ -108,8 +108,10 @@ class Clock final : public WorkSink {
   /// The probes time the defaults, so this takes off what `tune` measured that its winners gain.
   void apply_tuning(double Tuning::*gain) {
     if (!program_.choices.tuning) return;
-    for (auto& part : cost_.seconds) part.second /= *program_.choices.tuning.*gain;
-    for (double& bucket : by_bucket_) bucket /= *program_.choices.tuning.*gain;
+    // They were measured at depth 0, which says nothing of attention.
+    const double factor = *program_.choices.tuning.*gain;
+    for (auto& part : cost_.seconds) part.second /= part.first.starts_with("attention") ? 1 : factor;
+    for (int i = 0; i < kBuckets; ++i) by_bucket_[i] /= i == static_cast<int>(Bucket::kAttention) ? 1 : factor;
   }
 
  private:

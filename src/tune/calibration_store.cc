@@ -75,7 +75,8 @@ Calibration calibrate(std::span<const Probe> probes, const Device& device, const
   std::erase_if(runs,
                 [&](const RunRecord& run) { return run.kernels != kernels.name || run.threads != request.threads; });
   int64_t drift_ms = runs.empty() ? 0 : drift_time(history.note(machine, drift_note));
-  if (const std::optional<std::string> drift = find_drift(runs, {rates, drift_ms})) {
+  if (const std::optional<std::string> drift =
+          request.finds_drift ? find_drift(runs, {rates, drift_ms}) : std::nullopt) {
     const bool is_new_build =
         std::ranges::any_of(runs, [now = build_key()](const RunRecord& run) { return run.build != now; });
     findings.push_back({Finding::Level::kWarning, "drift",

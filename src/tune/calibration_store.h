@@ -15,7 +15,8 @@ struct CalibrationRequest {
   std::filesystem::path home;  ///< Empty keeps nothing.
   int threads = 1;
   bool probe_again = false;
-  bool learns = true;  ///< Otherwise the history is not read.
+  bool learns = true;       ///< Otherwise the history is not read.
+  bool finds_drift = true;  ///< A drift is reported once, so only a caller that shows its findings may look.
 };
 
 /// The rates of `probes`: from the home folder where they were measured before, and otherwise measured now and kept.

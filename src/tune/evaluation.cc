@@ -51,27 +51,49 @@ HeldOutRun held_out_run(const RunRecord& run, bool is_prefill, const Sample& sam
   return held;
 }
 
+/// A subject ends with its bytes. Without them it names the model, in whatever precision.
+std::string_view model_of(const Sample& sample) {
+  return std::string_view(sample.group).substr(0, sample.group.rfind(' '));
+}
+
+double miss_in_spreads(const Sample& sample, const Corrected& corrected) {
+  return std::abs(std::log(sample.measured_seconds / corrected.total)) / corrected.spread;
+}
+
+double ninth_decile(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[(9 * values.size() + 9) / 10 - 1];
+}
+
 void evaluate_phase(const Evidence& evidence, bool is_prefill, const std::string& device, Evaluation& evaluation) {
-  std::set<std::string> groups;
+  std::set<std::string_view> models;
   for (const Sample& sample : evidence.samples) {
-    if (!sample.is_old) groups.insert(sample.group);
+    if (!sample.is_old) models.insert(model_of(sample));
   }
-  if (groups.empty()) return;
+  if (models.empty()) return;
   const Prior prior = prior_for(*evidence.runs[0], is_prefill);
-  evaluation.fits.push_back({device, is_prefill, Regression(prior, evidence.samples).prior()});
-  for (const std::string& group : groups) {
+  Prior fitted = Regression(prior, evidence.samples).prior();
+  const Regression unlearned(fitted);
+  std::vector<double> first_misses;
+  std::vector<double> informed_misses;
+  for (const std::string_view model : models) {
     // A whole new fit, so that neither the scales nor the interval have seen the model.
     std::vector<Sample> others = evidence.samples;
-    std::erase_if(others, [&](const Sample& sample) { return sample.group == group; });
+    std::erase_if(others, [&](const Sample& sample) { return model_of(sample) == model; });
     const Regression regression(prior, others);
     for (size_t i = 0; i < evidence.samples.size(); ++i) {
       const Sample& sample = evidence.samples[i];
-      if (sample.group != group || sample.is_old) continue;
-      evaluation.runs.push_back(
-          held_out_run(*evidence.runs[i], is_prefill, sample, regression.correct(sample.timing, group)));
+      if (model_of(sample) != model || sample.is_old) continue;
+      const Corrected corrected = regression.correct(sample.timing, sample.group);
+      evaluation.runs.push_back(held_out_run(*evidence.runs[i], is_prefill, sample, corrected));
       evaluation.runs.back().device = device;
+      first_misses.push_back(miss_in_spreads(sample, unlearned.correct(sample.timing, sample.group)));
+      informed_misses.push_back(miss_in_spreads(sample, corrected));
     }
   }
+  fitted.reach = ninth_decile(std::move(first_misses));
+  fitted.informed_reach = ninth_decile(std::move(informed_misses));
+  evaluation.fits.push_back({device, is_prefill, std::move(fitted)});
 }
 
 }  // namespace

@@ -15,8 +15,8 @@ namespace plimsoll {
 
 /// One phase of one run, in tokens a second.
 struct HeldOutRun {
-  std::string
-      device;  ///< With the engine and, for ours, the instruction set and threads: whatever has a fit of its own.
+  /// With the engine and, for ours, the instruction set and threads: whatever has a fit of its own.
+  std::string device;
   std::string model;
   bool is_prefill = false;
   int tokens = 0;
@@ -39,7 +39,7 @@ struct HeldOutErrors {
   std::optional<double> roofline;
 };
 
-/// What a device's fit to all its runs has chosen.
+/// What a device's fit to all its runs has chosen, with the reaches that hold nine in ten of them.
 struct FittedScales {
   std::string device;
   bool is_prefill = false;

@@ -22,9 +22,13 @@ struct LinearsOf {
 
 }  // namespace
 
-KernelRaces::KernelRaces(const Program& program, Tuning& live) : program_(program), live_(live) {
+KernelRaces::KernelRaces(const Program& program, Tuning& live, int tokens) : program_(program), live_(live) {
   live_.kernels.clear();
   for (const Step& step : program.steps) {
+    if (tokens > 1 && step.logit_rows_only) {  // It gets one row, whatever the batch.
+      by_step_.push_back(nullptr);
+      continue;
+    }
     std::string key = std::to_string(step.operation.index());
     std::vector<MatrixShape> shapes;
     for (const Linear& linear : std::visit(LinearsOf{}, step.operation)) {

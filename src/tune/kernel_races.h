@@ -18,7 +18,7 @@ class KernelRaces final : public StepObserver {
   };
 
   /// Changes the kernels of `live` after every step, so the engine must be running with it.
-  KernelRaces(const Program& program, Tuning& live);
+  KernelRaces(const Program& program, Tuning& live, int tokens);
 
   bool is_over() const;
   void set_progress(double progress) { progress_ = progress; }

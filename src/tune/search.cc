@@ -40,8 +40,7 @@ class SettingsSearch {
     const Choices& choices = request.defaults;
     defaults_ = {.prefill_threads = choices.threads, .decode_threads = choices.threads, .chunk = choices.chunk};
     best_ = defaults_;
-    std::minstd_rand random(1);
-    for (Token& token : tokens_) token = static_cast<Token>(random() % engine.program().spec->vocabulary);
+    draw_tokens();
   }
 
   /// A stage gets a share of the time that is left, so what one does not need goes to the next.
@@ -77,6 +76,10 @@ class SettingsSearch {
     return tokens;
   }
 
+  void draw_tokens() {
+    for (Token& token : tokens_) token = static_cast<Token>(random_() % engine_->program().spec->vocabulary);
+  }
+
   void adopt(const Tuning& tuning) {
     *live_ = tuning;
     engine_->retune(live_);
@@ -85,6 +88,7 @@ class SettingsSearch {
 
   PhaseProfile decode(const Tuning& tuning, int count) {
     adopt(tuning);
+    draw_tokens();  // The same ones again would find all their experts in the pool.
     PhaseProfile profile;
     engine_->append(0, std::span(tokens_).last(1), 1, profile);  // Untimed.
     profile = {};
@@ -108,6 +112,7 @@ class SettingsSearch {
     const int arms = static_cast<int>(contest.candidates.size());
     if (arms < 2) return 0;
     const double allowance = share * seconds_left();
+    const double share_of_all = share * std::max(0.1, seconds_left() / request_.seconds);
     const int least = Race::least_timings(arms);
     Race race(arms);
     if (least * each <= allowance) {
@@ -126,8 +131,10 @@ class SettingsSearch {
     }
     contest.outcome = race.outcome();
     contest.is_kept = contest.outcome.winner() != 0;
-    if (!race.is_decided())
-      contest.undecided = fmt::format("it needs --time {:.0f}", std::ceil(2 * least * each / share + 5));
+    if (!race.is_decided()) {
+      const double needed = 1.2 * std::max(request_.seconds, least * each / share_of_all);
+      contest.undecided = fmt::format("it needs about --time {:.0f}", std::ceil(request_.spent_seconds + needed));
+    }
     return result_.contests.emplace_back(std::move(contest)).outcome.winner();
   }
 
@@ -207,7 +214,7 @@ class SettingsSearch {
     const int batch = batch_class_of(tokens);
     if (tokens > best_.chunk || (tokens > kFewTokens && batch < kBatchClasses - 1)) return;
     adopt(best_);
-    KernelRaces races(engine_->program(), *live_);
+    KernelRaces races(engine_->program(), *live_, tokens);
     if (races.is_over()) return;
     if (request_.on_stage) request_.on_stage(fmt::format("kernels for {} token{}", tokens, tokens == 1 ? "" : "s"));
 
@@ -309,6 +316,7 @@ class SettingsSearch {
   int most_threads_;
   double token_seconds_;
   double prompt_token_seconds_;
+  std::minstd_rand random_{1};
   std::vector<Token> tokens_;
   Tuning defaults_;
   Tuning best_;

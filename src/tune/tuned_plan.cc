@@ -18,9 +18,9 @@ constexpr size_t kMostKernelTimings = 1024;
 
 std::string kernels_key() { return fmt::format("kernels-v1/{}", select_kernels().name); }
 
-std::string settings_key(const Program& untuned) {
-  return fmt::format("settings-v1/{}/{}/{}/{}", select_kernels().name, untuned.choices.threads,
-                     name_of(untuned.choices.streaming.mode), subject_of(untuned));
+std::string settings_key(const Program& untuned, int threads) {
+  return fmt::format("settings-v1/{}/{}/{}/{}", select_kernels().name, threads, name_of(untuned.choices.streaming.mode),
+                     subject_of(untuned));
 }
 
 /// Types and variants go by name, since their numbers may change.
@@ -95,8 +95,10 @@ Plan plan_with_stored_tuning(const PlanInputs& inputs) {
   const std::string machine = machine_key(inputs.device);
   const std::optional<std::string> timings = history.note(machine, kernels_key());
   if (!timings) return plan;
-  const std::optional<Tuning> settings =
-      parse_settings(history.note(machine, settings_key(plan.program)).value_or(""), inputs.device);
+  const auto settings_for = [&](int threads) {
+    return parse_settings(history.note(machine, settings_key(plan.program, threads)).value_or(""), inputs.device);
+  };
+  const std::optional<Tuning> settings = settings_for(plan.program.choices.threads);
 
   Tuning tuning = settings.value_or(Tuning{});
   const bool sets_threads = tuning.prefill_threads > 0 || tuning.decode_threads > 0;
@@ -111,6 +113,14 @@ Plan plan_with_stored_tuning(const PlanInputs& inputs) {
       plan = std::move(tuned);
     } else {
       tuning = {};
+    }
+  }
+  if (const auto usual = inputs.request.chunk ? settings_for(inputs.device.threads) : std::nullopt) {
+    // A saved plan has only the threads that are started. If those are the winners', each phase gets its own.
+    const int started = std::max({inputs.device.threads, usual->prefill_threads, usual->decode_threads});
+    if (started == plan.program.choices.threads && usual->prefill_threads + usual->decode_threads > 0) {
+      tuning.prefill_threads = usual->prefill_threads > 0 ? usual->prefill_threads : inputs.device.threads;
+      tuning.decode_threads = usual->decode_threads > 0 ? usual->decode_threads : inputs.device.threads;
     }
   }
   tuning.kernels = best_variants(parse_timings(*timings), *inputs.spec);
@@ -130,6 +140,23 @@ Plan plan_with_stored_tuning(const PlanInputs& inputs) {
   return plan;
 }
 
+Tuning with_earlier_winners(const SearchResult& found, const Tuning& earlier) {
+  Tuning merged = found.tuning;
+  const auto inherit = [&](std::string_view setting, int Tuning::*value, double Tuning::*gain) {
+    const auto decides = [&](const Contest& contest) {
+      return contest.setting == setting && contest.undecided.empty();
+    };
+    if (earlier.*value == 0 || std::ranges::any_of(found.contests, decides)) return;
+    merged.*value = earlier.*value;
+    merged.*gain = std::max(merged.*gain, earlier.*gain);
+  };
+  inherit("prefill_threads", &Tuning::prefill_threads, &Tuning::prefill_gain);
+  inherit("chunk", &Tuning::chunk, &Tuning::prefill_gain);
+  inherit("decode_threads", &Tuning::decode_threads, &Tuning::decode_gain);
+  inherit("read_depth", &Tuning::read_depth, &Tuning::decode_gain);
+  return merged;
+}
+
 }  // namespace
 
 Plan make_tuned_plan(PlanInputs inputs) {
@@ -139,16 +166,19 @@ Plan make_tuned_plan(PlanInputs inputs) {
   return plan;
 }
 
-bool keep_tuning(const Device& device, const Program& untuned, const Tuning& settings,
-                 std::span<const KernelTiming> timings, std::vector<Finding>& findings) {
+bool keep_tuning(const Device& device, const Program& untuned, const SearchResult& found,
+                 std::vector<Finding>& findings) {
   History history(plimsoll_home(), findings);
   const std::string machine = machine_key(device);
-  std::vector<KernelTiming> table(timings.begin(), timings.end());
+  const std::string key = settings_key(untuned, untuned.choices.threads);
+  const Tuning settings =
+      with_earlier_winners(found, parse_settings(history.note(machine, key).value_or(""), device).value_or(Tuning{}));
+  std::vector<KernelTiming> table = found.timings;
   for (const KernelTiming& old : parse_timings(history.note(machine, kernels_key()).value_or(""))) {
     const auto replaces = [&](const KernelTiming& timing) {
       return timing.batch_class == old.batch_class && is_same_shape(timing.shape, old.shape);
     };
-    if (table.size() < kMostKernelTimings && std::ranges::none_of(timings, replaces)) table.push_back(old);
+    if (table.size() < kMostKernelTimings && std::ranges::none_of(found.timings, replaces)) table.push_back(old);
   }
   std::string lines = "\n";
   for (const auto& [shape, batch_class, variant, gain] : table) {
@@ -157,7 +187,7 @@ bool keep_tuning(const Device& device, const Program& untuned, const Tuning& set
   }
   return history.set_note(machine, kernels_key(), lines) &&
          history.set_note(
-             machine, settings_key(untuned),
+             machine, key,
              fmt::format("{} {} {} {} {:.4f} {:.4f}", settings.prefill_threads, settings.decode_threads, settings.chunk,
                          settings.read_depth, settings.prefill_gain, settings.decode_gain));
 }

@@ -3,7 +3,7 @@
 // Keeping what `tune` found, and planning with it.
 
 #include "plan/plan.h"
-#include "tune/kernel_table.h"
+#include "tune/search.h"
 
 namespace plimsoll {
 
@@ -20,9 +20,9 @@ struct PlanInputs {
 /// What the user has set stays, and a winner never costs context or residence. Sets Plan::inputs.
 Plan make_tuned_plan(PlanInputs inputs);
 
-/// `untuned` is what make_plan gives. Of `settings`, the kernels are left out: they follow from the timings, which join
-/// those of other models. False if the history could not keep them.
-bool keep_tuning(const Device& device, const Program& untuned, const Tuning& settings,
-                 std::span<const KernelTiming> timings, std::vector<Finding>& findings);
+/// `untuned` is what make_plan gives. The kernels' timings join those of other models, and a setting that was not
+/// decided keeps its earlier winner. False if the history could not keep them.
+bool keep_tuning(const Device& device, const Program& untuned, const SearchResult& found,
+                 std::vector<Finding>& findings);
 
 }  // namespace plimsoll
