@@ -35,7 +35,7 @@ using State = SampleModel::State;
 using Tokens = std::vector<Token>;
 using Logits = std::vector<float>;
 
-constexpr Choices kUsual{.context = 640, .parallel = 2, .chunk = 32, .logit_rows = 2, .snapshots = 2};
+const Choices kUsual{.context = 640, .parallel = 2, .chunk = 32, .logit_rows = 2, .snapshots = 2};
 
 Tokens random_tokens(int count, uint32_t seed) {
   std::mt19937 random(seed);

@@ -16,7 +16,7 @@ using Tokens = std::vector<Token>;
 using Logits = std::vector<float>;
 
 constexpr State kStates[] = {State::kFullOnly, State::kWithWindow, State::kWithWindowAndRecurrence};
-constexpr Choices kServed{.context = 640, .parallel = 3, .chunk = 32, .logit_rows = 3, .snapshots = 6};
+const Choices kServed{.context = 640, .parallel = 3, .chunk = 32, .logit_rows = 3, .snapshots = 6};
 
 Tokens text(int count, uint32_t seed) {
   std::mt19937 random(seed);

@@ -16,7 +16,7 @@ namespace {
 
 using SampleState = SampleModel::State;
 
-constexpr Choices kTwoSequences{.context = 256, .parallel = 2, .threads = 2, .chunk = 40, .logit_rows = 4};
+const Choices kTwoSequences{.context = 256, .parallel = 2, .threads = 2, .chunk = 40, .logit_rows = 4};
 
 /// The sample model in a file, and the way to read it.
 class ModelOnDisk {
