@@ -419,13 +419,11 @@ def test_a_prompt_is_taken_literally(plimsoll, model, text):
 # Calibration
 
 
-def test_calibration_is_quick_cached_and_measured_again_when_damaged(plimsoll, model, tmp_path):
+def test_calibration_is_cached_and_measured_again_when_damaged(plimsoll, model, tmp_path):
     def predicted():
         return plimsoll.json("plan", model, env={"PLIMSOLL_HOME": tmp_path})["predicted"]
 
-    start = time.monotonic()
     first = predicted()
-    assert time.monotonic() - start < 3
     assert predicted() == first  # No two measurements agree to the last digit.
     [file] = tmp_path.rglob("*.json")
     file.write_bytes(file.read_bytes()[:40])

@@ -18,7 +18,8 @@ compadd() {
   (( ${@[(I)-[OAD]]} )) || { builtin compadd -O found "$@"; print -rl -- $found >>$FOUND }
   builtin compadd "$@"
 }
-finish() { zle complete-word; exit }
+unsetopt autolist
+finish() { zle complete-word; kill -9 $$ }
 zle -N finish; bindkey '^T' finish
 """
 ZSH = """zmodload zsh/zpty; export SCRIPT=$1 FOUND=$1.found ZDOTDIR=$1:h; : >$FOUND
@@ -35,7 +36,7 @@ def offered(request, plimsoll, tmp_path_factory):
     folder, work = tmp_path_factory.mktemp(shell), tmp_path_factory.mktemp("work")
     (work / "my model.gguf").touch()
     (folder / "script").write_text(plimsoll.run("completions", shell).stdout)
-    (folder / ".zshrc").write_text(ZSH_SETUP + "PS1='ready>'\n")
+    (folder / ".zshrc").write_text(ZSH_SETUP + "zle-line-init() { print 'ready>' }; zle -N zle-line-init\n")
     start = {"bash": ("-c", BASH, "bash"), "zsh": ("-fc", ZSH, "zsh"), "fish": ("--no-config", "-c", FISH)}[shell]
 
     def complete(line):

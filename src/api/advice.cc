@@ -88,7 +88,8 @@ double bits_of_layers(const ModelSpec& spec) {
 
 class Adviser {
  public:
-  Adviser(PlanInputs inputs, int context, const Workload& workload) : inputs_(std::move(inputs)), workload_(workload) {
+  Adviser(PlanInputs inputs, int context, const Workload& workload, ProbeWithin within)
+      : inputs_(std::move(inputs)), workload_(workload), within_(within) {
     inputs_.request.context = context;
     inputs_.request.chunk.reset();  // Advice is followed without the saved plan.
     inputs_.request.room_bytes.reset();
@@ -114,7 +115,9 @@ class Adviser {
   void consider(const PlanInputs& changed, Advice advice) {
     const int more_threads = std::max(0, changed.request.threads.value_or(0) - choices().threads);
     const uint64_t room =
-        excess_of(probe_room(present_), more_threads * (Probe::kThreadBytes + ThreadPool::kThreadBytes));
+        excess_of(within_ == ProbeWithin::kPeak ? probe_room(present_)
+                                                : std::max(probe_room(present_), inputs_.device.available_bytes / 2),
+                  more_threads * (Probe::kThreadBytes + ThreadPool::kThreadBytes));
     if (room < Probe::kLeastBytes) return;
     const Plan plan = replan(changed, workload_, room, &now_).plan;
     if (!plan.predicted) return;
@@ -193,6 +196,7 @@ class Adviser {
 
   PlanInputs inputs_;
   Workload workload_;
+  ProbeWithin within_;
   Replanned now_;
   const Plan& present_ = now_.plan;
   std::vector<Advice> list_;
@@ -221,8 +225,8 @@ Replanned replan(const PlanInputs& inputs, const Workload& workload, uint64_t pr
   return result;
 }
 
-std::vector<Advice> advise(const PlanInputs& inputs, int context, const Workload& workload) {
-  return Adviser(inputs, context, workload).advise();
+std::vector<Advice> advise(const PlanInputs& inputs, int context, const Workload& workload, ProbeWithin within) {
+  return Adviser(inputs, context, workload, within).advise();
 }
 
 std::vector<Advice> advise(const Footprint& model, ExternalRequest request) {

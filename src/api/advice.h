@@ -34,9 +34,13 @@ uint64_t probe_room(const Plan& plan);
 Replanned replan(const PlanInputs& inputs, const Workload& workload, uint64_t probe_bytes,
                  const Replanned* earlier = nullptr);
 
+/// A command that loads the model has promised its peak. One that only plans may probe as the advised plan would.
+enum class ProbeWithin { kPeak, kAvailable };
+
 /// The changes that fit and gain at least 3% on the predicted workload, at the same context. Those that only take a
-/// flag come first, by their gain. It probes kernels that were never timed, within the plan's own peak.
-std::vector<Advice> advise(const PlanInputs& inputs, int context, const Workload& workload);
+/// flag come first, by their gain. It probes kernels that were never timed.
+std::vector<Advice> advise(const PlanInputs& inputs, int context, const Workload& workload,
+                           ProbeWithin within = ProbeWithin::kPeak);
 /// The same for another engine. A pure function.
 std::vector<Advice> advise(const Footprint& model, ExternalRequest request);
 

@@ -10,7 +10,7 @@ namespace plimsoll {
 namespace {
 
 /// The binary, its libraries, the main stack and small allocations, measured on Debian 12 with a margin.
-constexpr uint64_t kProcessBytes = 17 * kMiB;
+constexpr uint64_t kProcessBytes = 19 * kMiB;
 /// What a TLS connection leaves resident.
 constexpr uint64_t kNetworkBytes = 6 * kMiB;
 /// A catalogue entry with its name and index, held twice after a download, and the Weight bound to it.

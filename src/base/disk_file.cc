@@ -71,7 +71,8 @@ DiskFile::DiskFile(const std::filesystem::path& path)
 
 bool DiskFile::uses_cache(uint64_t offset, uint64_t bytes) const {
   if (may_cache_) return true;
-  if (!shows_its_pages_) return false;
+  // Without direct reads, a cached page may be another reader's, who is about to drop it.
+  if (!shows_its_pages_ || direct_descriptor() < 0) return false;
   std::array<unsigned char, 1024> room{};
   const uint64_t end = ceil_div(offset + bytes, system_page_bytes());
   for (uint64_t page = offset / system_page_bytes(); page < end; page += room.size()) {
@@ -138,7 +139,10 @@ void DiskFile::read_and_drop(uint64_t offset, std::span<std::byte> out) const {
   std::array<unsigned char, 32> cached{};
   while (!out.empty()) {
     const uint64_t first = offset / page_bytes;
-    const uint64_t count = std::min<uint64_t>(out.size(), (first + cached.size()) * page_bytes - offset);
+    const uint64_t window = first / cached.size();
+    const uint64_t count = std::min<uint64_t>(out.size(), (window + 1) * cached.size() * page_bytes - offset);
+    // Two readers of one page would each take it for someone else's, and leave it cached.
+    const std::lock_guard lock(window_locks_[window % window_locks_.size()]);
     const uint64_t pages = ceil_div(offset + count, page_bytes) - first;
     // Where we cannot tell whose the pages are, the budget comes first.
     if (!shows_its_pages_ || !find_cached_pages(file_.get(), first, {cached.data(), pages})) cached.fill(0);

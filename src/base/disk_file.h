@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <array>
 #include <atomic>
 #include <filesystem>
 #include <mutex>
@@ -57,6 +58,7 @@ class DiskFile final : public ByteSource {
   mutable std::atomic<bool> may_cache_ = false;
   mutable std::once_flag direct_opened_;
   mutable FileDescriptor direct_;
+  mutable std::array<std::mutex, 17> window_locks_;  ///< A prime, since slices are often a power of two apart.
 };
 
 }  // namespace plimsoll

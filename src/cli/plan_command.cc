@@ -128,7 +128,7 @@ int plan_one_model(const Arguments& arguments, SurveyRequest request) {
   }
   complete_report(arguments, plan);
   if (plan.inputs && plan.fits && plan.predicted && !arguments.engine.emit)
-    plan.advice = advise(*plan.inputs, plan.context, plan.predicted->workload);
+    plan.advice = advise(*plan.inputs, plan.context, plan.predicted->workload, ProbeWithin::kAvailable);
 
   const std::string commands = commands_of(arguments, plan, result.has_weights);
   if (arguments.json) {

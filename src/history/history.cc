@@ -176,7 +176,7 @@ std::vector<RunRecord> History::recent(const RunQuery& query) {
 std::optional<std::string> History::note(std::string_view machine, std::string_view key) {
   FieldValue value;
   quietly([&] {
-    use_history_file(file_, HistoryAccess::kGlance, findings_, [&](Database& database) {
+    use_history_file(file_, HistoryAccess::kPeek, findings_, [&](Database& database) {
       Statement select(database, "SELECT value FROM notes WHERE machine = ? AND key = ?");
       if (select.with({std::string(machine), std::string(key)}).step()) value = select.column(0);
     });

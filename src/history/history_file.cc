@@ -106,7 +106,7 @@ void set_aside(const fs::path& file, std::string_view cause, std::vector<Finding
 bool use_or_set_aside(const fs::path& file, HistoryAccess access, std::vector<Finding>& findings,
                       const std::function<void(Database&)>& work) {
   const bool writes = access == HistoryAccess::kWrite;
-  const int wait_ms = access == HistoryAccess::kGlance ? kGlanceWaitMs : kPatientWaitMs;
+  const int wait_ms = access <= HistoryAccess::kGlance ? kGlanceWaitMs : kPatientWaitMs;
   std::optional<ino_t> inode;
   const auto attempt = [&] {
     const HomeLock shared(file.parent_path(), LOCK_SH, wait_ms);
@@ -117,7 +117,7 @@ bool use_or_set_aside(const fs::path& file, HistoryAccess access, std::vector<Fi
     attempt();
     return false;
   } catch (const DatabaseFault& fault) {
-    if (fault.kind != DatabaseFault::Kind::kDamaged) throw;
+    if (fault.kind != DatabaseFault::Kind::kDamaged || access == HistoryAccess::kPeek) throw;
     const HomeLock alone(file.parent_path(), LOCK_EX, wait_ms);
     // Another process may have been first, and then this is a new file.
     if (inode && inode_of(file) == inode) set_aside(file, fault.what(), findings);

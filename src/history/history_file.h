@@ -11,6 +11,7 @@
 namespace plimsoll {
 
 enum class HistoryAccess {
+  kPeek,    ///< A glance that leaves a damaged file in place, for a caller that cannot show the warning.
   kGlance,  ///< Reads, and soon gives up on a file that is locked.
   kRead,
   kWrite,  ///< Makes the file if there is none.

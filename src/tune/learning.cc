@@ -100,16 +100,20 @@ std::optional<double> drift_of(const Evidence& evidence, bool is_prefill) {
   // By the earlier runs alone, since each of the last has already bent the next one's prediction.
   const std::span<const Sample> earlier = samples.subspan(kDriftRuns);
   const Regression regression(prior, earlier);
+  const auto is_outside = [&](const Sample& sample) {
+    const Corrected expected = regression.correct(sample.timing, sample.group);
+    return sample.measured_seconds < expected.shortest || sample.measured_seconds > expected.longest;
+  };
   std::vector<double> outside;
   std::set<std::string> groups;
   bool are_known = true;
   for (const Sample& sample : samples.first(kDriftRuns)) {
-    const Corrected expected = regression.correct(sample.timing, sample.group);
-    if (sample.measured_seconds < expected.shortest || sample.measured_seconds > expected.longest)
-      outside.push_back(expected.total / sample.measured_seconds);
+    if (is_outside(sample))
+      outside.push_back(regression.correct(sample.timing, sample.group).total / sample.measured_seconds);
     groups.insert(sample.group);
-    are_known &=
-        std::ranges::any_of(earlier, [&](const Sample& old) { return !old.is_old && old.group == sample.group; });
+    // A model's first runs may have been taken for disturbed ones, and then nothing was learned of it.
+    are_known &= std::ranges::any_of(
+        earlier, [&](const Sample& old) { return !old.is_old && old.group == sample.group && !is_outside(old); });
   }
   // One new model that is slower than expected is something to learn, and no change in the machine.
   const bool is_telling = earlier.empty() || are_known || (groups.size() > 2 && regression.samples() > 0);
