@@ -2,7 +2,7 @@
 """Measures the tuner on this machine, which should be otherwise idle. docs/tuning.md has the results.
 
     tuner.py models FOLDER    writes the models, of real shapes cut to a few layers, with random weights (4 GB)
-    tuner.py train FOLDER     runs the training models, into a fresh home
+    tuner.py train FOLDER     adds a pass over the training models to FOLDER/trained; make a few, minutes apart
     tuner.py predict FOLDER   predicts other shapes, types and depths from that home, then runs each twice
     tuner.py priors FOLDER    prints src/plan/own_priors.h, from the training runs alone
     tuner.py tune FOLDER      runs `tune --time 60`
@@ -108,7 +108,6 @@ class Bench:
                 shaped_gguf.write_layout(shapes.describe(config), model.quant, self.path(name))
 
     def train(self) -> None:
-        shutil.rmtree(self.folder / "trained", ignore_errors=True)
         start = time.monotonic()
         for turn in range(2):
             for name, model in TRAINING.items():

@@ -7,6 +7,7 @@ learn from them is known.
 import itertools
 import json
 import os
+import re
 import shutil
 import statistics
 import xml.etree.ElementTree as ET
@@ -94,6 +95,13 @@ def test_a_new_machine_gets_the_cost_model_and_is_told_so(home, models):
         basis = plan["predicted"]["basis"][phase]
         assert (basis["runs"], basis["interval_fitted"], basis["moves"]) == (0, False, [])
     assert "not fitted to this machine" in home.run("plan", models[0], *WORKLOAD).stdout
+
+
+def test_a_deep_cache_is_probed_as_memory_and_not_as_the_cpus_cache(home, models):
+    planned(home, models[0], "-d", 30000, "--kv", "f32")
+    (file,) = (home.folder / "calibration-v1").glob("*-1threads.json")
+    # 3 layers of 2 heads of 64 floats, for keys and values, are 88 MiB; the weights are 5.
+    assert "attention_stream/F32/4x64/64MiB" in json.loads(file.read_text())["rates"]
 
 
 def test_runs_correct_the_plans_of_other_models_and_a_disturbed_one_does_not(home, models, real_runs, plant):
@@ -319,6 +327,17 @@ def test_a_full_history_stays_within_the_plan(home, models, real_runs, plant, ob
     assert_contract(result["plan"], peak)
 
 
+def level_probes(home):
+    """Round rates in place of the measured ones, so that no noise decides what is advised."""
+
+    def rate_of(key):
+        return 1e6 if key == "dispatch" else 1e9 if key == "rows" else 5e11 if re.search("tiled|peak", key) else 1e10
+
+    for file in (home.folder / "calibration-v1").glob("*.json"):
+        saved = json.loads(file.read_text())
+        file.write_text(json.dumps(saved | {"rates": {key: rate_of(key) for key in saved["rates"]}}))
+
+
 @pytest.mark.parametrize(
     ("quant", "flags", "bottleneck", "first_flag"),
     [
@@ -328,12 +347,15 @@ def test_a_full_history_stays_within_the_plan(home, models, real_runs, plant, ob
     ],
     ids=["floats", "depth", "streamed"],
 )
-def test_advice_is_what_following_it_plans(first_home, tmp_path, quant, flags, bottleneck, first_flag):
+def test_advice_is_what_following_it_plans(home, tmp_path, quant, flags, bottleneck, first_flag):
     def plan(*more):
-        return first_home.json("plan", model, "--threads", 1, *flags, *more, env={"PLIMSOLL_HISTORY": "off"})
+        return home.json("plan", model, "--threads", 1, *flags, *more, env={"PLIMSOLL_HISTORY": "off"})
 
     model = tmp_path / "model.gguf"
     shaped_gguf.write(shape_of(4 if bottleneck else 24), quant, model)
+    for _ in ("the plan's probes", "those that its advice then needs"):
+        plan()
+        level_probes(home)
     before = plan()
     assert bottleneck in (None, before["predicted"]["bottleneck"])
     gains = [advice["gain"] for advice in before["advice"] if advice["flag"]]

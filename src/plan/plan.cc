@@ -184,7 +184,7 @@ class Planner {
     choices.tuning = request.tuning;
     RuntimeNeeds runtime = runtime_;
     if (request.work_bytes) runtime.held_bytes += request.work_bytes(choices);
-    Plan plan = size_plan(lower(spec_, choices, request.draft.model), device_, runtime);
+    Plan plan = size_plan(lower(spec_, choices, request.draft.model), device_, runtime, request.needed_context);
     plan.budget_bytes = budget_;
     plan.fits = plan.is_within_budget();
     return plan;

@@ -299,7 +299,8 @@ Corrected Regression::correct(const Timing& timing, const std::string& group) co
   const double reach = std::ranges::binary_search(groups_, group) ? known_reach_ : new_reach_;
   result.is_interval_fitted = reach > 0;
   const double usual_reach = samples_ > 0 ? prior_.informed_reach : prior_.reach;
-  const double width = result.spread * (reach > 0 ? reach : usual_reach);
+  // These samples chose the scales, and runs close in time agree more than later ones do, so they only widen it.
+  const double width = result.spread * std::max(reach, usual_reach);
   const double lean = samples_ > 0 ? 0 : result.spread * prior_.lean;
   result.shortest = result.total * std::exp(lean - width);
   result.longest = result.total * std::exp(lean + width);

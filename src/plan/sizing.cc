@@ -20,7 +20,7 @@ uint64_t streaming_overhead(const Program& program) {
 
 }  // namespace
 
-Plan size_plan(Program program, const Device& device, const RuntimeNeeds& runtime) {
+Plan size_plan(Program program, const Device& device, const RuntimeNeeds& runtime, int filled_tokens) {
   Plan plan{.program = std::move(program)};
   const MemoryLayout& layout = plan.program.layout;
   const Choices& choices = plan.program.choices;
@@ -43,8 +43,9 @@ Plan size_plan(Program program, const Device& device, const RuntimeNeeds& runtim
   const uint64_t texts = checked_mul(runtime.bytes_per_context_token, choices.context);
   const uint64_t running = checked_add(checked_add(mapped, held), checked_add(page_tables, texts));
 
+  const uint64_t filled_bytes = memory.kv_cache_bytes / choices.context * std::min(filled_tokens, choices.context);
   plan.probe_working_set =
-      probe_working_set(layout.weights.bytes, device.l3_bytes.has_value() ? device.l3_bytes.value() : 0);
+      probe_working_set(layout.weights.bytes + filled_bytes, device.l3_bytes.has_value() ? device.l3_bytes.value() : 0);
   const uint64_t probing = checked_add(held, plan.probe_working_set + Probe::kThreadBytes * choices.threads);
 
   memory.peak_bytes = std::max({running, probing, runtime.setup_peak_bytes});

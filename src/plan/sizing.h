@@ -5,7 +5,8 @@
 namespace plimsoll {
 
 /// A plan with the memory of the whole process that runs `program`, and no budget yet. Overflow-checked.
-Plan size_plan(Program program, const Device& device, const RuntimeNeeds& runtime);
+/// `filled_tokens` of the context are known to be used, so their cache competes with the weights for the CPU's.
+Plan size_plan(Program program, const Device& device, const RuntimeNeeds& runtime, int filled_tokens = 0);
 
 /// What a default budget leaves of the available memory, for the rest of the machine.
 uint64_t reserve_of(uint64_t available_bytes);
