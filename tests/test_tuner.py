@@ -97,6 +97,20 @@ def test_a_new_machine_gets_the_cost_model_and_is_told_so(home, models):
     assert "not fitted to this machine" in home.run("plan", models[0], *WORKLOAD).stdout
 
 
+def test_a_new_kernel_is_kept_at_the_level_of_the_first_probes(home, tmp_path):
+    (file,) = (home.folder / "calibration-v1").glob("*-1threads.json")
+    saved = json.loads(file.read_text())
+    slowed = {key: rate / 1000 for key, rate in saved["rates"].items()}
+    file.write_text(json.dumps(saved | {"rates": slowed}))
+    shaped_gguf.write(shape_of(3), "q5_0", tmp_path / "other.gguf")
+    planned(home, tmp_path / "other.gguf")
+    rates = json.loads(file.read_text())["rates"]
+    assert rates["read/4MiB"] == slowed["read/4MiB"]
+    assert rates["matmul_stream/Q5_0/4MiB"] < saved["rates"]["read/4MiB"] / 30
+    planned(home, tmp_path / "other.gguf", "--probe")
+    assert json.loads(file.read_text())["rates"]["matmul_stream/Q5_0/4MiB"] > 30 * slowed["read/4MiB"]
+
+
 def test_a_deep_cache_is_probed_as_memory_and_not_as_the_cpus_cache(home, models):
     planned(home, models[0], "-d", 30000, "--kv", "f32")
     (file,) = (home.folder / "calibration-v1").glob("*-1threads.json")

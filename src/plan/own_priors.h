@@ -13,19 +13,19 @@ inline Prior own_prefill_prior() {
       {"machine", 0.07},
       {"model", 0.06},
       {"noise", 0.06},
-      {"shape", 0.04},
+      {"shape", 0.08},
       {"work", 0.08},
-  }, 1.41, 1.72};
+  }, 2.1, 1.76};
 }
 inline Prior own_decode_prior() {
   return {{
-      {"kernel", 0.08},
+      {"kernel", 0.16},
       {"machine", 0.07},
       {"model", 0.12},
-      {"noise", 0.06},
+      {"noise", 0.12},
       {"shape", 0.08},
       {"work", 0.08},
-  }, 1.38, 1.93};
+  }, 1.24, 1.44};
 }
 // clang-format on
 

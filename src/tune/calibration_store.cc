@@ -60,6 +60,28 @@ bool save(const fs::path& file, const Calibration& rates) {
   return saved;
 }
 
+/// On a shared machine the memory's speed changes from minute to minute. So a new stream is timed beside the plain read
+/// that is already stored for its working set, and kept at that one's level, which is the level that runs have corrected.
+void probe_beside_stored_reads(std::vector<Probe> probes, const KernelSet& kernels, int threads, Calibration& rates) {
+  const auto stored_read = [&](const Probe& probe) {
+    const bool is_stream = probe.kind == Probe::Kind::kMatmulStream || probe.kind == Probe::Kind::kAttentionStream;
+    const Probe read{.kind = Probe::Kind::kRead, .working_set = probe.working_set};
+    return is_stream && rates.contains(read.key()) ? std::optional(read) : std::nullopt;
+  };
+  const size_t wanted = probes.size();
+  for (size_t i = 0; i < wanted; ++i) {
+    const std::optional<Probe> read = stored_read(probes[i]);
+    if (read && std::ranges::count(probes, read->key(), &Probe::key) == 0) probes.push_back(*read);
+  }
+  Calibration measured = run_probes(probes, kernels, threads);
+  probes.resize(wanted);
+  for (const Probe& probe : probes) {
+    if (const std::optional<Probe> read = stored_read(probe))
+      measured[probe.key()] *= rates.at(read->key()) / measured.at(read->key());
+  }
+  for (const Probe& probe : probes) rates[probe.key()] = measured.at(probe.key());
+}
+
 }  // namespace
 
 Calibration calibrate(std::span<const Probe> probes, const Device& device, const KernelSet& kernels,
@@ -90,11 +112,11 @@ Calibration calibrate(std::span<const Probe> probes, const Device& device, const
 
   std::vector<Probe> missing;
   for (const Probe& probe : probes) {
-    if (request.probe_again || !rates.contains(probe.key())) missing.push_back(probe);
+    if (request.probe_again) rates.erase(probe.key());
+    if (!rates.contains(probe.key()) && std::ranges::count(missing, probe.key(), &Probe::key) == 0)
+      missing.push_back(probe);
   }
-  if (!missing.empty()) {
-    for (const auto& [key, rate] : run_probes(missing, kernels, request.threads)) rates[key] = rate;
-  }
+  if (!missing.empty()) probe_beside_stored_reads(missing, kernels, request.threads, rates);
   if (!missing.empty() && (request.home.empty() || !save(file, rates))) {
     findings.push_back({Finding::Level::kWarning, "calibration_not_saved",
                         "this machine's measured speeds could not be saved, so each run measures them again; set "
