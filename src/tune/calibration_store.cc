@@ -61,7 +61,7 @@ bool save(const fs::path& file, const Calibration& rates) {
 }
 
 /// On a shared machine the memory's speed changes from minute to minute. So a new stream is timed beside the plain read
-/// that is already stored for its working set, and kept at that one's level, which is the level that runs have corrected.
+/// that is already stored for its working set, and kept at that one's level, which is the one that runs have corrected.
 void probe_beside_stored_reads(std::vector<Probe> probes, const KernelSet& kernels, int threads, Calibration& rates) {
   const auto stored_read = [&](const Probe& probe) {
     const bool is_stream = probe.kind == Probe::Kind::kMatmulStream || probe.kind == Probe::Kind::kAttentionStream;
