@@ -14,21 +14,36 @@ constexpr double kCoverage = 0.9;
 
 using Numbers = std::vector<double>;
 
-/// Of a symmetric, positive definite matrix, by sweeping each pivot in turn. The matrices have about a hundred rows at
-/// most, and Eigen would take longer to compile and lint than the rest of this module.
+/// Fixed steps of this many are what -O2 turns into vector instructions.
+constexpr size_t kLanes = 4;
+
+/// Also touches up to kLanes - 1 numbers past `count`.
+void subtract_multiple(double* __restrict target, const double* __restrict source, double factor, size_t count) {
+  for (size_t first = 0; first < count; first += kLanes) {
+    for (size_t lane = 0; lane < kLanes; ++lane) target[first + lane] -= factor * source[first + lane];
+  }
+}
+
+/// Of a symmetric, positive definite matrix. Sweeping each pivot in turn keeps it symmetric, so only the lower triangle
+/// is worked on, and ends at minus the inverse. The matrices have about a hundred rows at most, and Eigen would take
+/// longer to compile and lint than the rest of this module.
 Numbers inverse_of(Numbers matrix, size_t size) {
+  const size_t stride = size + kLanes;
+  Numbers lower(size * stride);
+  const auto at = [&](size_t i, size_t j) -> double& { return lower[std::max(i, j) * stride + std::min(i, j)]; };
+  for (size_t row = 0; row < size; ++row) std::copy_n(&matrix[row * size], row + 1, &lower[row * stride]);
+  Numbers swept(stride);
   for (size_t pivot = 0; pivot < size; ++pivot) {
-    double* source = &matrix[pivot * size];
-    const double reciprocal = 1 / source[pivot];
-    source[pivot] = 1;
-    for (size_t column = 0; column < size; ++column) source[column] *= reciprocal;
+    for (size_t i = 0; i < size; ++i) swept[i] = at(i, pivot);
+    const double reciprocal = 1 / swept[pivot];
     for (size_t row = 0; row < size; ++row) {
-      double* target = &matrix[row * size];
-      const double factor = target[pivot];
-      if (row == pivot || factor == 0) continue;
-      target[pivot] = 0;
-      for (size_t column = 0; column < size; ++column) target[column] -= factor * source[column];
+      if (swept[row] != 0) subtract_multiple(&lower[row * stride], swept.data(), swept[row] * reciprocal, row + 1);
     }
+    for (size_t i = 0; i < size; ++i) at(i, pivot) = swept[i] * reciprocal;
+    at(pivot, pivot) = -reciprocal;
+  }
+  for (size_t row = 0; row < size; ++row) {
+    for (size_t column = 0; column < size; ++column) matrix[row * size + column] = -at(row, column);
   }
   return matrix;
 }
