@@ -2,10 +2,15 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
+
+# The workers already fill the cores, and torch's idle threads would spin on them.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 pytest_plugins = ["browser", "checks", "mock_hub", "scripted", "served_models"]
 
@@ -53,6 +58,14 @@ def plimsoll_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PLIMSOLL_HOME", str(home))
         yield home
+
+
+@pytest.fixture(autouse=True)
+def only_probes_are_shared(plimsoll_home):
+    """One test's runs and quantized caches would change the plans and lists of the next."""
+    yield
+    (plimsoll_home / "history.sqlite3").unlink(missing_ok=True)
+    shutil.rmtree(plimsoll_home / "quantized", ignore_errors=True)
 
 
 @pytest.fixture(scope="session")

@@ -270,7 +270,8 @@ def test_the_budget_and_the_speed_decide_the_quantization(plimsoll, online):
     reasons = [row["rejected_because"] for row in tight.values()]
     assert reasons == ["not all in memory", "not all in memory", None, "lower precision"]
 
-    speeds = {quant: row["predicted"]["decode_tps"]["value"] for quant, row in tight.items()}
+    roomy = by_label(plan(plimsoll, REPO, "--ctx", 256, "--memory", "1G"))
+    speeds = {quant: row["predicted"]["decode_tps"]["value"] for quant, row in roomy.items()}
     fastest = max(speeds, key=speeds.get)
     quick = plan(plimsoll, REPO, "--ctx", 256, "--memory", "1G", "--min-tps", speeds[fastest] * 0.9999)
     assert quick["weights"] == fastest

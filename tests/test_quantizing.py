@@ -4,7 +4,6 @@ The blocks are read from the cache by the gguf package, and compared with the so
 """
 
 import json
-import shutil
 
 import gguf
 import numpy as np
@@ -56,12 +55,6 @@ def plain_rounding_error(values, kind):
 
 def notes(plan):
     return {note["code"]: note for note in plan["explanation"]}
-
-
-@pytest.fixture(autouse=True)
-def no_caches_left(plimsoll_home):
-    yield
-    shutil.rmtree(plimsoll_home / "quantized", ignore_errors=True)
 
 
 @pytest.fixture
