@@ -4,6 +4,8 @@ PLIMSOLL := build/release/plimsoll
 IN_VENV := scripts/python-env.sh
 JOBS := $(shell nproc)
 CXX_FILES = $(shell find bench examples include src tests -name '*.cc' -o -name '*.h')
+# Version 22 skips the system's headers, and so takes a third of the time.
+CLANG_TIDY = $$(command -v clang-tidy-22 || echo clang-tidy)
 SECONDS := 600
 FUZZ_FLAGS = --seconds $(SECONDS)
 
@@ -47,7 +49,7 @@ lint: ## Check with clang-format, ruff, mypy and clang-tidy
 	$(IN_VENV) ruff format --check .
 	$(IN_VENV) mypy
 	cmake --preset release --log-level=WARNING -B build/lint -DPLIMSOLL_TESTS=ON
-	sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/lint/compile_commands.json | xargs -n1 -P$(JOBS) clang-tidy -p build/lint --quiet \
+	sed -n 's/^ *"file": "\(.*\)".*/\1/p' build/lint/compile_commands.json | xargs -n1 -P$(JOBS) $(CLANG_TIDY) -p build/lint --quiet \
 	  --extra-arg=-Wno-unknown-warning-option --extra-arg=-fno-caret-diagnostics
 
 format: ## Reformat the C++ and the Python

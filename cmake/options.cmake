@@ -23,7 +23,8 @@ add_compile_options(-fno-semantic-interposition -fvisibility-inlines-hidden)
 add_compile_definitions(PLIMSOLL_VERSION="${PROJECT_VERSION}")
 
 if(PLIMSOLL_SANITIZE)
-  add_compile_options(-fsanitize=${PLIMSOLL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
+  add_compile_options(-fsanitize=${PLIMSOLL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1
+                      -O${PLIMSOLL_SANITIZE_LEVEL})
   add_link_options(-fsanitize=${PLIMSOLL_SANITIZE})
 endif()
 if(PLIMSOLL_FUZZERS)

@@ -22,10 +22,12 @@ SEEDS = ROOT / "tests/fuzz_seeds"
 # A hang or a huge allocation is a finding, as a crash is.
 LIMITS = ["-timeout=20", "-malloc_limit_mb=512", "-rss_limit_mb=2048"]
 REPORT_LINES = 80
+WORTH_OPTIMISING_SECONDS = 60  # A shorter run would spend more on compiling than it gains.
 
 
-def build(names: list[str], folder: Path) -> None:
-    subprocess.run(["cmake", "--preset", "fuzz", "--log-level=WARNING", "-B", folder], cwd=ROOT, check=True)
+def build(names: list[str], folder: Path, optimised: bool) -> None:
+    level = f"-DPLIMSOLL_SANITIZE_LEVEL={int(optimised)}"
+    subprocess.run(["cmake", "--preset", "fuzz", "--log-level=WARNING", level, "-B", folder], cwd=ROOT, check=True)
     subprocess.run(["cmake", "--build", folder, "--target", *(f"{name}_fuzz" for name in names)], check=True)
 
 
@@ -73,7 +75,7 @@ def main() -> int:
     sys.path += [str(SEEDS), str(ROOT / "tests"), str(ROOT / "bench")]
     corpora = {name: prepare_corpus(name, folder, fresh=args.seed != 0) for name in names}
     try:
-        build(names, folder)
+        build(names, folder, optimised=args.seconds >= WORTH_OPTIMISING_SECONDS)
     except subprocess.CalledProcessError:
         sys.exit("the fuzzers did not build; `scripts/install-deps.sh build fuzz` installs what they need")
     flags = [f"-max_total_time={args.seconds}", f"-runs={args.runs}", f"-seed={args.seed}"]

@@ -15,7 +15,7 @@ declare -A PACKAGES=(
            libhwloc-dev libmicrohttpd-dev libpcre2-dev libsqlite3-dev libssl-dev liburing-dev libutf8proc-dev
            nlohmann-json3-dev"
   [test]="dpkg-dev file fish libgmock-dev libgtest-dev python3 python3-venv time zsh"
-  [lint]="clang-format clang-tidy libgmock-dev libgtest-dev python3 python3-venv"
+  [lint]="clang-format libgmock-dev libgtest-dev python3 python3-venv"
   [neon]="g++-aarch64-linux-gnu googletest libfmt-dev qemu-user"
   [fuzz]="clang llvm python3 python3-venv"
 )
@@ -66,6 +66,17 @@ install_clang_runtimes() {
   install_missing "libclang-rt-$(clang++ -dumpversion | cut -d. -f1)-dev"
 }
 
+# The Makefile prefers version 22, which not every release has.
+install_clang_tidy() {
+  installed clang-tidy-22 && return
+  installed clang-tidy || update_lists
+  if apt-cache show clang-tidy-22 >/dev/null 2>&1; then
+    install_missing clang-tidy-22
+  else
+    install_missing clang-tidy
+  fi
+}
+
 groups=("$@")
 wanted=()
 for group in "${groups[@]:-none}"; do
@@ -90,6 +101,9 @@ install_missing "${wanted[@]}"
 # Ubuntu has Chromium only as a snap. Without one, the tests of pages skip and say so.
 if [[ " ${groups[*]} " == *" test "* ]] && grep -qsx ID=debian /etc/os-release; then
   install_missing chromium
+fi
+if [[ " ${groups[*]} " == *" lint "* ]]; then
+  install_clang_tidy
 fi
 if [[ " ${groups[*]} " == *" fuzz "* ]]; then
   install_clang_runtimes

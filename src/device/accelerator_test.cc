@@ -113,7 +113,7 @@ TEST(ChildProcess, KeepsItsMemoryOutOfThisProcessPeak) {
   const uint64_t before = peak_kib();
   uint64_t child_peak = 0;
   const auto fill = [&] {
-    const std::string ballast(before * kKiB + 64 * kMiB, 'x');
+    [[maybe_unused]] const std::string ballast(before * kKiB + 64 * kMiB, 'x');
     child_peak = peak_kib();
   };
   ASSERT_EQ(fill_in_child(std::as_writable_bytes(std::span(&child_peak, 1)), fill, 60), ChildOutcome::kAnswered);

@@ -31,7 +31,7 @@ bool is_on(std::initializer_list<const char*> names) {
 }
 
 fs::path user_home() {
-  if (const std::string home = variable({"HOME"}); !home.empty()) return home;
+  if (std::string home = variable({"HOME"}); !home.empty()) return home;
   const passwd* user = ::getpwuid(::getuid());
   if (user == nullptr) fail(ErrorKind::kFailed, "no_home", "there is no home folder for the cache; set HF_HOME");
   return user->pw_dir;

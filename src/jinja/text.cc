@@ -77,7 +77,8 @@ size_t count_characters(std::string_view text) {
 size_t character_offset(std::string_view text, size_t index) {
   size_t offset = 0;
   while (index > 0 && offset < text.size()) {
-    if (++offset == text.size() || !is_continuation(text[offset])) --index;
+    ++offset;
+    if (offset == text.size() || !is_continuation(text[offset])) --index;
   }
   spend(1 + offset / 8);
   return offset;

@@ -42,7 +42,7 @@ constexpr std::string_view kHello = R"("messages":[{"role":"user","content":"Hi"
 
 /// The most that the heap grows by during `action`.
 template <class Action>
-size_t peak_of(Action action) {
+size_t peak_of(const Action& action) {
   const size_t before = most_live_bytes = live_bytes;
   action();
   return most_live_bytes - before;
