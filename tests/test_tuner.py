@@ -76,6 +76,14 @@ def plant(home):
     return add
 
 
+def of_other_models(runs, count):
+    """Two models that are both slow could be two slow models. Several more tell that the machine is."""
+    return [
+        run | {"model": f"other-{index}", "settings": run["settings"] | {"subject": f"other-{index}"}}
+        for index, run in zip(range(count), itertools.cycle(runs))
+    ]
+
+
 def planned(home, model, *flags):
     return home.json("plan", model, *WORKLOAD, *flags)
 
@@ -119,7 +127,7 @@ def test_a_deep_cache_is_probed_as_memory_and_not_as_the_cpus_cache(home, models
 
 
 def test_runs_correct_the_plans_of_other_models_and_a_disturbed_one_does_not(home, models, real_runs, plant):
-    plant(real_runs[:2] * 4, 0.6)
+    plant(of_other_models(real_runs[:2], 4) * 2, 0.6)
     plant(real_runs[:1], 0.1)
     plant(real_runs[:2] * 4, 0.6)
     for model, tolerance in [(models[0], 0.02), (models[2], 0.05)]:
@@ -166,9 +174,9 @@ def test_new_probes_do_not_change_what_was_measured(home, models, real_runs, pla
 
 
 def test_no_history_lifts_a_plan_above_its_roofline(home, models, real_runs, plant):
-    longer = {f"{phase}_cost_model_seconds": {"rows": 100} for phase in PHASES}
-    # Three runs are too few for a drift, and these took a hundredth of the cost model's time.
-    plant(real_runs, 1, **longer, prefill_tps=256, decode_tps=256)
+    # These took a twentieth of the cost model's time, and yet passed no roofline, which would be drift.
+    parts = "decode_cost_model_seconds"
+    plant([run | {parts: {name: 20 * time for name, time in run[parts].items()}} for run in real_runs] * 4, 1)
     predicted = planned(home, models[0])["predicted"]
     assert predicted["decode_tps"]["value"] == pytest.approx(predicted["basis"]["decode"]["roofline_tps"])
     assert "limit/roofline" in [move["feature"] for move in predicted["basis"]["decode"]["moves"]]
@@ -210,7 +218,7 @@ def test_a_new_model_that_is_slow_is_learned_and_is_no_drift(home, models, real_
 
 def test_evaluate_holds_each_model_out(home, real_runs, plant, tmp_path):
     assert home.json("runs", "evaluate")["points"] == []
-    plant(real_runs[:2] * 4, 0.6)
+    plant(of_other_models(real_runs[:2], 8), 0.6)
     plant(real_runs[2:] * 4, 0.3)
     result = home.json("runs", "evaluate", "--plot", tmp_path / "plot.svg")
     (odd,) = [row for row in result["by_model"] if row["phase"] == "decode" and "layers-5" in row["model"]]
@@ -229,7 +237,7 @@ def test_evaluate_holds_each_model_out(home, real_runs, plant, tmp_path):
 
 
 def test_evaluate_holds_out_every_precision_of_a_model(home, real_runs, plant):
-    plant(real_runs[:2] * 4, 0.6)
+    plant(of_other_models(real_runs[:2], 8), 0.6)
     plant(real_runs[2:] * 4, 0.3)
     settings = real_runs[2]["settings"]
     plant(real_runs[2:] * 4, 0.3, precision="other", settings=settings | {"subject": settings["subject"] + "0"})
