@@ -105,18 +105,22 @@ def test_a_new_machine_gets_the_cost_model_and_is_told_so(home, models):
     assert "not fitted to this machine" in home.run("plan", models[0], *WORKLOAD).stdout
 
 
-def test_a_new_kernel_is_kept_at_the_level_of_the_first_probes(home, tmp_path):
+@pytest.mark.parametrize(("stored_level", "kept_level"), [(1000, 1000), (0.001, 1)], ids=["slower-now", "faster-now"])
+def test_a_new_kernel_keeps_the_level_of_the_first_probes_unless_they_were_disturbed(
+    home, tmp_path, stored_level, kept_level
+):
     (file,) = (home.folder / "calibration-v1").glob("*-1threads.json")
     saved = json.loads(file.read_text())
-    slowed = {key: rate / 1000 for key, rate in saved["rates"].items()}
-    file.write_text(json.dumps(saved | {"rates": slowed}))
+    file.write_text(json.dumps(saved | {"rates": {key: rate * stored_level for key, rate in saved["rates"].items()}}))
     shaped_gguf.write(shape_of(3), "q5_0", tmp_path / "other.gguf")
-    planned(home, tmp_path / "other.gguf")
-    rates = json.loads(file.read_text())["rates"]
-    assert rates["read/4MiB"] == slowed["read/4MiB"]
-    assert rates["matmul_stream/Q5_0/4MiB"] < saved["rates"]["read/4MiB"] / 30
-    planned(home, tmp_path / "other.gguf", "--probe")
-    assert json.loads(file.read_text())["rates"]["matmul_stream/Q5_0/4MiB"] > 30 * slowed["read/4MiB"]
+
+    def levels(*flags):
+        planned(home, tmp_path / "other.gguf", *flags)
+        rates = json.loads(file.read_text())["rates"]
+        return [rates[key] / saved["rates"]["read/4MiB"] for key in ("read/4MiB", "matmul_stream/Q5_0/4MiB")]
+
+    assert all(1 / 100 < level / kept_level < 10 for level in levels())
+    assert all(1 / 100 < level < 10 for level in levels("--probe"))
 
 
 def test_a_deep_cache_is_probed_as_memory_and_not_as_the_cpus_cache(home, models):
@@ -275,6 +279,12 @@ def test_tune_races_each_setting_within_its_memory_and_keeps_only_clear_winners(
     assert result["plan"]["threads"] == 1
     (recorded,) = home.runs()
     assert (recorded["source"], recorded["planned_peak_bytes"]) == ("tune", result["planned_peak_bytes"])
+
+
+def test_tune_prints_a_table_of_its_races(home, models):
+    lines = home.run("tune", models[0], "--time", 1, "--threads", 1).stdout.splitlines()
+    assert lines[0].split()[:2] == ["setting", "default"]
+    assert any(line.startswith("kernel, 1 token") for line in lines)
 
 
 def test_tune_loads_a_streamed_model_again_for_each_read_depth(home, models, observe, monkeypatch):

@@ -53,7 +53,7 @@ std::string contests_table(const std::vector<Contest>& contests) {
                outcome.noise ? fmt::format("{:+.1f}%", 100 * (outcome.gain - 1)) : "-",
                outcome.noise ? fmt::format("{:.1f}%", 100 * *outcome.noise) : "-", contest_result(contest)});
   }
-  return contests.empty() ? "there was nothing to choose between\n" : table.text().substr(1);
+  return contests.empty() ? "there was nothing to choose between\n" : table.text();
 }
 
 Json contests_json(const std::vector<Contest>& contests) {

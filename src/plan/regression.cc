@@ -282,6 +282,7 @@ class Regression::Fit {
 };
 
 Regression::Regression(Prior prior, std::span<const Sample> samples) : prior_(std::move(prior)) {
+  first_noise_variance_ = variance_of(prior_, "noise");
   if (!samples.empty()) Fit(*this, samples).run();
 }
 
@@ -299,7 +300,10 @@ Corrected Regression::correct(const Timing& timing, const std::string& group) co
     result.total += seconds;
   }
 
-  double variance = variance_of(prior_, "noise");
+  const double reach = std::ranges::binary_search(groups_, group) ? known_reach_ : new_reach_;
+  result.is_interval_fitted = reach > 0;
+  // A handful of runs that happen to agree do not show that the machine is quiet.
+  double variance = std::max(variance_of(prior_, "noise"), result.is_interval_fitted ? 0 : first_noise_variance_);
   Slopes slopes;
   for (const auto& [feature, seconds] : seconds_by_feature) {
     const double share = seconds / result.total;
@@ -311,8 +315,6 @@ Corrected Regression::correct(const Timing& timing, const std::string& group) co
     }
   }
   result.spread = std::sqrt(variance + covariance_between(slopes, slopes, covariance_, weights_.size()));
-  const double reach = std::ranges::binary_search(groups_, group) ? known_reach_ : new_reach_;
-  result.is_interval_fitted = reach > 0;
   const double usual_reach = samples_ > 0 ? prior_.informed_reach : prior_.reach;
   // These samples chose the scales, and runs close in time agree more than later ones do, so they only widen it.
   const double width = result.spread * std::max(reach, usual_reach);

@@ -65,6 +65,7 @@ class Regression {
   class Fit;
 
   Prior prior_;
+  double first_noise_variance_ = 0;
   int samples_ = 0;
   std::map<std::string, size_t> columns_;
   std::vector<double> weights_;

@@ -95,6 +95,13 @@ TEST(Regression, IntervalsHoldNineInTenNewModelsWhateverTheNoise) {
   }
 }
 
+TEST(Regression, AFewRunsThatAgreeDoNotNarrowTheIntervalBelowThePriorsNoise) {
+  const Regression fit(planted_prior(), PlantedMachine(0.001, 0).samples(3, 2));
+  const Corrected result = fit.correct(mixed_timing(0.5, "0"), "0");
+  EXPECT_FALSE(result.is_interval_fitted);
+  EXPECT_GE(result.longest / result.total, std::exp(1.645 * 0.05));
+}
+
 TEST(Regression, WidensAwayFromTheData) {
   const Regression fit(planted_prior(), PlantedMachine(0.01, 0.03).samples(10, 4));
   const double known = fit.correct(mixed_timing(0.5, "3"), "3").spread;

@@ -60,8 +60,18 @@ bool save(const fs::path& file, const Calibration& rates) {
   return saved;
 }
 
+std::vector<Probe> missing_from(const Calibration& rates, std::span<const Probe> probes) {
+  std::vector<Probe> missing;
+  for (const Probe& probe : probes) {
+    if (!rates.contains(probe.key()) && std::ranges::count(missing, probe.key(), &Probe::key) == 0)
+      missing.push_back(probe);
+  }
+  return missing;
+}
+
 /// On a shared machine the memory's speed changes from minute to minute. So a new stream is timed beside the plain read
 /// that is already stored for its working set, and kept at that one's level, which is the one that runs have corrected.
+/// But a read that is now much faster shows that the stored probes were disturbed, and that working set's are dropped.
 void probe_beside_stored_reads(std::vector<Probe> probes, const KernelSet& kernels, int threads, Calibration& rates) {
   const auto stored_read = [&](const Probe& probe) {
     const bool is_stream = probe.kind == Probe::Kind::kMatmulStream || probe.kind == Probe::Kind::kAttentionStream;
@@ -74,6 +84,13 @@ void probe_beside_stored_reads(std::vector<Probe> probes, const KernelSet& kerne
     if (read && std::ranges::count(probes, read->key(), &Probe::key) == 0) probes.push_back(*read);
   }
   Calibration measured = run_probes(probes, kernels, threads);
+  constexpr double kClearlyFaster = 1.25;
+  for (const Probe& read : std::span(probes).subspan(wanted)) {
+    const std::string key = read.key();
+    if (measured.at(key) < kClearlyFaster * rates.at(key)) continue;
+    std::erase_if(rates, [&](const auto& rate) { return rate.first.ends_with(key.substr(key.find('/'))); });
+    rates[key] = measured.at(key);
+  }
   probes.resize(wanted);
   for (const Probe& probe : probes) {
     if (const std::optional<Probe> read = stored_read(probe))
@@ -110,14 +127,13 @@ Calibration calibrate(std::span<const Probe> probes, const Device& device, const
     history.set_note(machine, drift_note, std::to_string(drift_ms));
   }
 
-  std::vector<Probe> missing;
-  for (const Probe& probe : probes) {
-    if (request.probe_again) rates.erase(probe.key());
-    if (!rates.contains(probe.key()) && std::ranges::count(missing, probe.key(), &Probe::key) == 0)
-      missing.push_back(probe);
+  if (request.probe_again) {
+    for (const Probe& probe : probes) rates.erase(probe.key());
   }
-  if (!missing.empty()) probe_beside_stored_reads(missing, kernels, request.threads, rates);
-  if (!missing.empty() && (request.home.empty() || !save(file, rates))) {
+  bool has_probed = false;
+  for (std::vector<Probe> missing; !(missing = missing_from(rates, probes)).empty(); has_probed = true)
+    probe_beside_stored_reads(missing, kernels, request.threads, rates);
+  if (has_probed && (request.home.empty() || !save(file, rates))) {
     findings.push_back({Finding::Level::kWarning, "calibration_not_saved",
                         "this machine's measured speeds could not be saved, so each run measures them again; set "
                         "PLIMSOLL_HOME to a folder that can be written"});

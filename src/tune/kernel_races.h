@@ -20,6 +20,7 @@ class KernelRaces final : public StepObserver {
   /// Changes the kernels of `live` after every step, so the engine must be running with it.
   KernelRaces(const Program& program, Tuning& live, int tokens);
 
+  size_t size() const { return entries_.size(); }
   bool is_over() const;
   void set_progress(double progress) { progress_ = progress; }
   void step_ended(const Step& step, std::span<const Span> spans, double seconds, const PhaseProfile& profile) override;

@@ -234,9 +234,11 @@ class SettingsSearch {
     engine_->set_observer(nullptr);
 
     const std::vector<KernelRaces::Result> results = races.results();
-    if (results.empty())
-      result_.contests.push_back({.setting = "kernel", .undecided = "it needs more --time", .tokens = tokens});
     for (const KernelRaces::Result& each_result : results) keep_kernel(each_result, tokens);
+    if (results.size() < races.size()) {
+      const char* reason = results.empty() ? "it needs more --time" : "the other shapes need more --time";
+      result_.contests.push_back({.setting = "kernel", .undecided = reason, .tokens = tokens});
+    }
     best_.kernels = best_variants(result_.timings, *engine_->program().spec);
   }
 
