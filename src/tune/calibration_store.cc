@@ -130,10 +130,13 @@ Calibration calibrate(std::span<const Probe> probes, const Device& device, const
   if (request.probe_again) {
     for (const Probe& probe : probes) rates.erase(probe.key());
   }
-  bool has_probed = false;
-  for (std::vector<Probe> missing; !(missing = missing_from(rates, probes)).empty(); has_probed = true)
+  std::vector<Probe> missing = missing_from(rates, probes);
+  const bool needs_saving = !missing.empty();
+  while (!missing.empty()) {  // Probing can drop disturbed rates, which are then missing in their turn.
     probe_beside_stored_reads(missing, kernels, request.threads, rates);
-  if (has_probed && (request.home.empty() || !save(file, rates))) {
+    missing = missing_from(rates, probes);
+  }
+  if (needs_saving && (request.home.empty() || !save(file, rates))) {
     findings.push_back({Finding::Level::kWarning, "calibration_not_saved",
                         "this machine's measured speeds could not be saved, so each run measures them again; set "
                         "PLIMSOLL_HOME to a folder that can be written"});
