@@ -65,7 +65,7 @@ class Regression {
   class Fit;
 
   Prior prior_;
-  double first_noise_variance_ = 0;
+  double first_noise_variance_ = 0;  ///< From before the fit changed the scales of `prior_`.
   int samples_ = 0;
   std::map<std::string, size_t> columns_;
   std::vector<double> weights_;
