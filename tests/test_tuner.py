@@ -120,6 +120,8 @@ def test_a_new_kernel_keeps_the_level_of_the_first_probes_unless_they_were_distu
         return [rates[key] / saved["rates"]["read/4MiB"] for key in ("read/4MiB", "matmul_stream/Q5_0/4MiB")]
 
     assert all(1 / 100 < level / kept_level < 10 for level in levels())
+    is_read_untouched = json.loads(file.read_text())["rates"]["read/4MiB"] == saved["rates"]["read/4MiB"] * stored_level
+    assert is_read_untouched == (kept_level == stored_level)
     assert all(1 / 100 < level < 10 for level in levels("--probe"))
 
 
