@@ -125,6 +125,24 @@ def test_a_new_kernel_keeps_the_level_of_the_first_probes_unless_they_were_distu
     assert all(1 / 100 < level < 10 for level in levels("--probe"))
 
 
+def test_probes_for_advice_leave_the_rates_of_the_plan_that_it_is_for(home, tmp_path):
+    model = tmp_path / "wide.gguf"
+    shaped_gguf.write(shape_of(3), "q8_0", model)
+    planned(home, model)
+    (file,) = (home.folder / "calibration-v1").glob("*-1threads.json")
+    saved = json.loads(file.read_text())
+    # As if the machine had been very busy, and only the advice to get a smaller file still needed a probe.
+    disturbed = {key: rate / 1000 for key, rate in saved["rates"].items() if "matmul_stream/Q4_K" not in key}
+    assert len(disturbed) < len(saved["rates"])
+    file.write_text(json.dumps(saved | {"rates": disturbed}))
+
+    first, second = planned(home, model), planned(home, model)
+    rates = json.loads(file.read_text())["rates"]
+    assert first["predicted"] == second["predicted"]
+    assert disturbed.items() <= rates.items()
+    assert any("matmul_stream/Q4_K" in key for key in rates)
+
+
 def test_a_deep_cache_is_probed_as_memory_and_not_as_the_cpus_cache(home, models):
     planned(home, models[0], "-d", 30000, "--kv", "f32")
     (file,) = (home.folder / "calibration-v1").glob("*-1threads.json")

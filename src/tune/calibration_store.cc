@@ -4,7 +4,9 @@
 
 #include <cmath>
 #include <fstream>
+#include <mutex>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/arithmetic.h"
 #include "base/byte_source.h"
@@ -69,10 +71,20 @@ std::vector<Probe> missing_from(const Calibration& rates, std::span<const Probe>
   return missing;
 }
 
+/// Once a process has predicted from a file's rates, its other predictions, such as advice, are compared with that one.
+bool claim_first_use(const fs::path& file) {
+  static std::mutex mutex;
+  static std::set<fs::path> used;
+  const std::scoped_lock lock(mutex);
+  return used.insert(file).second;
+}
+
 /// On a shared machine the memory's speed changes from minute to minute. So a new stream is timed beside the plain read
 /// that is already stored for its working set, and kept at that one's level, which is the one that runs have corrected.
-/// But a read that is now much faster shows that the stored probes were disturbed, and that working set's are dropped.
-void probe_beside_stored_reads(std::vector<Probe> probes, const KernelSet& kernels, int threads, Calibration& rates) {
+/// But a read that is now much faster shows that the stored probes were disturbed. That working set's are then
+/// dropped, if `may_drop`.
+void probe_beside_stored_reads(std::vector<Probe> probes, const KernelSet& kernels, int threads, bool may_drop,
+                               Calibration& rates) {
   const auto stored_read = [&](const Probe& probe) {
     const bool is_stream = probe.kind == Probe::Kind::kMatmulStream || probe.kind == Probe::Kind::kAttentionStream;
     const Probe read{.kind = Probe::Kind::kRead, .working_set = probe.working_set};
@@ -87,7 +99,7 @@ void probe_beside_stored_reads(std::vector<Probe> probes, const KernelSet& kerne
   constexpr double kClearlyFaster = 1.25;
   for (const Probe& read : std::span(probes).subspan(wanted)) {
     const std::string key = read.key();
-    if (measured.at(key) < kClearlyFaster * rates.at(key)) continue;
+    if (!may_drop || measured.at(key) < kClearlyFaster * rates.at(key)) continue;
     std::erase_if(rates, [&](const auto& rate) { return rate.first.ends_with(key.substr(key.find('/'))); });
     rates[key] = measured.at(key);
   }
@@ -131,9 +143,10 @@ Calibration calibrate(std::span<const Probe> probes, const Device& device, const
     for (const Probe& probe : probes) rates.erase(probe.key());
   }
   std::vector<Probe> missing = missing_from(rates, probes);
+  const bool may_drop = !probes.empty() && claim_first_use(file);
   const bool needs_saving = !missing.empty();
   while (!missing.empty()) {  // Probing can drop disturbed rates, which are then missing in their turn.
-    probe_beside_stored_reads(missing, kernels, request.threads, rates);
+    probe_beside_stored_reads(missing, kernels, request.threads, may_drop, rates);
     missing = missing_from(rates, probes);
   }
   if (needs_saving && (request.home.empty() || !save(file, rates))) {
