@@ -13,6 +13,7 @@ MIB, GIB = 1 << 20, 1 << 30
 PARTS = ("weights_bytes", "kv_cache_bytes", "state_bytes", "snapshot_bytes", "scratch_bytes", "runtime_bytes")
 # A stated bandwidth spares each plan the measuring of this machine's.
 HOST = ("--memory", "64G", "--host-bandwidth", 80)
+LOST_TIMINGS = "llama.cpp ended without logging its timings"
 
 STAND_IN = """#!{python} -S
 import json, sys, time
@@ -62,6 +63,16 @@ def plan_of(plimsoll, model, *flags):
         placed = sum(part["bytes"] for part in plan["placement"] if part["device"] == device["name"])
         assert placed == device["weights_bytes"]
     return plan
+
+
+def run_on_llama_cpp(plimsoll, *arguments, env):
+    """The result and the log. llama.cpp can exit before its logging thread has written all, and is then run again."""
+    for _ in range(10):
+        done = plimsoll.run("run", *arguments, "--json", env=env)
+        assert done.returncode == 0, done.stderr[-3000:]
+        if LOST_TIMINGS not in done.stderr:
+            return json.loads(done.stdout), done.stderr
+    pytest.fail(f"no launch gave timings: {done.stderr[-3000:]}")
 
 
 def value_of(command, flag):

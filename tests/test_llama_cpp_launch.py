@@ -20,7 +20,7 @@ import pytest
 
 import shaped_gguf
 import shapes
-from engines import MIB, bare_machine, plan_of  # noqa: F401
+from engines import MIB, bare_machine, plan_of, run_on_llama_cpp  # noqa: F401
 
 VERBOSE = {"LLAMA_ARG_LOG_VERBOSITY": "4", "LLAMA_LOG_VERBOSITY": "4"}  # Today's name, and the one before.
 MACHINE = ("--memory", "4G", "--host-bandwidth", 20, "--threads", 2)
@@ -85,9 +85,7 @@ def narrowed(folder, shared_data, name):
 def launch(plimsoll, model, *flags, prompt=PROMPT):
     """The result, and llama.cpp's log."""
     engine = ("--engine-binary", program("llama-completion"))
-    done = plimsoll.run("run", model, "-p", prompt, *engine, *MACHINE, *GREEDY, *flags, "--json", env=VERBOSE)
-    assert done.returncode == 0, done.stderr[-3000:]
-    return json.loads(done.stdout), done.stderr
+    return run_on_llama_cpp(plimsoll, model, "-p", prompt, *engine, *MACHINE, *GREEDY, *flags, env=VERBOSE)
 
 
 def check_buffers(device, log, owner="CPU"):

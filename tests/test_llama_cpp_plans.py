@@ -10,7 +10,7 @@ import gguf
 import pytest
 
 import shaped_gguf
-from engines import GIB, HOST, MIB, bare_machine, header_of, plan_of, stand_in, value_of  # noqa: F401
+from engines import GIB, HOST, LOST_TIMINGS, MIB, bare_machine, header_of, plan_of, stand_in, value_of  # noqa: F401
 from mock_hub import MockHub
 
 BASH = shutil.which("bash")
@@ -24,6 +24,10 @@ OLD_FLAGS = (
     "  -fa, --flash-attn",
     "  --no-mmap",
     "  -t N, --threads N",
+)
+TIMINGS = (
+    "common_perf_print: prompt eval time = 20.00 ms / 2 tokens ( 10.00 ms per token, 100.00 tokens per second)\n"
+    "common_perf_print:        eval time = 20.00 ms / 1 runs   ( 20.00 ms per token, 50.00 tokens per second)"
 )
 
 
@@ -205,6 +209,27 @@ def test_only_the_models_words_are_the_answer(plimsoll, models, tmp_path, printe
     result = plimsoll.json("run", models["tiny"], "-p", "$(x); \\n", *ON_CPU, *flags)
     assert (result["text"], result["stop_reason"], result["measured"]["decode_tps"]) == (text, reason, None)
     assert value_of(json.loads(record.read_text()), "--prompt") == "$(x); \\n"
+
+
+@pytest.mark.parametrize(
+    ("printed", "log", "reason", "is_warned"),
+    [
+        ("one", "generate: n_ctx = 256", None, True),
+        ("one [end of text]\n", "generate: n_ctx = 256", "eos", False),
+        ("one\n\n", TIMINGS, "length", False),
+    ],
+    ids=["cut", "cut after the answer", "whole"],
+)
+def test_an_answer_whose_end_llama_cpp_may_have_lost_says_so(
+    plimsoll, models, tmp_path, printed, log, reason, is_warned
+):
+    body = f"print({printed!r}, end=''); print({log!r}, file=sys.stderr)"
+    stand_in(tmp_path / "bin", "llama-completion", (*OLD_FLAGS, "  --perf, --no-perf"), body)
+    done = plimsoll.run("run", models["tiny"], "-p", "x", *ON_CPU, "--json")
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["text"], result["stop_reason"]) == (0, "one", reason)
+    assert ("last words may be missing" in done.stderr) == is_warned
+    assert (LOST_TIMINGS in done.stderr) == (reason != "length") == (result["measured"]["prefill_tps"] is None)
 
 
 def test_a_prompt_that_no_argument_can_hold_goes_in_a_file(plimsoll, models, tmp_path):

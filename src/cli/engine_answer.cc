@@ -21,6 +21,7 @@ namespace {
 constexpr size_t kLongestPromptArgument = 100 * kKiB;
 /// llama.cpp's timings are among the last lines of its log.
 constexpr size_t kKeptLogBytes = 16 * kKiB;
+constexpr const char* kDecodeLabel = "  eval time =";
 
 /// Only its owner can read it, and it is removed with its files.
 class PrivateFolder {
@@ -65,6 +66,12 @@ std::optional<double> logged_figure(std::string_view log, std::string_view label
   double figure = 0;
   const auto [end, error] = std::from_chars(line.data() + line.rfind(' ') + 1, line.data() + line.size(), figure);
   return error == std::errc() && std::isfinite(figure) && figure > 0 ? std::optional(figure) : std::nullopt;
+}
+
+/// llama.cpp prints from a thread that it does not wait for, so on a busy machine it can exit with the last of its
+/// answer and log unwritten. The timings come after the answer, and so show that it is whole.
+bool lacks_timings(const EngineCommand& command, std::string_view log) {
+  return std::ranges::count(command.argv, "--perf") > 0 && log.find(kDecodeLabel) == std::string_view::npos;
 }
 
 Json vllm_request(const EngineCommand& command, const Arguments& arguments, const std::string& prompt) {
@@ -155,16 +162,22 @@ EngineAnswer answer_with_llama_cpp(EngineCommand command, const Arguments& argum
     answer.stop_reason = output.stop_reason();
   }
   if (!arguments.json) print_result("\n");
-  if (!answer.stop_reason) answer.stop_reason = log.find("context full") == std::string::npos ? "length" : "context";
+  if (answer.stop_reason != "interrupted" && lacks_timings(command, log)) {
+    print_note(fmt::format(
+        "warning: llama.cpp ended without logging its timings, as it can on a busy machine{}; run it again\n",
+        answer.stop_reason ? "" : ", and the answer's last words may be missing"));
+  } else if (!answer.stop_reason) {
+    answer.stop_reason = log.find("context full") == std::string::npos ? "length" : "context";
+  }
   answer.load_ms = logged_figure(log, " load time =", " ms");
   answer.prefill_tps = logged_figure(log, "prompt eval time =", " tokens per second");
-  answer.decode_tps = logged_figure(log, "  eval time =", " tokens per second");
+  answer.decode_tps = logged_figure(log, kDecodeLabel, " tokens per second");
   const auto logged_count = [&](const char* label, const char* unit) {
     return static_cast<int>(
         std::min<double>(logged_figure(log, label, unit).value_or(0), PlanRequest::kLargestContext));
   };
   answer.prefill_tokens = logged_count("prompt eval time =", " tokens (");
-  answer.decode_tokens = logged_count("  eval time =", " runs ");
+  answer.decode_tokens = logged_count(kDecodeLabel, " runs ");
   answer.peak_rss_bytes = end.peak_resident_bytes;
   return answer;
 }
