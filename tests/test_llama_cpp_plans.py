@@ -216,9 +216,10 @@ def test_only_the_models_words_are_the_answer(plimsoll, models, tmp_path, printe
     [
         ("one", "generate: n_ctx = 256", None, True),
         ("one [end of text]\n", "generate: n_ctx = 256", "eos", False),
+        ("one", "main: context full and context shift is disabled => stopping", "context", False),
         ("one\n\n", TIMINGS, "length", False),
     ],
-    ids=["cut", "cut after the answer", "whole"],
+    ids=["cut", "cut after the answer", "cut after a full context", "whole"],
 )
 def test_an_answer_whose_end_llama_cpp_may_have_lost_says_so(
     plimsoll, models, tmp_path, printed, log, reason, is_warned

@@ -162,12 +162,14 @@ EngineAnswer answer_with_llama_cpp(EngineCommand command, const Arguments& argum
     answer.stop_reason = output.stop_reason();
   }
   if (!arguments.json) print_result("\n");
+  if (!answer.stop_reason && log.find("context full") != std::string::npos) answer.stop_reason = "context";
   if (answer.stop_reason != "interrupted" && lacks_timings(command, log)) {
     print_note(fmt::format(
-        "warning: llama.cpp ended without logging its timings, as it can on a busy machine{}; run it again\n",
+        "warning: llama.cpp ended without logging its timings{}. A busy machine can cause this, and so can a low "
+        "LLAMA_ARG_LOG_VERBOSITY; run it again, without that variable\n",
         answer.stop_reason ? "" : ", and the answer's last words may be missing"));
   } else if (!answer.stop_reason) {
-    answer.stop_reason = log.find("context full") == std::string::npos ? "length" : "context";
+    answer.stop_reason = "length";
   }
   answer.load_ms = logged_figure(log, " load time =", " ms");
   answer.prefill_tps = logged_figure(log, "prompt eval time =", " tokens per second");
