@@ -421,11 +421,11 @@ def test_a_prompt_is_taken_literally(plimsoll, model, text):
 
 def test_calibration_is_cached_and_measured_again_when_damaged(plimsoll, model, tmp_path):
     def predicted():
-        return plimsoll.json("plan", model, env={"PLIMSOLL_HOME": tmp_path})["predicted"]
+        return plimsoll.json("plan", model, "--threads", 1, env={"PLIMSOLL_HOME": tmp_path})["predicted"]
 
     first = predicted()
     assert predicted() == first  # No two measurements agree to the last digit.
-    [file] = tmp_path.rglob("*.json")
+    [file] = tmp_path.rglob("*-1threads.json")  # Advice may probe other numbers of threads.
     file.write_bytes(file.read_bytes()[:40])
     assert predicted() != first
     assert min(json.loads(file.read_text())["rates"].values()) > 0
@@ -501,7 +501,8 @@ def test_a_chat_remembers_and_keeps_its_cache(plimsoll, chat, model, reference):
     assert second == greedy_text(reference, whole, 12)
     # The closing line predicts the work that was done, which shows without a clock how much came from the cache.
     cached = len(opening + first) - 1
-    plan = plimsoll.json("plan", model, "--kv", "f32", "--ctx", 2048, "-d", cached, "-p", len(whole) - cached)
+    flags = ("--kv", "f32", "--ctx", 2048, "-d", cached, "-p", len(whole) - cached)
+    plan = plimsoll.json("plan", model, *flags, env={"PLIMSOLL_HISTORY": "off"})  # The chat began with no runs.
     assert predicted == pytest.approx(plan["predicted"]["prefill_tps"]["value"], abs=0.5)
 
     terminal.say("/clear")

@@ -49,7 +49,14 @@ def first_home(plimsoll, models, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def real_runs(first_home):
-    return first_home.runs()
+    """Made longer, so that on no machine is a phase too short to learn from."""
+    runs = first_home.runs()
+    for run, phase in itertools.product(runs, PHASES):
+        run[f"{phase}_tokens"] *= 20
+        run[f"{phase}_cost_model_seconds"] = {
+            part: 20 * time for part, time in run[f"{phase}_cost_model_seconds"].items()
+        }
+    return runs
 
 
 @pytest.fixture
