@@ -95,6 +95,12 @@ def planned(home, model, *flags):
     return home.json("plan", model, *WORKLOAD, *flags)
 
 
+def calibration_file(home):
+    """That of WORKLOAD's one thread."""
+    (file,) = (home.folder / "calibration-v1").glob("*-1threads.json")
+    return file
+
+
 def correction(plan, phase):
     return plan["predicted"][f"{phase}_tps"]["value"] / plan["predicted"]["basis"][phase]["cost_model_tps"]
 
@@ -116,7 +122,7 @@ def test_a_new_machine_gets_the_cost_model_and_is_told_so(home, models):
 def test_a_new_kernel_keeps_the_level_of_the_first_probes_unless_they_were_disturbed(
     home, tmp_path, stored_level, kept_level
 ):
-    (file,) = (home.folder / "calibration-v1").glob("*-1threads.json")
+    file = calibration_file(home)
     saved = json.loads(file.read_text())
     file.write_text(json.dumps(saved | {"rates": {key: rate * stored_level for key, rate in saved["rates"].items()}}))
     shaped_gguf.write(shape_of(3), "q5_0", tmp_path / "other.gguf")
@@ -136,7 +142,7 @@ def test_probes_for_advice_leave_the_rates_of_the_plan_that_it_is_for(home, tmp_
     model = tmp_path / "wide.gguf"
     shaped_gguf.write(shape_of(3), "q8_0", model)
     planned(home, model)
-    (file,) = (home.folder / "calibration-v1").glob("*-1threads.json")
+    file = calibration_file(home)
     saved = json.loads(file.read_text())
     # As if the machine had been very busy, and only the advice to get a smaller file still needed a probe.
     disturbed = {key: rate / 1000 for key, rate in saved["rates"].items() if "matmul_stream/Q4_K" not in key}
@@ -152,7 +158,7 @@ def test_probes_for_advice_leave_the_rates_of_the_plan_that_it_is_for(home, tmp_
 
 def test_a_deep_cache_is_probed_as_memory_and_not_as_the_cpus_cache(home, models):
     planned(home, models[0], "-d", 30000, "--kv", "f32")
-    (file,) = (home.folder / "calibration-v1").glob("*-1threads.json")
+    file = calibration_file(home)
     # 3 layers of 2 heads of 64 floats, for keys and values, are 88 MiB; the weights are 5.
     assert "attention_stream/F32/4x64/64MiB" in json.loads(file.read_text())["rates"]
 
@@ -194,7 +200,7 @@ def test_runs_that_say_nothing_of_this_setting_are_left_out(home, models, real_r
 def test_new_probes_do_not_change_what_was_measured(home, models, real_runs, plant):
     plant(real_runs * 4, 0.6)
     before = planned(home, models[0])["predicted"]
-    (file,) = (home.folder / "calibration-v1").glob("*-1threads.json")
+    file = calibration_file(home)
     saved = json.loads(file.read_text())
     file.write_text(json.dumps(saved | {"rates": {key: 0.75 * rate for key, rate in saved["rates"].items()}}))
     after = planned(home, models[0])["predicted"]
@@ -211,7 +217,7 @@ def test_no_history_lifts_a_plan_above_its_roofline(home, models, real_runs, pla
     predicted = planned(home, models[0])["predicted"]
     assert predicted["decode_tps"]["value"] == pytest.approx(predicted["basis"]["decode"]["roofline_tps"])
     assert "limit/roofline" in [move["feature"] for move in predicted["basis"]["decode"]["moves"]]
-    (file,) = (home.folder / "calibration-v1").glob("*-1threads.json")
+    file = calibration_file(home)
     fastest = max(
         rate for key, rate in json.loads(file.read_text())["rates"].items() if "stream" in key or "read" in key
     )
@@ -223,7 +229,7 @@ def test_drift_is_said_once_and_starts_afresh(home, models, real_runs, plant):
     plant(real_runs * 4, 0.6)
     plant(real_runs[:1] * 3, 0.3)
     assert "drift" not in codes(planned(home, models[0]))
-    (file,) = (home.folder / "calibration-v1").glob("*-1threads.json")
+    file = calibration_file(home)
     before = json.loads(file.read_text())["rates"]
 
     plant(real_runs[:1], 0.3)
