@@ -1,6 +1,6 @@
 #include "api/model_disk.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/disk_file.h"
 #include "device/disk_speed.h"

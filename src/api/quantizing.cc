@@ -1,6 +1,7 @@
 #include "api/quantizing.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "plimsoll/tuner_features.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

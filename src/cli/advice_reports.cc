@@ -1,6 +1,7 @@
 #include "cli/advice_reports.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 

@@ -1,6 +1,7 @@
 #include "cli/device_reports.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/units.h"
 #include "cli/console.h"

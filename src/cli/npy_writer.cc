@@ -1,6 +1,6 @@
 #include "cli/npy_writer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 

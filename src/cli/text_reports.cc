@@ -1,6 +1,7 @@
 #include "cli/text_reports.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/units.h"
 

@@ -1,6 +1,6 @@
 #include "device/cpu_topology.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <hwloc.h>
 
 #include <algorithm>

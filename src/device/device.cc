@@ -1,6 +1,6 @@
 #include "device/device.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "grammar/notation.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace plimsoll::grammar {
 

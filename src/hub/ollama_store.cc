@@ -1,6 +1,7 @@
 #include "hub/ollama_store.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <algorithm>

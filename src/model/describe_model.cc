@@ -1,6 +1,7 @@
 #include "model/describe_model.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,6 @@
 #include "plan/prediction.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <functional>

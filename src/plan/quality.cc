@@ -1,6 +1,6 @@
 #include "plan/quality.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace plimsoll {
 namespace {

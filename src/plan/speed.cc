@@ -1,6 +1,6 @@
 #include "plan/speed.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "tune/kernel_races.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "tune/tuned_plan.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <sstream>

@@ -1,6 +1,6 @@
 #include "wire/writer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <ctime>
 

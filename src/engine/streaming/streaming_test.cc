@@ -1,6 +1,6 @@
 // Weights that come from the disk must give the very bits that resident ones do, or a clear error.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 

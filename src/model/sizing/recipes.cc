@@ -1,6 +1,7 @@
 // Other quantizations of a model. Which matrices llama-quantize keeps more precise follows llama.cpp's llama-quant.cpp.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
