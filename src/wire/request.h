@@ -59,18 +59,21 @@ struct ReplyOptions {
 /// It points into the JSON document that it was read from.
 struct Request {
   std::vector<Message> messages;
-  bool continues_answer = false;    ///< The last message is the start of the answer.
+  bool continues_answer = false;  ///< The last message is the start of the answer.
+  bool add_generation_prompt = true;
   std::optional<std::string> text;  ///< These two are prompts that take no template.
   std::optional<std::vector<Token>> tokens;
 
   std::vector<Tool> tools;
   bool wants_json = false;
   const Json* schema = nullptr;  ///< With `wants_json`; null is any object.
+  bool schema_is_strict = false;
 
   std::optional<bool> enable_thinking;
   std::string reasoning_effort;
   const Json* template_variables = nullptr;
 
+  std::string cache_scope;  ///< Requests share cached prompts only if this is the same.
   SamplingOptions sampling;
   ReplyOptions reply;
 };

@@ -117,7 +117,9 @@ Job Translator::prepare(Api api, std::string_view body) const {
   const std::shared_ptr<const Json> document = parse_object(body, values);
   Request request = read_request(api, *document, model);
 
-  Job job{.sampling = request.sampling, .stream = request.reply.stream && api != Api::kCountTokens};
+  Job job{.sampling = request.sampling,
+          .stream = request.reply.stream && api != Api::kCountTokens,
+          .cache_scope = std::move(request.cache_scope)};
   const AnswerStart start = parts_->encode_prompt(request, job);
   const auto length = static_cast<int>(job.prompt.size());
   if (api == Api::kCountTokens) return {.immediate_body = json_object({{"input_tokens", std::to_string(length)}})};

@@ -51,6 +51,8 @@ class Reply {
   virtual bool done() const = 0;
   /// Before `done`, the reply says that it was cut short.
   virtual std::string finish(const Outcome& outcome) = 0;
+  /// The HTTP status of what `finish` returned. It is an error if a call broke off, or the answer fails its schema.
+  virtual int status() const { return 200; }
   /// Ends the reply with an error instead: the API's error event, or its error body.
   virtual std::string abort(int status, std::string_view code, std::string_view message) = 0;
 };
@@ -61,6 +63,7 @@ struct Job {
   int max_tokens = 0;     ///< At least 1, and with the prompt at most the context.
   SamplingOptions sampling;
   bool stream = false;
+  std::string cache_scope;
   uint64_t held_bytes = 0;  ///< Until its first token: at most Translator::waiting_job_bytes.
   /// Null for count_tokens, which needs no model.
   std::unique_ptr<Reply> reply;
