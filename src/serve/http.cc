@@ -68,6 +68,11 @@ struct Connection {
     resume();
   }
 
+  void suspend() {
+    MHD_suspend_connection(handle);
+    is_suspended = true;
+  }
+
   void resume() {
     if (std::exchange(is_suspended, false)) MHD_resume_connection(handle);
   }
@@ -76,6 +81,7 @@ struct Connection {
     if (outbox) outbox->abandon();
     outbox.reset();
     refusal.reset();
+    unsent.reset();
     body.clear();
     received_bytes = 0;
     held_up_seconds = 0;
@@ -91,8 +97,7 @@ struct Connection {
     }
     if (piece.state == Outbox::State::kEnded) return MHD_CONTENT_READER_END_OF_STREAM;
     if (piece.state == Outbox::State::kCut) return MHD_CONTENT_READER_END_WITH_ERROR;
-    MHD_suspend_connection(handle);
-    is_suspended = true;
+    suspend();
     return 0;
   }
 
@@ -106,6 +111,7 @@ struct Connection {
   ByteQueue body;
   uint64_t received_bytes = 0;
   std::optional<HttpResponse> refusal;  ///< To be sent once the body has gone by.
+  std::optional<HttpResponse> unsent;   ///< Until its status is known.
   std::shared_ptr<Outbox> outbox;
   std::string_view keep_alive;
   double held_up_seconds = 0;
@@ -117,8 +123,6 @@ Connection* record_of(MHD_Connection* handle) {
 
 MHD_Response* library_response(Connection& connection, HttpResponse& response) {
   if (response.outbox) {
-    connection.outbox = response.outbox;
-    connection.keep_alive = response.keep_alive;
     const auto read = [](void* self, uint64_t /*position*/, char* out, size_t room) {
       return static_cast<Connection*>(self)->read_output({out, room});
     };
@@ -209,7 +213,8 @@ class HttpServer::Loop {
     try {
       if (connection.stage == Connection::Stage::kHeaders) return loop.begin(connection, request);
       const size_t bytes = std::exchange(*piece_bytes, 0);
-      if (connection.stage == Connection::Stage::kResponse) return MHD_YES;
+      if (connection.stage == Connection::Stage::kResponse)
+        return connection.unsent ? loop.respond(connection, request) : MHD_YES;
       return bytes > 0 ? loop.receive(connection, request, {piece, bytes}) : loop.answer(connection, request);
     } catch (...) {  // Nothing may unwind through the library. This closes the connection.
       return MHD_NO;
@@ -252,10 +257,24 @@ class HttpServer::Loop {
   }
 
   MHD_Result answer(Connection& connection, const HttpRequest& request) {
-    HttpResponse response = connection.refusal ? std::move(*connection.refusal) : answer_body(connection, request);
+    connection.unsent = connection.refusal ? std::move(*connection.refusal) : answer_body(connection, request);
     if (connection.received_bytes > 0) return_free_memory();
-    handler_.complete(request, response);
+    connection.outbox = connection.unsent->outbox;
+    connection.keep_alive = connection.unsent->keep_alive;
     connection.enter(Connection::Stage::kResponse);
+    return respond(connection, request);
+  }
+
+  MHD_Result respond(Connection& connection, const HttpRequest& request) {
+    if (connection.is_dropped || !connection.unsent) return MHD_NO;
+    if (connection.unsent->awaits_status && !connection.outbox->has_news()) {
+      connection.suspend();
+      return MHD_YES;
+    }
+    HttpResponse response = std::move(*connection.unsent);
+    connection.unsent.reset();
+    if (response.awaits_status) response.status = connection.outbox->status();
+    handler_.complete(request, response);
 
     const std::unique_ptr<MHD_Response, void (*)(MHD_Response*)> made(library_response(connection, response),
                                                                       MHD_destroy_response);

@@ -50,7 +50,9 @@ bool Outbox::is_holding_up_writer() {
 
 void Outbox::keep_alive(std::string_view filler) {
   const std::lock_guard lock(mutex_);
-  if (state_ == State::kOpen && queue_.empty() && held_.empty()) queue_.push(filler);
+  if (state_ != State::kOpen || !queue_.empty() || !held_.empty()) return;
+  queue_.push(filler);
+  was_kept_alive_ = true;
 }
 
 void Outbox::abandon() {

@@ -19,6 +19,8 @@ class Outbox {
   Outbox(BlockPool& pool, std::function<void()> wake_writer) : queue_(pool), wake_writer_(std::move(wake_writer)) {}
 
   // The writer's side.
+  /// Before the body that it belongs to.
+  void set_status(int status) { status_ = status; }
   /// What the pool has no room for is held, and the writer should then wait for `catch_up`.
   void send(std::string text);
   /// Whether nothing is held any more.
@@ -26,6 +28,7 @@ class Outbox {
   /// Anything still held is lost, and the reply is then cut whatever `ending` says.
   void close(State ending);
   bool is_abandoned() const { return is_abandoned_; }
+  bool was_kept_alive() const { return was_kept_alive_; }
 
   // The reader's side.
   struct Piece {
@@ -34,6 +37,7 @@ class Outbox {
   };
   Piece read(std::span<char> out);
   bool has_news();
+  int status() const { return status_; }
   bool is_holding_up_writer();
   /// Adds `filler` if everything so far has been read, so that it never lands inside an event.
   void keep_alive(std::string_view filler);
@@ -47,6 +51,8 @@ class Outbox {
   std::string held_;
   size_t held_from_ = 0;
   State state_ = State::kOpen;
+  std::atomic<int> status_ = 200;
+  std::atomic<bool> was_kept_alive_ = false;
   std::atomic<bool> is_abandoned_ = false;
   std::function<void()> wake_writer_;
 };

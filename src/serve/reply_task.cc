@@ -48,17 +48,21 @@ class ReplyTask final : public Task {
   }
 
   void finish(const GenerateProfile& profile) override {
-    outbox_->send(job_.reply->finish({static_cast<int>(usage_.cached_tokens),
-                                      timings_document(profile, 1000 * queue_seconds_, 1000 * first_token_seconds_)}));
+    std::string last =
+        job_.reply->finish({static_cast<int>(usage_.cached_tokens),
+                            timings_document(profile, 1000 * queue_seconds_, 1000 * first_token_seconds_)});
+    outbox_->set_status(job_.reply->status());
+    outbox_->send(std::move(last));
     usage_.has_ended = true;
     ending_ = Outbox::State::kEnded;
   }
 
   void abort(int status, const Error& error) override {
+    outbox_->set_status(status);
     outbox_->send(job_.reply->abort(status, error.code(), error.what()));
     usage_.has_ended = true;
-    // The status has long gone out as 200. A stream has an event for errors; a plain body must not look complete.
-    ending_ = job_.stream ? Outbox::State::kEnded : Outbox::State::kCut;
+    // A stream has an event for errors. A plain body that follows a status of 200 is cut, so that clients try again.
+    ending_ = job_.stream || !outbox_->was_kept_alive() ? Outbox::State::kEnded : Outbox::State::kCut;
   }
 
  private:

@@ -161,6 +161,7 @@ HttpResponse Routes::generate(const HttpRequest& request, wire::Api api, std::st
   HttpResponse response{.content_type = job.stream ? "text/event-stream" : "application/json",
                         .outbox = std::make_shared<Outbox>(output_, [this] { scheduler_.wake(); }),
                         .keep_alive = job.stream ? wire::keep_alive_event(api) : " ",
+                        .awaits_status = !job.stream,
                         .headers = {{"X-Accel-Buffering", "no"}}};
   scheduler_.submit(make_reply_task(std::move(job), std::move(ticket), response.outbox, metrics_));
   return response;

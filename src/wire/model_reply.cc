@@ -121,7 +121,11 @@ class ModelReply : public Reply {
       parsed.calls.clear();
     }
     if (!setup_.options.parallel_calls && parsed.calls.size() > 1) parsed.calls.resize(1);
-    for (const ToolCall& call : parsed.calls) writer_->call(call);
+    for (const ToolCall& call : parsed.calls) {
+      writer_->begin_call(call.name);
+      writer_->call_arguments(call.arguments);
+      writer_->end_call();
+    }
     if (!parsed.calls.empty() && summary_.ending == Ending::kEndOfTurn) summary_.ending = Ending::kToolCalls;
     summary_.cached_tokens = outcome.cached_tokens;
     summary_.timings = outcome.timings;

@@ -179,10 +179,12 @@ void read_openai_format(const Field& format, Request& request) {
   if (type.text() == "text") return;
   if (type.text() != "json_object" && type.text() != "json_schema")
     type.unsupported("use text, json_object or json_schema");
-  const Field schema = (format["json_schema"] ? format["json_schema"] : format)["schema"];
+  const Field details = format["json_schema"] ? format["json_schema"] : format;
+  const Field schema = details["schema"];
   if (type.text() == "json_schema" && !schema) schema.invalid("a JSON schema");
   request.wants_json = true;
   request.schema = schema.object();
+  request.schema_is_strict = details["strict"].flag().value_or(false);
 }
 
 }  // namespace plimsoll::wire

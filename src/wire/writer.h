@@ -55,10 +55,9 @@ class Writer {
   virtual void text(std::string_view text, std::span<const TokenLogprobs> logprobs) = 0;
   /// A call comes as its name, pieces of its arguments' JSON, and its end. In a stream, `finish` of a reply that was
   /// cut short, or `abort`, may come in place of the end.
-  virtual void begin_call(std::string_view name) { call_ = {.name = std::string(name)}; }
-  virtual void call_arguments(std::string_view json) { call_.arguments += json; }
-  virtual void end_call() { call(call_); }
-  virtual void call(const ToolCall& call) = 0;
+  virtual void begin_call(std::string_view name) = 0;
+  virtual void call_arguments(std::string_view json) = 0;
+  virtual void end_call() = 0;
   virtual void finish(const Summary& summary) = 0;
   virtual void abort(int status, std::string_view code, std::string_view message);
 
@@ -74,7 +73,6 @@ class Writer {
   Heading heading_;
   std::string created_;  ///< Seconds since 1970.
   std::string out_;
-  ToolCall call_;
 };
 
 std::unique_ptr<Writer> make_chat_writer(const Heading& heading);

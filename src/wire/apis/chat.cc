@@ -45,14 +45,25 @@ class ChatWriter : public Writer {
     text_ += text;
   }
 
-  void call(const ToolCall& call) override {
-    const std::string json = json_object(
-        {{"index", streams() ? std::to_string(call_count_++) : ""},
-         {"id", json_string(new_id("call_"))},
-         {"type", "\"function\""},
-         {"function", json_object({{"name", json_string(call.name)}, {"arguments", json_string(call.arguments)}})}});
-    if (streams()) return send_delta({{"tool_calls", json_list(json)}});
-    append_item(calls_, json);
+  void begin_call(std::string_view name) override {
+    call_ = {.id = new_id("call_"), .name = std::string(name)};
+    if (streams()) send_delta({{"tool_calls", json_list(call_json())}});
+  }
+
+  void call_arguments(std::string_view json) override {
+    if (!streams()) {
+      call_.arguments += json;
+    } else if (!json.empty()) {
+      const std::string more = json_object(
+          {{"index", std::to_string(call_count_)}, {"function", json_object({{"arguments", json_string(json)}})}});
+      send_delta({{"tool_calls", json_list(more)}});
+    }
+  }
+
+  void end_call() override {
+    if (!streams()) append_item(calls_, call_json());
+    call_ = {};
+    ++call_count_;
   }
 
   void finish(const Summary& summary) override {
@@ -73,6 +84,14 @@ class ChatWriter : public Writer {
   }
 
  private:
+  std::string call_json() const {
+    return json_object(
+        {{"index", streams() ? std::to_string(call_count_) : ""},
+         {"id", json_string(call_.id)},
+         {"type", "\"function\""},
+         {"function", json_object({{"name", json_string(call_.name)}, {"arguments", json_string(call_.arguments)}})}});
+  }
+
   /// Takes the log-probabilities that have gathered.
   std::string choice(std::string_view key, std::string_view value, std::string_view reason) {
     const bool has_logprobs = streams() ? !logprobs_.empty() : heading_.options.top_logprobs.has_value();
@@ -101,6 +120,7 @@ class ChatWriter : public Writer {
   std::string text_;
   std::string logprobs_;
   std::string calls_;
+  ToolCall call_;
   int call_count_ = 0;
 };
 

@@ -45,7 +45,9 @@ class CompletionWriter : public Writer {
 
   // A raw completion is never parted, so all of it is text.
   void reasoning(std::string_view /*text*/) override {}
-  void call(const ToolCall& /*call*/) override {}
+  void begin_call(std::string_view /*name*/) override {}
+  void call_arguments(std::string_view /*json*/) override {}
+  void end_call() override {}
 
   void text(std::string_view text, std::span<const TokenLogprobs> logprobs) override {
     for (const TokenLogprobs& token : logprobs) add_logprobs(token);

@@ -100,22 +100,24 @@ class MessageWriter : public Writer {
   void reasoning(std::string_view text) override { add(Block::kThinking, text); }
   void text(std::string_view text, std::span<const TokenLogprobs> /*logprobs*/) override { add(Block::kText, text); }
 
-  void call(const ToolCall& call) override {
+  void begin_call(std::string_view name) override {
     close();
-    const std::string block = json_object({{"type", "\"tool_use\""},
-                                           {"id", json_string(new_id("toolu_"))},
-                                           {"name", json_string(call.name)},
-                                           {"input", streams() ? std::string_view("{}") : call.arguments}});
-    if (!streams()) return append_item(blocks_, block);
-    send("content_block_start", {{"index", index()}, {"content_block", block}});
-    send_delta("input_json_delta", "partial_json", call.arguments);
-    send("content_block_stop", {{"index", index()}});
-    ++block_count_;
+    block_ = Block::kCall;
+    call_name_ = name;
+    send("content_block_start", {{"index", index()}, {"content_block", block()}});
   }
 
+  void call_arguments(std::string_view json) override {
+    if (!json.empty()) add(Block::kCall, json);
+  }
+
+  void end_call() override { close(); }
+
   void finish(const Summary& summary) override {
-    close();
-    const std::string reason = json_string(stop_reason(summary.ending));
+    // Clients run a call when its block stops, so one that was cut gets no such event.
+    const bool cuts_call = block_ == Block::kCall;
+    if (!cuts_call) close();
+    const std::string reason = json_string(stop_reason(cuts_call ? Ending::kLength : summary.ending));
     const std::string sequence = summary.ending == Ending::kStopString ? json_string(summary.stop_string) : "null";
     if (!streams()) {
       out_ = message({{"stop_reason", reason},
@@ -131,7 +133,7 @@ class MessageWriter : public Writer {
   }
 
  private:
-  enum class Block : uint8_t { kNone, kThinking, kText };
+  enum class Block : uint8_t { kNone, kThinking, kText, kCall };
 
   /// Here the cached tokens are not among `input_tokens`.
   std::string usage(const Summary& summary) const {
@@ -161,21 +163,29 @@ class MessageWriter : public Writer {
          {{"index", index()}, {"delta", json_object({{"type", json_string(type)}, {key, json_string(text)}})}});
   }
 
-  std::string text_block() const {
+  std::string block() const {
+    if (block_ == Block::kCall) {
+      return json_object({{"type", "\"tool_use\""},
+                          {"id", json_string(new_id("toolu_"))},
+                          {"name", json_string(call_name_)},
+                          {"input", text_.empty() ? std::string_view("{}") : text_}});
+    }
     if (block_ == Block::kText) return json_object({{"type", "\"text\""}, {"text", json_string(text_)}});
     return json_object({{"type", "\"thinking\""}, {"thinking", json_string(text_)}, {"signature", "\"\""}});
   }
 
-  void add(Block block, std::string_view text) {
-    if (block_ != block) {
+  void add(Block kind, std::string_view text) {
+    if (block_ != kind) {
       close();
-      block_ = block;
-      send("content_block_start", {{"index", index()}, {"content_block", text_block()}});
+      block_ = kind;
+      send("content_block_start", {{"index", index()}, {"content_block", block()}});
     }
     if (!streams()) {
       text_ += text;
-    } else if (block == Block::kText) {
+    } else if (kind == Block::kText) {
       send_delta("text_delta", "text", text);
+    } else if (kind == Block::kCall) {
+      send_delta("input_json_delta", "partial_json", text);
     } else {
       send_delta("thinking_delta", "thinking", text);
     }
@@ -183,7 +193,7 @@ class MessageWriter : public Writer {
 
   void close() {
     if (block_ == Block::kNone) return;
-    if (!streams()) append_item(blocks_, text_block());
+    if (!streams()) append_item(blocks_, block());
     send("content_block_stop", {{"index", index()}});
     ++block_count_;
     block_ = Block::kNone;
@@ -195,6 +205,7 @@ class MessageWriter : public Writer {
   int block_count_ = 0;
   Block block_ = Block::kNone;
   std::string text_;
+  std::string call_name_;
 };
 
 }  // namespace

@@ -38,7 +38,7 @@ class ResponseWriter : public Writer {
   void reasoning(std::string_view text) override {
     open(Item::kReasoning);
     text_ += text;
-    send_about_part("response.reasoning_text.delta", {{"delta", json_string(text)}});
+    send_about_item("response.reasoning_text.delta", {{"delta", json_string(text)}});
   }
 
   void text(std::string_view text, std::span<const TokenLogprobs> logprobs) override {
@@ -47,30 +47,27 @@ class ResponseWriter : public Writer {
     std::string items;
     append_logprobs(items, logprobs);
     if (!items.empty()) append_item(logprobs_, items);
-    send_about_part("response.output_text.delta", {{"delta", json_string(text)}, {"logprobs", json_list(items)}});
+    send_about_item("response.output_text.delta", {{"delta", json_string(text)}, {"logprobs", json_list(items)}});
   }
 
-  void call(const ToolCall& call) override {
+  void begin_call(std::string_view name) override {
     close("completed");
+    item_ = Item::kCall;
     item_id_ = json_string(new_id("fc_"));
-    const std::string call_id = json_string(new_id("call_"));
-    const std::string name = json_string(call.name);
-    const std::string arguments = json_string(call.arguments);
-    const auto item = [&](std::string_view status, std::string_view so_far) {
-      return json_object({{"id", item_id_},
-                          {"type", "\"function_call\""},
-                          {"status", json_string(status)},
-                          {"call_id", call_id},
-                          {"name", name},
-                          {"arguments", so_far}});
-    };
-    const std::string index = std::to_string(item_count_);
-    send("response.output_item.added", {{"output_index", index}, {"item", item("in_progress", "\"\"")}});
-    send("response.function_call_arguments.delta",
-         {{"item_id", item_id_}, {"output_index", index}, {"delta", arguments}});
-    send("response.function_call_arguments.done",
-         {{"item_id", item_id_}, {"output_index", index}, {"name", name}, {"arguments", arguments}});
-    add_item(item("completed", arguments));
+    call_id_ = json_string(new_id("call_"));
+    call_name_ = json_string(name);
+    send("response.output_item.added",
+         {{"output_index", std::to_string(item_count_)}, {"item", call_item("in_progress")}});
+  }
+
+  void call_arguments(std::string_view json) override {
+    text_ += json;
+    if (!json.empty()) send_about_item("response.function_call_arguments.delta", {{"delta", json_string(json)}});
+  }
+
+  void end_call() override {
+    send_about_item("response.function_call_arguments.done", {{"name", call_name_}, {"arguments", json_string(text_)}});
+    add_item(call_item("completed"));
   }
 
   void finish(const Summary& summary) override {
@@ -95,13 +92,14 @@ class ResponseWriter : public Writer {
 
   void abort(int status, std::string_view code, std::string_view message) override {
     if (!streams()) return Writer::abort(status, code, message);
+    if (item_ == Item::kCall) close("incomplete");
     const std::string error = json_object({{"code", status == 429 ? "\"rate_limit_exceeded\"" : "\"server_error\""},
                                            {"message", json_string_of_bytes(message)}});
     send("response.failed", {{"response", response("failed", {{"error", error}})}});
   }
 
  private:
-  enum class Item : uint8_t { kNone, kReasoning, kMessage };
+  enum class Item : uint8_t { kNone, kReasoning, kMessage, kCall };
 
   std::string tool_choice() const {
     switch (heading_.options.tool_choice) {
@@ -133,15 +131,24 @@ class ResponseWriter : public Writer {
                  json_object({{"type", json_string(type)}, {"sequence_number", std::to_string(sent_++)}}, members));
   }
 
-  void send_about_part(std::string_view type, Members members) {
+  void send_about_item(std::string_view type, Members members) {
     if (!streams()) return;
     append_event(out_, type,
                  json_object({{"type", json_string(type)},
                               {"sequence_number", std::to_string(sent_++)},
                               {"item_id", item_id_},
                               {"output_index", std::to_string(item_count_)},
-                              {"content_index", "0"}},
+                              {"content_index", item_ == Item::kCall ? "" : "0"}},
                              members));
+  }
+
+  std::string call_item(std::string_view status) const {
+    return json_object({{"id", item_id_},
+                        {"type", "\"function_call\""},
+                        {"status", json_string(status)},
+                        {"call_id", call_id_},
+                        {"name", call_name_},
+                        {"arguments", json_string(text_)}});
   }
 
   std::string part() const {
@@ -169,25 +176,27 @@ class ResponseWriter : public Writer {
     item_id_ = json_string(new_id(item == Item::kReasoning ? "rs_" : "msg_"));
     send("response.output_item.added",
          {{"output_index", std::to_string(item_count_)}, {"item", text_item("in_progress", "")}});
-    send_about_part("response.content_part.added", {{"part", part()}});
+    send_about_item("response.content_part.added", {{"part", part()}});
   }
 
   void close(std::string_view status) {
     if (item_ == Item::kNone) return;
+    if (item_ == Item::kCall) return add_item(call_item("incomplete"));  // Only `end_call` completes one.
     const bool is_reasoning = item_ == Item::kReasoning;
-    send_about_part(is_reasoning ? "response.reasoning_text.done" : "response.output_text.done",
+    send_about_item(is_reasoning ? "response.reasoning_text.done" : "response.output_text.done",
                     {{"text", json_string(text_)}, {"logprobs", is_reasoning ? "" : json_list(logprobs_)}});
     const std::string whole = part();
     std::string().swap(text_);
     std::string().swap(logprobs_);
-    send_about_part("response.content_part.done", {{"part", whole}});
+    send_about_item("response.content_part.done", {{"part", whole}});
     add_item(text_item(status, whole));
-    item_ = Item::kNone;
   }
 
   void add_item(std::string_view item) {
     send("response.output_item.done", {{"output_index", std::to_string(item_count_++)}, {"item", item}});
     append_item(output_, item);
+    std::string().swap(text_);
+    item_ = Item::kNone;
   }
 
   std::string id_ = json_string(new_id("resp_"));
@@ -196,7 +205,9 @@ class ResponseWriter : public Writer {
   int sent_ = 0;
   Item item_ = Item::kNone;
   std::string item_id_;
-  std::string text_;
+  std::string call_id_;
+  std::string call_name_;
+  std::string text_;  ///< Or a call's arguments.
   std::string logprobs_;
 };
 
