@@ -3,6 +3,7 @@
 // The one request that every API is translated to.
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -37,6 +38,18 @@ struct Tool {
   bool strict = false;
 };
 
+enum class ToolKind : uint8_t { kFunction, kFreeForm, kSearch };
+
+/// A model sees every tool as a function with a name of its own. This is what the client knows one as.
+struct ClientTool {
+  static constexpr uint64_t kMostBytes = 640;  ///< With its three names, and a vector's spare room.
+
+  std::string shown_name;
+  std::string name;
+  std::string space;  ///< Its namespace, if any.
+  ToolKind kind = ToolKind::kFunction;
+};
+
 enum class ToolChoice : uint8_t { kAuto, kNone, kRequired, kNamed };
 
 /// The part of a request that is still needed once its prompt is tokens.
@@ -54,6 +67,8 @@ struct ReplyOptions {
   ToolChoice tool_choice = ToolChoice::kAuto;
   std::string chosen_tool;
   bool parallel_calls = true;
+  std::vector<ClientTool> client_tools;  ///< Only those that are not plain functions.
+  bool hides_reasoning = false;
 };
 
 /// It points into the JSON document that it was read from.
@@ -65,6 +80,8 @@ struct Request {
   std::optional<std::vector<Token>> tokens;
 
   std::vector<Tool> tools;
+  std::vector<std::string> left_out_tools;  ///< The types of those that only a provider can run or describe.
+  std::vector<std::shared_ptr<const Json>> own_schemas;  ///< Of tools whose schema is not in the document.
   bool wants_json = false;
   const Json* schema = nullptr;  ///< With `wants_json`; null is any object.
   bool schema_is_strict = false;
