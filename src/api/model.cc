@@ -103,6 +103,7 @@ ModelOverhead Model::overhead() const {
   uint64_t held =
       process_bytes(std::max(checkpoint_.tensors.all().size(), spec_->weights.size()), !is_local_path(name_));
   if (unread_tokenizer_bytes_) return with_unread_tokenizer(held, spec_->vocabulary, unread_tokenizer_bytes_);
+  held += defaults_.resident_bytes();
   if (chat_template_) held += chat_template_->resident_bytes();
   if (!tokenizer_) return {held, held};
   return {held + tokenizer_->resident_bytes(), held + tokenizer_->load_peak_bytes(), tokenizer_->longest_piece_bytes()};

@@ -21,7 +21,10 @@ SamplingOptions default_sampling(const GenerationDefaults& defaults) {
           .top_p = defaults.top_p.value_or(0.95F),
           .min_p = defaults.min_p.value_or(0),
           .repeat_penalty = defaults.repeat_penalty.value_or(1),
-          .repeat_window = defaults.repeat_window.value_or(0)};
+          .repeat_window = defaults.repeat_window.value_or(0),
+          .presence_penalty = defaults.presence_penalty.value_or(0),
+          .frequency_penalty = defaults.frequency_penalty.value_or(0),
+          .bans = defaults.bans};
 }
 
 Session::Session(Model& model, const PlannedRun& run, const OnLoadProgress& on_progress) : model_(model) {
@@ -93,8 +96,10 @@ Generation Session::generate(std::span<const Token> prompt, const GenerateOption
 
   // The last token is only sampled, so it needs no place in the cache.
   const int room = context - static_cast<int>(prompt.size()) + 1;
-  const int most_tokens = std::min(room, options.max_tokens.value_or(room));
-  Generation result{.stop_reason = most_tokens == options.max_tokens ? StopReason::kLength : StopReason::kContextFull};
+  const std::optional<int> limit =
+      options.max_tokens ? options.max_tokens : model_.defaults().answer_limit(prompt.size());
+  const int most_tokens = std::min(room, limit.value_or(room));
+  Generation result{.stop_reason = most_tokens == limit ? StopReason::kLength : StopReason::kContextFull};
   result.tokens.reserve(most_tokens);
   Sampler sampler(model_.spec()->vocabulary, options.sampling);
   const Tokenizer* tokenizer = model_.find_tokenizer();

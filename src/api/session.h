@@ -16,7 +16,7 @@ namespace plimsoll {
 class Speculator;
 
 struct GenerateOptions {
-  std::optional<int> max_tokens;  ///< Without it, until the model stops or the context is full.
+  std::optional<int> max_tokens;  ///< Without it, the model's own limit, or else until the context is full.
   SamplingOptions sampling;
   std::vector<std::string> stop_strings;
   bool ignore_eos = false;

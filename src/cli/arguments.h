@@ -59,9 +59,12 @@ struct Arguments {
   std::optional<float> min_p;
   std::optional<float> repeat_penalty;
   std::optional<int> repeat_window;
+  std::optional<float> presence_penalty;
+  std::optional<float> frequency_penalty;
   std::optional<uint64_t> seed;
   std::vector<std::string> stop_strings;
   bool ignore_eos = false;
+  bool ignore_unsupported = false;
   std::optional<std::string> draft;
   std::optional<int> draft_tokens;
 

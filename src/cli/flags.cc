@@ -71,6 +71,11 @@ void add_template_flags(Command& command, Arguments& to) {
       .text("--chat-template", "FILE", to.chat_template_file, "A Jinja template to use instead of the model's own");
 }
 
+void add_unsupported_flag(Command& command, Arguments& to) {
+  command.flag("--ignore-unsupported", to.ignore_unsupported,
+               "Go without a setting in the model's files that cannot be honoured, such as num_beams");
+}
+
 void add_threads_flag(Command& command, Arguments& to) {
   command.count("--threads,-t", to.request.threads, 1, PlanRequest::kMostThreads, "Default: one for each usable core");
 }

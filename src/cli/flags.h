@@ -15,6 +15,8 @@ void add_model(Command& command, Arguments& to, bool required = true);
 void add_input_flags(Command& command, Arguments& to);
 void add_token_flag(Command& command, Arguments& to);
 void add_template_flags(Command& command, Arguments& to);
+/// For the commands that generate.
+void add_unsupported_flag(Command& command, Arguments& to);
 void add_threads_flag(Command& command, Arguments& to);
 void add_probe_flag(Command& command, Arguments& to);
 void add_workload_flags(Command& command, Arguments& to);

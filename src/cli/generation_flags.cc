@@ -46,12 +46,15 @@ void add_generation_flags(Command& command, Arguments& to) {
       .number("--top-p", to.top_p, "Keep the likeliest tokens up to this total probability (0.95)")
       .number("--min-p", to.min_p, "Drop tokens below this share of the likeliest one's probability (0)")
       .number("--repeat-penalty", to.repeat_penalty, "Above 1, tokens already seen become less likely (1)")
+      .number("--presence-penalty", to.presence_penalty, "Taken from the logit of each token already seen (0)")
+      .number("--frequency-penalty", to.frequency_penalty, "The same, for each time that it was seen (0)")
       .count("--repeat-window", to.repeat_window, 0, kMost, "Penalise only the last N tokens; 0 is all (0)")
       .number("--seed", to.seed, "The same seed gives the same answer (random)")
       .option(
           "--stop", "TEXT", "End the answer before this text; may be repeated",
           [&to](const std::string& value) { to.stop_strings.push_back(value); }, Command::Repeats::kAllCount)
       .flag("--ignore-eos", to.ignore_eos, "Go on past the end-of-text token");
+  add_unsupported_flag(command, to);
   add_draft_flags(command, to);
 }
 
@@ -64,15 +67,19 @@ void check_template_flags(const Arguments& arguments) {
 }
 
 GenerateOptions generate_options(const Arguments& arguments, const Model& model) {
-  const SamplingOptions defaults = default_sampling(model.defaults());
+  const GenerationDefaults& stated = model.defaults();
+  if (!arguments.ignore_unsupported) stated.refuse_unsupported();
+  const SamplingOptions defaults = default_sampling(stated);
   GenerateOptions options{
       .max_tokens = arguments.max_tokens,
       .sampling = {arguments.temperature.value_or(defaults.temperature), arguments.top_k.value_or(defaults.top_k),
                    arguments.top_p.value_or(defaults.top_p), arguments.min_p.value_or(defaults.min_p),
                    arguments.repeat_penalty.value_or(defaults.repeat_penalty),
                    arguments.repeat_window.value_or(defaults.repeat_window),
-                   arguments.seed.value_or(std::random_device()())},
-      .stop_strings = arguments.stop_strings,
+                   arguments.seed.value_or(stated.seed.value_or(std::random_device()())),
+                   arguments.presence_penalty.value_or(defaults.presence_penalty),
+                   arguments.frequency_penalty.value_or(defaults.frequency_penalty), defaults.bans},
+      .stop_strings = arguments.stop_strings.empty() ? stated.stop_strings : arguments.stop_strings,
       .ignore_eos = arguments.ignore_eos};
   options.sampling.validate();
   if (!arguments.json) options.on_text = print_generated;

@@ -1,75 +1,181 @@
 #include "text/generation_defaults.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <utility>
 
+#include "base/fail.h"
 #include "text/limits.h"
 #include "text/tokenizer_config.h"
+#include "text/turn_markers.h"
 
 namespace plimsoll {
 namespace {
 
-/// Special tokens that end a turn or a text in every published model that has them.
-constexpr std::string_view kEndTokens[] = {
-    "<|endoftext|>", "<|end_of_text|>", "<eos>",           "<|im_end|>",           "<|eot_id|>",
-    "<|eom_id|>",    "<|eot|>",         "<|eom|>",         "<end_of_turn>",        "<turn|>",
-    "<|return|>",    "<|call|>",        "<|observation|>", "<｜end▁of▁sentence｜>"};
+/// One file's settings. What is present and cannot be used is noted as unsupported, so that nothing is ignored.
+class StatedSettings {
+ public:
+  StatedSettings(const Json& object, std::string_view source, GenerationDefaults& defaults)
+      : object_(object), source_(source), defaults_(defaults) {}
 
-template <class T>
-void set_if_within(std::optional<T>& field, std::optional<double> value, double least,
-                   double most = std::numeric_limits<T>::max()) {
-  if (value && *value >= least && *value <= most) field = static_cast<T>(*value);
-}
+  /// Null for a null too.
+  const Json* find(const char* key) const {
+    const auto value = object_.find(key);
+    return value == object_.end() || value->is_null() ? nullptr : &*value;
+  }
 
-/// The two formats differ only in their keys.
-struct SamplingKeys {
-  const char* temperature;
-  const char* repeat_penalty;
+  void refuse(const char* key) const {
+    if (!defaults_.unsupported.empty()) return;
+    defaults_.unsupported = fmt::format("{} sets {} to {}", source_, key, printable(dump_json(object_[key], -1), 60));
+  }
+
+  /// `off` is the value with which the setting does nothing.
+  void refuse_unless(const char* key, const Json& off) const {
+    if (const Json* value = find(key); value != nullptr && !value->empty() && *value != off) refuse(key);
+  }
+
+  template <class T>
+  void read(const char* key, std::optional<T>& field, double least = std::numeric_limits<T>::lowest(),
+            double most = std::numeric_limits<T>::max()) const {
+    const Json* value = find(key);
+    if (value == nullptr) return;
+    const double number = value->is_number() ? value->get<double>() : std::nan("");
+    const bool is_valid = number >= least && number <= most && (!std::is_integral_v<T> || number == std::floor(number));
+    if (!is_valid) return refuse(key);
+    field = static_cast<T>(number);
+  }
+
+  /// For a length that 0 or less turns off. One beyond any context does nothing either.
+  std::optional<int> length(const char* key) const {
+    std::optional<double> value;
+    read(key, value);
+    if (!value || *value < 1 || *value > std::numeric_limits<int>::max()) return std::nullopt;
+    return static_cast<int>(*value);
+  }
+
+  /// A lone id counts as a list of one. Ids that no vocabulary has are left out: converters write -1 for "none".
+  std::vector<Token> tokens(const char* key, const Json* list) const {
+    std::vector<Token> result;
+    if (list == nullptr) return result;
+    for (const Json& id : *list) {
+      if (!id.is_number() || id.get<double>() != std::floor(id.get<double>())) {
+        refuse(key);
+      } else if (id >= 0 && id < kMostTokens) {
+        result.push_back(id.get<Token>());
+      }
+    }
+    return result;
+  }
+  std::vector<Token> tokens(const char* key) const { return tokens(key, find(key)); }
+
+  void read_stop_tokens(const char* key) const {
+    for (const Token token : tokens(key)) defaults_.stop_tokens.push_back(token);
+  }
+
+  void read_stop_strings(const char* key) const {
+    const Json* list = find(key);
+    if (list == nullptr) return;
+    std::vector<std::string>& stops = defaults_.stop_strings;
+    for (const Json& each : *list) {
+      const auto* text = each.get_ptr<const std::string*>();
+      if (text == nullptr || text->size() > GenerationDefaults::kLongestStopString) return refuse(key);
+      if (text->empty() || std::ranges::count(stops, *text) > 0) continue;
+      if (stops.size() == GenerationDefaults::kMostStopStrings) return refuse(key);
+      stops.push_back(*text);
+    }
+  }
+
+  /// The formats differ only in these two keys.
+  void read_sampling(const char* temperature, const char* repeat_penalty) const {
+    read(temperature, defaults_.temperature);
+    if (defaults_.temperature.value_or(0) < 0) defaults_.temperature = 0;
+    read("top_k", defaults_.top_k, -1);
+    if (defaults_.top_k == -1) defaults_.top_k = 0;
+    read("top_p", defaults_.top_p, 0, 1);
+    read("min_p", defaults_.min_p, 0, 1);
+    read(repeat_penalty, defaults_.repeat_penalty, std::numeric_limits<float>::min());
+    read("presence_penalty", defaults_.presence_penalty);
+    read("frequency_penalty", defaults_.frequency_penalty);
+  }
+
+  /// In llama.cpp and Ollama, a window of -1 is the whole text, and one of 0 turns the penalties off.
+  void read_window(const char* key) const {
+    std::optional<int> window;
+    read(key, window, -1);
+    if (window == 0) {
+      defaults_.repeat_penalty = 1;
+      defaults_.presence_penalty = defaults_.frequency_penalty = 0;
+    } else if (window) {
+      defaults_.repeat_window = std::max(0, *window);
+    }
+  }
+
+ private:
+  const Json& object_;
+  std::string_view source_;
+  GenerationDefaults& defaults_;
 };
-
-template <class NumberAt>
-void read_sampling(const SamplingKeys& keys, NumberAt number_at, GenerationDefaults& defaults) {
-  set_if_within(defaults.temperature, number_at(keys.temperature), 0);
-  set_if_within(defaults.top_k, number_at("top_k"), 0);
-  set_if_within(defaults.top_p, number_at("top_p"), 0, 1);
-  set_if_within(defaults.min_p, number_at("min_p"), 0, 1);
-  set_if_within(defaults.repeat_penalty, number_at(keys.repeat_penalty), std::numeric_limits<float>::min());
-}
 
 void add_stop(std::optional<int64_t> id, GenerationDefaults& defaults) {
   if (id && static_cast<uint64_t>(*id) < kMostTokens) defaults.stop_tokens.push_back(static_cast<Token>(*id));
 }
 
-void add_json_stops(const Json& config, GenerationDefaults& defaults) {
-  const auto ids = config.find("eos_token_id");
-  if (ids == config.end()) return;
-  for (const Json& id : *ids) {  // A lone number iterates as a list of one.
-    if (id.is_number_integer()) add_stop(id.get<int64_t>(), defaults);
+void read_bans(const StatedSettings& config, TokenBans& bans) {
+  bans.always = config.tokens("suppress_tokens");
+  bans.at_start = config.tokens("begin_suppress_tokens");
+  bans.unrepeated_length = config.length("no_repeat_ngram_size").value_or(0);
+  bans.least_answer = config.length("min_new_tokens").value_or(0);
+  bans.least_text = bans.least_answer > 0 ? 0 : config.length("min_length").value_or(0);
+  if (const Json* words = config.find("bad_words_ids")) {
+    for (const Json& word : *words) {
+      std::vector<Token> sequence = config.tokens("bad_words_ids", &word);
+      if (!sequence.empty() && sequence.size() == word.size()) bans.sequences.push_back(std::move(sequence));
+    }
   }
 }
 
-void read_generation_config(const Json& config, GenerationDefaults& defaults) {
-  add_json_stops(config, defaults);
-  const auto number_at = [&](const char* key) -> std::optional<double> {
-    const auto value = config.find(key);
-    if (value == config.end() || !value->is_number()) return std::nullopt;
-    return value->get<double>();
-  };
-  read_sampling({"temperature", "repetition_penalty"}, number_at, defaults);
-  const auto do_sample = config.find("do_sample");
-  if (do_sample == config.end() || !do_sample->is_boolean()) return;
-  defaults.temperature = do_sample->get<bool>() ? defaults.temperature.value_or(1) : 0;
+/// The keys are those of transformers' GenerationConfig.
+void read_generation_config(const Json& object, GenerationDefaults& defaults, TokenBans& bans) {
+  const StatedSettings config(object, "generation_config.json", defaults);
+  config.read_stop_tokens("eos_token_id");
+  config.read_stop_strings("stop_strings");
+  config.read_sampling("temperature", "repetition_penalty");
+  defaults.max_tokens = config.length("max_new_tokens");
+  defaults.max_length = config.length("max_length");
+  read_bans(config, bans);
+  if (const Json* do_sample = config.find("do_sample")) {
+    if (!do_sample->is_boolean()) config.refuse("do_sample");
+    defaults.temperature = *do_sample == Json(true) ? defaults.temperature.value_or(1) : 0;
+  }
+  for (const char* key :
+       {"sequence_bias", "forced_bos_token_id", "forced_eos_token_id", "force_words_ids", "constraints",
+        "exponential_decay_length_penalty", "watermarking_config", "dola_layers", "max_time"}) {
+    config.refuse_unless(key, nullptr);
+  }
+  for (const char* key : {"num_beams", "guidance_scale", "encoder_repetition_penalty"}) config.refuse_unless(key, 1);
+  for (const char* key : {"penalty_alpha", "encoder_no_repeat_ngram_size"}) config.refuse_unless(key, 0);
+  config.refuse_unless("token_healing", false);
+  if (defaults.temperature == 0.0F) return;
+  config.refuse_unless("typical_p", 1);
+  config.refuse_unless("top_h", nullptr);
+  for (const char* key : {"epsilon_cutoff", "eta_cutoff"}) config.refuse_unless(key, 0);
 }
 
-void read_folder(const Checkpoint& checkpoint, const Tokenizer* tokenizer, GenerationDefaults& defaults) {
+void read_folder(const Checkpoint& checkpoint, const Tokenizer* tokenizer, GenerationDefaults& defaults,
+                 TokenBans& bans) {
   if (checkpoint.config) {
-    add_json_stops(*checkpoint.config, defaults);
-    const auto text_config = checkpoint.config->find("text_config");
-    if (text_config != checkpoint.config->end()) add_json_stops(*text_config, defaults);
+    const StatedSettings config(*checkpoint.config, "config.json", defaults);
+    config.read_stop_tokens("eos_token_id");
+    if (const Json* text = config.find("text_config")) {
+      StatedSettings(*text, "config.json", defaults).read_stop_tokens("eos_token_id");
+    }
   }
   if (!checkpoint.open_sibling) return;
-  if (const auto config = checkpoint.sibling_json("generation_config.json")) read_generation_config(*config, defaults);
+  if (const auto config = checkpoint.sibling_json("generation_config.json")) {
+    read_generation_config(*config, defaults, bans);
+  }
   if (tokenizer != nullptr) add_stop(tokenizer->find(read_tokenizer_config(checkpoint).eos_token), defaults);
 }
 
@@ -78,12 +184,12 @@ void add_well_known_stops(const Tokenizer& tokenizer, GenerationDefaults& defaul
     const std::optional<Token> token = tokenizer.find(text);
     if (token && tokenizer.is_special(*token)) add_stop(token, defaults);
   };
-  for (const std::string_view text : kEndTokens) add_if_special(text);
+  for (const std::string_view text : kEndMarkers) add_stop(tokenizer.find(text), defaults);
   // To Gemma this is an HTML tag, though some converters mark it as special.
   if (!tokenizer.find("<eos>")) add_if_special("</s>");
-  // Phi ends a turn with this, but gpt-oss only one message of several in a turn.
-  if (!tokenizer.find("<|return|>")) {
-    add_if_special("<|end|>");
+  // Phi ends a turn with this, but gpt-oss and Solar only one message of several in a turn.
+  if (!tokenizer.find("<|return|>") && !tokenizer.find("<|flush|>")) {
+    add_stop(tokenizer.find("<|end|>"), defaults);
   } else if (const std::optional<Token> end = tokenizer.find("<|end|>")) {
     std::erase(defaults.stop_tokens, *end);
   }
@@ -93,35 +199,94 @@ void add_well_known_stops(const Tokenizer& tokenizer, GenerationDefaults& defaul
   if (tokenizer.find("<turn|>")) add_stop(tokenizer.find("<|tool_response>"), defaults);
 }
 
-void read_gguf(const GgufMetadata& metadata, GenerationDefaults& defaults) {
+/// A Modelfile's PARAMETER lines. Those left unread, such as num_gpu and num_keep, only steer Ollama's own engine.
+void read_modelfile(const Json& object, GenerationDefaults& defaults) {
+  constexpr int kOllamaWindow = 64;
+  const StatedSettings parameters(object, "the Modelfile", defaults);
+  parameters.read_sampling("temperature", "repeat_penalty");
+  for (const char* penalty : {"repeat_penalty", "presence_penalty", "frequency_penalty"}) {
+    if (parameters.find(penalty) != nullptr) defaults.repeat_window = kOllamaWindow;
+  }
+  parameters.read_window("repeat_last_n");
+  parameters.read_stop_strings("stop");
+  defaults.max_tokens = parameters.length("num_predict");
+  defaults.context = parameters.length("num_ctx");
+  std::optional<double> seed;
+  parameters.read("seed", seed, -0x1p63, 0x1p63);
+  if (seed && *seed >= 0) defaults.seed = object["seed"].get<uint64_t>();
+  if (defaults.temperature == 0.0F) return;
+  for (const char* key : {"typical_p", "tfs_z"}) parameters.refuse_unless(key, 1);
+  parameters.refuse_unless("mirostat", 0);
+}
+
+std::vector<Token> listed_tokens(const GgufMetadata& metadata, std::string_view key) {
+  check_tokenizer_limit(metadata.array_size(key).value_or(0), kMostTokens, "token ids");
+  return metadata.integers(key).value_or(std::vector<Token>());
+}
+
+void read_gguf(const GgufMetadata& metadata, GenerationDefaults& defaults, TokenBans& bans) {
   for (const char* name : {"eos", "eot", "eom"}) {
     add_stop(metadata.integer(fmt::format("tokenizer.ggml.{}_token_id", name)), defaults);
   }
-  const auto number_at = [&](const char* key) { return metadata.number(fmt::format("general.sampling.{}", key)); };
-  read_sampling({"temp", "penalty_repeat"}, number_at, defaults);
-  // In GGUF a window of -1 is the whole text, and one of 0 turns the penalty off.
-  const std::optional<double> window = number_at("penalty_last_n");
-  if (window == 0.0) {
-    defaults.repeat_penalty = 1;
-  } else {
-    set_if_within(defaults.repeat_window, window == -1.0 ? 0.0 : window, 0);
+  for (const Token id : listed_tokens(metadata, "tokenizer.ggml.eos_token_ids")) add_stop(id, defaults);  // Ollama's.
+  bans.always = listed_tokens(metadata, "tokenizer.ggml.suppress_tokens");
+
+  Json sampling = Json::object();
+  for (const char* key :
+       {"temp", "top_k", "top_p", "min_p", "penalty_repeat", "penalty_last_n", "mirostat", "xtc_probability"}) {
+    if (const auto value = metadata.number(fmt::format("general.sampling.{}", key))) sampling[key] = *value;
+  }
+  const StatedSettings header(sampling, "general.sampling in the GGUF header", defaults);
+  header.read_sampling("temp", "penalty_repeat");
+  header.read_window("penalty_last_n");
+  for (const char* key : {"mirostat", "xtc_probability"}) header.refuse_unless(key, 0);
+
+  if (const std::string text = metadata.string(kOllamaParametersKey).value_or(""); !text.empty()) {
+    read_modelfile(parse_json(text, "the params layer of Ollama's model"), defaults);
   }
 }
 
 }  // namespace
 
+std::optional<int> GenerationDefaults::answer_limit(size_t prompt_tokens) const {
+  if (max_tokens || !max_length || std::cmp_greater_equal(prompt_tokens, *max_length)) return max_tokens;
+  return *max_length - static_cast<int>(prompt_tokens);
+}
+
+void GenerationDefaults::refuse_unsupported() const {
+  if (unsupported.empty()) return;
+  fail(ErrorKind::kBadModel, "unsupported_setting",
+       "{}, which Plimsoll cannot honour; correct it there, or go without it by --ignore-unsupported", unsupported);
+}
+
+uint64_t GenerationDefaults::resident_bytes() const {
+  uint64_t bytes = sizeof(Token) * stop_tokens.capacity() + (bans ? bans->resident_bytes() : 0);
+  for (const std::string& stop : stop_strings) bytes += 16 * stop.size();  // With its copies and its matcher.
+  return bytes;
+}
+
 GenerationDefaults read_generation_defaults(const Checkpoint& checkpoint, const Tokenizer* tokenizer) {
   GenerationDefaults defaults;
+  TokenBans bans;
   if (checkpoint.format == ArtifactFormat::kGguf) {
-    read_gguf(checkpoint.metadata, defaults);
+    read_gguf(checkpoint.metadata, defaults, bans);
   } else {
-    read_folder(checkpoint, tokenizer, defaults);
+    read_folder(checkpoint, tokenizer, defaults, bans);
   }
   // Files of both formats often name only the end of a text, and a chat would then run on past its turn.
   if (tokenizer != nullptr) add_well_known_stops(*tokenizer, defaults);
   std::vector<Token>& stops = defaults.stop_tokens;
   std::sort(stops.begin(), stops.end());
   stops.erase(std::unique(stops.begin(), stops.end()), stops.end());
+
+  // As in transformers, a list of bad words cannot keep an answer from ending.
+  std::erase_if(bans.sequences, [&](const std::vector<Token>& sequence) {
+    return sequence.size() == 1 && std::ranges::binary_search(stops, sequence[0]);
+  });
+  if (bans != TokenBans()) {
+    bans.ends = stops;
+    defaults.bans = std::make_shared<const TokenBans>(std::move(bans));
+  }
   return defaults;
 }
 

@@ -4,6 +4,7 @@
 
 #include "text/gguf_pre_tokenizers.h"
 #include "text/tokenizer_parts.h"
+#include "text/turn_markers.h"
 
 namespace plimsoll {
 namespace {
@@ -94,12 +95,33 @@ class GgufTokenizerReader {
     TokenStrings spellings;
     spellings.reserve(count, count * (kLongestTokenBytes + 3));
     declared_.reserve(count);
+    const std::vector<Token> ends = named_ends();
     Token id = 0;
     metadata_.for_each_string("tokenizer.ggml.tokens", [&](std::string_view text) {
       spellings.set(id, text);
+      if (is_turn_marker(text, std::ranges::binary_search(ends, id))) types_[id] = TokenType::kControl;
       declare_if_added(id++, text);
     });
     parts_.bpe = Bpe(Vocabulary(std::move(spellings)));
+  }
+
+  /// Sorted.
+  std::vector<Token> named_ends() const {
+    constexpr std::string_view kOllamaKey = "tokenizer.ggml.eos_token_ids";
+    check_tokenizer_limit(metadata_.array_size(kOllamaKey).value_or(0), types_.size(), "end tokens");
+    std::vector<Token> ends = metadata_.integers(kOllamaKey).value_or(std::vector<Token>());
+    for (const char* name : {"eos", "eot", "eom"}) {
+      if (const auto id = token_id(fmt::format("tokenizer.ggml.{}_token_id", name))) ends.push_back(*id);
+    }
+    std::ranges::sort(ends);
+    return ends;
+  }
+
+  /// Whatever its type in the file: a template that writes it means the one token, and not its letters.
+  static bool is_turn_marker(std::string_view text, bool is_named_end) {
+    if (!text.starts_with('<') && !text.starts_with('[')) return false;
+    if (is_named_end && (text.ends_with('>') || text.ends_with(']')) && !text.starts_with("<0x")) return true;
+    return std::ranges::count(kEndMarkers, text) + std::ranges::count(kOtherTurnMarkers, text) > 0;
   }
 
   void declare_if_added(Token id, std::string_view text) {

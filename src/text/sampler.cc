@@ -117,13 +117,15 @@ void SamplingOptions::validate() const {
   require(repeat_penalty > 0 && repeat_penalty < kInfinity, "--repeat-penalty", repeat_penalty,
           "a number above 0, or 1 for no penalty");
   require(repeat_window >= 0, "--repeat-window", repeat_window, "a count of tokens, or 0 for all");
+  require(std::isfinite(presence_penalty), "--presence-penalty", presence_penalty, "a number, or 0 for no penalty");
+  require(std::isfinite(frequency_penalty), "--frequency-penalty", frequency_penalty, "a number, or 0 for no penalty");
 }
 
 Sampler::Sampler(size_t vocabulary, const SamplingOptions& options)
     : options_(options), vocabulary_(vocabulary), random_(options.seed) {
   options.validate();
-  if (options.temperature > 0) candidates_.resize(vocabulary + kBlock);
-  if (options.repeat_penalty != 1) penalised_.resize(vocabulary);
+  if (options.temperature > 0 || options.bans) candidates_.resize(vocabulary + kBlock);
+  if (penalises()) penalised_.resize(vocabulary);
 }
 
 uint64_t Sampler::resident_bytes(size_t vocabulary) {
@@ -133,7 +135,9 @@ uint64_t Sampler::resident_bytes(size_t vocabulary) {
 
 Token Sampler::sample(std::span<float> logits, std::span<const Token> history) {
   if (logits.size() != vocabulary_) throw std::logic_error("the sampler was made for another vocabulary");
-  if (options_.repeat_penalty != 1) penalise(logits, history);
+  if (penalises()) penalise(logits, history);
+  if (options_.bans) ban(logits, history, answered_);
+  ++answered_;
   const size_t best = find_highest(logits);
   if (options_.temperature == 0) return static_cast<Token>(best);
   return draw(filter(logits, logits[best]), random_()).token;
@@ -141,7 +145,8 @@ Token Sampler::sample(std::span<float> logits, std::span<const Token> history) {
 
 Guess Sampler::guess(std::span<float> logits, std::span<const Token> history, int ahead) {
   logits = logits.first(std::min(logits.size(), vocabulary_));
-  if (options_.repeat_penalty != 1) penalise(logits, history);
+  if (penalises()) penalise(logits, history);
+  if (options_.bans) ban(logits, history, answered_ + ahead);
   const size_t best = find_highest(logits);
   if (options_.temperature > 0) {
     std::mt19937_64 later = random_;
@@ -163,16 +168,34 @@ std::span<Sampler::Candidate> Sampler::filter(std::span<const float> logits, flo
   return candidates;
 }
 
-/// Once for each token, however often it occurs.
+bool Sampler::penalises() const {
+  return options_.repeat_penalty != 1 || options_.presence_penalty != 0 || options_.frequency_penalty != 0;
+}
+
+/// The repeat penalty applies once for each token, however often it occurs.
 void Sampler::penalise(std::span<float> logits, std::span<const Token> history) {
   if (options_.repeat_window > 0) history = history.last(std::min<size_t>(history.size(), options_.repeat_window));
   for (const Token token : history) {
-    if (static_cast<size_t>(token) >= logits.size() || penalised_[token]) continue;
-    penalised_[token] = true;
+    if (static_cast<size_t>(token) >= logits.size()) continue;
     float& logit = logits[token];
-    logit = logit < 0 ? logit * options_.repeat_penalty : logit / options_.repeat_penalty;
+    if (!penalised_[token]) {
+      penalised_[token] = true;
+      logit = logit < 0 ? logit * options_.repeat_penalty : logit / options_.repeat_penalty;
+      logit -= options_.presence_penalty;
+    }
+    logit -= options_.frequency_penalty;
   }
   std::fill(penalised_.begin(), penalised_.end(), false);
+}
+
+void Sampler::ban(std::span<float> logits, std::span<const Token> history, int answered) {
+  size_t count = 0;
+  options_.bans->for_each(history, answered, [&](Token token) {
+    if (static_cast<size_t>(token) >= logits.size() || logits[token] == -kInfinity) return;
+    candidates_[count++] = {std::exchange(logits[token], -kInfinity), token};
+  });
+  if (std::ranges::any_of(logits, [](float logit) { return logit != -kInfinity; })) return;
+  for (const Candidate& banned : std::span(candidates_).first(count)) logits[banned.token] = banned.value;
 }
 
 /// The k-th highest logit. Those above the k-th so far are gathered, and thinned to k whenever they pile up.
