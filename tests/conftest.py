@@ -57,6 +57,7 @@ def plimsoll_home(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PLIMSOLL_HOME", str(home))
+        patch.setenv("PLIMSOLL_PROBES", "keep")  # Or other tests' load would decide when a prediction changes.
         yield home
 
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "device/process_memory.h"
 #include "hub/disk.h"
 #include "model/describe_model.h"
 
@@ -13,6 +14,8 @@ namespace {
 constexpr uint64_t kProcessBytes = 19 * kMiB;
 /// What a TLS connection leaves resident.
 constexpr uint64_t kNetworkBytes = 6 * kMiB;
+/// The part of that margin which is for config.json, or GGUF metadata.
+constexpr uint64_t kUsualSettingsBytes = 256 * kKiB;
 /// A catalogue entry with its name and index, held twice after a download, and the Weight bound to it.
 constexpr uint64_t kBytesPerTensor = 768;
 
@@ -32,6 +35,16 @@ ModelOverhead with_unread_tokenizer(uint64_t held_bytes, int vocabulary, std::op
   if (file_bytes) tables = 2 * std::min(tables / 2, *file_bytes);
   held_bytes += tables + kTextPartsBytes;
   return {held_bytes, held_bytes + kTokenizerLoadingBytes, kLongestUsualPieceBytes};
+}
+
+/// Any plan has room for usual files, so if those do not fit, the plan says so better.
+uint64_t reading_limit(const ModelOptions& options, uint64_t held_bytes) {
+  return std::max(8 * kMiB, excess_of(options.budget_bytes, kProcessBytes + held_bytes));
+}
+
+Checkpoint open_metered_headers(ModelLocation& location, const ModelOptions& options, ReadingCost& cost) {
+  const ReadingMeter meter(cost, reading_limit(options, 0));
+  return location.open_headers();
 }
 
 /// Runs `load`, and keeps a fault of the model's own for later.
@@ -55,15 +68,16 @@ ModelOverhead bounded_overhead(const ModelSpec& spec) {
 Model::Model(const std::string& name, const ModelOptions& options)
     : name_(name),
       location_(name, options.on_download),
-      checkpoint_(location_.open_headers()),
+      checkpoint_(open_metered_headers(location_, options, header_cost_)),
       spec_(std::make_shared<const ModelSpec>(describe_model(checkpoint_))) {
   load_text_parts(options);
 }
 
-Model::Model(std::string name, ModelLocation location, Checkpoint checkpoint, ModelSpec spec,
-             const ModelOptions& options)
+Model::Model(std::string name, ModelLocation location, Checkpoint checkpoint, const ReadingCost& header_cost,
+             ModelSpec spec, const ModelOptions& options)
     : name_(std::move(name)),
       location_(std::move(location)),
+      header_cost_(header_cost),
       checkpoint_(std::move(checkpoint)),
       spec_(std::make_shared<const ModelSpec>(std::move(spec))) {
   load_text_parts(options);
@@ -77,6 +91,8 @@ void Model::load_text_parts(const ModelOptions& options) {
     return;
   }
   tokenizer_fault_ = defer_fault([&] { tokenizer_ = Tokenizer::load(checkpoint_); });
+  const ReadingMeter meter(
+      text_cost_, reading_limit(options, header_cost_.kept_bytes + (tokenizer_ ? tokenizer_->resident_bytes() : 0)));
   if (options.chat_template) {
     chat_template_ = ChatTemplate::load(checkpoint_, *options.chat_template);
   } else {
@@ -102,11 +118,19 @@ const ChatTemplate* Model::chat_template() const {
 ModelOverhead Model::overhead() const {
   uint64_t held =
       process_bytes(std::max(checkpoint_.tensors.all().size(), spec_->weights.size()), !is_local_path(name_));
-  if (unread_tokenizer_bytes_) return with_unread_tokenizer(held, spec_->vocabulary, unread_tokenizer_bytes_);
-  held += defaults_.resident_bytes();
+  held += excess_of(header_cost_.kept_bytes, kUsualSettingsBytes) + defaults_.resident_bytes();
   if (chat_template_) held += chat_template_->resident_bytes();
-  if (!tokenizer_) return {held, held};
-  return {held + tokenizer_->resident_bytes(), held + tokenizer_->load_peak_bytes(), tokenizer_->longest_piece_bytes()};
+  ModelOverhead overhead{held, held};
+  if (unread_tokenizer_bytes_) {
+    overhead = with_unread_tokenizer(held, spec_->vocabulary, unread_tokenizer_bytes_);
+  } else if (tokenizer_) {
+    overhead = {held + tokenizer_->resident_bytes(), held + tokenizer_->load_peak_bytes(),
+                tokenizer_->longest_piece_bytes()};
+  }
+  overhead.opening_peak_bytes = std::max(overhead.opening_peak_bytes, overhead.held_bytes + text_cost_.peak_bytes());
+  overhead.reopening_bytes = header_cost_.peak_bytes();
+  overhead.shards = checkpoint_.shards.size();
+  return overhead;
 }
 
 uint64_t second_model_bytes(size_t tensors, bool adds_network) {
@@ -124,6 +148,10 @@ Checkpoint open_planned(ModelLocation& location, const Checkpoint& planned, cons
   return whole;
 }
 
-const Checkpoint& Model::fetch_weights() { return checkpoint_ = open_planned(location_, checkpoint_, name_); }
+const Checkpoint& Model::fetch_weights() {
+  checkpoint_ = open_planned(location_, checkpoint_, name_);
+  release_free_memory();  // The first reading's.
+  return checkpoint_;
+}
 
 }  // namespace plimsoll

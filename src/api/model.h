@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/reading_meter.h"
 #include "chat/chat_template.h"
 #include "hub/model_location.h"
 #include "model/model_spec.h"
@@ -18,6 +19,7 @@ struct ModelOptions {
   OnDownload on_download;
   /// To plan with: a tokenizer that would have to be downloaded is left out with the template, and its memory bounded.
   bool only_to_plan = false;
+  uint64_t budget_bytes = UINT64_MAX;  ///< Settings that could not be read within it are refused before they are.
 };
 
 /// Bounds on what a process holds for a model besides its layout: all along, and while it opens the model.
@@ -25,6 +27,9 @@ struct ModelOverhead {
   uint64_t held_bytes = 0;
   uint64_t opening_peak_bytes = 0;
   uint64_t longest_piece_bytes = 0;
+  uint64_t reopening_bytes = 0;  ///< Beside `held_bytes`, while the headers are read again with the weights.
+  uint64_t untouched_bytes = 0;  ///< Mapped beyond `held_bytes`, which only a limit on mappings counts.
+  uint64_t shards = 1;
 };
 
 /// For a model whose files have not been seen.
@@ -43,7 +48,8 @@ class Model {
   /// that such a model can still be planned, measured or given raw text.
   explicit Model(const std::string& name, const ModelOptions& options = {});
   /// From headers that are already open, and their description.
-  Model(std::string name, ModelLocation location, Checkpoint checkpoint, ModelSpec spec, const ModelOptions& options);
+  Model(std::string name, ModelLocation location, Checkpoint checkpoint, const ReadingCost& header_cost, ModelSpec spec,
+        const ModelOptions& options);
 
   const std::string& name() const { return name_; }
   const std::shared_ptr<const ModelSpec>& spec() const { return spec_; }
@@ -69,6 +75,8 @@ class Model {
 
   std::string name_;
   ModelLocation location_;
+  ReadingCost header_cost_;
+  ReadingCost text_cost_;  ///< Of the files beside the tokenizer.
   Checkpoint checkpoint_;
   std::shared_ptr<const ModelSpec> spec_;
   std::optional<Tokenizer> tokenizer_;

@@ -16,10 +16,6 @@
 #include "tune/calibration_store.h"
 #include "tune/tuned_plan.h"
 
-#if defined(__GLIBC__)
-#include <malloc.h>
-#endif
-
 namespace plimsoll {
 namespace {
 
@@ -27,6 +23,8 @@ namespace {
 constexpr uint64_t kBytesPerToken = 32;
 /// The code that has not run yet when the plan is made.
 constexpr uint64_t kUntouchedCodeBytes = 2 * kMiB;
+/// Within the margin of the bound on the process itself.
+constexpr uint64_t kUsualStopBytes = 256 * kKiB;
 
 /// What a chat holds at most: the messages, and then the render or the text being tokenized.
 uint64_t chat_bytes(int context) {
@@ -70,7 +68,10 @@ std::optional<KvType> own_kv_type(std::string_view name) {
 RuntimeNeeds runtime_needs(const ModelOverhead& overhead, int vocabulary, TextUse text_use) {
   RuntimeNeeds needs{.held_bytes = overhead.held_bytes + Sampler::resident_bytes(vocabulary) + History::kMemoryBytes,
                      .bytes_per_context_token = kBytesPerToken + overhead.longest_piece_bytes,
-                     .setup_peak_bytes = overhead.opening_peak_bytes};
+                     .setup_peak_bytes = overhead.opening_peak_bytes,
+                     .reopening_bytes = overhead.reopening_bytes,
+                     .untouched_bytes = overhead.untouched_bytes,
+                     .shards = overhead.shards};
   if (text_use == TextUse::kChat) {
     needs.held_bytes += chat_bytes(0);
     needs.bytes_per_context_token += chat_bytes(1) - chat_bytes(0);
@@ -79,13 +80,19 @@ RuntimeNeeds runtime_needs(const ModelOverhead& overhead, int vocabulary, TextUs
 }
 
 ModelOverhead following_this_process(ModelOverhead overhead) {
-#if defined(__GLIBC__)
-  ::malloc_trim(0);
-#endif
+  release_free_memory();
   if (is_hosted) return overhead;
   overhead.held_bytes = std::max(overhead.held_bytes, round_up(resident_bytes() + kUntouchedCodeBytes, kMiB));
   overhead.opening_peak_bytes = std::max(overhead.opening_peak_bytes, round_up(peak_resident_bytes(), kMiB));
+  overhead.untouched_bytes = round_up(excess_of(mapped_data_bytes().value_or(0), overhead.held_bytes), kMiB);
   return overhead;
+}
+
+uint64_t extra_stop_bytes(std::span<const std::string> stop_strings) {
+  // A copy of each with a table of its prefixes, the text that it holds back, and its record in a list that doubles.
+  uint64_t bytes = 0;
+  for (const std::string& stop : stop_strings) bytes += (2 + sizeof(size_t)) * stop.size() + 256;
+  return excess_of(bytes, kUsualStopBytes);
 }
 
 // Prose has about four bytes a token, and indented code six.
@@ -102,7 +109,8 @@ PlannedRun plan_run(const Model& model, const Device& device, const PlanRequest&
   PlannedRun run{.model = identity_of(model), .kernels = &select_kernels()};
   const ModelOverhead overhead = following_this_process(model.overhead());
   RuntimeNeeds needs = runtime_needs(overhead, model.spec()->vocabulary, options.text_use);
-  needs.held_bytes += request.extra_bytes;
+  needs.held_bytes += request.extra_bytes + request.stop_bytes;
+  run.stop_bytes = request.stop_bytes;
   std::shared_ptr<const ModelSpec> spec = model.spec();
   if (options.precision != nullptr) {
     QuantizedModel quantized = quantized_model(*spec, run.model, *options.precision);
@@ -111,7 +119,9 @@ PlannedRun plan_run(const Model& model, const Device& device, const PlanRequest&
     run.weights = options.precision->name;
     needs.held_bytes += quantized.held_bytes;
   }
-  run.plan = make_tuned_plan({spec, device, needs, request, weights_path(model.checkpoint())});
+  PlanRequest for_model = request;
+  for_model.stated_context = model.defaults().context;
+  run.plan = make_tuned_plan({spec, device, needs, std::move(for_model), weights_path(model.checkpoint())});
   if (!run.plan.fits || options.skips_speed) return run;  // Unless it fits, probes would go past the budget.
   const Program& program = run.plan.program;
   run.calibration = calibrate(probes_for(program, run.plan.probe_working_set), device, *run.kernels,

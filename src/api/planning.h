@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "api/model.h"
 #include "api/weight_cache.h"
 #include "plan/plan.h"
@@ -53,6 +55,7 @@ struct PlannedRun {
   Calibration calibration;
   WeightCacheOptions weight_cache;
   std::shared_ptr<DraftFiles> draft_files;  ///< From `open_draft`, if the plan names a draft model.
+  uint64_t stop_bytes = 0;                  ///< As the request had it.
 
   /// Sets plan.predicted. The plan must fit.
   void predict_for(const Workload& workload);
@@ -61,6 +64,9 @@ struct PlannedRun {
 /// Plans the memory and, if it fits, probes whatever rates are not known yet, within that memory.
 PlannedRun plan_run(const Model& model, const Device& device, const PlanRequest& request, const Workload& workload,
                     const PlanningOptions& options = {});
+
+/// What an answer with these stop strings holds beyond the room that every plan has for some.
+uint64_t extra_stop_bytes(std::span<const std::string> stop_strings);
 
 /// The longest conversation, as the template writes it, that a chat's plan has room for.
 uint64_t chat_text_limit(int context);

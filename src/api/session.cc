@@ -27,7 +27,8 @@ SamplingOptions default_sampling(const GenerationDefaults& defaults) {
           .bans = defaults.bans};
 }
 
-Session::Session(Model& model, const PlannedRun& run, const OnLoadProgress& on_progress) : model_(model) {
+Session::Session(Model& model, const PlannedRun& run, const OnLoadProgress& on_progress)
+    : model_(model), stop_bytes_(run.stop_bytes) {
   if (!run.plan.fits) fail(ErrorKind::kDoesNotFit, "does_not_fit", "{}", run.plan.explanation.back().detail);
   const Checkpoint& checkpoint = model.fetch_weights();
   const Checkpoint& drafts_from = run.draft_files ? run.draft_files->fetch_weights() : checkpoint;
@@ -93,6 +94,10 @@ Generation Session::generate(std::span<const Token> prompt, const GenerateOption
          "{} tokens do not fit the context of {}; shorten them or raise --ctx", prompt.size(), context);
   }
   if (!options.stop_strings.empty()) model_.tokenizer();  // Stop strings need one, and this says why there is none.
+  if (extra_stop_bytes(options.stop_strings) > stop_bytes_) {
+    fail(ErrorKind::kDoesNotFit, "stop_strings_too_long",
+         "the stop strings take more memory than the plan has for them; give fewer or shorter ones");
+  }
 
   // The last token is only sampled, so it needs no place in the cache.
   const int room = context - static_cast<int>(prompt.size()) + 1;

@@ -64,6 +64,7 @@ class Session {
   std::optional<Engine> engine_;
   std::unique_ptr<Speculator> speculator_;
   double load_ms_ = 0;
+  uint64_t stop_bytes_ = 0;     ///< What the plan has for long stop strings.
   std::vector<Token> history_;  ///< The last prompt and its answer. The cache holds all but the last few.
 };
 

@@ -13,7 +13,8 @@ namespace {
 bool is_unsupported(const Error& error) { return error.code().starts_with("unsupported_"); }
 
 /// Any file of a repository tells the model's shape, so one is taken where none is the obvious one.
-Checkpoint open_some_header(Subject& subject, const OnDownload& on_download) {
+Checkpoint open_some_header(Subject& subject, const OnDownload& on_download, ReadingCost& cost) {
+  const ReadingMeter meter(cost);
   try {
     return subject.location->open_headers(Weights::kOptional);
   } catch (const Error& error) {
@@ -61,7 +62,8 @@ Subject open_subject(const std::string& name, const OnDownload& on_download, boo
   Subject subject{.identity = {.name = name}};
   subject.location.emplace(name, on_download);
   subject.has_fixed_file = !leaves_file_open(name);
-  Checkpoint checkpoint = open_some_header(subject, on_download);
+  ReadingCost header_cost;
+  Checkpoint checkpoint = open_some_header(subject, on_download, header_cost);
   subject.is_config_only = checkpoint.config_only();
   subject.weights_path = weights_path(checkpoint);
 
@@ -79,10 +81,11 @@ Subject open_subject(const std::string& name, const OnDownload& on_download, boo
     return subject;
   }
 
-  const Model model(subject.identity.name, *subject.location, std::move(checkpoint), std::move(*spec),
+  const Model model(subject.identity.name, *subject.location, std::move(checkpoint), header_cost, std::move(*spec),
                     {.only_to_plan = true});
   subject.identity = identity_of(model);
   subject.spec = model.spec();
+  subject.stated_context = model.defaults().context;
   subject.overhead = is_alone ? following_this_process(model.overhead()) : model.overhead();
   note_text_parts(model, subject.findings);
   measure(subject, model.checkpoint());

@@ -23,6 +23,7 @@ struct Subject {
   std::optional<ModelOverhead> overhead;  ///< With `spec`.
   std::optional<Error> refusal;           ///< Why our engine does not, unless it is that there are none.
   std::string weights_path;               ///< Empty unless they are on this machine.
+  std::optional<int> stated_context;
   uint64_t tensor_bytes = 0;
   std::vector<Finding> findings;
 };

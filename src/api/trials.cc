@@ -54,6 +54,7 @@ Plan own_plan(const Subject& subject, const Variant& variant, const SurveyReques
   if (is_estimate(subject, variant)) spec = stand_in_for(*variant.footprint);
   PlanRequest request = survey.request;
   request.kv = own_kv_type(survey.kv);
+  request.stated_context = subject.stated_context;
   ModelOverhead overhead = subject.overhead ? *subject.overhead : bounded_overhead(*spec);
   overhead.held_bytes += request.extra_bytes + variant.quantizing_bytes;
   Plan plan = make_tuned_plan({spec, survey.device, runtime_needs(overhead, spec->vocabulary, TextUse::kOnePrompt),

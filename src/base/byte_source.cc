@@ -4,6 +4,7 @@
 
 #include "base/disk_file.h"
 #include "base/fail.h"
+#include "base/reading_meter.h"
 
 namespace plimsoll {
 namespace {
@@ -32,6 +33,7 @@ std::string ByteSource::read_all(uint64_t limit) const {
     fail(ErrorKind::kBadModel, "file_too_large",
          "{} has {} bytes, above the limit of {}; check that it is the right file", name(), size(), limit);
   }
+  ReadingMeter::report(name(), 0, size());
   std::string bytes(size(), '\0');
   read(0, std::as_writable_bytes(std::span(bytes)));
   return bytes;

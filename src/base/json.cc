@@ -1,17 +1,22 @@
 #include "base/json.h"
 
+#include <algorithm>
+#include <deque>
 #include <limits>
-#include <map>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <vector>
 
 #include "base/fail.h"
+#include "base/reading_meter.h"
 #include "base/utf8.h"
 
 namespace plimsoll {
 namespace {
 
 constexpr size_t kDeepestNesting = 64;
+/// The lexer holds a token as it was written and as it was read, each in a buffer that doubles.
+constexpr uint64_t kJsonLexerCopies = 4;
 constexpr size_t kMostValues = 1'000'000;  // A value takes up to about 200 bytes while the tree is built.
 
 [[noreturn]] void fail_json(std::string_view name, std::string_view fault) {
@@ -25,8 +30,9 @@ constexpr size_t kMostValues = 1'000'000;  // A value takes up to about 200 byte
 
 /// Standard JSON, with `null` standing in for each of Python's bare NaN and Infinity.
 struct StandardJson {
-  std::string text;
+  std::string text;          ///< Empty if the text was standard already.
   std::vector<float> nulls;  ///< The number that each `null` in the text stands for, in order; 0 for a true null.
+  size_t longest_token = 0;  ///< A string, or a number with the white space around it.
 };
 
 /// The length of the string that `text` starts with, quotes included.
@@ -44,7 +50,9 @@ StandardJson standardize(std::string_view text, std::string_view name) {
                                                                   {"-Infinity", -kInfinity}};
 
   StandardJson result;
-  result.text.reserve(text.size());
+  const std::string_view whole = text;
+  size_t copied = 0;
+  size_t run = 0;
   while (!text.empty()) {
     // The parser would take a zero byte for the end, and accept a file that goes on.
     if (text[0] == '\0') fail_json(name, "is not valid JSON (it holds a zero byte)");
@@ -53,15 +61,22 @@ StandardJson standardize(std::string_view text, std::string_view name) {
     });
     if (word != std::end(kWords)) {
       if (result.nulls.size() == kMostValues) fail_too_many_values(name);
-      result.text += "null";
+      if (word != std::begin(kWords)) {
+        const size_t start = whole.size() - text.size();
+        if (copied == 0) result.text.reserve(whole.size());
+        result.text.append(whole.substr(copied, start - copied)).append("null");
+        copied = start + word->first.size();
+      }
       result.nulls.push_back(word->second);
       text.remove_prefix(word->first.size());
     } else {
       const size_t length = text[0] == '"' ? string_length(text) : 1;
-      result.text += text.substr(0, length);
+      run = std::string_view("\"[]{},").find(text[0]) == std::string_view::npos ? run + 1 : 0;
+      result.longest_token = std::max({result.longest_token, length, run});
       text.remove_prefix(length);
     }
   }
+  if (copied > 0) result.text += whole.substr(copied);
   return result;
 }
 
@@ -69,9 +84,11 @@ StandardJson standardize(std::string_view text, std::string_view name) {
 /// insertion and copies its members as it grows, which takes minutes on a large one.
 class TreeBuilder {
  public:
-  TreeBuilder(std::string_view name, const std::vector<float>& nulls) : name_(name), nulls_(nulls), open_(1) {}
+  /// `text_bytes` are held beside the tree while it is built.
+  TreeBuilder(std::string_view name, const std::vector<float>& nulls, uint64_t text_bytes)
+      : name_(name), nulls_(nulls), text_bytes_(text_bytes) {}
 
-  Json take_root() { return std::move(open_[0].values.at(0)); }
+  Json take_root() { return std::move(values_.at(0)); }
 
   bool null() {
     const float number = nulls_.at(next_null_++);
@@ -81,27 +98,48 @@ class TreeBuilder {
   bool number_integer(int64_t value) { return add(value); }
   bool number_unsigned(uint64_t value) { return add(value); }
   bool number_float(double value, const std::string& /*text*/) { return add(value); }
-  bool string(std::string& text) { return add(text); }
+  bool string(std::string& text) {
+    keep(kBlockBytes + heap_bytes(text));
+    return add(text);
+  }
   bool binary(Json::binary_t& /*value*/) { return false; }
   bool start_object(size_t /*size*/) { return open(); }
   bool start_array(size_t /*size*/) { return open(); }
 
-  /// As in Python, a repeated key keeps its first place and its last value.
   bool key(std::string& text) {
-    Container& object = open_.back();
-    object.next_place = object.places.try_emplace(text, object.values.size()).first->second;
+    keep(sizeof(std::string) + heap_bytes(text));
+    keys_.push_back(text);
     return true;
   }
 
-  bool end_array() { return add(std::move(close().values)); }
+  bool end_array() {
+    const auto first = values_.end() - close();
+    Json::array_t elements(std::make_move_iterator(first), std::make_move_iterator(values_.end()));
+    values_.erase(first, values_.end());
+    return add(std::move(elements));
+  }
 
   bool end_object() {
-    Container container = close();
-    std::vector<const std::string*> keys(container.values.size());
-    for (const auto& [text, place] : container.places) keys[place] = &text;
+    const ptrdiff_t count = close();
+    const auto keys = keys_.end() - count;
+    const auto values = values_.end() - count;
+    // As in Python, a repeated key keeps its first place and its last value.
+    std::vector<uint32_t> by_key(count);
+    std::iota(by_key.begin(), by_key.end(), 0);
+    std::ranges::stable_sort(by_key, [&](uint32_t a, uint32_t b) { return keys[a] < keys[b]; });
+    std::vector<bool> is_repeat(count);
+    for (ptrdiff_t i = count - 1; i > 0; --i) {
+      if (keys[by_key[i]] != keys[by_key[i - 1]]) continue;
+      values[by_key[i - 1]] = std::move(values[by_key[i]]);
+      is_repeat[by_key[i]] = true;
+    }
     Json::object_t members;
-    members.reserve(keys.size());
-    for (size_t i = 0; i < keys.size(); ++i) members.emplace_back(*keys[i], std::move(container.values[i]));
+    members.reserve(count);
+    for (ptrdiff_t i = 0; i < count; ++i) {
+      if (!is_repeat[i]) members.emplace_back(std::move(keys[i]), std::move(values[i]));
+    }
+    keys_.erase(keys, keys_.end());
+    values_.erase(values, values_.end());
     return add(std::move(members));
   }
 
@@ -111,41 +149,48 @@ class TreeBuilder {
   }
 
  private:
-  struct Container {
-    Json::array_t values;
-    std::map<std::string, size_t> places;  ///< Each key's index in `values`.
-    size_t next_place = std::numeric_limits<size_t>::max();
-  };
+  /// A string's or a container's own record on the heap, with malloc's headers.
+  static constexpr uint64_t kBlockBytes = 48;
+
+  static uint64_t heap_bytes(const std::string& text) { return text.size() < 16 ? 0 : text.size() + 24; }
+
+  /// Members wait here until their container closes, and nlohmann lists values once more to destroy them.
+  void keep(uint64_t bytes) const {
+    const uint64_t waiting = (sizeof(std::string) + 12) * keys_.size() + 3 * sizeof(Json) * values_.size();
+    ReadingMeter::report(name_, bytes, text_bytes_ + waiting);
+  }
 
   bool open() {
-    if (open_.size() > kDeepestNesting) {
+    if (starts_.size() == kDeepestNesting) {
       fail(ErrorKind::kBadModel, "bad_json", "{} nests deeper than {} levels; check that it is the right file", name_,
            kDeepestNesting);
     }
-    open_.emplace_back();
+    keep(kBlockBytes);
+    starts_.push_back(std::ssize(values_));
     return true;
   }
 
-  Container close() {
-    Container container = std::move(open_.back());
-    open_.pop_back();
-    return container;
+  /// Returns the number of the container's values.
+  ptrdiff_t close() {
+    const ptrdiff_t count = std::ssize(values_) - starts_.back();
+    starts_.pop_back();
+    return count;
   }
 
   bool add(Json value) {
     if (++value_count_ > kMostValues) fail_too_many_values(name_);
-    Container& parent = open_.back();
-    if (parent.next_place < parent.values.size()) {
-      parent.values[parent.next_place] = std::move(value);
-    } else {
-      parent.values.push_back(std::move(value));
-    }
+    keep(sizeof(Json));
+    values_.push_back(std::move(value));
     return true;
   }
 
   std::string_view name_;
   const std::vector<float>& nulls_;
-  std::vector<Container> open_;  ///< The first holds the root.
+  uint64_t text_bytes_;
+  // The members of all the open containers, the innermost's last. A deque grows without a second copy.
+  std::deque<std::string> keys_;
+  std::deque<Json> values_;
+  std::vector<ptrdiff_t> starts_;
   size_t next_null_ = 0;
   size_t value_count_ = 0;
 };
@@ -153,11 +198,22 @@ class TreeBuilder {
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view name) {
-  const std::optional<std::string> decoded = decode_saved_text(std::string(text));
-  if (!decoded) fail_json(name, "is UTF-16 text that is damaged or cut short");
-  const StandardJson standard = standardize(*decoded, name);
-  TreeBuilder builder(name, standard.nulls);
-  Json::sax_parse(standard.text, &builder);
+  uint64_t text_bytes = text.size();
+  std::optional<std::string> decoded;
+  if (text.starts_with('\xef') || text.starts_with('\xfe') || text.starts_with('\xff')) {  // A byte-order mark.
+    text_bytes *= text.starts_with('\xef') ? 2 : 5;
+    ReadingMeter::report(name, 0, text_bytes);
+    decoded = decode_saved_text(std::string(text));
+    if (!decoded) fail_json(name, "is UTF-16 text that is damaged or cut short");
+    text = *decoded;
+  }
+  const StandardJson standard = standardize(text, name);
+  text_bytes +=
+      standard.text.capacity() + sizeof(float) * standard.nulls.capacity() + kJsonLexerCopies * standard.longest_token;
+  ReadingMeter::report(name, 0, text_bytes);
+  if (!standard.text.empty()) text = standard.text;
+  TreeBuilder builder(name, standard.nulls, text_bytes);
+  Json::sax_parse(text.begin(), text.end(), &builder);
   return builder.take_root();
 }
 

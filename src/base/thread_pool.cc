@@ -4,6 +4,7 @@
 #include <climits>
 #include <csignal>
 #include <cstring>
+#include <ctime>
 #include <span>
 #include <thread>
 #include <utility>
@@ -34,8 +35,7 @@ ThreadPool::ThreadPool(int threads) : active_(threads) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
 #if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
-  // The default of 8 MiB could be backed by huge pages, which the plan would have to count.
-  pthread_attr_setstacksize(&attributes, size_t{256} * 1024);
+  pthread_attr_setstacksize(&attributes, kStackBytes);
 #endif
   // Workers inherit this mask, which leaves Ctrl-C to the caller's thread.
   sigset_t interrupt;
@@ -68,6 +68,17 @@ ThreadPool::~ThreadPool() { stop(); }
 void ThreadPool::limit(int threads) {
   threads = std::clamp(threads, 1, static_cast<int>(workers_.size()) + 1);
   if (active_.exchange(threads) < threads) active_.notify_all();
+}
+
+double ThreadPool::worker_cpu_seconds() const {
+  double seconds = 0;
+  for (const pthread_t worker : workers_) {
+    clockid_t clock{};
+    timespec time{};
+    if (pthread_getcpuclockid(worker, &clock) == 0 && clock_gettime(clock, &time) == 0)
+      seconds += static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+  }
+  return seconds;
 }
 
 void ThreadPool::stop() {

@@ -16,6 +16,8 @@ class ThreadPool {
  public:
   /// What each extra thread keeps resident. No task recurses, and the largest frame is under 10 KiB.
   static constexpr uint64_t kThreadBytes = uint64_t{48} * 1024;
+  /// What it maps. The default of 8 MiB could be backed by huge pages, which the plan would have to count.
+  static constexpr uint64_t kStackBytes = uint64_t{256} * 1024;
 
   /// `threads` counts the caller.
   explicit ThreadPool(int threads);
@@ -27,6 +29,9 @@ class ThreadPool {
   /// Later loops use only this many of the threads, from 1 to as many as were started. The others sleep,
   /// though one that was just then looking for work may still help with one loop.
   void limit(int threads);
+
+  /// The CPU time that the workers have had so far, without the caller's.
+  double worker_cpu_seconds() const;
 
   /// Calls body(item, thread) for each item in [0, count), in runs of at least `grain`, and rethrows the first
   /// exception. Allocates nothing. Only one thread may call it at a time.

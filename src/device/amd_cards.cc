@@ -19,16 +19,6 @@ namespace fs = std::filesystem;
 
 std::string read_attribute(const fs::path& file) { return std::string(trim_spaces(read_text(file, kKiB))); }
 
-std::vector<fs::path> entries_of(const fs::path& folder) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    entries.push_back(entry->path());
-  }
-  return entries;
-}
-
 /// What the compute driver says of the card behind renderD`minor`. Empty without that driver.
 std::string compute_properties(const fs::path& root, uint64_t minor) {
   for (const fs::path& node : entries_of(root / "sys/class/kfd/kfd/topology/nodes")) {

@@ -141,6 +141,16 @@ std::vector<CgroupMemoryLimit> cgroup_memory_limits(const fs::path& root) {
   return limits;
 }
 
+std::vector<CgroupTaskLimit> cgroup_task_limits(const fs::path& root) {
+  std::vector<CgroupTaskLimit> limits;
+  const Groups groups = find_groups(root, "pids");
+  for (const fs::path& folder : groups.folders) {
+    if (const std::optional<uint64_t> limit = read_number(folder / "pids.max"))
+      limits.push_back({*limit, read_number(folder / "pids.current").value_or(0)});
+  }
+  return limits;
+}
+
 std::optional<double> cgroup_cpu_quota(const fs::path& root) {
   const Groups groups = find_groups(root, "cpu");
   std::optional<double> tightest;

@@ -85,6 +85,8 @@ CpuTopology summarize_topology(hwloc_topology* topology, const hwloc_bitmap_s* a
                   .usable_cores = count_in(topology, core, affinity),
                   .l2_bytes = cache_bytes(first_l2, "L2"),
                   .l3_bytes = cache_bytes(objects_in(topology, HWLOC_OBJ_L3CACHE, affinity), "L3")};
+  for (const hwloc_obj* usable : objects_in(topology, HWLOC_OBJ_PU, affinity))
+    cpu.usable_cpus.push_back(static_cast<int>(usable->os_index));
   if (const char* model = cpu_model(topology)) {
     cpu.name = model;
     cpu.name.erase(cpu.name.find_last_not_of(' ') + 1);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "plimsoll/observed.h"
 
@@ -17,6 +18,7 @@ struct CpuTopology {
   int usable_cores = 1;  ///< Physical cores with a logical CPU in the affinity mask.
   Observed<uint64_t> l2_bytes;
   Observed<uint64_t> l3_bytes;
+  std::vector<int> usable_cpus;  ///< The system's numbers for the logical CPUs in the mask. Empty if unknown.
 };
 
 /// Sets HWLOC_PLUGINS_PATH while hwloc starts, which is not safe while another thread reads the environment.

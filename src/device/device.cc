@@ -26,6 +26,29 @@ void choose_threads(Device& device, const CpuTopology& cpu, std::optional<double
     device.threads = std::max(1, static_cast<int>(*quota));
     device.threads_reason = fmt::format("the container's quota of {:g} CPU{}", *quota, *quota == 1 ? "" : "s");
   }
+  // Left for a server's own thread, and for those that read weights where there is no io_uring.
+  constexpr uint64_t kOtherThreads = 5;
+  if (const std::optional<Room>& room = device.room.threads) {
+    if (const int most = 1 + static_cast<int>(excess_of(room->amount, kOtherThreads)); most < device.threads) {
+      device.threads = most;
+      device.threads_reason = "what is left of " + room->limit;
+    }
+  }
+  const double cpus = cpu.usable_cpus.empty() ? cpu.logical_cpus : static_cast<double>(cpu.usable_cpus.size());
+  device.cpus_at_once = std::min(cpus, quota.value_or(cpus));
+}
+
+/// The kernel lists them as "16-23,32". Each has one logical CPU.
+int usable_efficiency_cores(const CpuTopology& cpu, const fs::path& root) {
+  const std::string list = read_text(root / "sys/devices/cpu_atom/cpus");
+  int count = 0;
+  for (const std::string_view range : split(list, ",\n")) {
+    const std::optional<uint64_t> first = leading_number(range);
+    const std::optional<uint64_t> last = leading_number(range.substr(range.find('-') + 1));
+    const auto is_listed = [&](uint64_t number) { return first && last && *first <= number && number <= *last; };
+    count += static_cast<int>(std::ranges::count_if(cpu.usable_cpus, is_listed));
+  }
+  return count;
 }
 
 PrecisionCapabilities cpu_precision(const fs::path& root, uint64_t available_bytes) {
@@ -42,8 +65,13 @@ PrecisionCapabilities cpu_precision(const fs::path& root, uint64_t available_byt
 
 }  // namespace
 
-Device describe_device(const CpuTopology& cpu, const fs::path& root) {
-  const SystemMemory memory = read_system_memory(root);
+Device describe_device(const CpuTopology& cpu, const fs::path& root, const ResourceLimits& limits) {
+  SystemMemory memory = read_system_memory(root);
+  const ProcessRoom room = read_process_room(limits, root);
+  if (room.bytes && room.bytes->amount < memory.available_bytes) {
+    memory.available_bytes = room.bytes->amount;
+    memory.source = "what is left of " + room.bytes->limit;
+  }
   Device device{.name = cpu.name,
                 .memory_bytes = memory.total_bytes,
                 .available_bytes = memory.available_bytes,
@@ -53,12 +81,14 @@ Device describe_device(const CpuTopology& cpu, const fs::path& root) {
                 .l2_bytes = cpu.l2_bytes,
                 .l3_bytes = cpu.l3_bytes,
                 .huge_page_bytes = read_huge_page_bytes(root),
-                .precision = cpu_precision(root, memory.available_bytes)};
+                .precision = cpu_precision(root, memory.available_bytes),
+                .room = room};
   choose_threads(device, cpu, cgroup_cpu_quota(root));
+  device.efficiency_cores = std::max(0, device.threads - (cpu.usable_cores - usable_efficiency_cores(cpu, root)));
   return device;
 }
 
-Device detect_device() { return describe_device(read_cpu_topology(), "/"); }
+Device detect_device() { return describe_device(read_cpu_topology(), "/", read_resource_limits()); }
 
 PrecisionCapabilities PrecisionCapabilities::detect() {
   std::vector<Finding> ignored;

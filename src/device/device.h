@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <string>
 
+#include "device/process_limits.h"
 #include "plimsoll/observed.h"
 #include "plimsoll/precision.h"
 
@@ -23,6 +24,9 @@ struct Device {
   Observed<uint64_t> l3_bytes;   ///< All the L3 caches of the usable cores together.
   uint64_t huge_page_bytes = 0;  ///< 0 if transparent huge pages are off.
   PrecisionCapabilities precision = PrecisionCapabilities::cpu(0);
+  int efficiency_cores = 0;  ///< Of `threads`, those that Intel's performance cores are too few for.
+  double cpus_at_once = 1;   ///< The CPU time that a second can give: the mask's logical CPUs, within the quota.
+  ProcessRoom room;          ///< `available_bytes` and `threads` are within it.
 
   bool operator==(const Device&) const = default;
 };
@@ -33,7 +37,7 @@ Device detect_device();
 struct CpuTopology;
 
 /// The same from the /proc and /sys under `root`.
-Device describe_device(const CpuTopology& cpu, const std::filesystem::path& root);
+Device describe_device(const CpuTopology& cpu, const std::filesystem::path& root, const ResourceLimits& limits = {});
 
 /// Where calibration and history are kept: PLIMSOLL_HOME, else "plimsoll" in the XDG state folder. Empty if there is no
 /// home. The folder may not exist yet.

@@ -8,6 +8,10 @@
 #include "base/arithmetic.h"
 #include "base/file_descriptor.h"
 
+#if defined(__GLIBC__)
+#include <malloc.h>
+#endif
+
 namespace plimsoll {
 namespace {
 
@@ -46,6 +50,18 @@ uint64_t peak_resident_bytes() {
 uint64_t resident_bytes() {
   const std::optional<uint64_t> kib = read_counter("/proc/self/status", "\nVmRSS:");
   return kib ? *kib * kKiB : peak_resident_bytes();
+}
+
+std::optional<uint64_t> mapped_data_bytes() {
+  const std::optional<uint64_t> data = read_counter("/proc/self/status", "\nVmData:");
+  const std::optional<uint64_t> stack = read_counter("/proc/self/status", "\nVmStk:");
+  return data && stack ? std::optional((*data + *stack) * kKiB) : std::nullopt;
+}
+
+void release_free_memory() {
+#if defined(__GLIBC__)
+  ::malloc_trim(0);
+#endif
 }
 
 std::optional<uint64_t> disk_read_bytes() { return read_counter("/proc/self/io", "\nread_bytes:"); }

@@ -13,6 +13,12 @@ uint64_t peak_resident_bytes();
 /// The kernel's VmRSS. Where there is none, the peak.
 uint64_t resident_bytes();
 
+/// The kernel's VmData and VmStk: private memory that is mapped, touched or not.
+std::optional<uint64_t> mapped_data_bytes();
+
+/// Gives the heap's free pages back to the system.
+void release_free_memory();
+
 /// What was fetched from storage, not counting the file cache. Nothing if the kernel does not keep the count.
 std::optional<uint64_t> disk_read_bytes();
 

@@ -22,6 +22,14 @@ std::string read_text(const std::filesystem::path& path, size_t limit) {
   return text;
 }
 
+std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folder) {
+  std::vector<std::filesystem::path> entries;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error))
+    entries.push_back(entry->path());
+  return entries;
+}
+
 std::filesystem::path path_from_environment(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
@@ -48,17 +56,17 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
   return parts;
 }
 
-std::optional<uint64_t> leading_number(std::string_view text) {
+std::optional<uint64_t> leading_number(std::string_view text, int base) {
   uint64_t number = 0;
-  if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) return std::nullopt;
+  if (std::from_chars(text.data(), text.data() + text.size(), number, base).ec != std::errc()) return std::nullopt;
   return number;
 }
 
-std::optional<uint64_t> number_after(std::string_view text, std::string_view key, size_t column) {
+std::optional<uint64_t> number_after(std::string_view text, std::string_view key, size_t column, int base) {
   for (const std::string_view line : split(text, "\n")) {
     if (!line.starts_with(key)) continue;
     const std::vector<std::string_view> words = split(line, " \t");
-    if (words.size() > column && words[0] == key) return leading_number(words[column]);
+    if (words.size() > column && words[0] == key) return leading_number(words[column], base);
   }
   return std::nullopt;
 }

@@ -1,9 +1,11 @@
 #include "formats/json_files.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/reading_meter.h"
 #include "formats/sniff.h"
 
 namespace plimsoll {
@@ -17,7 +19,8 @@ using Kind = JsonEvent::Kind;
 /// nlohmann's SAX interface.
 class Scanner {
  public:
-  Scanner(std::string_view name, const std::function<void(const JsonEvent&)>& visit) : name_(name), visit_(visit) {}
+  Scanner(std::string_view name, uint64_t text_bytes, const std::function<void(const JsonEvent&)>& visit)
+      : name_(name), text_bytes_(text_bytes), visit_(visit) {}
 
   bool null() { return emit(Kind::kOtherValue); }
   bool boolean(bool /*value*/) { return emit(Kind::kOtherValue); }
@@ -40,6 +43,9 @@ class Scanner {
 
  private:
   bool emit(Kind kind, std::string_view text = {}, uint64_t number = 0) {
+    // The lexer holds a string twice, in buffers that double, and the visitor may keep each key until the end.
+    key_bytes_ += key_.size();
+    ReadingMeter::report(name_, 0, text_bytes_ + key_bytes_ + 5 * std::max(key_.size(), text.size()));
     visit_({kind, depth_, key_, text, number});
     key_.clear();
     return true;
@@ -58,6 +64,8 @@ class Scanner {
   }
 
   std::string_view name_;
+  uint64_t text_bytes_;
+  uint64_t key_bytes_ = 0;
   const std::function<void(const JsonEvent&)>& visit_;
   std::string key_;
   size_t depth_ = 0;
@@ -77,7 +85,7 @@ std::shared_ptr<const Json> read_json_object(const ByteSource& source) {
 bool names_model_type(const Json& object) { return object.contains("model_type"); }
 
 void scan_json(std::string_view text, std::string_view name, const std::function<void(const JsonEvent&)>& visit) {
-  Scanner scanner(name, visit);
+  Scanner scanner(name, text.size(), visit);
   Json::sax_parse(text.begin(), text.end(), &scanner);
 }
 

@@ -14,6 +14,7 @@
 #include "plan/ranking.h"
 #include "plan/sizing.h"
 #include "plan/streaming_plan.h"
+#include "plan/system_limits.h"
 #include "program/tuning.h"
 
 namespace plimsoll {
@@ -54,7 +55,8 @@ class Planner {
         device_(device),
         runtime_(runtime),
         request_(request),
-        best_chunk_(request.tuning && request.tuning->chunk > 0 ? request.tuning->chunk : best_chunk_for(*spec)) {}
+        best_chunk_(request.tuning && request.tuning->chunk > 0 ? request.tuning->chunk : best_chunk_for(*spec)),
+        mappable_(mappable_bytes(device, runtime, request)) {}
 
   Plan plan() {
     check_context();
@@ -71,7 +73,12 @@ class Planner {
     plan.largest_context =
         largest_context(as_planned, std::clamp(spec_->trained_context, context, PlanRequest::kLargestContext));
     plan.most_sequences = most_sequences(as_planned, context);
-    if (!plan.fits) explain_shortfall(plan);
+    if (!plan.fits) {
+      explain_shortfall(plan);
+    } else if (std::optional<Finding> lack = lack_of_threads_or_files(plan.program, device_, runtime_, request_)) {
+      plan.fits = false;
+      notes_.push_back(*std::move(lack));
+    }
     plan.draft = request_.draft;
     plan.explanation = std::move(notes_);
     explain_drafting(plan);
@@ -101,6 +108,11 @@ class Planner {
 
   uint64_t choose_budget() {
     const uint64_t available = device_.available_bytes;
+    if (request_.budget_bytes.value_or(available - reserve_of(available)) > mappable_) {
+      note(request_.budget_bytes ? Level::kWarning : Level::kInfo, "budget_limited",
+           "the budget is {}, which is all that {} leaves", format_bytes(mappable_), device_.room.bytes->limit);
+      return mappable_;
+    }
     if (request_.budget_bytes) {
       if (*request_.budget_bytes > available) {
         note(Level::kWarning, "budget_above_available", "--memory {} is more than the {} available now ({})",
@@ -121,6 +133,8 @@ class Planner {
     const int least = std::max(kLeastChosenContext, request_.needed_context);
     const int most = std::max({useful_context_for(*spec_), request_.wanted_context, least});
     std::vector<int> contexts = {std::min(spec_->trained_context, power_of_two_for(most))};
+    if (request_.stated_context && *request_.stated_context >= std::max(1, request_.needed_context))
+      contexts = {std::min({*request_.stated_context, spec_->trained_context, PlanRequest::kLargestContext})};
     while (contexts.back() > least) contexts.push_back(std::max(least, power_of_two_for(contexts.back()) / 2));
     return contexts;
   }
@@ -299,12 +313,15 @@ class Planner {
 
   void explain_shortfall(const Plan& plan) {
     const uint64_t peak = plan.memory.peak_bytes;
+    const std::string more_memory =
+        peak > mappable_ ? fmt::format("raise {} by {}", device_.room.bytes->limit, format_bytes(peak - mappable_))
+                         : fmt::format("allow --memory {}M{}", ceil_div(peak, kMiB),
+                                       peak > device_.available_bytes ? " (more than is available now)" : "");
     note(Level::kError, "does_not_fit",
-         "{}the model needs {} with a context of {}, which is {} over the budget of {}; allow --memory {}M{}, or {}",
+         "{}the model needs {} with a context of {}, which is {} over the budget of {}; {}, or {}",
          plan.program.choices.streaming.mode == WeightMode::kResident ? "" : "even with its weights left on the disk, ",
          format_bytes(peak), plan.program.choices.context, format_bytes(peak - budget_), format_bytes(budget_),
-         ceil_div(peak, kMiB), peak > device_.available_bytes ? " (more than is available now)" : "",
-         smallest_changes(plan));
+         more_memory, smallest_changes(plan));
   }
 
   const std::shared_ptr<const ModelSpec>& spec_;
@@ -312,6 +329,7 @@ class Planner {
   const RuntimeNeeds& runtime_;
   const PlanRequest& request_;
   int best_chunk_;
+  uint64_t mappable_;
   uint64_t budget_ = 0;
   std::vector<Finding> notes_;
 };

@@ -32,12 +32,14 @@ struct PlanRequest {
 
   int needed_context = 0;  ///< The planner picks no less: a prompt's length.
   int wanted_context = 0;  ///< It picks this much if that fits: a prompt and its answer.
+  std::optional<int> stated_context;  ///< By the model's makers. It replaces the usual choice if it is enough.
   bool only_needed_context = false;
   int logit_rows = 1;
   int snapshots = 2;  ///< For each sequence, if the model has state that cannot rewind and they fit.
   /// What the work holds outside the layout, where that depends on the choices: a server's requests.
   std::function<uint64_t(const Choices&)> work_bytes;
   uint64_t extra_bytes = 0;  ///< What the command itself holds beside the model, such as a trace.
+  uint64_t stop_bytes = 0;   ///< The same for stop strings: see `extra_stop_bytes`.
   Drafting draft;
   std::optional<WeightMode> mode;
   int read_depth = Streaming::kUsualReadDepth;
@@ -50,6 +52,9 @@ struct RuntimeNeeds {
   uint64_t held_bytes = 0;               ///< From start to end.
   uint64_t bytes_per_context_token = 0;  ///< For texts as long as the context.
   uint64_t setup_peak_bytes = 0;         ///< The whole process, before the layout is mapped.
+  uint64_t reopening_bytes = 0;          ///< Beside what is held, just before the layout is mapped.
+  uint64_t untouched_bytes = 0;          ///< Mapped and not resident.
+  uint64_t shards = 1;                   ///< The files that hold the weights.
 };
 
 /// The parts add up to `peak_bytes`.

@@ -48,7 +48,7 @@ Plan size_plan(Program program, const Device& device, const RuntimeNeeds& runtim
       probe_working_set(layout.weights.bytes + filled_bytes, device.l3_bytes.has_value() ? device.l3_bytes.value() : 0);
   const uint64_t probing = checked_add(held, plan.probe_working_set + Probe::kThreadBytes * choices.threads);
 
-  memory.peak_bytes = std::max({running, probing, runtime.setup_peak_bytes});
+  memory.peak_bytes = std::max({running, probing, held + runtime.reopening_bytes, runtime.setup_peak_bytes});
   memory.runtime_bytes = memory.peak_bytes - mapped;
   return plan;
 }

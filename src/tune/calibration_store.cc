@@ -4,17 +4,19 @@
 
 #include <cmath>
 #include <fstream>
+#include <map>
 #include <mutex>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "base/arithmetic.h"
 #include "base/byte_source.h"
 #include "base/json.h"
+#include "base/stopwatch.h"
+#include "device/system_files.h"
 #include "history/describe.h"
 #include "history/history.h"
 #include "tune/learning.h"
-#include "tune/probes.h"
+#include "tune/stored_rates.h"
 
 namespace plimsoll {
 namespace {
@@ -34,27 +36,22 @@ fs::path file_for(const Device& device, const KernelSet& kernels, const Calibrat
 }
 
 /// Anything unreadable is simply measured again.
-Calibration load(const fs::path& file) {
-  Calibration rates;
+StoredRates load(const fs::path& file) {
   try {
-    const Json stored = parse_json(open_file(file)->read_all(kMiB), file.string());
-    for (const auto& [key, rate] : stored.at("rates").items()) {
-      if (rate.is_number() && rate >= 1 && std::isfinite(rate.get<double>())) rates[key] = rate;
-    }
+    return StoredRates(parse_json(open_file(file)->read_all(kMiB), file.string()));
   } catch (const Error&) {
     return {};
-  } catch (const Json::exception&) {
-    return {};
   }
-  return rates;
 }
 
-bool save(const fs::path& file, const Calibration& rates) {
+bool save(const fs::path& file, const StoredRates& rates) {
+  Json document{{"schema_version", kSchemaVersion}};
+  document.update(rates.to_json());
   std::error_code error;
   fs::create_directories(file.parent_path(), error);
   const fs::path partial = fmt::format("{}.{}.partial", file.string(), ::getpid());
   std::ofstream out(partial);
-  out << dump_json({{"schema_version", kSchemaVersion}, {"rates", static_cast<const Rates&>(rates)}}) << '\n';
+  out << dump_json(document) << '\n';
   out.close();
   if (out) fs::rename(partial, file, error);
   const bool saved = out && !error;
@@ -62,53 +59,24 @@ bool save(const fs::path& file, const Calibration& rates) {
   return saved;
 }
 
-std::vector<Probe> missing_from(const Calibration& rates, std::span<const Probe> probes) {
-  std::vector<Probe> missing;
-  for (const Probe& probe : probes) {
-    if (!rates.contains(probe.key()) && std::ranges::count(missing, probe.key(), &Probe::key) == 0)
-      missing.push_back(probe);
-  }
-  return missing;
-}
-
-/// Once a process has predicted from a file's rates, its other predictions, such as advice, are compared with that one.
+/// Once a process has predicted from a file's rates, its next predictions, such as advice, are compared with that one.
 bool claim_first_use(const fs::path& file) {
+  constexpr double kLongestPauseSeconds = 10;  // After which a library's host is asking a new question.
   static std::mutex mutex;
-  static std::set<fs::path> used;
+  static std::map<fs::path, Stopwatch> used;
   const std::scoped_lock lock(mutex);
-  return used.insert(file).second;
+  const auto [use, is_new] = used.try_emplace(file);
+  return use->second.lap() > kLongestPauseSeconds || is_new;
 }
 
-/// On a shared machine the memory's speed changes from minute to minute. So a new stream is timed beside the plain read
-/// that is already stored for its working set, and kept at that one's level, which is the one that runs have corrected.
-/// But a read that is now much faster shows that the stored probes were disturbed. That working set's are then
-/// dropped, if `may_drop`.
-void probe_beside_stored_reads(std::vector<Probe> probes, const KernelSet& kernels, int threads, bool may_drop,
-                               Calibration& rates) {
-  const auto stored_read = [&](const Probe& probe) {
-    const bool is_stream = probe.kind == Probe::Kind::kMatmulStream || probe.kind == Probe::Kind::kAttentionStream;
-    const Probe read{.kind = Probe::Kind::kRead, .working_set = probe.working_set};
-    return is_stream && rates.contains(read.key()) ? std::optional(read) : std::nullopt;
+bool keeps_every_probe() { return path_from_environment("PLIMSOLL_PROBES") == "keep"; }
+
+bool was_predicted_from(const RunRecord& run, const Rates& rates) {
+  const auto is_among = [&](const auto& then) {
+    return rates.contains(then.first) && std::abs(then.second / rates.at(then.first) - 1) < 1e-3;
   };
-  const size_t wanted = probes.size();
-  for (size_t i = 0; i < wanted; ++i) {
-    const std::optional<Probe> read = stored_read(probes[i]);
-    if (read && std::ranges::count(probes, read->key(), &Probe::key) == 0) probes.push_back(*read);
-  }
-  Calibration measured = run_probes(probes, kernels, threads);
-  constexpr double kClearlyFaster = 1.25;
-  for (const Probe& read : std::span(probes).subspan(wanted)) {
-    const std::string key = read.key();
-    if (!may_drop || measured.at(key) < kClearlyFaster * rates.at(key)) continue;
-    std::erase_if(rates, [&](const auto& rate) { return rate.first.ends_with(key.substr(key.find('/'))); });
-    rates[key] = measured.at(key);
-  }
-  probes.resize(wanted);
-  for (const Probe& probe : probes) {
-    if (const std::optional<Probe> read = stored_read(probe))
-      measured[probe.key()] *= rates.at(read->key()) / measured.at(read->key());
-  }
-  for (const Probe& probe : probes) rates[probe.key()] = measured.at(probe.key());
+  return std::ranges::any_of(run.prefill.cost_model_rates, is_among) ||
+         std::ranges::any_of(run.decode.cost_model_rates, is_among);
 }
 
 }  // namespace
@@ -116,7 +84,7 @@ void probe_beside_stored_reads(std::vector<Probe> probes, const KernelSet& kerne
 Calibration calibrate(std::span<const Probe> probes, const Device& device, const KernelSet& kernels,
                       const CalibrationRequest& request, std::vector<Finding>& findings) {
   const fs::path file = file_for(device, kernels, request);
-  Calibration rates = request.home.empty() ? Calibration{} : load(file);
+  StoredRates stored = request.home.empty() ? StoredRates() : load(file);
   History history(request.home, findings);
   const std::string machine = machine_key(device);
   const std::string drift_note = drift_key(kernels.name, request.threads);
@@ -126,34 +94,51 @@ Calibration calibrate(std::span<const Probe> probes, const Device& device, const
   std::erase_if(runs,
                 [&](const RunRecord& run) { return run.kernels != kernels.name || run.threads != request.threads; });
   int64_t drift_ms = runs.empty() ? 0 : drift_time(history.note(machine, drift_note));
+  const auto start_afresh = [&] {
+    drift_ms = std::max(milliseconds_now(), runs.front().time_ms);
+    history.set_note(machine, drift_note, std::to_string(drift_ms));
+  };
   if (const std::optional<std::string> drift =
-          request.finds_drift ? find_drift(runs, {rates, drift_ms}) : std::nullopt) {
+          request.finds_drift ? find_drift(runs, {stored.rates(), drift_ms}) : std::nullopt) {
     const bool is_new_build =
         std::ranges::any_of(runs, [now = build_key()](const RunRecord& run) { return run.build != now; });
     findings.push_back({Finding::Level::kWarning, "drift",
                         fmt::format("{}, as after {}throttling or with other load; this machine was probed again, and "
                                     "the runs so far count for less",
                                     *drift, is_new_build ? "a new build, " : "")});
-    rates.clear();
-    drift_ms = std::max(milliseconds_now(), runs.front().time_ms);
-    history.set_note(machine, drift_note, std::to_string(drift_ms));
+    stored.clear();
+    start_afresh();
   }
 
-  if (request.probe_again) {
-    for (const Probe& probe : probes) rates.erase(probe.key());
+  const Measure measure = [&](std::span<const Probe> asked, int samples) {
+    Readings readings = run_probes(asked, kernels, request.threads, device.cpus_at_once, samples);
+    if (keeps_every_probe()) {
+      for (auto& [key, reading] : readings) reading.cpu_share = 1;
+    }
+    return readings;
+  };
+  const bool is_first = !probes.empty() && claim_first_use(file);
+  if (is_first && !keeps_every_probe()) {
+    // Runs beside the same load were as slow, and would teach the new rates to be so too.
+    const Rates spoiled = stored.heal(probes, measure);
+    if (std::ranges::any_of(runs, [&](const RunRecord& run) { return was_predicted_from(run, spoiled); }))
+      start_afresh();
   }
-  std::vector<Probe> missing = missing_from(rates, probes);
-  const bool may_drop = !probes.empty() && claim_first_use(file);
-  const bool needs_saving = !missing.empty();
-  while (!missing.empty()) {  // Probing can drop disturbed rates, which are then missing in their turn.
-    probe_beside_stored_reads(missing, kernels, request.threads, may_drop, rates);
-    missing = missing_from(rates, probes);
+  stored.complete(probes, measure, request.probe_again, is_first);
+  if (!probes.empty()) claim_first_use(file);  // The probes themselves are no pause.
+  if (const std::optional<double> share = stored.contention(probes)) {
+    findings.push_back({Finding::Level::kWarning, "machine_busy",
+                        fmt::format("other programs left the probes {:.0f}% of the CPU, so the speeds are those of a "
+                                    "busy machine; it is probed again once it is less busy",
+                                    100 * *share)});
   }
-  if (needs_saving && (request.home.empty() || !save(file, rates))) {
+  if (stored.has_changed() && (request.home.empty() || !save(file, stored))) {
     findings.push_back({Finding::Level::kWarning, "calibration_not_saved",
                         "this machine's measured speeds could not be saved, so each run measures them again; set "
                         "PLIMSOLL_HOME to a folder that can be written"});
   }
+  Calibration rates;
+  rates.merge(stored.rates());
   rates.learned = learn(runs, {rates, drift_ms});
   return rates;
 }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "tune/probes.h"
+#include "tune/tuned_plan.h"
 
 namespace plimsoll {
 namespace {
@@ -54,7 +55,9 @@ MachineLimits measure_limits(const Plan& plan, const KernelSet& kernels) {
   for (const Step& step : plan.program.steps) count_work(plan.program, step, {&span, 1}, asked);
 
   MachineLimits limits{.threads = plan.program.choices.threads, .working_set = plan.probe_working_set};
-  limits.rates = run_probes(asked.probes, kernels, limits.threads);
+  const double cpus = plan.inputs ? plan.inputs->device.cpus_at_once : limits.threads;
+  for (const auto& [key, reading] : run_probes(asked.probes, kernels, limits.threads, cpus))
+    limits.rates[key] = reading.rate;
   if (plan.disk_read_gbs) limits.disk_rate = 1e9 * *plan.disk_read_gbs;
   for (const Probe& probe : asked.probes) {
     if (probe.kind == Probe::Kind::kRead || probe.kind == Probe::Kind::kMatmulStream) {

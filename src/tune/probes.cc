@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <ctime>
 #include <functional>
 #include <numeric>
 
@@ -28,6 +29,12 @@ constexpr double kSecondsInAll = 1.6;
 /// Does a little work, and returns how much.
 using Round = std::function<double()>;
 
+double own_cpu_seconds() {
+  timespec time{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+}
+
 class Prober {
  public:
   Prober(const KernelSet& kernels, int threads, uint64_t bytes)
@@ -37,6 +44,23 @@ class Prober {
     std::iota(pages_.begin(), pages_.end(), 0);
   }
 
+  Reading sample(const Probe& probe, double cpus_at_once) {
+    const Round round = round_for(probe);
+    const bool is_shared = probe.kind != Probe::Kind::kRows;
+    // The process's clock would count a host's threads too.
+    const auto cpu_seconds = [&] { return own_cpu_seconds() + (is_shared ? pool_.worker_cpu_seconds() : 0); };
+    const double cpu_before = cpu_seconds();
+    const Stopwatch stopwatch;
+    double amount = 0;
+    do {
+      amount += round();
+    } while (stopwatch.seconds() < kSampleSeconds);
+    const double seconds = stopwatch.seconds();
+    return {amount / seconds,
+            share_of_cpu(cpu_seconds() - cpu_before, seconds, is_shared ? pool_.threads() : 1, cpus_at_once)};
+  }
+
+ private:
   Round round_for(const Probe& probe) {
     switch (probe.kind) {
       case Probe::Kind::kRead:
@@ -77,7 +101,6 @@ class Prober {
     return [this] { return prepare_rows(); };
   }
 
- private:
   static constexpr int kDepth = 512;
   static constexpr int kStateRows = 128;
 
@@ -172,33 +195,42 @@ class Prober {
   uint64_t cursor_ = 0;  ///< Shared by the streams, so that none rereads what another left in the cache.
 };
 
-double sample_rate(const Round& round) {
-  const Stopwatch stopwatch;
-  double amount = 0;
-  do {
-    amount += round();
-  } while (stopwatch.seconds() < kSampleSeconds);
-  return amount / stopwatch.seconds();
-}
-
 }  // namespace
 
-Calibration run_probes(std::span<const Probe> probes, const KernelSet& kernels, int threads) {
+double share_of_cpu(double cpu_seconds, double wall_seconds, int threads, double cpus_at_once) {
+  return std::min(1.0, cpu_seconds / (wall_seconds * std::min<double>(threads, cpus_at_once)));
+}
+
+Reading reading_of(std::span<const Reading> samples) {
+  const size_t undisturbed = samples.size() - std::ranges::count_if(samples, &Reading::is_disturbed);
+  std::vector<double> rates;
+  double shares = 0;
+  for (const Reading& sample : samples) {
+    if (sample.is_disturbed() && 3 * undisturbed >= samples.size()) continue;
+    rates.push_back(sample.rate);
+    shares += sample.cpu_share;
+  }
+  return {median(rates), shares / static_cast<double>(rates.size())};
+}
+
+Readings run_probes(std::span<const Probe> probes, const KernelSet& kernels, int threads, double cpus_at_once,
+                    int samples) {
   uint64_t bytes = Probe::kLeastBytes;
   for (const Probe& probe : probes) bytes = std::max(bytes, probe.working_set);
   Prober prober(kernels, threads, bytes);
 
-  // The probes take turns, so that a burst of other load spoils a sample of each, which the median then drops.
-  std::vector<std::vector<double>> samples(probes.size());
+  // The probes take turns, so that a burst of other load spoils a sample of each, and not all of one.
+  std::vector<std::vector<Reading>> taken(probes.size());
   const double seconds = std::min(kSecondsInAll, kSecondsForEach * static_cast<double>(probes.size()));
   const Stopwatch stopwatch;
+  int laps = 0;
   do {
-    for (size_t i = 0; i < probes.size(); ++i) samples[i].push_back(sample_rate(prober.round_for(probes[i])));
-  } while (stopwatch.seconds() < seconds);
+    for (size_t i = 0; i < probes.size(); ++i) taken[i].push_back(prober.sample(probes[i], cpus_at_once));
+  } while (samples > 0 ? ++laps < samples : stopwatch.seconds() < seconds);
 
-  Calibration rates;
-  for (size_t i = 0; i < probes.size(); ++i) rates[probes[i].key()] = median(samples[i]);
-  return rates;
+  Readings readings;
+  for (size_t i = 0; i < probes.size(); ++i) readings[probes[i].key()] = reading_of(taken[i]);
+  return readings;
 }
 
 }  // namespace plimsoll

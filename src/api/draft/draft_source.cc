@@ -5,6 +5,7 @@
 #include "api/draft/embedded_drafter.h"
 #include "api/draft/lookup_drafter.h"
 #include "api/draft/model_drafter.h"
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "hub/disk.h"
 #include "model/describe_model.h"
@@ -64,7 +65,9 @@ std::shared_ptr<DraftFiles> open_draft(PlanRequest& request, const Model& target
     return nullptr;
   }
   std::shared_ptr<DraftFiles> files;
+  ReadingCost header_cost;
   try {
+    const ReadingMeter meter(header_cost);
     files = std::make_shared<DraftFiles>(draft.source, on_download);
     draft.model = std::make_shared<const ModelSpec>(describe_model(files->headers()));
   } catch (const Error& error) {
@@ -75,6 +78,8 @@ std::shared_ptr<DraftFiles> open_draft(PlanRequest& request, const Model& target
   request.extra_bytes +=
       second_model_bytes(std::max(files->headers().tensors.all().size(), draft.model->weights.size()),
                          is_local_path(target.name()) && !is_local_path(draft.source));
+  // Its settings are held, and read again with its weights. Usual ones are within the margin of that bound.
+  request.extra_bytes += excess_of(header_cost.kept_bytes + header_cost.peak_bytes(), kMiB);
   return files;
 }
 

@@ -1,0 +1,153 @@
+#include "device/process_limits.h"
+
+#include <fmt/format.h>
+#include <pthread.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "base/hosting.h"
+#include "base/units.h"
+#include "device/cgroup.h"
+#include "device/system_files.h"
+
+#if defined(__GLIBC__)
+#include <malloc.h>
+#endif
+
+namespace plimsoll {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Mapped and never touched: the slack that aligns an arena, windows for mincore, and the spare capacity of vectors.
+constexpr uint64_t kUntouchedMappingBytes = 16 * kMiB;
+/// glibc reserves a thread's heap in steps of this size, and a library may not change that.
+constexpr uint64_t kThreadHeapBytes = 64 * kMiB;
+constexpr uint64_t kPlentyOfThreads = 2048;
+
+std::optional<uint64_t> soft_limit(int resource) {
+  rlimit limit{};
+  if (::getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;
+  return limit.rlim_cur;
+}
+
+void tighten(std::optional<Room>& room, uint64_t amount, std::string limit) {
+  if (!room || amount < room->amount) room = {amount, std::move(limit)};
+}
+
+uint64_t bytes_after(std::string_view text, std::string_view key) { return kKiB * number_after(text, key).value_or(0); }
+
+std::optional<uint64_t> kernel_setting(const fs::path& root, const char* name) {
+  return leading_number(read_text(root / "proc/sys" / name));
+}
+
+/// What the whole machine may yet commit, as the kernel's __vm_enough_memory has it for a user's process.
+uint64_t uncommitted_bytes(const fs::path& root) {
+  const std::string meminfo = read_text(root / "proc/meminfo");
+  const uint64_t left = excess_of(
+      bytes_after(meminfo, "CommitLimit:"),
+      bytes_after(meminfo, "Committed_AS:") + kKiB * kernel_setting(root, "vm/admin_reserve_kbytes").value_or(0));
+  return left - std::min(left / 32, kKiB * kernel_setting(root, "vm/user_reserve_kbytes").value_or(0));
+}
+
+std::optional<Room> room_to_map(const ResourceLimits& limits, const fs::path& root, const std::string& status) {
+  const uint64_t data = bytes_after(status, "VmData:") + bytes_after(status, "VmStk:");
+  const uint64_t in_plan = is_hosted ? 0 : data;
+  std::optional<Room> room;
+  if (const std::optional<uint64_t> limit = limits.address_space_bytes) {
+    const uint64_t taken = excess_of(bytes_after(status, "VmSize:"), in_plan) + (is_hosted ? kThreadHeapBytes : 0);
+    tighten(room, excess_of(*limit, taken),
+            fmt::format("the limit of {} on address space (ulimit -v)", format_bytes(*limit)));
+  }
+  if (const std::optional<uint64_t> limit = limits.data_bytes) {
+    tighten(room, excess_of(*limit, data - in_plan),
+            fmt::format("the limit of {} on data (ulimit -d)", format_bytes(*limit)));
+  }
+  if (kernel_setting(root, "vm/overcommit_memory") == 2U)
+    tighten(room, uncommitted_bytes(root) + in_plan, "the kernel's CommitLimit (vm.overcommit_memory=2)");
+  if (room) room->amount = excess_of(room->amount, kUntouchedMappingBytes);
+  return room;
+}
+
+uint64_t threads_of_user(const fs::path& root, uint64_t user) {
+  uint64_t threads = 0;
+  for (const fs::path& process : entries_of(root / "proc")) {
+    if (!leading_number(process.filename().string())) continue;
+    const std::string status = read_text(process / "status");
+    if (number_after(status, "Uid:") == user) threads += number_after(status, "Threads:").value_or(1);
+  }
+  return threads;
+}
+
+/// From "0.20 0.18 0.12 1/80 11206".
+uint64_t threads_of_machine(const fs::path& root) {
+  const std::string load = read_text(root / "proc/loadavg");
+  return leading_number(std::string_view(load).substr(load.find('/') + 1)).value_or(0);
+}
+
+std::optional<Room> room_for_threads(const ResourceLimits& limits, const fs::path& root, const std::string& status) {
+  std::optional<Room> room;
+  const uint64_t running = threads_of_machine(root);
+  const uint64_t user = number_after(status, "Uid:").value_or(0);
+  // The limit does not bind root. Counting a user's threads reads a file for each process, so it is done only if
+  // needed.
+  if (const auto limit = limits.user_threads; limit && user != 0 && *limit < running + kPlentyOfThreads) {
+    tighten(room, excess_of(*limit, threads_of_user(root, user)),
+            fmt::format("the limit of {} on this user's threads (ulimit -u)", *limit));
+  }
+  if (const std::optional<uint64_t> limit = kernel_setting(root, "kernel/threads-max"))
+    tighten(room, excess_of(*limit, running), fmt::format("the limit of {} threads (kernel.threads-max)", *limit));
+  for (const auto& [limit, used] : cgroup_task_limits(root))
+    tighten(room, excess_of(limit, used), fmt::format("the container's limit of {} tasks (pids.max)", limit));
+  return room && room->amount < kPlentyOfThreads ? room : std::nullopt;
+}
+
+/// All that Plimsoll opens is closed on exec, so whatever is not was inherited.
+uint64_t files_of_others(const fs::path& root, uint64_t limit) {
+  constexpr uint64_t kCloseOnExec = 02000000;
+  return std::ranges::count_if(entries_of(root / "proc/self/fdinfo"), [&](const fs::path& file) {
+    if (leading_number(file.filename().string()).value_or(limit) >= limit) return false;
+    if (is_hosted) return true;
+    const std::optional<uint64_t> flags = number_after(read_text(file), "flags:", 1, 8);
+    return flags && (*flags & kCloseOnExec) == 0;
+  });
+}
+
+}  // namespace
+
+ResourceLimits read_resource_limits() {
+  return {soft_limit(RLIMIT_AS), soft_limit(RLIMIT_DATA), soft_limit(RLIMIT_NPROC), soft_limit(RLIMIT_NOFILE)};
+}
+
+ProcessRoom read_process_room(const ResourceLimits& limits, const fs::path& root) {
+  const std::string status = read_text(root / "proc/self/status");
+  ProcessRoom room{room_to_map(limits, root, status), room_for_threads(limits, root, status)};
+  if (const std::optional<uint64_t> limit = limits.open_files) {
+    room.files = {excess_of(*limit, files_of_others(root, *limit)),
+                  fmt::format("the limit of {} open files (ulimit -n)", *limit)};
+  }
+  return room;
+}
+
+void adapt_to_process_limits() {
+  constexpr rlim_t kUsefulFiles = 8192;
+  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < kUsefulFiles) {
+    files.rlim_cur = std::min(files.rlim_max, kUsefulFiles);
+    ::setrlimit(RLIMIT_NOFILE, &files);
+  }
+#if defined(__GLIBC__)
+  if (soft_limit(RLIMIT_AS)) ::mallopt(M_ARENA_MAX, 1);
+#endif
+#if defined(__GLIBC__) && !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
+  // Threads that download would get stacks of `ulimit -s`, which glibc keeps mapped after they end.
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, kMiB);
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
+#endif
+}
+
+}  // namespace plimsoll

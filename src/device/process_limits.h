@@ -1,0 +1,46 @@
+#pragma once
+
+// The limits past which the system refuses this process memory, threads or files, however much of them is free.
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace plimsoll {
+
+/// The soft limits of getrlimit. Nothing where there is none.
+struct ResourceLimits {
+  std::optional<uint64_t> address_space_bytes;
+  std::optional<uint64_t> data_bytes;
+  std::optional<uint64_t> user_threads;
+  std::optional<uint64_t> open_files;
+};
+
+/// What a limit leaves for a run.
+struct Room {
+  uint64_t amount = 0;
+  std::string limit;  ///< A noun phrase: "the limit of 16 open files (ulimit -n)".
+
+  bool operator==(const Room&) const = default;
+};
+
+/// The tightest of each kind. What a library's host has taken is not room.
+struct ProcessRoom {
+  std::optional<Room> bytes;    ///< That may be mapped, touched or not, beside the program's code.
+  std::optional<Room> threads;  ///< That may yet be started. Nothing if it is more than any plan starts.
+  std::optional<Room> files;    ///< That may be open, beside those that the process was started with.
+
+  bool operator==(const ProcessRoom&) const = default;
+};
+
+ResourceLimits read_resource_limits();
+
+/// Under `limits`, strict overcommit and control groups' limits on tasks. `root` is the folder that holds proc and sys.
+ProcessRoom read_process_room(const ResourceLimits& limits, const std::filesystem::path& root);
+
+/// For a program, before it starts threads: takes the open files that its hard limit allows, and keeps threads from
+/// reserving address space that a limit would count.
+void adapt_to_process_limits();
+
+}  // namespace plimsoll

@@ -1,0 +1,58 @@
+#include "plan/system_limits.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "base/thread_pool.h"
+
+namespace plimsoll {
+namespace {
+
+/// A stack's guard, on the largest pages.
+constexpr uint64_t kStackGuardBytes = 64 * kKiB;
+/// The history with its journal and folder, io_uring, and a file that is being read or written.
+constexpr uint64_t kOwnFiles = 5;
+/// The listening socket twice, epoll, two events and a client.
+constexpr uint64_t kServerFiles = 6;
+
+bool is_for_a_server(const PlanRequest& request) { return request.work_bytes != nullptr; }
+
+}  // namespace
+
+uint64_t mappable_bytes(const Device& device, const RuntimeNeeds& runtime, const PlanRequest& request) {
+  if (!device.room.bytes) return UINT64_MAX;
+  const uint64_t threads = request.threads.value_or(device.threads) + Streaming::kReaderThreads;
+  const uint64_t stacks = threads * (ThreadPool::kStackBytes + kStackGuardBytes - ThreadPool::kThreadBytes);
+  return excess_of(device.room.bytes->amount, stacks + runtime.untouched_bytes);
+}
+
+std::optional<Finding> lack_of_threads_or_files(const Program& program, const Device& device,
+                                                const RuntimeNeeds& runtime, const PlanRequest& request) {
+  const bool serves = is_for_a_server(request);
+  // One reader is enough, but they all start before a server's thread does.
+  const uint64_t readers = program.choices.streaming.mode == WeightMode::kResident ? 0
+                           : serves                                                ? Streaming::kReaderThreads
+                                                                                   : 1;
+  const uint64_t others = readers + (serves ? 1 : 0);
+  const uint64_t threads = program.choices.threads - 1 + others;
+  if (const std::optional<Room>& room = device.room.threads; room && threads > room->amount) {
+    return Finding{
+        Finding::Level::kError, "too_many_threads",
+        fmt::format("the run starts {} more thread(s), and {} leaves {}; raise it{}", threads, room->limit,
+                    room->amount,
+                    others > room->amount ? "" : fmt::format(", or use --threads {}", room->amount - others + 1))};
+  }
+  // Each shard is open for cached and for direct reads, and twice so while the headers are read again.
+  const uint64_t shards = runtime.shards + (program.drafter ? 1 : 0);
+  const uint64_t files = std::max(4 * shards + 1, 2 * shards + kOwnFiles) + (serves ? kServerFiles : 0);
+  if (const std::optional<Room>& room = device.room.files; room && files > room->amount) {
+    return Finding{Finding::Level::kError, "too_many_files",
+                   fmt::format("the run opens up to {} files, and {} leaves {}; raise it by {}", files, room->limit,
+                               room->amount, files - room->amount)};
+  }
+  return std::nullopt;
+}
+
+}  // namespace plimsoll
