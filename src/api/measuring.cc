@@ -79,7 +79,7 @@ double log_probability(std::span<const float> logits, Token token) {
   const float highest = *std::ranges::max_element(logits);
   double total = 0;
   for (const float logit : logits) total += std::exp(logit - highest);
-  if (!std::isfinite(total)) {
+  if (!std::isfinite(total) || !std::isfinite(logits[token])) {
     fail(ErrorKind::kBadModel, "bad_logits",
          "the model's output is not a number, so its weights are damaged; download it again");
   }
@@ -112,6 +112,7 @@ Score score(Engine& engine, std::span<const Token> tokens,
   for (size_t first = 0; first < tokens.size(); first += slice) {
     const auto rows = static_cast<int>(std::min(slice, tokens.size() - first));
     engine.append(0, tokens.subspan(first, rows), rows, profile);
+    engine.check_cache(0);
     for (int row = 0; row < rows; ++row) {
       const size_t next = first + row + 1;
       if (next < tokens.size()) result.logprobs.push_back(log_probability(engine.logits(row), tokens[next]));

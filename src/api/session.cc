@@ -66,6 +66,7 @@ bool Session::prefill(std::span<const Token> prompt, const GenerateOptions& opti
     if (history_.size() == stable) engine_->state().save_snapshot(0);
     if (speculator_)
       speculator_->follow_prompt(history_, static_cast<int>(tokens.size()), history_.size() == stable, profile);
+    engine_->check_cache(0);
   }
   return true;
 }
@@ -83,6 +84,7 @@ void Session::decode(Sampler& sampler, int most, const GenerateOptions& options,
                                 profile);
   }
   engine_->append(0, {&history_.back(), 1}, 1, profile);
+  engine_->check_cache(0);
   add_sample(sampler, profile);
 }
 

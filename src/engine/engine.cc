@@ -144,6 +144,14 @@ void Engine::append(int sequence, std::span<const Token> tokens, int logit_rows,
   }
 }
 
+void Engine::check_cache(int sequence, int length) const {
+  if (state_.first_clipped(sequence) >= length) return;
+  fail(ErrorKind::kBadModel, "kv_overflow",
+       "the {} attention cache overflows at token {}, where it saturates near 65,000, so the output would be wrong; "
+       "use --kv f32",
+       name_of(program_.choices.kv), state_.first_clipped(sequence) + 1);
+}
+
 std::span<float> Engine::row_of(const Buffer& buffer, int row) const {
   std::byte* start = arena_.data() + program_.layout.scratch.offset + buffer.offset + row * buffer.stride;
   return {reinterpret_cast<float*>(start), static_cast<size_t>(buffer.width)};

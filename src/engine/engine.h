@@ -60,6 +60,11 @@ class Engine {
   /// Appends any number of tokens to one sequence, a chunk at a time, with logits for the last `logit_rows` of them.
   void append(int sequence, std::span<const Token> tokens, int logit_rows, PhaseProfile& profile);
 
+  /// Throws kBadModel, with the remedy, if the cache clipped a value among the sequence's first `length` tokens. What
+  /// follows from them is then wrong, but the engine and its other sequences go on working.
+  void check_cache(int sequence, int length) const;
+  void check_cache(int sequence) const { check_cache(sequence, state_.length(sequence)); }
+
   /// A row of the last pass's logits, which the caller may overwrite.
   std::span<float> logits(int row) const { return row_of(program_.logits, row); }
   /// The same for Program::hidden.

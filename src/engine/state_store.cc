@@ -53,6 +53,11 @@ void StateStore::reserve(int sequence, int tokens) {
 
 void StateStore::commit(int sequence, int tokens) { sequences_[sequence].length += tokens; }
 
+void StateStore::note_clipped(int sequence, int position) {
+  const std::lock_guard lock(clipping_);
+  sequences_[sequence].first_clipped = std::min(sequences_[sequence].first_clipped, position);
+}
+
 bool StateStore::can_rewind(const Sequence& sequence, int length) const {
   return layout_.recurrent_bytes == 0 && rings_reach(sequence, length);
 }
@@ -154,6 +159,7 @@ int StateStore::rewind_with_snapshots_of(int owner, int sequence, int length) {
   } else {
     restore(sequence, latest_snapshot(owner, length));
   }
+  if (target.first_clipped >= target.length) target.first_clipped = kNeverClipped;
   if (mark_.sequence == sequence && mark_.length > target.length) mark_ = {};
   for (Snapshot& snapshot : snapshots_) {
     if (snapshot.sequence == sequence && snapshot.length > target.length) snapshot = {};

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
+#include <mutex>
 #include <vector>
 
 #include "program/batch.h"
@@ -40,14 +42,22 @@ class StateStore {
   /// Makes `to` what `from` would be after a rewind to `length`, and returns its length.
   int fork(int from, int to, int length);
 
+  /// A key or value at this position was too large for the cache. Any thread of a pass may call it.
+  void note_clipped(int sequence, int position);
+  /// The first such position that the sequence still holds or has built on; past any context if there is none.
+  int first_clipped(int sequence) const { return sequences_[sequence].first_clipped; }
+
   CacheHead cache_head(int state, int sequence, int head) const;
   float* recurrent_state(int state, int sequence) const;
 
  private:
+  static constexpr int kNeverClipped = std::numeric_limits<int>::max();
+
   struct Sequence {
     std::vector<int32_t> pages;
     int length = 0;
     int furthest = 0;  ///< The most tokens it has had, which tells what its rings have overwritten.
+    int first_clipped = kNeverClipped;
   };
 
   /// A copy of a slot. The sequence's pages complete it, so it is dropped when they are.
@@ -84,6 +94,7 @@ class StateStore {
   std::vector<int32_t> free_pages_;
   std::vector<int32_t> page_users_;
   std::vector<int32_t> ring_pages_;  ///< 0, 1, 2...: the page table of every ring.
+  std::mutex clipping_;
 };
 
 }  // namespace plimsoll

@@ -119,7 +119,8 @@ enum class Activation {
 constexpr int kMostTaps = 16;
 
 struct CacheKernels {
-  void (*store)(const CacheHead& cache, int position, const float* key, const float* value);
+  /// False if a value was too large for the cache, and was clipped.
+  bool (*store)(const CacheHead& cache, int position, const float* key, const float* value);
   void (*attend)(const AttentionTask& task);
 };
 

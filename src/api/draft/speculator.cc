@@ -88,6 +88,7 @@ void Speculator::advance(std::vector<Token>& text, int most, std::span<const Tok
   const double pass_seconds = stopwatch.lap();
 
   const int accepted = add_samples(text, draft.tokens, sampler);
+  target_.check_cache(0, certain + accepted);
   // Recurrent state goes back to the mark, and the next pass starts with the tokens that were accepted.
   state.rewind(0, certain + accepted);
   const double sampling_seconds = stopwatch.lap();

@@ -37,9 +37,10 @@ void execute(const RememberStep& step, Pass& pass) {
     float* key = pass.row(step.keys, row) + head * state.key_width;
     prepare(key_norm, key);
     const Span place = pass.locate(row);
-    kernels_for(pass, state)
-        .store(pass.state.cache_head(step.state, place.sequence, head), place.position, key,
-               pass.row(step.values, row) + head * state.value_width);
+    const bool fits = kernels_for(pass, state)
+                          .store(pass.state.cache_head(step.state, place.sequence, head), place.position, key,
+                                 pass.row(step.values, row) + head * state.value_width);
+    if (!fits) pass.state.note_clipped(place.sequence, place.position);
   });
 }
 

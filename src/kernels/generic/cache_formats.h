@@ -12,9 +12,10 @@ PLIMSOLL_INLINE size_t page_of(const CacheHead& cache, int position) {
   return static_cast<size_t>(cache.pages[position / kPageTokens % cache.page_count]);
 }
 
-/// Converts `count` floats and writes them `stride` elements apart.
+/// Converts `count` floats and writes them `stride` elements apart. False if one was clipped.
 template <class S, class Element>
-PLIMSOLL_INLINE void write_elements(const float* values, int count, std::byte* out, size_t stride) {
+PLIMSOLL_INLINE bool write_elements(const float* values, int count, std::byte* out, size_t stride) {
+  typename S::F extreme{};
   for (int first = 0; first < count; first += S::kLanes) {
     const int lanes = min<S>(S::kLanes, count - first);
     typename S::F vector{};
@@ -23,6 +24,7 @@ PLIMSOLL_INLINE void write_elements(const float* values, int count, std::byte* o
     } else {
       __builtin_memcpy(&vector, values + first, lanes * sizeof(float));
     }
+    extreme = max<S>(extreme, max<S>(vector, -vector));
     std::byte converted[sizeof(vector)];
     Element::write(converted, vector);
     for (int lane = 0; lane < lanes; ++lane) {
@@ -30,17 +32,19 @@ PLIMSOLL_INLINE void write_elements(const float* values, int count, std::byte* o
                        Element::kBytes);
     }
   }
+  return !(S::largest(extreme) > Element::kLargest);  // A NaN is kept, and shows in the logits.
 }
 
 template <class S, class Element>
-void store_floats(const CacheHead& cache, int position, const float* key, const float* value) {
+bool store_floats(const CacheHead& cache, int position, const float* key, const float* value) {
   const size_t page_start = page_of<S>(cache, position) * kPageTokens;
   const size_t slot = position % kPageTokens;
-  write_elements<S, Element>(key, cache.key_width, cache.keys + (page_start * cache.key_width + slot) * Element::kBytes,
-                             kPageTokens);
-  if (cache.values == nullptr) return;
-  write_elements<S, Element>(value, cache.value_width,
-                             cache.values + (page_start + slot) * cache.value_width * Element::kBytes, 1);
+  const bool key_fits = write_elements<S, Element>(
+      key, cache.key_width, cache.keys + (page_start * cache.key_width + slot) * Element::kBytes, kPageTokens);
+  if (cache.values == nullptr) return key_fits;
+  return write_elements<S, Element>(value, cache.value_width,
+                                    cache.values + (page_start + slot) * cache.value_width * Element::kBytes, 1) &&
+         key_fits;
 }
 
 /// Blocks of 32 channels with one F16 scale, as large as Q8_0's and Q4_0's. A block is first turned by a Hadamard
@@ -52,19 +56,21 @@ void store_floats(const CacheHead& cache, int position, const float* key, const 
 template <class S, int kBits>
 class QuantizedCache {
  public:
-  static void store(const CacheHead& cache, int position, const float* key, const float* value) {
+  static bool store(const CacheHead& cache, int position, const float* key, const float* value) {
     const size_t page = page_of<S>(cache, position);
     const int slot = position % kPageTokens;
     std::byte* out = cache.keys + page * kPageTokens * row_bytes(key_width(cache));
+    bool fits = true;
     for_key_blocks(cache, [&](int first, int count) {
-      round_block(key + first, count, out + 2 * slot, out + 2 * kPageTokens + slot, kPageTokens);
+      fits &= round_block(key + first, count, out + 2 * slot, out + 2 * kPageTokens + slot, kPageTokens);
       out += kPageTokens * kBlockBytes;
     });
-    if (cache.values == nullptr) return;
+    if (cache.values == nullptr) return fits;
     out = cache.values + (page * kPageTokens + slot) * row_bytes(padded(cache.value_width));
     for (int first = 0; first < cache.value_width; first += kCacheBlock, out += kBlockBytes) {
-      round_block(value + first, min<S>(kCacheBlock, cache.value_width - first), out, out + 2, 1);
+      fits &= round_block(value + first, min<S>(kCacheBlock, cache.value_width - first), out, out + 2, 1);
     }
+    return fits;
   }
 
   static int padded(int width) { return (width + kCacheBlock - 1) / kCacheBlock * kCacheBlock; }
@@ -141,7 +147,8 @@ class QuantizedCache {
     }
   }
 
-  static void round_block(const float* values, int count, std::byte* scale_out, std::byte* out, size_t stride) {
+  /// False if the block was clipped.
+  static bool round_block(const float* values, int count, std::byte* scale_out, std::byte* out, size_t stride) {
     constexpr float kLargest = 65000;  // Its F16 scale times any level is still finite as F16.
     float block[kCacheBlock];
     turn(values, count, block);
@@ -162,6 +169,7 @@ class QuantizedCache {
       if constexpr (kBits == 4) byte |= level(block[kQuantBytes + i]) << 4;
       out[i * stride] = static_cast<std::byte>(byte);
     }
+    return !(__builtin_fabsf(extreme) > kLargest);
   }
 
   PLIMSOLL_INLINE static void widen(const std::byte* bytes, F scale, std::byte* out, size_t channel_stride) {

@@ -11,6 +11,7 @@ template <class S>
 struct F32Element {
   using Row = FourWords;
   static constexpr int kBytes = 4;
+  static constexpr float kLargest = __builtin_inff();
   PLIMSOLL_INLINE static typename S::F read(const std::byte* address) { return load<S>(address); }
   PLIMSOLL_INLINE static void write(std::byte* address, typename S::F values) { store<S>(address, values); }
 };
@@ -19,10 +20,10 @@ template <class S>
 struct F16Element {
   using Row = EightHalves;
   static constexpr int kBytes = 2;
+  static constexpr float kLargest = 65504;
   PLIMSOLL_INLINE static typename S::F read(const std::byte* address) { return S::load_half(address); }
   /// Saturates, since an infinity in a cache would turn even a masked product into NaN.
   PLIMSOLL_INLINE static void write(std::byte* address, typename S::F values) {
-    constexpr float kLargest = 65504;
     S::store_half(address, min<S>(splat<S>(kLargest), max<S>(splat<S>(-kLargest), values)));
   }
 };
