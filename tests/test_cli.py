@@ -557,7 +557,7 @@ def test_pasted_lines_are_one_message(chat, reference, pasted):
 def test_a_message_too_long_for_the_context_does_not_end_the_chat(plimsoll, model, reference):
     flags = "--chat", "--ctx", 64, "-n", 6, "--temp", 0, "--kv", "f32"
     done = plimsoll.run("run", model, *flags, stdin="x" * 100 + "\none\n")
-    assert (done.returncode, done.stdout) == (0, greedy_text(reference, "<user>one|<assistant>", 6) + "\n")
+    assert (done.returncode, done.stdout) == (3, greedy_text(reference, "<user>one|<assistant>", 6) + "\n")
     assert "was not sent" in done.stderr
 
 

@@ -65,6 +65,12 @@ ModelOverhead bounded_overhead(const ModelSpec& spec) {
   return with_unread_tokenizer(process_bytes(spec.weights.size(), true), spec.vocabulary, std::nullopt);
 }
 
+ChatTemplate user_template(TemplateSources sources, const Checkpoint* checkpoint) {
+  if (checkpoint == nullptr) return ChatTemplate::from_source(*sources.usual);
+  adapt_to_model(sources, *checkpoint);
+  return ChatTemplate::load(*checkpoint, *sources.usual);
+}
+
 Model::Model(const std::string& name, const ModelOptions& options)
     : name_(name),
       location_(name, options.on_download),
@@ -94,7 +100,7 @@ void Model::load_text_parts(const ModelOptions& options) {
   const ReadingMeter meter(
       text_cost_, reading_limit(options, header_cost_.kept_bytes + (tokenizer_ ? tokenizer_->resident_bytes() : 0)));
   if (options.chat_template) {
-    chat_template_ = ChatTemplate::load(checkpoint_, *options.chat_template);
+    chat_template_ = user_template(*options.chat_template, &checkpoint_);
   } else {
     template_fault_ = defer_fault([&] { chat_template_ = ChatTemplate::load(checkpoint_); });
   }

@@ -7,6 +7,7 @@
 
 #include "base/reading_meter.h"
 #include "chat/chat_template.h"
+#include "chat/template_sources.h"
 #include "hub/model_location.h"
 #include "model/model_spec.h"
 #include "text/generation_defaults.h"
@@ -15,7 +16,7 @@
 namespace plimsoll {
 
 struct ModelOptions {
-  std::optional<std::string> chat_template;  ///< Jinja source to use instead of the model's own.
+  std::optional<TemplateSources> chat_template;  ///< To use instead of the model's own.
   OnDownload on_download;
   /// To plan with: a tokenizer that would have to be downloaded is left out with the template, and its memory bounded.
   bool only_to_plan = false;
@@ -40,6 +41,10 @@ uint64_t second_model_bytes(size_t tensors, bool adds_network);
 
 /// Downloads the weights if need be. Throws if their tensors are no longer those of `planned`.
 Checkpoint open_planned(ModelLocation& location, const Checkpoint& planned, const std::string& name);
+
+/// The user's template, with what the model's files add to any: its special tokens, and a Modelfile's opening messages.
+/// `checkpoint` may be null.
+ChatTemplate user_template(TemplateSources sources, const Checkpoint* checkpoint);
 
 /// Everything about a model but its weights, which have not been read or even downloaded yet.
 class Model {

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/ascii.h"
 #include "formats/checkpoint.h"
 #include "jinja/template.h"
 
@@ -78,30 +79,68 @@ std::optional<std::string> read_file(const Checkpoint& checkpoint, const std::st
   return file->read_all(jinja::kMaxSourceBytes);
 }
 
-[[noreturn]] void fail_entry(std::string_view file) {
+/// One template, a list of {name, template}, or an object of templates by name. False if it has no default one.
+bool read_templates(const Json& entry, TemplateSources& sources) {
+  const auto take = [&](const Json* name, const Json* text) {
+    if (name == nullptr || text == nullptr || !text->is_string()) return false;
+    if (*name == "default") sources.usual = text->get<std::string>();
+    if (*name == "tool_use") sources.with_tools = text->get<std::string>();
+    return true;
+  };
+  if (entry.is_string()) sources.usual = entry.get<std::string>();
+  if (!entry.is_structured()) return sources.usual.has_value();
+  for (auto item = entry.begin(); item != entry.end(); ++item) {
+    const Json key = entry.is_object() ? Json(item.key()) : Json();
+    if (!(entry.is_object() ? take(&key, &*item) : take(member(&*item, "name"), member(&*item, "template"))))
+      return false;
+  }
+  return sources.usual.has_value();
+}
+
+void read_entry(const Json* json, std::string_view file, TemplateSources& sources) {
+  const Json* entry = member(json, "chat_template");
+  if (entry == nullptr || entry->is_null() || read_templates(*entry, sources)) return;
   fail(ErrorKind::kBadModel, "bad_template",
        "chat_template in {} is neither a string nor a list of named templates with a default; {}", file,
        jinja::kRemedy);
 }
 
-/// Reads the "chat_template" member: one template, or a list of {name, template}.
-void read_entry(const Json* json, std::string_view file, TemplateSources& sources) {
-  const Json* entry = member(json, "chat_template");
-  if (entry == nullptr || entry->is_null()) return;
-  if (entry->is_string()) sources.usual = entry->get<std::string>();
-  if (entry->is_array()) {
-    for (const Json& item : *entry) {
-      const Json* name = member(&item, "name");
-      const Json* text = member(&item, "template");
-      if (name == nullptr || text == nullptr || !text->is_string()) fail_entry(file);
-      if (*name == "default") sources.usual = text->get<std::string>();
-      if (*name == "tool_use") sources.with_tools = text->get<std::string>();
-    }
+/// By its content too, since a pipe has no name. Jinja can start as JSON does, but then lacks these keys.
+bool is_template_json(std::string_view text, std::string_view name) {
+  if (lower_ascii(std::string(name)).ends_with(".json")) return true;
+  std::string start;
+  for (size_t i = 0; i < text.size() && start.size() < 3; ++i) {
+    if (static_cast<unsigned char>(text[i]) > ' ') start += text[i];
   }
-  if (!sources.usual) fail_entry(file);
+  const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
+  if (start.starts_with("{\"")) return has("\"chat_template\"") || has("\"default\"");
+  if (start == "[{\"") return has("\"template\"");
+  return start.starts_with('"') && has("messages") && Json::accept(text);
 }
 
 }  // namespace
+
+TemplateSources parse_template_file(std::string text, std::string_view name) {
+  if (!is_template_json(text, name)) return {.usual = std::move(text)};
+  const Json json = parse_json(text, name);
+  const Json* entry = member(&json, "chat_template");
+  TemplateSources sources;
+  if (!read_templates(entry != nullptr ? *entry : json, sources)) {
+    fail(ErrorKind::kUsage, "bad_template",
+         "{} is JSON with no chat_template, or none named default; give the model's chat_template.jinja", name);
+  }
+  add_tokens(&json, sources.special_tokens);
+  return sources;
+}
+
+void adapt_to_model(TemplateSources& sources, const Checkpoint& checkpoint) {
+  SpecialTokens own = read_special_tokens(checkpoint);
+  own.merge(sources.special_tokens);
+  sources.special_tokens = std::move(own);
+  const std::string opening = checkpoint.metadata.string("ollama.chat_opening").value_or("");
+  if (sources.usual) sources.usual->insert(0, opening);
+  if (sources.with_tools) sources.with_tools->insert(0, opening);
+}
 
 SpecialTokens read_special_tokens(const Checkpoint& checkpoint) {
   if (checkpoint.format == ArtifactFormat::kGguf) return gguf_tokens(checkpoint.metadata);

@@ -50,6 +50,8 @@ struct Arguments {
   std::optional<bool> thinking;
   bool raw = false;
   bool chat = false;
+  bool joins_stdin = false;  ///< Whether the command adds piped text to that of -p and -f.
+  bool no_stdin = false;
 
   // Generation.
   std::optional<int> max_tokens;

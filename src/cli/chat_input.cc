@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "base/fail.h"
 #include "cli/console.h"
+#include "cli/input.h"
 
 namespace plimsoll {
 namespace {
@@ -68,6 +70,17 @@ Typed read_lines(size_t limit, bool is_terminal, bool joins_pastes) {
   return {message.empty() ? std::nullopt : std::optional(message), longest};
 }
 
+/// A longer message is refused anyway, and may have been cut inside a character.
+void require_text_message(std::string& message, size_t limit, std::string_view name) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (message.starts_with("\xff\xfe") || message.starts_with("\xfe\xff")) {
+    fail(ErrorKind::kUsage, "bad_text", "{} is UTF-16, and a chat reads UTF-8; convert it", name);
+  }
+  if (message.size() > limit) return;
+  if (message.starts_with(kByteOrderMark)) message.erase(0, kByteOrderMark.size());
+  require_text(message, name);
+}
+
 }  // namespace
 
 InterruptGuard::InterruptGuard() {
@@ -83,7 +96,11 @@ InterruptGuard::~InterruptGuard() { ::sigaction(SIGINT, &previous_, nullptr); }
 const std::atomic<bool>& InterruptGuard::pressed() { return interrupt_pressed; }
 
 std::optional<std::string> read_chat_message(size_t limit) {
-  if (::isatty(STDIN_FILENO) == 0) return read_lines(limit, false, false).text;
+  if (::isatty(STDIN_FILENO) == 0) {
+    std::optional<std::string> message = read_lines(limit, false, false).text;
+    if (message) require_text_message(*message, limit, "a message on standard input");
+    return message;
+  }
   while (true) {
     const InterruptGuard guard;
     const bool typed_ahead = waiting_bytes() > 0;  // Lines typed during an answer are separate messages.
@@ -97,7 +114,12 @@ std::optional<std::string> read_chat_message(size_t limit) {
           "plimsoll: the terminal cuts a line at 4095 bytes; split it with a final \\, or use -f FILE. The message was "
           "not sent.\n");
     } else {
-      return std::move(typed.text);
+      try {
+        if (typed.text) require_text_message(*typed.text, limit, "the message");
+        return std::move(typed.text);
+      } catch (const Error& error) {
+        print_note(fmt::format("plimsoll: {}. The message was not sent.\n", error.what()));
+      }
     }
   }
 }

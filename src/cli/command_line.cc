@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "base/utf8.h"
 #include "cli/console.h"
 
 namespace plimsoll {
@@ -27,6 +28,18 @@ void describe_commands(const CLI::App& app, std::vector<std::string> path, std::
 }
 
 }  // namespace
+
+void require_utf8(std::string_view text, std::string_view name) {
+  const size_t invalid = find_invalid_utf8(text);
+  if (invalid == std::string_view::npos) return;
+  constexpr size_t kShownBytes = 24;
+  const std::string_view before = text.substr(0, invalid);
+  size_t start = std::max(before.rfind('\n') + 1, invalid - std::min(invalid, kShownBytes));
+  while (start < invalid && decode_utf8(text.substr(start)).status != Utf8Status::kValid) ++start;
+  fail(ErrorKind::kUsage, "bad_text",
+       "{} is not UTF-8 at line {} (\"{}\"), so it may be in Windows-1252 or another encoding; convert it to UTF-8",
+       name, std::ranges::count(before, '\n') + 1, text.substr(start, invalid + 1 - start));
+}
 
 Command& Command::group(const char* heading) {
   group_ = heading;
@@ -56,7 +69,10 @@ Command& Command::flag(const char* names, bool& target, const char* help) {
 Command& Command::option(const char* names, const char* kind, const char* help, const Setter& set, Repeats repeats) {
   const auto set_each = [=](const CLI::results_t& values) {
     try {
-      for (const std::string& value : values) set(value);
+      for (const std::string& value : values) {
+        if (std::string_view(kind) == "TEXT") require_utf8(value, "the text");
+        set(value);
+      }
     } catch (const Error& error) {
       const std::string_view all = names;
       fail(ErrorKind::kUsage, error.code(), "{}: {}", all.substr(0, all.find(',')), error.what());

@@ -39,6 +39,9 @@ inline int count_in_range(const std::string& text, int least, int most) {
   return static_cast<int>(number);
 }
 
+/// Throws kUsage, with the place of the first byte that is not UTF-8.
+void require_utf8(std::string_view text, std::string_view name);
+
 /// One command's flags. The strings and the targets must outlive the parsing.
 class Command {
  public:
@@ -53,7 +56,7 @@ class Command {
   /// Any number of them.
   Command& positionals(const char* name, std::vector<std::string>& target, const char* help);
   Command& flag(const char* names, bool& target, const char* help);
-  /// An Error from `set` is reported as wrong usage of this flag.
+  /// An Error from `set` is reported as wrong usage of this flag. A value of the kind "TEXT" must be UTF-8.
   Command& option(const char* names, const char* kind, const char* help, const Setter& set,
                   Repeats repeats = Repeats::kLastCounts);
   Command& text(const char* names, const char* kind, std::optional<std::string>& target, const char* help);

@@ -93,8 +93,7 @@ Json evaluation_json(const Evaluation& evaluation) {
 int evaluate_command(const Arguments& arguments, const std::optional<std::string>& plot_file) {
   std::vector<Finding> findings;
   History history(plimsoll_home(), findings);
-  if (std::error_code absent; plot_file && std::filesystem::equivalent(*plot_file, history.file(), absent))
-    fail(ErrorKind::kUsage, "usage", "{} is the history itself; name another file", printable(*plot_file, 400));
+  if (plot_file) check_output(*plot_file, arguments);
   const Evaluation evaluation = evaluate_history(history);
   for (const Finding& finding : findings) print_note("warning: " + finding.detail + "\n");
 

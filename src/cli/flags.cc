@@ -68,7 +68,8 @@ void add_token_flag(Command& command, Arguments& to) {
 
 void add_template_flags(Command& command, Arguments& to) {
   command.text("--system", "TEXT", to.system, "The system message")
-      .text("--chat-template", "FILE", to.chat_template_file, "A Jinja template to use instead of the model's own");
+      .text("--chat-template", "FILE", to.chat_template_file,
+            "A template to use instead of the model's own: Jinja, or JSON that holds it");
 }
 
 void add_unsupported_flag(Command& command, Arguments& to) {

@@ -1,54 +1,164 @@
 #include "cli/input.h"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <cstring>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/file_descriptor.h"
 #include "base/units.h"
 #include "base/utf8.h"
+#include "cli/command_line.h"
+#include "cli/console.h"
 
 namespace plimsoll {
+namespace {
 
-std::string read_text_file(const std::string& path, uint64_t limit_bytes) {
+std::string name_of_file(const std::string& path) { return path == "-" ? "standard input" : path; }
+
+/// `waiting_note`, unless empty, is printed after the first second in which nothing arrives.
+std::string read_decoded(const std::string& path, uint64_t limit_bytes, std::string_view waiting_note) {
+  constexpr int kPatienceMs = 1000;
+  const std::string name = name_of_file(path);
   const FileDescriptor file(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::string text;
+  std::string bytes;
   char buffer[16 * kKiB];
   for (ssize_t count = 1; count != 0;) {
+    // Waiting here, and not in read, also serves a pipe that its other reader has made non-blocking.
+    pollfd wanted{.fd = file.get(), .events = POLLIN};
+    if (file && ::poll(&wanted, 1, waiting_note.empty() ? -1 : kPatienceMs) == 0) {
+      print_note(std::exchange(waiting_note, {}));
+      continue;
+    }
     count = file ? ::read(file.get(), buffer, sizeof(buffer)) : -1;
+    if (count < 0 && (errno == EINTR || errno == EAGAIN)) continue;
     if (count < 0) {
       fail(errno == ENOENT || errno == EISDIR ? ErrorKind::kUsage : ErrorKind::kFailed, "cannot_open",
-           "cannot read {}: {}; check the path and its permissions", path, std::strerror(errno));
+           "cannot read {}: {}; check the path and its permissions", name, std::strerror(errno));
     }
-    text.append(buffer, count);
-    if (text.size() > limit_bytes) {
-      fail(ErrorKind::kUsage, "text_too_long", "{} is longer than the limit of {}; split it", path,
+    bytes.append(buffer, count);
+    if (bytes.size() > limit_bytes) {
+      fail(ErrorKind::kUsage, "text_too_long", "{} is longer than the limit of {}; split it", name,
            format_bytes(limit_bytes));
     }
   }
-  std::optional<std::string> decoded = decode_saved_text(std::move(text));
-  if (!decoded) fail(ErrorKind::kUsage, "bad_text", "{} is damaged UTF-16; save it as UTF-8", path);
+  std::optional<std::string> decoded = decode_saved_text(std::move(bytes));
+  if (!decoded) fail(ErrorKind::kUsage, "bad_text", "{} is damaged UTF-16; save it as UTF-8", name);
   return std::move(*decoded);
 }
 
+std::string read_text(const std::string& path, std::string_view waiting_note) {
+  std::string text = read_decoded(path, kLargestTextFile, waiting_note);
+  require_text(text, name_of_file(path));
+  return text;
+}
+
+/// Only where every line ends in CRLF, or every one in CR. In a mixture, such as a patch, the CRs are content.
+std::string with_line_feeds(std::string text) {
+  const auto feeds = std::ranges::count(text, '\n');
+  if (feeds == 0) std::ranges::replace(text, '\r', '\n');
+  std::ptrdiff_t pairs = 0;
+  for (size_t at = 0; (at = text.find("\r\n", at)) != std::string::npos; ++at) ++pairs;
+  if (pairs != feeds) return text;
+  size_t kept = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] != '\r' || text[i + 1] != '\n') text[kept++] = text[i];
+  }
+  text.resize(kept);
+  return text;
+}
+
+/// Whether standard input is a pipe or a file that no flag names. A terminal, /dev/null and a closed one are not.
+bool stdin_may_hold_more(const Arguments& arguments) {
+  struct stat input {};
+  if (::fstat(STDIN_FILENO, &input) != 0 || S_ISCHR(input.st_mode) || S_ISDIR(input.st_mode)) return false;
+  // Were it closed at the start, its number would now be that of a file of ours, and those close on exec.
+  if ((::fcntl(STDIN_FILENO, F_GETFD) & FD_CLOEXEC) != 0) return false;
+  const auto names_it = [&](const std::optional<std::string>& path) {
+    struct stat named {};
+    return path == "-" ||
+           (path && ::stat(path->c_str(), &named) == 0 && named.st_dev == input.st_dev && named.st_ino == input.st_ino);
+  };
+  return !names_it(arguments.file) && !names_it(arguments.chat_template_file) && !names_it(arguments.plan_file);
+}
+
+std::string read_stdin_alone(const Arguments& arguments) {
+  if (arguments.no_stdin || ::isatty(STDIN_FILENO) != 0) {
+    fail(ErrorKind::kUsage, "usage", "there is no text; give one with -p TEXT or -f FILE");
+  }
+  if (!arguments.joins_stdin) return read_text_file("-");
+  return read_text("-", "waiting for the prompt on standard input; to do without it, give -p TEXT and --no-stdin\n");
+}
+
+}  // namespace
+
+std::string read_saved_file(const std::string& path, uint64_t limit_bytes) {
+  return read_decoded(path, limit_bytes, {});
+}
+
+std::string read_text_file(const std::string& path) { return read_text(path, {}); }
+
+void require_text(std::string_view bytes, std::string_view name) {
+  if (bytes.starts_with("%PDF-")) {
+    fail(ErrorKind::kUsage, "bad_text", "{} is a PDF, not text; extract its text first, as `pdftotext FILE -` does",
+         name);
+  }
+  if (bytes.find('\0') != std::string_view::npos) {
+    fail(ErrorKind::kUsage, "bad_text",
+         "{} holds NUL bytes, so it is a binary file, UTF-32, or UTF-16 without a byte-order mark; give plain text in "
+         "UTF-8",
+         name);
+  }
+  require_utf8(bytes, name);
+}
+
+TemplateSources read_template_file(const std::string& path) {
+  return parse_template_file(read_text_file(path), name_of_file(path));
+}
+
 bool has_input(const Arguments& arguments) {
-  const int given = (arguments.prompt ? 1 : 0) + (arguments.file ? 1 : 0) + (arguments.tokens ? 1 : 0);
-  if (given > 1) fail(ErrorKind::kUsage, "usage", "-p, -f and --tokens are each the whole input; give only one");
-  return given == 1;
+  const bool has_text = arguments.prompt || arguments.file;
+  if (has_text && arguments.tokens) {
+    fail(ErrorKind::kUsage, "usage", "--tokens is the whole input; drop it, or -p and -f");
+  }
+  return has_text || arguments.tokens;
 }
 
 bool wants_chat(const Arguments& arguments) {
-  return arguments.chat || (!has_input(arguments) && ::isatty(STDIN_FILENO) != 0);
+  return arguments.chat || (!has_input(arguments) && !arguments.no_stdin && ::isatty(STDIN_FILENO) != 0);
 }
 
 std::string read_input_text(const Arguments& arguments) {
-  if (!has_input(arguments) && ::isatty(STDIN_FILENO) != 0) {
-    fail(ErrorKind::kUsage, "usage", "there is no text; give one with -p TEXT or -f FILE");
+  if (!has_input(arguments)) return with_line_feeds(read_stdin_alone(arguments));
+  std::string text = arguments.prompt.value_or("");
+  const auto join = [&text](std::string part) {
+    part = with_line_feeds(std::move(part));
+    if (text.empty()) {
+      text = std::move(part);
+    } else if (!part.empty()) {
+      while (!text.ends_with("\n\n")) text += '\n';
+      text += part;
+    }
+  };
+  if (arguments.file) join(read_text_file(*arguments.file));
+  if (arguments.joins_stdin && !arguments.no_stdin && stdin_may_hold_more(arguments)) {
+    join(read_text("-", "waiting for standard input, to add it to the prompt; --no-stdin leaves it unread\n"));
   }
-  return arguments.prompt ? *arguments.prompt : read_text_file(arguments.file.value_or("-"));
+  return text;
+}
+
+std::string read_exact_text(const Arguments& arguments) {
+  if (!has_input(arguments)) return read_stdin_alone(arguments);
+  if (arguments.prompt && arguments.file) {
+    fail(ErrorKind::kUsage, "usage", "-p and -f are each the whole text; give only one");
+  }
+  return arguments.file ? read_text_file(*arguments.file) : arguments.prompt.value_or("");
 }
 
 std::vector<Token> parse_tokens(std::string_view text) {

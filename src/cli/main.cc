@@ -8,6 +8,7 @@
 #include "cli/completions.h"
 #include "cli/console.h"
 #include "cli/json_reports.h"
+#include "device/process_limits.h"
 
 #if defined(__GLIBC__)
 #include <malloc.h>
@@ -70,6 +71,7 @@ int run_program(int argc, const char* const* argv) {
 }  // namespace plimsoll
 
 int main(int argc, char** argv) {
+  plimsoll::adapt_to_process_limits();
   std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error that names its file.
 #if defined(__GLIBC__)
   // Left to itself, glibc raises this threshold and keeps large freed blocks resident, which no plan could bound.

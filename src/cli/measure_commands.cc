@@ -31,7 +31,7 @@ std::string bench_row(std::string_view name, int tokens, int depth, const std::v
 
 std::vector<Token> read_scored_tokens(const Arguments& arguments, const Model& model) {
   if (has_input(arguments) && arguments.tokens) return parse_tokens(*arguments.tokens);
-  const std::string text = read_input_text(arguments);
+  const std::string text = read_exact_text(arguments);
   check_text_length(arguments, model, text);
   return model.tokenizer().encode_prompt(text);
 }
@@ -74,6 +74,7 @@ int bench_command(const Arguments& arguments) {
 }
 
 int score_command(const Arguments& arguments) {
+  if (arguments.logits_file) check_output(*arguments.logits_file, arguments);
   Model model = open_model(arguments);
   const std::vector<Token> tokens = read_scored_tokens(arguments, model);
   if (tokens.size() < 2) {

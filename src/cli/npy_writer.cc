@@ -6,7 +6,8 @@
 
 namespace plimsoll {
 
-NpyWriter::NpyWriter(std::string path, size_t rows, size_t columns) : file_(std::move(path)) {
+NpyWriter::NpyWriter(std::string path, size_t rows, size_t columns)
+    : file_(std::move(path), OutputFile::Readers::kOwner) {
   // Version 1.0, with the description padded so that the data start at byte 128.
   const std::string description =
       fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}), }}", rows, columns);

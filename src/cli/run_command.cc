@@ -77,7 +77,8 @@ int run_once(const Arguments& arguments) {
   return 0;
 }
 
-void chat_turn(const Model& model, Session& session, PlannedRun& run, RunRecorder& recorder, Conversation& conversation,
+/// False if the message was refused.
+bool chat_turn(const Model& model, Session& session, PlannedRun& run, RunRecorder& recorder, Conversation& conversation,
                std::string message, GenerateOptions& options) {
   conversation.add("user", std::move(message));
   try {
@@ -95,12 +96,14 @@ void chat_turn(const Model& model, Session& session, PlannedRun& run, RunRecorde
     recorder.keep(run, generation.profile, measured);
     print_ending(generation, run, measured);
     conversation.add("assistant", std::move(generation.text));
+    return true;
   } catch (const Error& error) {
     // A person can try another message, which spares loading the model again. A script needs the exit status.
     const bool can_retry = error.kind() == ErrorKind::kUsage && ::isatty(STDIN_FILENO) != 0;
     if (error.kind() != ErrorKind::kDoesNotFit && !can_retry) throw;
     conversation.remove_last();
     print_note(fmt::format("plimsoll: {}. The message was not sent; /clear starts a new chat.\n", error.what()));
+    return false;
   }
 }
 
@@ -118,19 +121,24 @@ int chat(const Arguments& arguments) {
   Session session(model, run, show_loading());
 
   print_note("Ctrl-C stops an answer. /clear starts again, /exit or Ctrl-D leaves, and a final \\ continues a line.\n");
+  bool is_all_answered = true;
   while (std::optional<std::string> message = read_chat_message(chat_text_limit(run.plan.program.choices.context))) {
     if (*message == "/exit" || *message == "/quit") break;
     if (*message == "/clear") {
       conversation.clear();
     } else if (!message->empty()) {
-      chat_turn(model, session, run, recorder, conversation, std::move(*message), options);
+      is_all_answered &= chat_turn(model, session, run, recorder, conversation, std::move(*message), options);
     }
   }
-  return 0;
+  return is_all_answered || ::isatty(STDIN_FILENO) != 0 ? 0 : kDoesNotFitStatus;
 }
 
-int run_command(const Arguments& arguments) {
+int run_command(Arguments arguments) {
   check_template_flags(arguments);
+  if (arguments.no_stdin && (arguments.chat || arguments.file == "-")) {
+    fail(ErrorKind::kUsage, "usage", "--chat and -f - read standard input; drop that, or --no-stdin");
+  }
+  arguments.joins_stdin = true;
   if (const auto engine = chosen_engine(arguments.engine)) return run_on_engine(arguments, *engine);
   if (arguments.engine.emit || arguments.engine.host_bandwidth_gbs) {
     fail(ErrorKind::kUsage, "usage",
@@ -145,12 +153,14 @@ void declare_run_command(CommandLine& line, Arguments& to) {
   Command run = add_command(line, to, "run", "Plan, load and generate; chats when there is no prompt", run_command,
                             "  plimsoll run HuggingFaceTB/SmolLM2-135M-Instruct\n"
                             "  plimsoll run model.gguf -p \"Why is the sky blue?\" --temp 0 --memory 2G\n"
+                            "  git diff | plimsoll run model.gguf -p \"Review this\"\n"
                             "  plimsoll run openai-community/gpt2 -p \"Once upon a time\" -n 64 --json");
   add_model(run, to);
   add_input_flags(run, to);
   add_token_flag(run, to);
   add_template_flags(run, to);
   run.flag("--chat", to.chat, "Chat, a line for each message, even if the input is not a terminal");
+  run.flag("--no-stdin", to.no_stdin, "Never read standard input, which is otherwise added to -p and -f");
   add_generation_flags(run, to);
   add_planning_flags(run, to);
   add_engine_flags(run, to.engine);

@@ -114,11 +114,8 @@ int export_runs(const Arguments& arguments, const RunsFlags& flags) {
   if (is_document && !flags.format.empty()) {
     fail(ErrorKind::kUsage, "usage", "--json and --format both say what to print; drop one, or name a FILE");
   }
+  if (has_file) check_output(flags.output, arguments);
   HistoryInUse in_use;
-  std::error_code absent;
-  if (has_file && std::filesystem::equivalent(flags.output, in_use.history.file(), absent)) {
-    fail(ErrorKind::kUsage, "usage", "{} is the history itself; name another file", flags.output);
-  }
   std::optional<OutputFile> file;
   if (has_file) file.emplace(flags.output);
 
@@ -177,7 +174,7 @@ int import_runs_command(const Arguments& arguments, const RunsFlags& flags) {
   const BenchSetting setting = bench_setting(flags, in_use.findings);
   ImportedRuns imported;
   for (const std::string& file : flags.files) {
-    import_runs(read_text_file(file, kLargestImport), file == "-" ? "standard input" : file, setting, imported);
+    import_runs(read_saved_file(file, kLargestImport), file == "-" ? "standard input" : file, setting, imported);
   }
   const History::Added counts = imported.runs.empty() ? History::Added{} : in_use.history.add(imported.runs);
   std::ranges::move(imported.findings, std::back_inserter(in_use.findings));

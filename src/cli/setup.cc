@@ -47,7 +47,16 @@ WeightCacheOptions weight_cache_options(const Arguments& arguments) {
 
 Model open_model(const Arguments& arguments) {
   ModelOptions options{.on_download = downloads_of(arguments)};
-  if (arguments.chat_template_file) options.chat_template = read_text_file(*arguments.chat_template_file);
+  const bool is_share = !arguments.memory || arguments.memory->find('%') != std::string::npos;
+  options.budget_bytes = is_share ? detect_device().available_bytes : parse_size(*arguments.memory, 0);
+  if (arguments.chat_template_file) {
+    options.chat_template = read_template_file(*arguments.chat_template_file);
+    if (options.chat_template->usual.value_or("").find("messages") == std::string::npos) {
+      fail(ErrorKind::kUsage, "bad_template",
+           "{} never uses `messages`, so the model would not see the prompt; give a Jinja chat template",
+           *arguments.chat_template_file);
+    }
+  }
   Model model(model_with_weights(arguments.model, arguments.weights_name), options);
   if (names_a_precision(arguments.weights_name) && asked_precision(*model.spec(), arguments.weights_name) == nullptr) {
     const ModelIdentity identity = identity_of(model);
@@ -61,6 +70,7 @@ PlannedRun plan_here(const Arguments& arguments, const Model& model, PlanRequest
   const Device device = detect_device();
   if (arguments.memory) request.budget_bytes = parse_size(*arguments.memory, device.available_bytes);
   request.kv = own_kv_type(arguments.kv_name);
+  request.stop_bytes = extra_stop_bytes(arguments.stop_strings);
   const SavedPlan* saved = arguments.saved_plan.get();
   std::string weights = arguments.weights_name;
   if (saved != nullptr) {

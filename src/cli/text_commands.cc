@@ -32,11 +32,11 @@ ChatTemplate open_template(const Arguments& arguments) {
   if (arguments.model.empty()) {
     if (!arguments.chat_template_file)
       fail(ErrorKind::kUsage, "usage", "there is no template; give MODEL or --chat-template FILE");
-    return ChatTemplate::from_source(read_text_file(*arguments.chat_template_file));
+    return user_template(read_template_file(*arguments.chat_template_file), nullptr);
   }
   const Checkpoint checkpoint = ModelLocation(arguments.model, show_downloads()).open_headers();
   if (arguments.chat_template_file)
-    return ChatTemplate::load(checkpoint, read_text_file(*arguments.chat_template_file));
+    return user_template(read_template_file(*arguments.chat_template_file), &checkpoint);
   const std::optional<ChatTemplate> own = ChatTemplate::load(checkpoint);
   if (!own)
     fail(ErrorKind::kUsage, "no_chat_template", "{} has no chat template; give --chat-template FILE", arguments.model);
@@ -45,7 +45,7 @@ ChatTemplate open_template(const Arguments& arguments) {
 
 int tokenize_command(const Arguments& arguments) {
   const Tokenizer tokenizer = open_tokenizer(arguments.model);
-  const std::vector<Token> tokens = tokenizer.encode(read_input_text(arguments));
+  const std::vector<Token> tokens = tokenizer.encode(read_exact_text(arguments));
   arguments.json ? print_tokens_json(tokens) : print_result(token_line(tokens));
   return 0;
 }

@@ -104,6 +104,7 @@ class LoadedModel::State {
 
   Reply generate(std::string_view prompt, const Arguments& arguments, HostListener& listener) {
     check_length(prompt.size());
+    require_utf8(prompt, "the prompt");
     if (arguments.raw || (!arguments.system && model_.chat_template() == nullptr)) {
       return with_message(answer(model_.tokenizer().encode_prompt(prompt), 0, arguments, listener), nullptr);
     }
@@ -119,6 +120,7 @@ class LoadedModel::State {
     const uint64_t overhead = kBytesPerMessage * messages.size();
     for (const Message& message : messages) {
       check_length(overhead + message.content.size());
+      require_utf8(message.content, "a message");
       if (message.role != "system" && message.role != "user" && message.role != "assistant") {
         fail(ErrorKind::kUsage, "bad_message", "the role \"{}\" is unknown; give system, user or assistant",
              printable(message.role));

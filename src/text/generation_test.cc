@@ -83,6 +83,14 @@ TEST(Sampler, AgreesWithSortingOnALargerVocabulary) {
   expect_distribution(logits, {.temperature = 1, .top_p = 0.3F}, best(71));
 }
 
+TEST(Sampler, BansGiveWayOnlyWhenNothingElseIsAllowed) {
+  const auto bans = std::make_shared<const TokenBans>(TokenBans{.always = {1, 1, 2, 99}});
+  for (const float temperature : {0.0F, 1.0F}) {
+    EXPECT_EQ(sample_once({-50, 9, 8}, {.temperature = temperature, .bans = bans}), 0);
+    EXPECT_EQ(sample_once({-kInfinity, -90, 8}, {.temperature = temperature, .bans = bans}), 2);
+  }
+}
+
 TEST(Sampler, GreedyTakesTheFirstHighestAndNanIsAnErrorAnywhere) {
   for (size_t at = 0; at < 150; ++at) {
     Logits logits(150, -3);

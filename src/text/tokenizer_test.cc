@@ -263,8 +263,11 @@ TEST(GenerationDefaults, GathersTheThreeJsonFiles) {
                                     "temperature":0.5,"top_p":7,"min_p":null,"repetition_penalty":1.25})"}});
   checkpoint.config = folder({{"c", R"({"eos_token_id":4,"text_config":{"eos_token_id":[3]}})"}}).sibling_json("c");
   const Tokenizer tokenizer = loaded(checkpoint);
-  const GenerationDefaults expected{
-      .stop_tokens = {1, 3, 4, 8}, .temperature = 0.5, .top_k = 20, .repeat_penalty = 1.25};
+  const GenerationDefaults expected{.stop_tokens = {1, 3, 4, 8},
+                                    .temperature = 0.5,
+                                    .top_k = 20,
+                                    .repeat_penalty = 1.25,
+                                    .unsupported = "generation_config.json sets top_p to 7"};
   EXPECT_EQ(read_generation_defaults(checkpoint, &tokenizer), expected);
   EXPECT_EQ(read_generation_defaults(checkpoint, nullptr).stop_tokens, Tokens({3, 4, 8}));
   EXPECT_EQ(read_generation_defaults(folder({}), nullptr), GenerationDefaults());

@@ -1,6 +1,5 @@
 // `profile`: a run, or bench's two tests, with where the time went.
 
-#include <filesystem>
 #include <memory>
 #include <nlohmann/json.hpp>
 
@@ -29,15 +28,6 @@ struct ProfileFlags {
   std::optional<int> depth;
 };
 
-bool are_one_file(const std::optional<std::string>& first, const std::optional<std::string>& second) {
-  if (!first || !second) return false;
-  std::error_code error;
-  const auto resolved = [&](const std::string& path) {
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
-  };
-  return !resolved(*first).empty() && resolved(*first) == resolved(*second);
-}
-
 void check_profile_flags(const Arguments& arguments, const ProfileFlags& flags) {
   check_template_flags(arguments);
   if (has_input(arguments) && (flags.prefill_tokens || flags.depth)) {
@@ -50,17 +40,11 @@ void check_profile_flags(const Arguments& arguments, const ProfileFlags& flags) 
          "--raw, --system, --think, --chat-template, --stop and --draft need a prompt; give one with -p TEXT or -f "
          "FILE");
   }
-  if (are_one_file(flags.html_file, flags.trace_file)) {
+  if (flags.html_file && flags.trace_file && are_one_file(*flags.html_file, *flags.trace_file)) {
     fail(ErrorKind::kUsage, "usage", "--html and --trace name the same file; give each its own");
   }
   for (const std::optional<std::string>& output : {flags.html_file, flags.trace_file}) {
-    if (!output) continue;
-    for (const auto& input :
-         {std::optional(arguments.model), arguments.file, arguments.plan_file, arguments.chat_template_file}) {
-      if (are_one_file(output, input))
-        fail(ErrorKind::kUsage, "usage", "{} is an input; write to another file", *output);
-    }
-    OutputFile::try_out(*output);
+    if (output) check_output(*output, arguments);
   }
 }
 
@@ -104,7 +88,8 @@ class Profiling {
     // The text comes first, so that a full disk does not lose it. JSON comes last, since a failure is a document too.
     if (!arguments_.json) print_result(profile_text(report));
     if (flags_.html_file) {
-      OutputFile file(*flags_.html_file);
+      OutputFile file(*flags_.html_file,
+                      has_input(arguments_) ? OutputFile::Readers::kOwner : OutputFile::Readers::kUsual);
       write_profile_page(report, file);
     }
     if (flags_.trace_file) {
