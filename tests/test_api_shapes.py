@@ -167,7 +167,7 @@ IMAGE = [{"role": "user", "content": [{"type": "image_url"}]}]
         (CHAT, {"temperature": "hot"}, "temperature"),
         (CHAT, {"temperature": math.nan}, "temperature"),
         (CHAT, {"max_tokens": 0}, "max_tokens"),
-        (CHAT, {"stop": ["a"] * 17}, "stop"),
+        (CHAT, {"stop": ["a"] * 65}, "stop"),
         (CHAT, {"logit_bias": {"270": 1}}, "logit_bias"),
         (CHAT, {"tools": [tool("a b", {})]}, "tools[0].function.name"),
         (CHAT, {"tool_choice": "required"}, "tool_choice"),
@@ -176,7 +176,11 @@ IMAGE = [{"role": "user", "content": [{"type": "image_url"}]}]
         ("/v1/completions", {"prompt": ["a", "b"]}, "prompt[1]"),
         ("/v1/completions", {"prompt": [270]}, "prompt"),
         ("/v1/responses", {"previous_response_id": "resp_1"}, "previous_response_id"),
-        ("/v1/responses", {"tools": [{"type": "web_search"}]}, "tools[0].type"),
+        ("/v1/responses", {"tools": [{"type": "fuction", "parameters": {}}]}, "tools[0].type"),
+        ("/v1/responses", {"tools": [{"type": "web_search"}], "tool_choice": "required"}, "tool_choice"),
+        ("/v1/responses", {"input": [{"type": "item_reference", "id": "msg_1"}]}, "input[0].type"),
+        ("/v1/messages", {"logprobs": True}, "logprobs"),
+        (CHAT, {"user": "a" * 5000}, "user"),
         ("/v1/messages", {"mcp_servers": [{}]}, "mcp_servers"),
         ("/v1/messages", {"messages": IMAGE}, "messages[0].content[0].type"),
     ],
@@ -190,6 +194,6 @@ def test_a_refusal_names_its_parameter(scripted, path, change, parameter):
     assert error.get("param") == (None if path == "/v1/messages" else parameter)
 
 
-@pytest.mark.parametrize("body", ["", "[]", '{"messages": ', '{"a": ' + "[" * 99 + "]" * 99 + "}", '{"a": "\\ud800"}'])
+@pytest.mark.parametrize("body", ["", "[]", '{"messages": ', '{"a": ' + "[" * 99 + "]" * 99 + "}", '{"a": "\\ud8"}'])
 def test_a_body_that_is_no_json_object_is_refused(scripted, body):
     assert scripted.refusal(body)["code"] == "invalid_json"

@@ -1,6 +1,7 @@
 #include "wire/field.h"
 
 #include <algorithm>
+#include <charconv>
 #include <climits>
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -9,6 +10,24 @@
 
 namespace plimsoll::wire {
 namespace {
+
+/// Whether an escape of a UTF-16 unit from `first` to `first` + 0x3ff stands there.
+bool has_surrogate_at(std::string_view text, size_t at, unsigned first) {
+  if (at + 6 > text.size() || text.substr(at, 2) != "\\u") return false;
+  unsigned unit = 0;
+  std::from_chars(text.data() + at + 2, text.data() + at + 6, unit, 16);
+  return unit >= first && unit < first + 0x400;
+}
+
+/// Returns how many bytes after the backslash at `at` need no second look.
+size_t mend_escape(std::string& text, size_t at) {
+  constexpr unsigned kHigh = 0xd800;
+  constexpr unsigned kLow = 0xdc00;
+  const bool is_high = has_surrogate_at(text, at, kHigh);
+  if (is_high && has_surrogate_at(text, at + 6, kLow)) return 11;
+  if (is_high || has_surrogate_at(text, at, kLow)) text.replace(at + 2, 4, "fffd");
+  return 1;
+}
 
 /// Returns an upper bound on the values, even for text that turns out not to be JSON. White space becomes plain spaces,
 /// since the parser's error message quotes the text before a fault, with eight bytes for each line break.
@@ -19,7 +38,7 @@ uint64_t count_values_and_flatten(std::string& text) {
     char& byte = text[i];
     if (byte == '"') in_string = !in_string;
     if (in_string) {
-      i += byte == '\\' ? 1 : 0;
+      i += byte == '\\' ? mend_escape(text, i) : 0;
     } else if (byte == ',' || byte == '[' || byte == '{') {
       ++count;
     } else if (byte == '\n' || byte == '\r' || byte == '\t') {
@@ -56,6 +75,8 @@ const Json* Field::json() const { return value_ != nullptr && !value_->is_null()
 bool Field::is_text() const { return *this && value_->is_string(); }
 bool Field::is_number() const { return *this && value_->is_number(); }
 bool Field::is_list() const { return *this && value_->is_array(); }
+bool Field::is_flag() const { return *this && value_->is_boolean(); }
+bool Field::is_object() const { return *this && value_->is_object(); }
 
 bool Field::is_blank() const {
   if (!*this || value_->empty()) return true;
@@ -82,11 +103,17 @@ Field Field::either(std::string_view key, std::string_view other_key) const {
   return (*this)[(*this)[key] || !(*this)[other_key] ? key : other_key];
 }
 
+size_t Field::size() const { return is_list() ? value_->size() : 0; }
+
+Field Field::item(size_t index) const {
+  return Field(index < size() ? &(*value_)[index] : nullptr, fmt::format("{}[{}]", path_, index));
+}
+
 void Field::each_item(const std::function<void(const Field&)>& visit, size_t most) const {
   if (!*this) return;
   if (!is_list()) invalid("a list");
   if (value_->size() > most) invalid(fmt::format("a list of at most {}", most));
-  for (size_t i = 0; i < value_->size(); ++i) visit(Field(&(*value_)[i], fmt::format("{}[{}]", path_, i)));
+  for (size_t i = 0; i < value_->size(); ++i) visit(item(i));
 }
 
 void Field::each_member(const std::function<void(std::string_view, const Field&)>& visit, size_t most) const {

@@ -12,7 +12,7 @@
 namespace plimsoll::wire {
 
 /// Parses a JSON object, and takes its values from `values_left`. Throws kUsage, before it builds anything if there
-/// are too many.
+/// are too many. Half of a surrogate pair, which JavaScript leaves when it cuts a text, becomes U+FFFD.
 std::shared_ptr<Json> parse_object(std::string_view text, uint64_t& values_left);
 
 /// A place in a request. Null counts as absent. What asks for a type throws kUsage, naming the place, on any other.
@@ -24,7 +24,9 @@ class Field {
   const Json* json() const;
   bool is_text() const;
   bool is_number() const;
+  bool is_flag() const;
   bool is_list() const;
+  bool is_object() const;
   /// Whether it is absent, false, zero or empty.
   bool is_blank() const;
 
@@ -32,6 +34,9 @@ class Field {
   Field operator[](std::string_view key) const;
   /// The second, if the first is absent.
   Field either(std::string_view key, std::string_view other_key) const;
+  /// Of a list. Anything else has no items.
+  size_t size() const;
+  Field item(size_t index) const;
   /// These two do nothing if it is absent.
   void each_item(const std::function<void(const Field&)>& visit, size_t most = SIZE_MAX) const;
   void each_member(const std::function<void(std::string_view, const Field&)>& visit, size_t most = SIZE_MAX) const;

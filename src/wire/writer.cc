@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <ctime>
 
 #include "wire/json_text.h"
@@ -25,7 +26,36 @@ Writer::Writer(const Heading& heading) : heading_(heading), created_(std::to_str
 void Writer::abort(int status, std::string_view code, std::string_view message) {
   std::string body = error_body(heading_.api, status, code, message);
   if (streams()) return append_event(out_, heading_.api == Api::kMessages ? "error" : "", body);
-  out_ = std::move(body);
+  if (!has_passed_on_) {
+    out_ = std::move(body);
+    return;
+  }
+  out_ += ']';
+  close_body(R"({"index":0,"finish_reason":"error"})", body);
+}
+
+ClientTool Writer::client_tool(std::string_view shown_name) const {
+  const std::vector<ClientTool>& tools = heading_.options.client_tools;
+  const auto found = std::ranges::find(tools, shown_name, &ClientTool::shown_name);
+  return found != tools.end() ? *found : ClientTool{.name = std::string(shown_name)};
+}
+
+void Writer::pass_on_if_long(std::string_view opening, std::string& items) {
+  constexpr size_t kMostKeptBytes = 16384;
+  if (items.size() > kMostKeptBytes) pass_on(opening, items);
+}
+
+void Writer::pass_on(std::string_view opening, std::string& items) {
+  if (!std::exchange(has_passed_on_, true)) {
+    out_.append(R"({"choices":[{"logprobs":{)").append(opening);
+  } else if (!items.empty()) {
+    out_ += ',';
+  }
+  out_ += std::exchange(items, {});
+}
+
+void Writer::close_body(std::string_view choice, std::string_view body) {
+  out_.append("},").append(choice.substr(1)).append("],").append(body.substr(1));
 }
 
 void append_logprobs(std::string& items, std::span<const TokenLogprobs> logprobs) {

@@ -65,16 +65,31 @@ class Writer {
 
   /// The bytes of memory that a byte of JSON may come to take, in all its copies; 0 if it is sent and forgotten.
   virtual uint64_t copies() const { return streams() ? 0 : 6; }
+  /// Likewise, for a byte of the alternatives among log-probabilities.
+  virtual uint64_t logprob_copies() const { return copies(); }
 
   /// What has been written since the last time.
   std::string take() { return std::exchange(out_, {}); }
 
  protected:
   bool streams() const { return heading_.options.stream; }
+  ClientTool client_tool(std::string_view shown_name) const;
+
+  // A plain body with log-probabilities starts with them, so that they need not be kept. A short one is still sent
+  // whole, and so can have an error's status.
+  /// Sends `items` once there are many, after `opening` the first time.
+  void pass_on_if_long(std::string_view opening, std::string& items);
+  void pass_on(std::string_view opening, std::string& items);
+  bool has_passed_on() const { return has_passed_on_; }
+  /// After the last member of `logprobs`: the choice's other members, and the body's. Both are JSON objects.
+  void close_body(std::string_view choice, std::string_view body);
 
   Heading heading_;
   std::string created_;  ///< Seconds since 1970.
   std::string out_;
+
+ private:
+  bool has_passed_on_ = false;
 };
 
 std::unique_ptr<Writer> make_chat_writer(const Heading& heading);

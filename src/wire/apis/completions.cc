@@ -7,6 +7,7 @@
 #include "wire/json_text.h"
 #include "wire/limits.h"
 #include "wire/reading.h"
+#include "wire/settings.h"
 #include "wire/writer.h"
 
 namespace plimsoll::wire {
@@ -43,6 +44,8 @@ class CompletionWriter : public Writer {
  public:
   using Writer::Writer;
 
+  uint64_t logprob_copies() const override { return 0; }
+
   // A raw completion is never parted, so all of it is text.
   void reasoning(std::string_view /*text*/) override {}
   void begin_call(std::string_view /*name*/) override {}
@@ -52,21 +55,31 @@ class CompletionWriter : public Writer {
   void text(std::string_view text, std::span<const TokenLogprobs> logprobs) override {
     for (const TokenLogprobs& token : logprobs) add_logprobs(token);
     text_ += text;
-    if (streams()) append_event(out_, "", envelope(choice("null"), "", ""));
+    if (!streams()) return pass_on_if_long(kOpening, top_);
+    append_event(out_, "", envelope(json_list(choice("null", take_logprobs())), "", ""));
   }
 
   void finish(const Summary& summary) override {
     const std::string usage = completion_usage(heading_, summary);
-    if (!streams()) {
-      out_ = envelope(choice(finish_reason(summary)), usage, summary.timings);
-      return;
+    const std::string reason = finish_reason(summary);
+    if (streams()) {
+      append_event(out_, "", envelope(json_list(choice(reason, take_logprobs())), "", summary.timings));
+      if (heading_.options.stream_usage) append_event(out_, "", envelope("[]", usage, summary.timings));
+      append_event(out_, "", "[DONE]");
+    } else if (!heading_.options.top_logprobs) {
+      out_ = envelope(json_list(choice(reason, "null")), usage, summary.timings);
+    } else {
+      pass_on(kOpening, top_);
+      out_.append(R"(],"tokens":[)").append(std::exchange(tokens_, {}));
+      out_.append(R"(],"token_logprobs":[)").append(std::exchange(logprobs_, {}));
+      out_.append(R"(],"text_offset":[)").append(std::exchange(offsets_, {})).append("]");
+      close_body(choice(reason, ""), envelope("", usage, summary.timings));
     }
-    append_event(out_, "", envelope(choice(finish_reason(summary)), "", summary.timings));
-    if (heading_.options.stream_usage) append_event(out_, "", envelope("", usage, summary.timings));
-    append_event(out_, "", "[DONE]");
   }
 
  private:
+  static constexpr std::string_view kOpening = R"("top_logprobs":[)";
+
   void add_logprobs(const TokenLogprobs& token) {
     append_item(tokens_, token_name(token.chosen.piece));
     append_item(logprobs_, fmt::format("{}", token.chosen.logprob));
@@ -81,14 +94,17 @@ class CompletionWriter : public Writer {
     append_item(top_, "{" + top + "}");
   }
 
-  /// Takes what has gathered.
-  std::string choice(std::string_view reason) {
+  std::string take_logprobs() {
+    if (!heading_.options.top_logprobs) return "null";
     const auto taken = [](std::string& items) { return json_list(std::exchange(items, {})); };
-    const std::string logprobs = !heading_.options.top_logprobs ? "null"
-                                                                : json_object({{"tokens", taken(tokens_)},
-                                                                               {"token_logprobs", taken(logprobs_)},
-                                                                               {"top_logprobs", taken(top_)},
-                                                                               {"text_offset", taken(offsets_)}});
+    return json_object({{"tokens", taken(tokens_)},
+                        {"token_logprobs", taken(logprobs_)},
+                        {"top_logprobs", taken(top_)},
+                        {"text_offset", taken(offsets_)}});
+  }
+
+  /// Takes the text that has gathered.
+  std::string choice(std::string_view reason, std::string_view logprobs) {
     return json_object({{"index", "0"},
                         {"text", json_string(std::exchange(text_, {}))},
                         {"logprobs", logprobs},
@@ -100,7 +116,7 @@ class CompletionWriter : public Writer {
                         {"object", "\"text_completion\""},
                         {"created", created_},
                         {"model", json_string_of_bytes(heading_.model)},
-                        {"choices", json_list(choices)},
+                        {"choices", choices},
                         {"usage", usage},
                         {"timings", timings}});
   }
@@ -117,13 +133,18 @@ class CompletionWriter : public Writer {
 }  // namespace
 
 void read_completion(const Field& body, Request& request) {
-  refuse_unless_blank(body, {"echo"}, "`plimsoll score` gives the log-probabilities of a text");
-  refuse_unless_blank(body, {"suffix"}, "write the model's own fill-in tokens in `prompt`");
-  read_common(body, request);
-  read_openai_format(body["response_format"], request);
-  read_stop_strings(body["stop"], request);
-  request.reply.max_tokens = body["max_tokens"] ? read_max_tokens(body["max_tokens"]) : kDefaultCompletionTokens;
-  request.reply.top_logprobs = body["logprobs"].integer(0, kMostTopLogprobs);
+  refuse_unless_blank(body,
+                      {"tools", "system", "instructions", "reasoning", "reasoning_effort", "thinking", "think",
+                       "enable_thinking", "verbosity", "context_management"},
+                      "a raw prompt takes no template, so use /v1/chat/completions");
+  if (body["add_special_tokens"].flag() == false) body["add_special_tokens"].unsupported("give `prompt` as token ids");
+  request.reply.max_tokens = kDefaultCompletionTokens;
+  read_settings(body, request);
+  if (body["logprobs"].is_number()) {
+    request.reply.top_logprobs = body["logprobs"].integer(0, kMostTopLogprobs);
+  } else {
+    read_logprobs(body, request);
+  }
   read_raw_prompt(body["prompt"], request);
 }
 

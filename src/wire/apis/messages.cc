@@ -1,81 +1,12 @@
 // Anthropic's /v1/messages.
 
-#include <climits>
-
 #include "wire/json_text.h"
-#include "wire/limits.h"
 #include "wire/reading.h"
+#include "wire/settings.h"
 #include "wire/writer.h"
 
 namespace plimsoll::wire {
 namespace {
-
-/// Claude Code starts its system prompt with a line that changes with each request, which would defeat the cache.
-std::string_view without_billing_header(std::string_view text) {
-  if (!text.starts_with("x-anthropic-billing-header")) return text;
-  return text.substr(std::min(text.find_first_not_of('\n', text.find('\n')), text.size()));
-}
-
-void read_system(const Field& system, Request& request) {
-  const std::string whole = read_text_parts(system);
-  const std::string_view text = without_billing_header(whole);
-  if (!text.empty()) request.messages.push_back({Role::kSystem, std::string(text)});
-}
-
-void read_blocks(const Field& item, Request& request) {
-  Message message{read_role(item["role"])};
-  const Field content = item["content"];
-  if (!content.is_list()) return request.messages.push_back({message.role, content.text()});
-  bool has_results = false;
-  content.each_item([&](const Field& block) {
-    const Field type = block["type"];
-    if (type.text() == "text") {
-      append_paragraph(message.content, block["text"].text());
-    } else if (type.text() == "thinking") {
-      append_paragraph(message.reasoning, block["thinking"].text());
-    } else if (type.text() == "tool_use" && message.role == Role::kAssistant) {
-      message.calls.push_back({block["id"].text(), block["name"].text(), block["input"].dump()});
-    } else if (type.text() == "tool_result") {
-      const std::string_view flag = block["is_error"].flag().value_or(false) ? "Error: " : "";
-      request.messages.push_back({.role = Role::kTool,
-                                  .content = std::string(flag) + read_text_parts(block["content"]),
-                                  .call_id = block["tool_use_id"].text()});
-      has_results = true;
-    } else if (type.text() != "redacted_thinking") {
-      type.unsupported("models are served as text, so send text, thinking, and tools' calls and results");
-    }
-  });
-  if (!has_results || !message.content.empty()) request.messages.push_back(std::move(message));
-}
-
-void read_anthropic_tools(const Field& body, Request& request) {
-  body["tools"].each_item(
-      [&](const Field& tool) {
-        if (tool["type"] && tool["type"].text() != "custom")
-          tool["type"].unsupported("use only tools with an `input_schema`");
-        add_tool(tool, "input_schema", request);
-      },
-      kMostTools);
-  const Field choice = body["tool_choice"];
-  if (!choice) return;
-  request.reply.parallel_calls = !choice["disable_parallel_tool_use"].flag().value_or(false);
-  constexpr std::pair<std::string_view, ToolChoice> kChoices[] = {{"auto", ToolChoice::kAuto},
-                                                                  {"none", ToolChoice::kNone},
-                                                                  {"any", ToolChoice::kRequired},
-                                                                  {"tool", ToolChoice::kNamed}};
-  for (const auto& [name, meaning] : kChoices) {
-    if (name == choice["type"].text()) return choose_tool(meaning, choice, choice["name"], request);
-  }
-  choice["type"].invalid("auto, none, any or tool");
-}
-
-void read_thinking(const Field& body, Request& request) {
-  const bool by_default = request.enable_thinking.value_or(false);  // This API reasons only when asked to.
-  read_effort(body["output_config"]["effort"], request);
-  const Field thinking = body["thinking"];
-  request.enable_thinking = thinking ? thinking["type"].text() != "disabled" : by_default;
-  if (thinking["budget_tokens"]) request.reply.reasoning_budget = thinking["budget_tokens"].integer(0, INT_MAX);
-}
 
 std::string_view stop_reason(Ending ending) {
   switch (ending) {
@@ -97,7 +28,10 @@ class MessageWriter : public Writer {
          {{"message", message({{"stop_reason", "null"}, {"stop_sequence", "null"}, {"usage", usage({})}})}});
   }
 
-  void reasoning(std::string_view text) override { add(Block::kThinking, text); }
+  void reasoning(std::string_view text) override {
+    if (!heading_.options.hides_reasoning) add(Block::kThinking, text);
+  }
+
   void text(std::string_view text, std::span<const TokenLogprobs> /*logprobs*/) override { add(Block::kText, text); }
 
   void begin_call(std::string_view name) override {
@@ -211,18 +145,13 @@ class MessageWriter : public Writer {
 }  // namespace
 
 void read_messages(const Field& body, Request& request) {
-  refuse_unless_blank(body, {"container", "mcp_servers"}, "run tools in the client, and offer them as `tools`");
-  read_common(body, request);
-  read_thinking(body, request);
-  read_anthropic_tools(body, request);
-  read_openai_format(body["output_format"] ? body["output_format"] : body["output_config"]["format"], request);
-  read_stop_strings(body["stop_sequences"], request);
-  request.reply.max_tokens = read_max_tokens(body["max_tokens"]);
-  read_system(body["system"], request);
-  if (body["messages"].is_blank()) body["messages"].invalid("at least one message");
-  body["messages"].each_item([&](const Field& item) { read_blocks(item, request); });
+  refuse_unless_blank(body, {"logprobs", "top_logprobs", "n_probs"}, "this API has no place for them, so use another");
+  read_settings(body, request);
+  read_conversation(body, request);
   const Message& last = request.messages.back();
   request.continues_answer = last.role == Role::kAssistant && last.calls.empty();
+  request.enable_thinking = request.enable_thinking.value_or(false);  // This API reasons only when asked to.
+  read_conversation_settings(body, request);
 }
 
 std::unique_ptr<Writer> make_message_writer(const Heading& heading) { return std::make_unique<MessageWriter>(heading); }

@@ -1,27 +1,24 @@
-// OpenAI's /v1/responses, without stored state.
+// The replies of OpenAI's /v1/responses.
 
+#include <algorithm>
+
+#include "wire/free_form_input.h"
 #include "wire/json_text.h"
-#include "wire/limits.h"
-#include "wire/reading.h"
 #include "wire/writer.h"
 
 namespace plimsoll::wire {
 namespace {
 
-/// The items of one turn become messages of their own, which are merged later like any others.
-Message read_input_item(const Field& item) {
-  const std::string type = item["type"] ? item["type"].text() : "message";
-  if (type == "message") return {read_role(item["role"]), read_text_parts(item["content"])};
-  if (type == "reasoning") return {.role = Role::kAssistant, .reasoning = read_text_parts(item["content"])};
-  if (type == "function_call") {
-    return {.role = Role::kAssistant,
-            .calls = {{item["call_id"].text(), item["name"].text(), item["arguments"].text()}}};
-  }
-  if (type == "function_call_output") {
-    return {.role = Role::kTool, .content = read_text_parts(item["output"]), .call_id = item["call_id"].text()};
-  }
-  item["type"].unsupported("send messages, reasoning, function calls and their outputs");
-}
+struct CallForm {
+  std::string_view type;
+  std::string_view id_prefix;
+  std::string_view delta_event;
+};
+
+/// For each ToolKind.
+constexpr CallForm kCallForms[] = {{"function_call", "fc_", "response.function_call_arguments.delta"},
+                                   {"custom_tool_call", "ctc_", "response.custom_tool_call_input.delta"},
+                                   {"tool_search_call", "tsc_", ""}};
 
 class ResponseWriter : public Writer {
  public:
@@ -36,6 +33,7 @@ class ResponseWriter : public Writer {
   }
 
   void reasoning(std::string_view text) override {
+    if (heading_.options.hides_reasoning) return;
     open(Item::kReasoning);
     text_ += text;
     send_about_item("response.reasoning_text.delta", {{"delta", json_string(text)}});
@@ -53,21 +51,48 @@ class ResponseWriter : public Writer {
   void begin_call(std::string_view name) override {
     close("completed");
     item_ = Item::kCall;
-    item_id_ = json_string(new_id("fc_"));
+    tool_ = client_tool(name);
+    free_form_ = {};
+    item_id_ = json_string(new_id(call_form().id_prefix));
     call_id_ = json_string(new_id("call_"));
-    call_name_ = json_string(name);
-    send("response.output_item.added",
-         {{"output_index", std::to_string(item_count_)}, {"item", call_item("in_progress")}});
+    if (tool_.kind != ToolKind::kSearch) announce(call_item("in_progress"));
   }
 
   void call_arguments(std::string_view json) override {
-    text_ += json;
-    if (!json.empty()) send_about_item("response.function_call_arguments.delta", {{"delta", json_string(json)}});
+    const std::string more = tool_.kind == ToolKind::kFreeForm ? free_form_.push(json) : std::string(json);
+    text_ += more;
+    if (!more.empty()) send_call_delta(more);
   }
 
   void end_call() override {
-    send_about_item("response.function_call_arguments.done", {{"name", call_name_}, {"arguments", json_string(text_)}});
+    if (tool_.kind == ToolKind::kFreeForm) {
+      const std::string rest = free_form_.finish();
+      text_ += rest;
+      if (!rest.empty()) send_call_delta(rest);
+      send_about_item("response.custom_tool_call_input.done", {{"input", json_string(text_)}});
+    } else if (tool_.kind == ToolKind::kFunction) {
+      send_about_item("response.function_call_arguments.done",
+                      {{"name", json_string(tool_.name)}, {"arguments", json_string(text_)}});
+    } else {
+      announce(call_item("in_progress"));  // The API has no events for a search's arguments.
+    }
     add_item(call_item("completed"));
+  }
+
+  /// Codex's timer ignores comments, and older clients fail on OpenAI's undocumented `keepalive` event. So this is an
+  /// event that all of them know: an empty addition to the open item, or the response as it stands.
+  void keep_alive() override {
+    if (!streams()) {
+      Writer::keep_alive();
+    } else if (item_ == Item::kReasoning) {
+      reasoning("");
+    } else if (item_ == Item::kMessage) {
+      text("", {});
+    } else if (item_ == Item::kCall && tool_.kind != ToolKind::kSearch) {
+      send_call_delta("");
+    } else {
+      send("response.in_progress", {{"response", response("in_progress", {})}});
+    }
   }
 
   void finish(const Summary& summary) override {
@@ -108,7 +133,9 @@ class ResponseWriter : public Writer {
       case ToolChoice::kRequired: return json_string("required");
       case ToolChoice::kNamed: break;
     }
-    return json_object({{"type", "\"function\""}, {"name", json_string(heading_.options.chosen_tool)}});
+    const ClientTool tool = client_tool(heading_.options.chosen_tool);
+    return json_object({{"type", json_string(tool.kind == ToolKind::kFreeForm ? "custom" : "function")},
+                        {"name", json_string(tool.name)}});
   }
 
   std::string response(std::string_view status, Members more) const {
@@ -142,13 +169,37 @@ class ResponseWriter : public Writer {
                              members));
   }
 
+  void announce(std::string_view item) {
+    send("response.output_item.added", {{"output_index", std::to_string(item_count_)}, {"item", item}});
+  }
+
+  const CallForm& call_form() const { return kCallForms[static_cast<size_t>(tool_.kind)]; }
+
+  void send_call_delta(std::string_view text) {
+    if (!call_form().delta_event.empty()) send_about_item(call_form().delta_event, {{"delta", json_string(text)}});
+  }
+
   std::string call_item(std::string_view status) const {
-    return json_object({{"id", item_id_},
-                        {"type", "\"function_call\""},
-                        {"status", json_string(status)},
-                        {"call_id", call_id_},
-                        {"name", call_name_},
-                        {"arguments", json_string(text_)}});
+    const std::string type = json_string(call_form().type);
+    const std::string state = json_string(status);
+    const Members common = {{"id", item_id_}, {"type", type}, {"status", state}, {"call_id", call_id_}};
+    if (tool_.kind == ToolKind::kSearch) {
+      std::string arguments = status == "completed" ? text_ : "{}";
+      std::ranges::replace_if(
+          arguments, [](char c) { return c == '\n' || c == '\r'; }, ' ');  // An event is one line.
+      return json_object(common, {{"execution", "\"client\""}, {"arguments", arguments}});
+    }
+    return json_object(common, {{"name", json_string(tool_.name)},
+                                {"namespace", tool_.space.empty() ? "" : json_string(tool_.space)},
+                                {tool_.kind == ToolKind::kFreeForm ? "input" : "arguments", json_string(text_)}});
+  }
+
+  /// Codex runs any call whose item is done, whatever its status. A function's cut arguments are not JSON, so it cannot
+  /// run those. The other kinds appear only in the final response.
+  void cut_call() {
+    if (tool_.kind == ToolKind::kFunction) return add_item(call_item("incomplete"));
+    append_item(output_, call_item("incomplete"));
+    item_ = Item::kNone;
   }
 
   std::string part() const {
@@ -174,14 +225,13 @@ class ResponseWriter : public Writer {
     close("completed");
     item_ = item;
     item_id_ = json_string(new_id(item == Item::kReasoning ? "rs_" : "msg_"));
-    send("response.output_item.added",
-         {{"output_index", std::to_string(item_count_)}, {"item", text_item("in_progress", "")}});
+    announce(text_item("in_progress", ""));
     send_about_item("response.content_part.added", {{"part", part()}});
   }
 
   void close(std::string_view status) {
     if (item_ == Item::kNone) return;
-    if (item_ == Item::kCall) return add_item(call_item("incomplete"));  // Only `end_call` completes one.
+    if (item_ == Item::kCall) return cut_call();  // Only `end_call` completes one.
     const bool is_reasoning = item_ == Item::kReasoning;
     send_about_item(is_reasoning ? "response.reasoning_text.done" : "response.output_text.done",
                     {{"text", json_string(text_)}, {"logprobs", is_reasoning ? "" : json_list(logprobs_)}});
@@ -206,33 +256,13 @@ class ResponseWriter : public Writer {
   Item item_ = Item::kNone;
   std::string item_id_;
   std::string call_id_;
-  std::string call_name_;
+  ClientTool tool_;
+  FreeFormInput free_form_;
   std::string text_;  ///< Or a call's arguments.
   std::string logprobs_;
 };
 
 }  // namespace
-
-void read_response(const Field& body, Request& request) {
-  refuse_unless_blank(body, {"previous_response_id", "conversation", "prompt", "background"},
-                      "nothing is stored here, so send the whole conversation as `input` and wait for the reply");
-  read_effort(body["reasoning"]["effort"], request);
-  read_common(body, request);
-  read_openai_tools(body, request);
-  read_openai_format(body["text"]["format"], request);
-  request.reply.max_tokens = read_max_tokens(body["max_output_tokens"]);
-  const int top_logprobs = body["top_logprobs"].integer(0, kMostTopLogprobs).value_or(0);
-  if (top_logprobs > 0) request.reply.top_logprobs = top_logprobs;
-  body["include"].each_item([&](const Field& extra) {
-    if (extra.text() == "message.output_text.logprobs") request.reply.top_logprobs = top_logprobs;
-  });
-
-  if (!body["instructions"].is_blank()) request.messages.push_back({Role::kSystem, body["instructions"].text()});
-  const Field input = body["input"];
-  if (input.is_text()) return request.messages.push_back({Role::kUser, input.text()});
-  if (input.is_blank()) input.invalid("text, or a list of items");
-  input.each_item([&](const Field& item) { request.messages.push_back(read_input_item(item)); });
-}
 
 std::unique_ptr<Writer> make_response_writer(const Heading& heading) {
   return std::make_unique<ResponseWriter>(heading);
