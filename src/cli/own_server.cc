@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "api/saved_plan.h"
 #include "base/arithmetic.h"
 #include "base/ascii.h"
 #include "cli/console.h"
@@ -53,11 +54,45 @@ class StopSignals {
   static inline std::atomic<bool> was_signalled_;
 };
 
+std::string last_name_in(const std::string& path_text) {
+  const std::filesystem::path path = std::filesystem::absolute(path_text).lexically_normal();
+  return (path.has_filename() ? path : path.parent_path()).filename();
+}
+
 /// Clients show and store it, so a local model goes by its file's name and not by its whole path.
 std::string served_name(const Model& model) {
-  if (!is_local_path(model.name())) return model.name();
-  const std::filesystem::path path = std::filesystem::absolute(model.name()).lexically_normal();
-  return (path.has_filename() ? path : path.parent_path()).filename();
+  return is_local_path(model.name()) ? last_name_in(model.name()) : model.name();
+}
+
+/// A path that the user gave may be relative, so it is known by its text. Any other is absolute, and may have spaces.
+std::string without_folders(std::string text, const std::vector<std::string>& given_paths) {
+  for (const std::string& path : given_paths) {
+    if (path.find('/') == std::string::npos) continue;
+    const std::string name = last_name_in(path);
+    for (size_t at = text.find(path); at != std::string::npos; at = text.find(path, at + name.size()))
+      text.replace(at, path.size(), name);
+  }
+  for (size_t at = text.find('/'); at != std::string::npos; at = text.find('/', at + 1)) {
+    const bool starts_word = at == 0 || std::string_view(" \"'(=").find(text[at - 1]) != std::string_view::npos;
+    if (starts_word && text[at + 1] != ' ') return text.erase(at, text.rfind('/') + 1 - at);
+  }
+  return text;
+}
+
+void remove_folders(Json& json, const std::vector<std::string>& given_paths) {
+  if (json.is_string()) json = without_folders(json.get<std::string>(), given_paths);
+  if (!json.is_structured()) return;
+  for (Json& member : json) remove_folders(member, given_paths);
+}
+
+std::string plan_for_clients(const Arguments& arguments, const Model& model, const PlannedRun& run) {
+  const PlanReport report = report_of(run);
+  std::vector<std::string> given_paths = {model.name(), arguments.saved_plan ? arguments.saved_plan->file : "",
+                                          report.own ? report.own->draft.source : ""};
+  std::erase_if(given_paths, [](const std::string& path) { return !is_local_path(path); });
+  Json document = plan_json(report);
+  remove_folders(document, given_paths);
+  return dump_json(document, -1);
 }
 
 /// More sequences share each pass, and keep more conversations cached. They may take half of what one leaves free.
@@ -124,7 +159,8 @@ void warn_if_it_cannot_chat(const Model& model) {
 serve::ServerOptions server_options(const Arguments& arguments, const OwnServerFlags& flags,
                                     const serve::Listener& listener) {
   serve::ServerOptions options{.enable_thinking = arguments.thinking,
-                               .access = {arguments.api_key, flags.hosts, flags.origins}};
+                               .access = {.hosts = flags.hosts, .origins = flags.origins}};
+  if (arguments.api_key) options.access.api_keys = split_keys(*arguments.api_key);
   options.access.hosts.push_back(lower_ascii(arguments.host));
   // On a network it goes by names that it cannot know, and a page that borrowed one would still lack the key.
   options.access.takes_any_host = arguments.api_key && !listener.is_on_loopback();
@@ -135,6 +171,12 @@ serve::ServerOptions server_options(const Arguments& arguments, const OwnServerF
 
 }  // namespace
 
+std::vector<std::string> split_keys(std::string_view keys) {
+  std::vector<std::string> all(1);
+  for (const char letter : keys) letter == ',' ? void(all.emplace_back()) : all.back().push_back(letter);
+  return all;
+}
+
 void warn_of_open_port(const std::string& host) {
   print_note(fmt::format("warning: without --api-key, anyone who can reach {} can use the model\n", host));
 }
@@ -144,6 +186,7 @@ int serve_on_own_engine(const Arguments& arguments, const OwnServerFlags& flags)
   const serve::Listener listener(arguments.host, arguments.port);
   serve::ServerOptions options = server_options(arguments, flags, listener);
   Model model = open_model(arguments);
+  if (!arguments.ignore_unsupported) model.defaults().refuse_unsupported();
   model.tokenizer();  // Or it says why there is none.
   PlannedRun run = plan_to_serve(arguments, model, options.queue);
   if (!announce(arguments, model, run)) return kDoesNotFitStatus;
@@ -152,9 +195,9 @@ int serve_on_own_engine(const Arguments& arguments, const OwnServerFlags& flags)
 
   options.model_id = served_name(model);
   options.planned_peak_bytes = run.plan.memory.peak_bytes;
-  options.plan_document = [&run](const Workload& workload) {
+  options.plan_document = [&](const Workload& workload) {
     run.predict_for(workload);
-    return dump_json(plan_json(report_of(run)), -1);
+    return plan_for_clients(arguments, model, run);
   };
   Session session(model, run, show_loading());
   serve::Server server(model, session.engine(), listener, options);

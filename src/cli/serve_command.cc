@@ -30,11 +30,12 @@ std::string checked_host(const std::string& host) {
   return host;
 }
 
-/// These are the characters of a bearer token. llama.cpp would take a comma to divide two keys.
-std::string checked_key(const std::string& key) {
-  if (!has_only(key, "-._~+/="))
+/// Each has the characters of a bearer token. As in llama.cpp, commas divide several.
+std::string checked_keys(const std::string& keys) {
+  const auto is_key = [](const std::string& key) { return has_only(key, "-._~+/="); };
+  if (!std::ranges::all_of(split_keys(keys), is_key))
     fail(ErrorKind::kUsage, "bad_value", "the key cannot be used; give one of letters, digits and -._~+/=");
-  return key;
+  return keys;
 }
 
 std::string checked_name(const std::string& name) {
@@ -72,6 +73,8 @@ int become_other_server(const Arguments& arguments, ExternalEngine engine) {
   if (arguments.api_key && arguments.engine.emit)
     fail(ErrorKind::kUsage, "usage",
          "--emit would print the key; drop --api-key, and set LLAMA_API_KEY or VLLM_API_KEY");
+  if (arguments.api_key && split_keys(*arguments.api_key).size() > 1)
+    fail(ErrorKind::kUsage, "usage", "another engine would share its cache among the keys; give one --api-key");
 
   const std::string name = model_with_weights(arguments.model, arguments.weights_name);
   ModelLocation location(name, show_downloads());
@@ -98,7 +101,7 @@ int serve_command(Arguments arguments, const OwnServerFlags& flags) {
   const char* key = std::getenv("PLIMSOLL_API_KEY");
   if (!arguments.api_key && !arguments.engine.emit && key != nullptr) {
     if (*key == '\0') fail(ErrorKind::kUsage, "bad_value", "PLIMSOLL_API_KEY is empty; set it to a key, or unset it");
-    arguments.api_key = checked_key(key);
+    arguments.api_key = checked_keys(key);
   }
   if (const std::optional<ExternalEngine> engine = chosen_engine(arguments.engine)) {
     if (flags != OwnServerFlags() || arguments.chat_template_file || arguments.thinking || arguments.port == 0) {
@@ -130,8 +133,10 @@ void declare_serve_command(CommandLine& line, Arguments& to) {
       .option("--host", "ADDRESS", "Where to listen (default 127.0.0.1)",
               [&to](const std::string& host) { to.host = checked_host(host); })
       .count("--port", to.port, 0, 65535, "The port; 0 takes a free one (default 8080)")
-      .option("--api-key", "KEY", "The key that clients must send; or set PLIMSOLL_API_KEY",
-              [&to](const std::string& key) { to.api_key = checked_key(key); })
+      .option(
+          "--api-key", "KEY", "A key that clients must send; may be repeated. Or set PLIMSOLL_API_KEY",
+          [&to](const std::string& keys) { to.api_key = (to.api_key ? *to.api_key + "," : "") + checked_keys(keys); },
+          Command::Repeats::kAllCount)
       .option(
           "--allow-host", "NAME", "A name that clients may call it by, besides localhost; may be repeated",
           [flags](const std::string& name) { flags->hosts.push_back(checked_name(name)); }, Command::Repeats::kAllCount)
@@ -145,6 +150,7 @@ void declare_serve_command(CommandLine& line, Arguments& to) {
       .text("--chat-template", "FILE", to.chat_template_file, "A Jinja template to use instead of the model's own")
       .choice("--think", "on|off", "For templates that have a thinking switch, where a request does not say",
               [&to](const std::string& word) { to.thinking = word == "on"; });
+  add_unsupported_flag(serve, to);
   add_planning_flags(serve, to);
   add_engine_flags(serve, to.engine);
 }

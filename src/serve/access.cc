@@ -45,12 +45,16 @@ bool AccessRules::allows_origin(std::string_view origin, std::string_view host) 
   return page == "http://" + lower_ascii(host) || page == "https://" + lower_ascii(host) || is_listed_origin(origin);
 }
 
-bool AccessRules::accepts_key(std::string_view authorization, std::string_view key) const {
+std::optional<size_t> AccessRules::find_key(std::string_view authorization, std::string_view key) const {
   constexpr std::string_view kScheme = "bearer ";
-  if (!api_key || is_same_secret(key, *api_key)) return true;
-  if (lower_ascii(authorization.substr(0, kScheme.size())) != kScheme) return false;
+  const bool has_token = lower_ascii(authorization.substr(0, kScheme.size())) == kScheme;
   const size_t start = std::min(authorization.find_first_not_of(' ', kScheme.size()), authorization.size());
-  return is_same_secret(authorization.substr(start), *api_key);
+  for (const std::string_view given : {key, has_token ? authorization.substr(start) : std::string_view()}) {
+    for (size_t i = 0; i < api_keys.size(); ++i) {
+      if (is_same_secret(given, api_keys[i])) return i;
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace plimsoll::serve

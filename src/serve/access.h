@@ -11,7 +11,7 @@
 namespace plimsoll::serve {
 
 struct AccessRules {
-  std::optional<std::string> api_key;
+  std::vector<std::string> api_keys;
   std::vector<std::string> hosts;    ///< Names besides localhost, in lower case.
   std::vector<std::string> origins;  ///< Pages besides the server's own, in lower case.
   bool takes_any_host = false;
@@ -20,8 +20,8 @@ struct AccessRules {
   bool allows_host(std::string_view host) const;
   bool is_listed_origin(std::string_view origin) const;
   bool allows_origin(std::string_view origin, std::string_view host) const;
-  /// The values of Authorization and x-api-key, of which either may carry it.
-  bool accepts_key(std::string_view authorization, std::string_view key) const;
+  /// The values of Authorization and x-api-key, of which either may carry it. Returns which of the keys it is.
+  std::optional<size_t> find_key(std::string_view authorization, std::string_view key) const;
 };
 
 }  // namespace plimsoll::serve

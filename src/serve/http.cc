@@ -1,6 +1,7 @@
 #include "serve/http.h"
 
 #include <microhttpd.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -13,6 +14,7 @@
 #include "base/ascii.h"
 #include "base/file_descriptor.h"
 #include "base/stopwatch.h"
+#include "serve/media_filter.h"
 
 #if defined(__GLIBC__)
 #include <malloc.h>
@@ -25,7 +27,8 @@ constexpr double kKeepAliveSeconds = 2;
 constexpr int kSweepMilliseconds = 250;
 /// With every connection taken, one that has sent no request for this long gives way.
 constexpr double kCrowdedIdleSeconds = 1;
-/// A refused body is read and dropped, since a client that is cut off while it sends never sees why. Not past this.
+/// A refused body is read and dropped, since a client that is cut off while it sends never sees why. So are
+/// media. Not past this.
 constexpr uint64_t kMostDiscardedBytes = 64 * kMiB;
 
 std::optional<std::string_view> request_value(MHD_Connection* connection, MHD_ValueKind kind, const char* name) {
@@ -82,6 +85,7 @@ struct Connection {
     outbox.reset();
     refusal.reset();
     unsent.reset();
+    media_filter.reset();
     body.clear();
     received_bytes = 0;
     held_up_seconds = 0;
@@ -109,6 +113,7 @@ struct Connection {
   bool is_dropped = false;
 
   ByteQueue body;
+  std::optional<MediaFilter> media_filter;  ///< For a body that may be too large as it is.
   uint64_t received_bytes = 0;
   std::optional<HttpResponse> refusal;  ///< To be sent once the body has gone by.
   std::optional<HttpResponse> unsent;   ///< Until its status is known.
@@ -142,6 +147,15 @@ std::optional<std::string_view> HttpRequest::header(const char* name) const {
 
 std::optional<std::string_view> HttpRequest::query(const char* name) const {
   return request_value(connection, MHD_GET_ARGUMENT_KIND, name);
+}
+
+std::string HttpRequest::client_address() const {
+  const sockaddr* address = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+  const auto bytes = [](const auto& number) {
+    return std::string(reinterpret_cast<const char*>(&number), sizeof number);
+  };
+  return address->sa_family == AF_INET6 ? bytes(reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr)
+                                        : bytes(reinterpret_cast<const sockaddr_in*>(address)->sin_addr);
 }
 
 /// Drives libmicrohttpd from our own poll, which also watches the connections that it has been told to set aside.
@@ -232,15 +246,19 @@ class HttpServer::Loop {
     connection.enter(Connection::Stage::kBody);
     const uint64_t length = declared_length(request);
     connection.refusal = handler_.screen(request);
-    if (!connection.refusal && length > limits_.body_bytes) connection.refusal = too_large(request);
     const bool asks_first = lower_ascii(request.header("Expect").value_or("")) == "100-continue";
+    if (!connection.refusal && length > (asks_first ? limits_.body_bytes : kMostDiscardedBytes))
+      connection.refusal = too_large(request);
+    if (length == 0 || length > limits_.body_bytes) connection.media_filter.emplace();
     return connection.refusal && (asks_first || length > kMostDiscardedBytes) ? answer(connection, request) : MHD_YES;
   }
 
   MHD_Result receive(Connection& connection, const HttpRequest& request, std::string_view piece) {
     connection.received_bytes += piece.size();
     if (connection.refusal) return connection.received_bytes > kMostDiscardedBytes ? MHD_NO : MHD_YES;
-    if (connection.received_bytes > limits_.body_bytes) {
+    const std::string filtered = connection.media_filter ? connection.media_filter->pass(piece) : std::string();
+    if (connection.media_filter) piece = filtered;
+    if (connection.body.size() + piece.size() > limits_.body_bytes || connection.received_bytes > kMostDiscardedBytes) {
       connection.refusal = too_large(request);
     } else if (connection.body.push(piece) < piece.size()) {
       connection.refusal = handler_.refusal(request, 429, "too_many_uploads",

@@ -24,6 +24,8 @@ struct HttpRequest {
 
   std::optional<std::string_view> header(const char* name) const;
   std::optional<std::string_view> query(const char* name) const;
+  /// Its 4 or 16 bytes.
+  std::string client_address() const;
 };
 
 struct HttpResponse {

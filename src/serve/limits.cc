@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "jinja/budget.h"
 #include "serve/byte_queue.h"
+#include "wire/settings.h"
 #include "wire/translator.h"
 
 namespace plimsoll::serve {
@@ -24,6 +25,8 @@ constexpr uint64_t kConnectionRecordBytes = 16 * kKiB;
 constexpr uint64_t kServerCodeBytes = kMiB;
 /// Free memory goes back to the system after each request, but a page stays while any block on it is in use.
 constexpr uint64_t kPinnedBytesPerRequest = 32 * kKiB;
+/// With the key or the address that the server adds.
+constexpr uint64_t kScopeBytes = wire::kLongestCacheScope + 64;
 
 }  // namespace
 
@@ -46,9 +49,9 @@ uint64_t serving_bytes(const Choices& choices, size_t vocabulary, int queue) {
                          BlockPool::resident_bytes(Limits::kOutputBytes, limits.connections);
   // One body at a time is joined, parsed, rendered and tokenized.
   const uint64_t preparing = limits.body_bytes + Translator::prepare_peak_bytes(limits.body_bytes, choices.context);
-  const uint64_t admitted = limits.request_bytes + limits.requests * kPinnedBytesPerRequest;
+  const uint64_t admitted = limits.request_bytes + limits.requests * (kPinnedBytesPerRequest + kScopeBytes);
   const uint64_t sequence = Translator::running_job_bytes(vocabulary, choices.context) +
-                            Sampler::resident_bytes(vocabulary) + sizeof(Token) * choices.context;
+                            Sampler::resident_bytes(vocabulary) + sizeof(Token) * choices.context + 2 * kScopeBytes;
   return fixed + connections + pools + preparing + admitted + choices.parallel * sequence;
 }
 

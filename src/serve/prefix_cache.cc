@@ -31,12 +31,13 @@ PrefixCache::PrefixCache(Engine& engine)
   }
 }
 
-PrefixCache::Match PrefixCache::match(int sequence, std::span<const Token> prompt) const {
-  const int shared = shared_length(entries_[sequence].tokens, prompt.first(prompt.size() - 1));
+PrefixCache::Match PrefixCache::match(int sequence, const ScopedPrompt& prompt) const {
+  if (entries_[sequence].scope != prompt.scope) return {sequence};
+  const int shared = shared_length(entries_[sequence].tokens, prompt.tokens.first(prompt.tokens.size() - 1));
   return {sequence, shared, store_.resumable(sequence, shared)};
 }
 
-PrefixCache::Match PrefixCache::best_match(std::span<const Token> prompt) const {
+PrefixCache::Match PrefixCache::best_match(const ScopedPrompt& prompt) const {
   const auto merit = [&](const Match& each) { return std::pair(each.usable, is_continued(each)); };
   Match best = match(0, prompt);
   for (int sequence = 1; sequence < std::ssize(entries_); ++sequence) {
@@ -45,7 +46,7 @@ PrefixCache::Match PrefixCache::best_match(std::span<const Token> prompt) const 
   return best;
 }
 
-int PrefixCache::reusable(std::span<const Token> prompt) const { return best_match(prompt).usable; }
+int PrefixCache::reusable(const ScopedPrompt& prompt) const { return best_match(prompt).usable; }
 
 /// Whether the prompt is a next turn or a retry of what a free sequence holds, which then has no other use.
 bool PrefixCache::is_continued(const Match& found) const {
@@ -54,7 +55,7 @@ bool PrefixCache::is_continued(const Match& found) const {
 }
 
 /// The most that the prompt shares with another conversation.
-int PrefixCache::branch_point(std::span<const Token> prompt) const {
+int PrefixCache::branch_point(const ScopedPrompt& prompt) const {
   int furthest = 0;
   for (int sequence = 0; sequence < std::ssize(entries_); ++sequence) {
     const Match found = match(sequence, prompt);
@@ -80,16 +81,17 @@ int PrefixCache::cheapest_to_overwrite(const Match& source) const {
   return cheapest;
 }
 
-int PrefixCache::claim(std::span<const Token> prompt, int stable_tokens) {
+int PrefixCache::claim(const ScopedPrompt& prompt, int stable_tokens) {
   const Match source = best_match(prompt);
   const int sequence = cheapest_to_overwrite(source);
   Entry& entry = entries_[sequence];
   if (!is_continued(source) || entry.branch == 0 || entry.branch > source.usable) entry.branch = branch_point(prompt);
 
   const int kept = store_.fork(source.sequence, sequence, source.shared);
-  entry.tokens.assign(prompt.begin(), prompt.begin() + kept);
+  entry.scope = prompt.scope;
+  entry.tokens.assign(prompt.tokens.begin(), prompt.tokens.begin() + kept);
   std::erase_if(entry.snapshots, [&](int length) { return sequence != source.sequence || length > kept; });
-  const auto length = static_cast<int>(prompt.size());
+  const auto length = static_cast<int>(prompt.tokens.size());
   entry.stable = stable_tokens > 0 ? std::min(stable_tokens, length - 1) : std::max(1, length - kUnsettledTokens);
   entry.is_claimed = true;
   ++claims_;

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "engine/engine.h"
@@ -10,6 +12,12 @@ namespace plimsoll::serve {
 
 /// The number of tokens that both start with.
 int shared_length(std::span<const Token> first, std::span<const Token> second);
+
+/// A prompt matches only what was computed in its own scope.
+struct ScopedPrompt {
+  std::string_view scope;
+  std::span<const Token> tokens;
+};
 
 /// Knows which tokens each of the engine's sequences holds, and deals the sequences out so that as little as possible
 /// is computed twice. A sequence that is given back keeps its tokens until another prompt needs its place.
@@ -21,9 +29,9 @@ class PrefixCache {
   explicit PrefixCache(Engine& engine);
 
   /// How much of the prompt need not be computed. Its last token always is, for the logits.
-  int reusable(std::span<const Token> prompt) const;
+  int reusable(const ScopedPrompt& prompt) const;
   /// Returns a sequence that holds that much. One must be free.
-  int claim(std::span<const Token> prompt, int stable_tokens);
+  int claim(const ScopedPrompt& prompt, int stable_tokens);
   void release(int sequence);
 
   std::span<const Token> tokens(int sequence) const { return entries_[sequence].tokens; }
@@ -36,6 +44,7 @@ class PrefixCache {
 
  private:
   struct Entry {
+    std::string scope;
     std::vector<Token> tokens;
     std::vector<int> snapshots;  ///< Their lengths, shortest first.
     int stable = 0;              ///< Where the last prompt's next turn will resume.
@@ -50,10 +59,10 @@ class PrefixCache {
     int usable = 0;  ///< Less than `shared` where the state cannot go back.
   };
 
-  Match match(int sequence, std::span<const Token> prompt) const;
-  Match best_match(std::span<const Token> prompt) const;
+  Match match(int sequence, const ScopedPrompt& prompt) const;
+  Match best_match(const ScopedPrompt& prompt) const;
   bool is_continued(const Match& found) const;
-  int branch_point(std::span<const Token> prompt) const;
+  int branch_point(const ScopedPrompt& prompt) const;
   int cheapest_to_overwrite(const Match& source) const;
   void save_if_due(int sequence);
 

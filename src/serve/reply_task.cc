@@ -27,6 +27,7 @@ class ReplyTask final : public Task {
 
   std::span<const Token> prompt() const override { return job_.prompt; }
   int stable_tokens() const override { return job_.stable_tokens; }
+  std::string_view cache_scope() const override { return job_.cache_scope; }
   const SamplingOptions& sampling() const override { return job_.sampling; }
   bool is_abandoned() const override { return outbox_->is_abandoned(); }
   bool catch_up() override { return outbox_->catch_up(); }

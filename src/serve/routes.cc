@@ -93,10 +93,21 @@ std::optional<HttpResponse> Routes::screen_browser(const HttpRequest& request) {
   return std::nullopt;
 }
 
+std::optional<size_t> Routes::find_key(const HttpRequest& request) const {
+  return options_.access.find_key(request.header("Authorization").value_or(""),
+                                  request.header("x-api-key").value_or(""));
+}
+
+/// No header that names another address is believed, since any client could send it.
+std::string Routes::client_of(const HttpRequest& request) const {
+  const std::optional<size_t> key = find_key(request);
+  const std::string name = key ? std::to_string(*key) : request.client_address();
+  return fmt::format("{}:{}", name.size(), name);
+}
+
 std::optional<HttpResponse> Routes::screen(const HttpRequest& request) {
   if (std::optional<HttpResponse> response = screen_browser(request)) return response;
-  const bool has_key = options_.access.accepts_key(request.header("Authorization").value_or(""),
-                                                   request.header("x-api-key").value_or(""));
+  const bool has_key = options_.access.api_keys.empty() || find_key(request).has_value();
   if (!has_key && !needs_no_key(request.path)) {
     return with_header(refusal(request, 401, "invalid_api_key",
                                "the key is missing or wrong; send the server's --api-key as \"Authorization: Bearer "
@@ -150,6 +161,7 @@ HttpResponse Routes::generate(const HttpRequest& request, wire::Api api, std::st
   // Prepared first, so that a request that can never fit is told so, and not to try again.
   wire::Job job = translator_.prepare(api, body);
   if (!job.reply) return {.body = std::move(job.immediate_body)};
+  job.cache_scope = client_of(request) + job.cache_scope;
 
   Admission::Ticket ticket = admission_.enter(job.held_bytes);
   if (!ticket) {

@@ -31,6 +31,8 @@ class Routes final : public HttpHandler {
 
  private:
   std::optional<HttpResponse> screen_browser(const HttpRequest& request);
+  std::optional<size_t> find_key(const HttpRequest& request) const;
+  std::string client_of(const HttpRequest& request) const;
   HttpResponse generate(const HttpRequest& request, wire::Api api, std::string_view body);
   HttpResponse look_up(const HttpRequest& request);
   Workload asked_workload(const HttpRequest& request) const;

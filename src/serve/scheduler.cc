@@ -59,7 +59,8 @@ void Scheduler::run() {
       is_woken_ = false;
     }
   } catch (const Error& error) {
-    abort_all(500, error);
+    // Its own message may name local files, so that goes only to whoever runs the server.
+    abort_all(500, {error.kind(), std::string(error.code()), "the server has failed; its log has the cause"});
     throw;
   }
   abort_all(503, {ErrorKind::kFailed, "shutting_down", "the server was stopped; send the request again later"});
@@ -130,11 +131,12 @@ void Scheduler::admit() {
   const int most = std::min(choices_.parallel, choices_.logit_rows);
   for (auto next = waiting_.begin(); next != waiting_.end() && std::ssize(running_) < most;) {
     Task& task = **next;
-    if (should_wait_for_prefix(task.prompt())) {
+    const ScopedPrompt prompt{task.cache_scope(), task.prompt()};
+    if (should_wait_for_prefix(prompt)) {
       ++next;
       continue;
     }
-    const int sequence = cache_.claim(task.prompt(), task.stable_tokens());
+    const int sequence = cache_.claim(prompt, task.stable_tokens());
     task.start(static_cast<int>(cache_.tokens(sequence).size()));
     running_.push_back({std::move(*next), Sampler(engine_.program().spec->vocabulary, task.sampling()), sequence});
     next = waiting_.erase(next);
@@ -142,11 +144,11 @@ void Scheduler::admit() {
 }
 
 /// Whether a running task is about to compute the start of this prompt.
-bool Scheduler::should_wait_for_prefix(std::span<const Token> prompt) {
+bool Scheduler::should_wait_for_prefix(const ScopedPrompt& prompt) {
   const int reusable = cache_.reusable(prompt);
   for (const Running& each : running_) {
-    if (each.stage != Stage::kPrefill || !each.is_ready) continue;
-    const int shared = shared_length(each.task->prompt(), prompt.first(prompt.size() - 1));
+    if (each.stage != Stage::kPrefill || !each.is_ready || each.task->cache_scope() != prompt.scope) continue;
+    const int shared = shared_length(each.task->prompt(), prompt.tokens.first(prompt.tokens.size() - 1));
     const int64_t ahead = shared - std::ssize(cache_.tokens(each.sequence));
     // Not if another sequence already holds most of what it would wait for.
     if (shared < PrefixCache::kWorthSharing || ahead <= 0 || ahead > 2 * (shared - reusable)) continue;

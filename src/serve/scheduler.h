@@ -57,7 +57,7 @@ class Scheduler {
   void take_arrivals();
   void retire();
   void admit();
-  bool should_wait_for_prefix(std::span<const Token> prompt);
+  bool should_wait_for_prefix(const ScopedPrompt& prompt);
   void fill_batch();
   void add_span(Running& member, std::span<const Token> tokens, bool needs_logits);
   std::span<const Token> rest_of_prompt(const Running& member) const;

@@ -38,6 +38,7 @@ struct Client {
   bool has_left = false;
   bool keeps_up = true;
   bool is_faulty = false;
+  std::string scope;
 
   int cached = -1;
   int status = 200;
@@ -52,6 +53,7 @@ class ClientTask final : public Task {
 
   std::span<const Token> prompt() const override { return client_.prompt; }
   int stable_tokens() const override { return client_.stable; }
+  std::string_view cache_scope() const override { return client_.scope; }
   const SamplingOptions& sampling() const override { return greedy_; }
   bool is_abandoned() const override { return client_.has_left; }
   bool catch_up() override { return client_.keeps_up; }
@@ -200,6 +202,19 @@ TEST(Scheduler, AShortPromptOvertakesALongOneWithoutStarvingIt) {
     served.steps(1);
   }
   EXPECT_EQ(long_one.answer.size(), 1U);
+}
+
+TEST(Scheduler, AnotherScopeNeitherWaitsForAPromptNorResumesFromIt) {
+  Served served(State::kWithWindowAndRecurrence);
+  const Tokens prompt = text(5 * kServed.chunk, 0);
+  served.submit({.prompt = prompt, .scope = "ann"});
+  const Client& meanwhile = served.submit({.prompt = prompt, .scope = "bob"});
+  served.steps(1);
+  EXPECT_EQ(meanwhile.cached, 0);
+  served.settle();
+  EXPECT_EQ(served.ask({.prompt = prompt, .scope = "cy"}).cached, 0);
+  EXPECT_GT(served.ask({.prompt = prompt, .scope = "cy"}).cached, 0);
+  served.expect_all_as_if_alone();
 }
 
 TEST(Scheduler, ASlowReaderHoldsUpOnlyItself) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 
 #include "base/token.h"
 #include "plimsoll/error.h"
@@ -18,6 +19,8 @@ class Task {
   virtual std::span<const Token> prompt() const = 0;
   /// How much of the prompt the next turn will start with too; 0 if that is not known.
   virtual int stable_tokens() const = 0;
+  /// Nothing that is computed for it is of any use to a task with another scope, so nothing tells of its prompt.
+  virtual std::string_view cache_scope() const = 0;
   virtual const SamplingOptions& sampling() const = 0;
 
   /// Whether nobody waits for it any more.
