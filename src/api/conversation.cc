@@ -5,6 +5,9 @@
 #include "api/planning.h"
 #include "base/fail.h"
 #include "base/units.h"
+#include "base/utf8.h"
+#include "wire/control_tokens.h"
+#include "wire/normalize.h"
 
 namespace plimsoll {
 
@@ -23,6 +26,10 @@ Conversation::Conversation(const Model& model, const std::optional<std::string>&
 }
 
 void Conversation::add(std::string role, std::string content) {
+  if (const size_t offset = find_invalid_utf8(content); offset != std::string::npos) {
+    fail(ErrorKind::kUsage, "invalid_text", "a {} message is not UTF-8 at byte {}; convert it first", role, offset);
+  }
+  if (role == "system" && !traits_) traits_ = wire::probe_template(*model_.chat_template(), model_.tokenizer());
   if (role == "assistant") content = message_content(std::move(content), answer_form_);
   content.shrink_to_fit();
   messages_.push_back({std::move(role), std::move(content)});
@@ -30,9 +37,9 @@ void Conversation::add(std::string role, std::string content) {
 
 std::vector<Token> Conversation::prompt(uint64_t text_limit) {
   make_room(text_limit);
-  const std::string text = render(text_limit, true);
-  answer_form_ = answer_form(text);
-  return encode(text);
+  const PromptText rendered = render(text_limit, true);
+  answer_form_ = answer_form(rendered.text);
+  return encode(rendered);
 }
 
 int Conversation::stable_tokens(std::span<const Token> prompt, uint64_t text_limit) {
@@ -65,12 +72,34 @@ void Conversation::make_room(uint64_t text_limit) {
   }
 }
 
-std::vector<Token> Conversation::encode(std::string_view text) const {
-  const Tokenizer& tokenizer = model_.tokenizer();
-  return model_.chat_template()->may_omit_bos() ? tokenizer.encode_prompt(text) : tokenizer.encode(text);
+std::vector<Token> Conversation::encode(const PromptText& prompt) const {
+  return wire::encode_chat(prompt, *model_.chat_template(), model_.tokenizer());
 }
 
-std::string Conversation::render(uint64_t text_limit, bool asks_for_answer) const {
+/// The messages as they are, unless the template would drop or refuse a system message where it stands.
+std::vector<ChatMessage> Conversation::shown_messages() const {
+  std::vector<ChatMessage> shown = messages_;
+  const auto is_lost = [&](const ChatMessage& message) {
+    return message.role == "system" &&
+           !(&message == messages_.data() ? traits_->takes_system : traits_->takes_late_system);
+  };
+  if (traits_ && std::ranges::any_of(messages_, is_lost)) {
+    std::vector<wire::Message> given;
+    for (ChatMessage& message : shown) {
+      const auto role = std::ranges::find(wire::kRoleNames, message.role) - std::begin(wire::kRoleNames);
+      given.push_back({static_cast<wire::Role>(role), std::move(message.content)});
+    }
+    shown.clear();
+    for (wire::Message& message : wire::normalize(std::move(given), *traits_, ""))
+      shown.push_back({std::string(wire::kRoleNames[static_cast<size_t>(message.role)]), std::move(message.content)});
+  }
+  for (ChatMessage& message : shown) {
+    if (message.role == "assistant") message.content = wire::with_own_markers_trusted(message.content);
+  }
+  return shown;
+}
+
+PromptText Conversation::render(uint64_t text_limit, bool asks_for_answer) const {
   const auto check = [&](uint64_t bytes) {
     if (bytes <= text_limit) return;
     fail(ErrorKind::kDoesNotFit, "context_length_exceeded",
@@ -80,9 +109,10 @@ std::string Conversation::render(uint64_t text_limit, bool asks_for_answer) cons
   check(content_bytes());
   // Each message also costs the template a few small objects.
   const uint64_t memory = template_memory_limit(std::min(text_limit, 2 * content_bytes() + 256 * messages_.size()));
-  std::string text = model_.chat_template()->render(messages_, {asks_for_answer, enable_thinking_, memory});
-  check(text.size());
-  return text;
+  PromptText rendered =
+      model_.chat_template()->render_prompt(shown_messages(), {asks_for_answer, enable_thinking_, memory});
+  check(rendered.text.size());
+  return rendered;
 }
 
 }  // namespace plimsoll

@@ -6,6 +6,7 @@
 
 #include "api/model.h"
 #include "chat/answer_form.h"
+#include "wire/template_traits.h"
 
 namespace plimsoll {
 
@@ -32,12 +33,14 @@ class Conversation {
   void make_room(uint64_t text_limit);
 
  private:
-  std::string render(uint64_t text_limit, bool asks_for_answer) const;
-  std::vector<Token> encode(std::string_view text) const;
+  PromptText render(uint64_t text_limit, bool asks_for_answer) const;
+  std::vector<ChatMessage> shown_messages() const;
+  std::vector<Token> encode(const PromptText& prompt) const;
 
   const Model& model_;
   std::optional<bool> enable_thinking_;
   std::vector<ChatMessage> messages_;
+  std::optional<wire::TemplateTraits> traits_;  ///< Found once there is a system message.
   size_t kept_ = 0;
   AnswerForm answer_form_ = AnswerForm::kPlain;
 };

@@ -7,6 +7,7 @@
 #include "formats/checkpoint.h"
 #include "jinja/from_json.h"
 #include "jinja/template.h"
+#include "jinja/traced_text.h"
 
 namespace plimsoll {
 namespace {
@@ -27,7 +28,7 @@ jinja::RenderLimits limits_for(uint64_t max_bytes) {
 }
 
 void define_defaults(const SpecialTokens& tokens, Dict& variables) {
-  for (const auto& [name, text] : tokens) variables.set(name, Value::string(text));
+  for (const auto& [name, text] : tokens) variables.set(name, Value::trusted_string(text));
   variables.set("tools", Value::none());
   variables.set("documents", Value::none());
   variables.set("add_generation_prompt", Value::boolean(false));
@@ -38,8 +39,8 @@ Value to_value(std::span<const ChatMessage> messages) {
   items.reserve(messages.size());
   for (const ChatMessage& message : messages) {
     items.push_back(Value::dict());
-    items.back().as<Dict>().entries = {{Value::string("role"), Value::string(message.role)},
-                                       {Value::string("content"), Value::string(message.content)}};
+    items.back().as<Dict>().entries = {{Value::string("role"), Value::trusted_string(message.role)},
+                                       {Value::string("content"), jinja::from_marked(message.content)}};
   }
   return Value::list(std::move(items));
 }
@@ -47,11 +48,14 @@ Value to_value(std::span<const ChatMessage> messages) {
 }  // namespace
 
 struct ChatTemplate::Parts {
-  Parts(std::string source, SpecialTokens tokens)
-      : always_reasons(source.find("<|channel|>analysis") != std::string::npos),
-        usual(parse(std::move(source))),
-        special_tokens(std::move(tokens)) {}
+  explicit Parts(TemplateSources given)
+      : usual(parse(given.usual.value_or(""))), special_tokens(std::move(given.special_tokens)) {
+    if (given.with_tools) with_tools = parse(*given.with_tools);
+    sources = given.usual.value_or("") + given.with_tools.value_or("");
+    always_reasons = sources.find("<|channel|>analysis") != std::string::npos;
+  }
 
+  std::string sources;
   bool always_reasons;  ///< gpt-oss cannot stop reasoning, but can be told to be brief.
   bool may_omit_bos = false;
   jinja::Template usual;
@@ -64,21 +68,22 @@ ChatTemplate::ChatTemplate(std::shared_ptr<const Parts> parts) : parts_(std::mov
 std::optional<ChatTemplate> ChatTemplate::load(const Checkpoint& checkpoint) {
   TemplateSources sources = read_template_sources(checkpoint);
   if (!sources.usual || sources.usual->empty()) return std::nullopt;
-  Parts parts(std::move(*sources.usual), std::move(sources.special_tokens));
-  parts.may_omit_bos = checkpoint.format == ArtifactFormat::kGguf;
-  if (sources.with_tools) parts.with_tools = parse(std::move(*sources.with_tools));
-  return ChatTemplate(std::make_shared<Parts>(std::move(parts)));
+  auto parts = std::make_shared<Parts>(std::move(sources));
+  parts->may_omit_bos = checkpoint.format == ArtifactFormat::kGguf;
+  return ChatTemplate(std::move(parts));
+}
+
+ChatTemplate ChatTemplate::from_sources(TemplateSources sources) {
+  return ChatTemplate(std::make_shared<Parts>(std::move(sources)));
 }
 
 ChatTemplate ChatTemplate::load(const Checkpoint& checkpoint, std::string source) {
-  return ChatTemplate(std::make_shared<Parts>(std::move(source), read_special_tokens(checkpoint)));
+  return from_sources({.usual = std::move(source), .special_tokens = read_special_tokens(checkpoint)});
 }
 
-ChatTemplate ChatTemplate::from_source(std::string source) {
-  return ChatTemplate(std::make_shared<Parts>(std::move(source), SpecialTokens()));
-}
+ChatTemplate ChatTemplate::from_source(std::string source) { return from_sources({.usual = std::move(source)}); }
 
-std::string ChatTemplate::render(std::span<const ChatMessage> messages, const ChatOptions& options) const {
+PromptText ChatTemplate::render_prompt(std::span<const ChatMessage> messages, const ChatOptions& options) const {
   const auto define = [&](Dict& variables) {
     define_defaults(parts_->special_tokens, variables);
     variables.set("messages", to_value(messages));
@@ -92,7 +97,7 @@ std::string ChatTemplate::render(std::span<const ChatMessage> messages, const Ch
   return parts_->usual.render(define, limits_for(options.max_bytes));
 }
 
-std::string ChatTemplate::render(const Json& variables, uint64_t max_bytes) const {
+PromptText ChatTemplate::render_prompt(const Json& variables, uint64_t max_bytes) const {
   const auto define = [&](Dict& defined) {
     define_defaults(parts_->special_tokens, defined);
     jinja::define_members(variables, defined);
@@ -102,12 +107,17 @@ std::string ChatTemplate::render(const Json& variables, uint64_t max_bytes) cons
   return (has_tools && parts.with_tools ? *parts.with_tools : parts.usual).render(define, limits_for(max_bytes));
 }
 
+bool ChatTemplate::mentions(std::string_view text) const {
+  return parts_->sources.find(text) != std::string::npos ||
+         std::ranges::any_of(parts_->special_tokens, [&](const auto& token) { return token.second == text; });
+}
+
 bool ChatTemplate::may_omit_bos() const { return parts_->may_omit_bos; }
 
 uint64_t ChatTemplate::resident_bytes() const {
   constexpr uint64_t kTokenOverhead = 160;  // A map's node and the headers of two strings.
   const Parts& parts = *parts_;
-  uint64_t bytes = sizeof(Parts) + parts.usual.resident_bytes();
+  uint64_t bytes = sizeof(Parts) + parts.sources.capacity() + parts.usual.resident_bytes();
   if (parts.with_tools) bytes += parts.with_tools->resident_bytes();
   for (const auto& [name, text] : parts.special_tokens) bytes += kTokenOverhead + name.size() + text.size();
   return bytes;

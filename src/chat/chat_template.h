@@ -7,10 +7,12 @@
 #include <string>
 
 #include "base/json.h"
+#include "base/prompt_text.h"
 
 namespace plimsoll {
 
 struct Checkpoint;
+struct TemplateSources;
 
 struct ChatMessage {
   std::string role;
@@ -34,13 +36,26 @@ class ChatTemplate {
   static std::optional<ChatTemplate> load(const Checkpoint& checkpoint);
   /// The user's template, with the model's special tokens.
   static ChatTemplate load(const Checkpoint& checkpoint, std::string source);
+  /// The user's templates. `usual` must be set.
+  static ChatTemplate from_sources(TemplateSources sources);
   /// A template without special tokens.
   static ChatTemplate from_source(std::string source);
 
-  std::string render(std::span<const ChatMessage> messages, const ChatOptions& options) const;
+  /// A message's role is trusted, and of its content the parts that `trusted_text` has marked.
+  PromptText render_prompt(std::span<const ChatMessage> messages, const ChatOptions& options) const;
   /// `variables` is an object: messages, tools and any switches. They override the special tokens and the defaults
   /// (`tools` and `documents` none, `add_generation_prompt` false).
-  std::string render(const Json& variables, uint64_t max_bytes) const;
+  PromptText render_prompt(const Json& variables, uint64_t max_bytes) const;
+  /// The text alone.
+  std::string render(std::span<const ChatMessage> messages, const ChatOptions& options) const {
+    return render_prompt(messages, options).text;
+  }
+  std::string render(const Json& variables, uint64_t max_bytes) const {
+    return render_prompt(variables, max_bytes).text;
+  }
+
+  /// Whether the template's source, or one of the special tokens that it is given, holds this text.
+  bool mentions(std::string_view text) const;
 
   /// Whether the tokenizer is to add a BOS that the text lacks. llama.cpp does, and some GGUF files count on that.
   bool may_omit_bos() const;

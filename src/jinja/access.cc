@@ -5,6 +5,7 @@
 #include "jinja/builtins.h"
 #include "jinja/operators.h"
 #include "jinja/text.h"
+#include "jinja/traced_text.h"
 
 namespace plimsoll::jinja {
 namespace {
@@ -19,7 +20,7 @@ Value item_at(const Value& value, int64_t index) {
   if (index < 0) index += size;
   if (value.is(Kind::kRange)) return Value::integer(value.as<Range>().at(index));
   if (value.is(Kind::kString)) {
-    return Value::string(characters_between(value, index, index + 1)).with_markup(value.is_markup());
+    return substring(value, characters_between(value, index, index + 1)).with_markup(value.is_markup());
   }
   return value.items()[index];
 }
@@ -48,15 +49,15 @@ Slice resolve_slice(int64_t size, const Value& start, const Value& stop, const V
 
 Value slice_string(const Value& string, const Slice& slice) {
   if (slice.count == 0) return Value::string("");
-  if (slice.step == 1) return Value::string(characters_between(string, slice.start, slice.stop));
+  if (slice.step == 1) return substring(string, characters_between(string, slice.start, slice.stop));
   const bool forward = slice.step > 0;
   std::string_view rest = forward ? characters_between(string, slice.start, slice.stop)
                                   : characters_between(string, slice.stop + 1, slice.start + 1);
-  Text text;
+  TracedText text;
   for (int64_t i = 0; !rest.empty(); ++i) {
     const std::string_view character = forward ? first_character(rest) : last_character(rest);
     rest = rest.substr(forward ? character.size() : 0, rest.size() - character.size());
-    if (i % slice.step == 0) text += character;
+    if (i % slice.step == 0) text.append(string, character);
   }
   return Value::adopt(std::move(text));
 }

@@ -109,7 +109,8 @@ Value evaluate(const Node& node, Scope& scope) {
   set_line(node.line);
   descend();
   switch (node.kind) {
-    case NodeKind::kLiteral: return node.value.is(Kind::kString) ? Value::string(node.value.text()) : node.value;
+    case NodeKind::kLiteral:
+      return node.value.is(Kind::kString) ? Value::trusted_string(node.value.text()) : node.value;
     case NodeKind::kName: return scope.get(node.name());
     case NodeKind::kList:
     case NodeKind::kTuple: return evaluate_sequence(node, scope);

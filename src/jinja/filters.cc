@@ -56,7 +56,7 @@ Value title(const Value& value) {
     starts_word = is_space(code_point(character)) || std::string_view("-({[<").find(character) != kNotFound;
   });
   out += change_case(tail, Case::kLower);
-  return Value::adopt(std::move(out));
+  return derived_from(to_string(value), std::move(out));
 }
 
 Value word_count(const Value& value) {
@@ -82,8 +82,8 @@ Value attribute(const Value& value, const Arguments& arguments) {
 
 Value replace_filter(const Value& value, const Arguments& arguments) {
   const Parameters given(arguments, {"old", "new", "count"});
-  return Value::adopt(
-      replace(to_string(value).text(), to_string(given[0]).text(), to_string(given[1]).text(), given.integer(2, -1)));
+  return call_method("replace", value.with_markup(false),
+                     {.positional = {to_string(given[0]), to_string(given[1]), Value::integer(given.integer(2, -1))}});
 }
 
 Value format(const Value& value, const Arguments& arguments) {
@@ -100,12 +100,13 @@ Value indent(const Value& value, const Arguments& arguments) {
   const Parameters given(arguments, {"width", "first", "blank"});
   const Value width = given.get(0, Value::integer(4));
   const Value margin = width.is(Kind::kString) ? width : apply(Operator::kMultiply, Value::string(" "), width);
-  Text out;
+  TracedText out;
   bool is_first = true;
-  for_each_line(Text(value.text()) + '\n', false, [&](std::string_view line) {
-    if (!is_first) out += '\n';
-    if (is_first ? given.flag(1) : !line.empty() || given.flag(2)) out += margin.text();
-    out += line;
+  const Value lines = apply(Operator::kAdd, value.with_markup(false), Value::string("\n"));
+  for_each_line(lines.text(), false, [&](std::string_view line) {
+    if (!is_first) out.text += '\n';
+    if (is_first ? given.flag(1) : !line.empty() || given.flag(2)) out.append(margin);
+    out.append(lines, line);
     is_first = false;
   });
   return Value::adopt(std::move(out)).with_markup(value.is_markup());
@@ -121,7 +122,7 @@ Value truncate(const Value& value, const Arguments& arguments) {
   if (static_cast<int64_t>(value.length()) <= add(wanted, leeway)) return value;
   std::string_view text = characters_between(value, 0, kept);
   if (!given.flag(1)) text = text.substr(0, find_last(text, " "));
-  return apply(Operator::kAdd, Value::string(text).with_markup(value.is_markup()), Value::string(end));
+  return apply(Operator::kAdd, substring(value, text).with_markup(value.is_markup()), Value::string(end));
 }
 
 std::optional<double> convert_to_real(const Value& value) {

@@ -135,16 +135,18 @@ Value to_character(const Value& value) {
   return Value::adopt(std::move(text));
 }
 
-void append_percent_field(Text& out, const Value& value, const Layout& layout, bool escape) {
+void append_percent_field(TracedText& out, const Value& value, const Layout& layout, bool escape) {
   if (is_one_of(layout.type, "src")) {
     const Value text = layout.type == 's'   ? to_string(value)
                        : layout.type == 'r' ? to_repr(value)
                                             : to_character(value);
-    append_text(out, (escape ? to_escaped(text) : text).text(), layout, '>');
+    const Value shown = escape ? to_escaped(text) : text;
+    if (layout.precision < 0 && layout.width == 0) return out.append(shown);
+    append_text(out.text, shown.text(), layout, '>');
   } else if (layout.type == 'd' && value.is(Kind::kFloat)) {
-    append_number(out, Value::integer(truncate_real(value.to_real())), layout);
+    append_number(out.text, Value::integer(truncate_real(value.to_real())), layout);
   } else {
-    append_number(out, value, layout);
+    append_number(out.text, value, layout);
   }
 }
 
@@ -190,7 +192,7 @@ Value look_up_field(std::string_view path, const Arguments& arguments, size_t& n
   return value;
 }
 
-void append_brace_field(Text& out, std::string_view field, const Arguments& arguments, size_t& next_position,
+void append_brace_field(TracedText& out, std::string_view field, const Arguments& arguments, size_t& next_position,
                         bool escape) {
   Value value = look_up_field(take_until(field, "!:"), arguments, next_position);
   if (take(field, "!") != 0) {
@@ -203,9 +205,9 @@ void append_brace_field(Text& out, std::string_view field, const Arguments& argu
   if (field.empty()) {
     append_str(out, value);
   } else if (value.is_number()) {
-    append_number(out, value, parse_brace_layout(field, true));
+    append_number(out.text, value, parse_brace_layout(field, true));
   } else {
-    append_text(out, value.text(), parse_brace_layout(field, false), '<');
+    append_text(out.text, value.text(), parse_brace_layout(field, false), '<');
   }
 }
 
@@ -216,10 +218,11 @@ Value format_percent(const Value& pattern, const Value& operand) {
   spend_on_text(rest);
   const std::span<const Value> values = operand.is(Kind::kTuple) ? operand.items() : std::span(&operand, 1);
   size_t used = 0;
-  Text out;
-  for (out += take_until(rest, "%"); take(rest, "%") != 0; out += take_until(rest, "%")) {
+  TracedText out;
+  const auto copy_literal = [&] { out.append(pattern, take_until(rest, "%")); };
+  for (copy_literal(); take(rest, "%") != 0; copy_literal()) {
     if (take(rest, "%") != 0) {
-      out += '%';
+      out.text += '%';
       continue;
     }
     const Value* value = nullptr;
@@ -242,11 +245,12 @@ Value format_braces(const Value& pattern, const Arguments& arguments) {
   std::string_view rest = pattern.text();
   spend_on_text(rest);
   size_t next_position = 0;
-  Text out;
-  for (out += take_until(rest, "{}"); !rest.empty(); out += take_until(rest, "{}")) {
+  TracedText out;
+  const auto copy_literal = [&] { out.append(pattern, take_until(rest, "{}")); };
+  for (copy_literal(); !rest.empty(); copy_literal()) {
     const char brace = take(rest, "{}");
     if (take(rest, {&brace, 1}) != 0) {
-      out += brace;
+      out.text += brace;
       continue;
     }
     const std::string_view field = take_until(rest, "{}");

@@ -1,4 +1,5 @@
 #include "jinja/from_json.h"
+#include "jinja/traced_text.h"
 
 #include <limits>
 #include <nlohmann/json.hpp>
@@ -7,7 +8,7 @@ namespace plimsoll::jinja {
 
 Value from_json(const Json& json) {
   descend();
-  if (json.is_string()) return Value::string(json.get_ref<const std::string&>());
+  if (json.is_string()) return from_marked(json.get_ref<const std::string&>());
   if (json.is_boolean()) return Value::boolean(json.get<bool>());
   const bool too_large = json.is_number_unsigned() && json.get<uint64_t>() > std::numeric_limits<int64_t>::max();
   if (json.is_number_float() || too_large) return Value::real(json.get<double>());

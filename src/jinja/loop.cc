@@ -15,7 +15,7 @@ class Loop : public Mutable {
     if (statement.children[kCondition] == nullptr && !iterable.is(Kind::kGenerator)) sized_ = iterable;
   }
 
-  Flow run(Text& out) {
+  Flow run(TracedText& out) {
     bool finished_a_pass = false;
     while (advance()) {
       const Value scope = outer_.as<Scope>().make_child();
@@ -35,7 +35,7 @@ class Loop : public Mutable {
 
   Value call(const Arguments& arguments) override {
     if (!statement_.recursive) reject("only a loop marked 'recursive' can be called");
-    Text out;
+    TracedText out;
     const Parameters given(arguments, {"iterable"});
     Value::make<Loop>(statement_, outer_.as<Scope>(), given[0], depth_ + 1).as<Loop>().run(out);
     return Value::adopt(std::move(out));
@@ -123,7 +123,7 @@ class Loop : public Mutable {
 
 }  // namespace
 
-Flow execute_for(const Node& statement, Scope& scope, Text& out) {
+Flow execute_for(const Node& statement, Scope& scope, TracedText& out) {
   return Value::make<Loop>(statement, scope, evaluate(statement[kIterable], scope), size_t{0}).as<Loop>().run(out);
 }
 

@@ -22,7 +22,7 @@ class Macro : public Object {
     const Value scope = scope_.as<Scope>().make_child();
     bind_extras(arguments, scope.as<Scope>());
     bind_parameters(arguments, scope.as<Scope>());
-    Text out;
+    TracedText out;
     execute(*definition_.children.back(), scope.as<Scope>(), out);
     return Value::adopt(std::move(out));
   }

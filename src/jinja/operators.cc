@@ -108,10 +108,11 @@ Value arithmetic(Operator op, const Value& left, const Value& right) {
 }
 
 Value concatenate(const Value& left, const Value& right) {
-  Text text;
-  text.reserve(left.text().size() + right.text().size());
-  text.append(left.text()).append(right.text());
-  return Value::adopt(std::move(text));
+  TracedText out;
+  out.text.reserve(left.text().size() + right.text().size());
+  out.append(left);
+  out.append(right);
+  return Value::adopt(std::move(out));
 }
 
 Value plus(const Value& left, const Value& right) {
@@ -132,7 +133,7 @@ Value repeat(const Value& sequence, int64_t times) {
   if (sequence.is(Kind::kString)) {
     Text text;
     append_repeated(text, sequence.text(), times);
-    return Value::adopt(std::move(text)).with_markup(sequence.is_markup());
+    return derived_from(sequence, std::move(text)).with_markup(sequence.is_markup());
   }
   const Values& once = sequence.items();
   if (times < 0 || once.empty()) times = 0;

@@ -85,26 +85,36 @@ void append_repr(Text& out, const Value& value) {
   }
 }
 
-void append_str(Text& out, const Value& value) {
+void append_str(TracedText& out, const Value& value) {
   if (value.is(Kind::kString)) {
-    out += value.text();
+    out.append(value);
+  } else if (value.is(Kind::kInt)) {  // A template may number its markers.
+    out.append_trusted(std::to_string(value.to_int()));
   } else if (!value.is(Kind::kUndefined)) {
-    append_repr(out, value);
+    append_repr(out.text, value);
   }
 }
 
 Value to_string(const Value& value) {
   if (value.is(Kind::kString)) return value;
-  Text text;
+  TracedText text;
   append_str(text, value);
   return Value::adopt(std::move(text));
 }
 
 Value to_escaped(const Value& value) {
   if (value.is_markup()) return value;
-  Text text;
-  append_html_escaped(text, to_string(value).text());
-  return Value::adopt(std::move(text)).with_markup(true);
+  const Value string = to_string(value);
+  TracedText out;
+  for (std::string_view rest = string.text(); !rest.empty();) {
+    const std::string_view plain = rest.substr(0, rest.find_first_of("&<>\"'"));
+    spend_on_text(plain);
+    out.append(string, plain);
+    rest.remove_prefix(plain.size());
+    append_html_escaped(out.text, rest.substr(0, 1));
+    rest.remove_prefix(rest.empty() ? 0 : 1);
+  }
+  return Value::adopt(std::move(out)).with_markup(true);
 }
 
 }  // namespace plimsoll::jinja

@@ -1,11 +1,12 @@
 #pragma once
 
+#include "jinja/traced_text.h"
 #include "jinja/value.h"
 
 namespace plimsoll::jinja {
 
 /// Python's str(), which is what `{{ value }}` prints.
-void append_str(Text& out, const Value& value);
+void append_str(TracedText& out, const Value& value);
 /// The same as a Value. A string is returned as it is.
 Value to_string(const Value& value);
 /// The `escape` filter: markup is left alone, and anything else becomes markup.

@@ -90,10 +90,11 @@ Value join_filter(const Value& value, const Arguments& arguments) {
   const Parameters given(arguments, {"d", "attribute"});
   const Value separator = to_string(given.get(0, Value::string("")));
   Cursor cursor(value);
-  Text out;
+  TracedText out;
   std::string_view between;
   for (Value item; cursor.next(item); between = separator.text()) {
-    append_str(out.append(between), follow(item, given.get(1, Value::none())));
+    out.append(separator, between);
+    append_str(out, follow(item, given.get(1, Value::none())));
   }
   return Value::adopt(std::move(out));
 }

@@ -5,14 +5,14 @@
 namespace plimsoll::jinja {
 namespace {
 
-Flow execute_body(const Node& body, Scope& scope, Text& out) {
+Flow execute_body(const Node& body, Scope& scope, TracedText& out) {
   for (const Node* statement : body.children) {
     if (const Flow flow = execute(*statement, scope, out); flow != Flow::kNormal) return flow;
   }
   return Flow::kNormal;
 }
 
-Flow execute_if(const Node& node, Scope& scope, Text& out) {
+Flow execute_if(const Node& node, Scope& scope, TracedText& out) {
   size_t i = 0;
   for (; i + 1 < node.children.size(); i += 2) {
     if (evaluate(node[i], scope).truthy()) return execute_body(node[i + 1], scope, out);
@@ -20,7 +20,7 @@ Flow execute_if(const Node& node, Scope& scope, Text& out) {
   return i < node.children.size() ? execute_body(node[i], scope, out) : Flow::kNormal;
 }
 
-Flow execute_with(const Node& node, Scope& scope, Text& out) {
+Flow execute_with(const Node& node, Scope& scope, TracedText& out) {
   const Value inner = scope.make_child();
   for (size_t i = 0; i + 1 < node.children.size(); i += 2) {
     assign(node[i], evaluate(node[i + 1], scope), inner.as<Scope>());
@@ -29,9 +29,9 @@ Flow execute_with(const Node& node, Scope& scope, Text& out) {
 }
 
 /// A `set` or `filter` block. Both end with their filters and their body.
-Flow execute_capture(const Node& node, Scope& scope, Text& out) {
+Flow execute_capture(const Node& node, Scope& scope, TracedText& out) {
   const Value inner = scope.make_child();
-  Text text;
+  TracedText text;
   if (const Flow flow = execute_body(*node.children.back(), inner.as<Scope>(), text); flow != Flow::kNormal)
     return flow;
   const Node* filters = node.children[node.children.size() - 2];
@@ -39,14 +39,14 @@ Flow execute_capture(const Node& node, Scope& scope, Text& out) {
   if (node.kind == NodeKind::kSetBlock) {
     assign(node[0], result, scope);
   } else {
-    out += result.text();
+    out.append(result);
   }
   return Flow::kNormal;
 }
 
-void execute_call_block(const Node& node, Scope& scope, Text& out) {
+void execute_call_block(const Node& node, Scope& scope, TracedText& out) {
   const Value caller = make_macro(node[1], scope);
-  out += evaluate_call(node[0], scope, &caller).text();
+  out.append(evaluate_call(node[0], scope, &caller));
 }
 
 void unpack(const Node& tuple, const Value& value, Scope& scope) {
@@ -72,11 +72,11 @@ void assign(const Node& target, const Value& value, Scope& scope) {
   }
 }
 
-Flow execute(const Node& node, Scope& scope, Text& out) {
+Flow execute(const Node& node, Scope& scope, TracedText& out) {
   set_line(node.line);
   descend();
   switch (node.kind) {
-    case NodeKind::kText: out += node.value.text(); break;
+    case NodeKind::kText: out.append_trusted(node.value.text()); break;
     case NodeKind::kOutput: append_str(out, evaluate(node[0], scope)); break;
     case NodeKind::kSet: assign(node[0], evaluate(node[1], scope), scope); break;
     case NodeKind::kMacro: scope.set(node.name(), make_macro(node, scope)); break;
@@ -94,7 +94,7 @@ Flow execute(const Node& node, Scope& scope, Text& out) {
   return Flow::kNormal;
 }
 
-void run(const Syntax& syntax, const Dict& variables, Text& out) {
+void run(const Syntax& syntax, const Dict& variables, TracedText& out) {
   const Value scope = Value::make<Scope>(variables);
   for (const std::string_view name : syntax.shadowed) scope.as<Scope>().set(name, Value::undefined(name));
   execute(*syntax.root, scope.as<Scope>(), out);

@@ -10,13 +10,15 @@
 namespace plimsoll::jinja {
 namespace {
 
-Value like(const Value& self, std::string_view text) { return Value::string(text).with_markup(self.is_markup()); }
-Value built_like(const Value& self, Text text) { return Value::adopt(std::move(text)).with_markup(self.is_markup()); }
+Value like(const Value& self, std::string_view text) { return substring(self, text).with_markup(self.is_markup()); }
+Value built_like(const Value& self, TracedText text) {
+  return Value::adopt(std::move(text)).with_markup(self.is_markup());
+}
 
 template <Case kCase>
 Value with_case(const Value& self, const Arguments& arguments) {
   expect_no_arguments(arguments);
-  return built_like(self, change_case(self.text(), kCase));
+  return derived_from(self, change_case(self.text(), kCase)).with_markup(self.is_markup());
 }
 
 template <Case kCase>
@@ -168,15 +170,34 @@ Value partition(const Value& self, const Arguments& arguments) {
 Value replaced(const Value& self, const Arguments& arguments) {
   const Parameters given(arguments, {"old", "new", "count"});
   const Value to = self.is_markup() ? to_escaped(given[1]) : given[1];
-  return built_like(self, replace(self.text(), given[0].text(), to.text(), given.integer(2, -1)));
+  const std::string_view from = given[0].text();
+  const int64_t limit = given.integer(2, -1);
+  std::string_view text = self.text();
+  TracedText out;
+  for (int64_t done = 0; done != limit && (!text.empty() || done == 0); ++done) {
+    // An empty `from` matches before each character and at the end.
+    const size_t at = from.empty() && done > 0 ? first_character(text).size() : find_first(text, from);
+    if (at == kNotFound) break;
+    out.append(self, text.substr(0, at));
+    // The message chose this place, so a replacement within one is part of it.
+    if (substring(self, text.substr(at, from.size())).is_trusted()) {
+      out.append(to);
+    } else {
+      out.text += to.text();
+    }
+    text.remove_prefix(at + from.size());
+  }
+  out.append(self, text);
+  return built_like(self, std::move(out));
 }
 
 Value join(const Value& self, const Arguments& arguments) {
   Cursor cursor(Parameters(arguments, {"iterable"})[0]);
-  Text out;
+  TracedText out;
   std::string_view separator;
   for (Value item; cursor.next(item); separator = self.text()) {
-    out.append(separator).append((self.is_markup() ? to_escaped(item) : item).text());
+    out.append(self, separator);
+    out.append(self.is_markup() ? to_escaped(item) : item);
   }
   return built_like(self, std::move(out));
 }
@@ -195,10 +216,10 @@ Value justify(const Value& self, const Arguments& arguments) {
   const int64_t gap = gap_to(self, width);
   // When centring, Python puts an odd space on the left only if the width is odd.
   const int64_t before = kSide == Side::kLeft ? 0 : kSide == Side::kRight ? gap : gap / 2 + (gap & width & 1);
-  Text out;
-  append_repeated(out, fill, before);
-  out += self.text();
-  append_repeated(out, fill, gap - before);
+  TracedText out;
+  append_repeated(out.text, fill, before);
+  out.append(self);
+  append_repeated(out.text, fill, gap - before);
   return built_like(self, std::move(out));
 }
 
@@ -208,7 +229,7 @@ Value zero_fill(const Value& self, const Arguments& arguments) {
   Text out(text.substr(0, sign));
   append_repeated(out, "0", gap_to(self, Parameters(arguments, {"width"})[0].to_int()));
   out += text.substr(sign);
-  return built_like(self, std::move(out));
+  return derived_from(self, std::move(out)).with_markup(self.is_markup());
 }
 
 constexpr Builtin kMethods[] = {

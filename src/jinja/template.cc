@@ -40,9 +40,9 @@ Template::Template(std::string source) {
   resident_bytes_ = budget.live_bytes();
 }
 
-std::string Template::render(const std::function<void(Dict&)>& define, const RenderLimits& limits) const {
+PromptText Template::render(const std::function<void(Dict&)>& define, const RenderLimits& limits) const {
   const Budget budget(limits.max_bytes, limits.max_steps);
-  Text output;
+  TracedText output;
   {
     const CycleBreaker cycle_breaker;
     const Value variables = Value::dict();
@@ -50,8 +50,8 @@ std::string Template::render(const std::function<void(Dict&)>& define, const Ren
     set_line(1);
     run(*syntax_, variables.as<Dict>(), output);
   }
-  require_room(output.size(), 1);
-  return {output.data(), output.size()};
+  require_room(output.text.size() + output.trusted.size() * sizeof(TextSpan), 1);
+  return {{output.text.data(), output.text.size()}, {output.trusted.begin(), output.trusted.end()}};
 }
 
 }  // namespace plimsoll::jinja

@@ -27,7 +27,7 @@ class Template {
   explicit Template(std::string source);
 
   /// `define` fills in the variables. It runs inside the limits, and no Value may outlive it elsewhere.
-  std::string render(const std::function<void(Dict&)>& define, const RenderLimits& limits) const;
+  PromptText render(const std::function<void(Dict&)>& define, const RenderLimits& limits) const;
 
   uint64_t resident_bytes() const { return resident_bytes_; }
 

@@ -36,7 +36,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   constexpr plimsoll::jinja::RenderLimits kLimits = {.max_bytes = 256 * plimsoll::kKiB, .max_steps = 100'000};
   try {
     const plimsoll::jinja::Template parsed(std::string(data, data + size));
-    if (parsed.render(define_conversation, kLimits).size() > kLimits.max_bytes) std::abort();
+    if (parsed.render(define_conversation, kLimits).text.size() > kLimits.max_bytes) std::abort();
   } catch (const plimsoll::Error&) {
     return 0;
   }

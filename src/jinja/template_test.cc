@@ -16,7 +16,7 @@ constexpr RenderLimits kSmall = {.max_bytes = 2 * kMiB, .max_steps = 2'000'000};
 void no_variables(Dict& /*variables*/) {}
 
 std::string render(const std::string& source, const RenderLimits& limits = kSmall) {
-  return Template(source).render(no_variables, limits);
+  return Template(source).render(no_variables, limits).text;
 }
 
 Error failure(const std::string& source, const RenderLimits& limits = kSmall) {
@@ -185,7 +185,7 @@ TEST(TemplateLimits, TheSourceAndItsTreeAreBounded) {
 
 TEST(Template, ThreadsShareOneTemplate) {
   const Template shared("{% for i in range(3000) %}{{ 'a literal on the heap' | length }}{% endfor %}");
-  const auto check = [&] { EXPECT_EQ(shared.render(no_variables, kSmall), repeated("21", 3000)); };
+  const auto check = [&] { EXPECT_EQ(shared.render(no_variables, kSmall).text, repeated("21", 3000)); };
   std::thread other(check);
   check();
   other.join();
@@ -193,7 +193,7 @@ TEST(Template, ThreadsShareOneTemplate) {
 
 TEST(Template, InvalidTextInAVariablePassesThrough) {
   const auto define = [](Dict& variables) { variables.set("s", Value::string(" \x80z\xe2\x82 \xff")); };
-  EXPECT_EQ(Template("{{ s | upper }}|{{ s | list | join }}").render(define, kSmall),
+  EXPECT_EQ(Template("{{ s | upper }}|{{ s | list | join }}").render(define, kSmall).text,
             " \x80Z\xe2\x82 \xff| \x80z\xe2\x82 \xff");
 }
 

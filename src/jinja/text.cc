@@ -172,20 +172,6 @@ size_t find_last(std::string_view text, std::string_view needle) {
   return kNotFound;
 }
 
-Text replace(std::string_view text, std::string_view from, std::string_view to, int64_t limit) {
-  Text out;
-  for (int64_t done = 0; done != limit; ++done) {
-    // An empty `from` matches before each character and at the end.
-    if (text.empty() && done > 0) break;
-    const size_t at = from.empty() && done > 0 ? first_character(text).size() : find_first(text, from);
-    if (at == kNotFound) break;
-    out.append(text.substr(0, at)).append(to);
-    text.remove_prefix(at + from.size());
-  }
-  out += text;
-  return out;
-}
-
 void for_each_line(std::string_view text, bool keep_ends, const std::function<void(std::string_view)>& visit) {
   size_t start = 0;
   for (size_t at = 0; at < text.size();) {

@@ -53,8 +53,6 @@ std::string_view strip(std::string_view text, Side side, std::optional<std::stri
 size_t find_first(std::string_view text, std::string_view needle);
 size_t find_last(std::string_view text, std::string_view needle);
 
-/// A negative `limit` replaces all.
-Text replace(std::string_view text, std::string_view from, std::string_view to, int64_t limit);
 void for_each_line(std::string_view text, bool keep_ends, const std::function<void(std::string_view)>& visit);
 /// Appends nothing for a negative `times`.
 void append_repeated(Text& out, std::string_view piece, int64_t times);

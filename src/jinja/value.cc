@@ -4,12 +4,14 @@
 
 #include "jinja/operators.h"
 #include "jinja/text.h"
+#include "jinja/traced_text.h"
 
 namespace plimsoll::jinja {
 namespace {
 
 struct String : Object {
   Text text;
+  Vector<TextSpan> trusted;
   std::optional<size_t> characters;
 };
 
@@ -57,6 +59,30 @@ Value Value::adopt(Text text) {
   Value value(Kind::kString, new String);
   value.as<String>().text = std::move(text);
   return value;
+}
+
+Value Value::trusted_string(std::string_view text) {
+  Value value = string(text);
+  value.head_.trusted = true;
+  return value;
+}
+
+Value Value::adopt(TracedText traced) {
+  const Vector<TextSpan>& spans = traced.trusted;
+  if (spans.empty() || spans[0].end - spans[0].begin == traced.text.size()) {
+    Value value = adopt(std::move(traced.text));
+    value.head_.trusted = !spans.empty();
+    return value;
+  }
+  Value value(Kind::kString, new String);
+  value.as<String>().text = std::move(traced.text);
+  value.as<String>().trusted = std::move(traced.trusted);
+  return value;
+}
+
+std::span<const TextSpan> Value::trusted_parts() const {
+  if (!is(Kind::kString) || !head_.boxed) return {};
+  return as<String>().trusted;
 }
 
 Value Value::list(Values items, Kind kind) {
@@ -195,7 +221,7 @@ bool Cursor::next(Value& item) {
     const std::string_view rest = source_.text().substr(position_);
     if (rest.empty()) return false;
     const std::string_view character = first_character(rest);
-    item = Value::string(character);
+    item = substring(source_, character);
     position_ += character.size();
   } else if (source_.is(Kind::kGenerator)) {
     auto& list = source_.as<List>();

@@ -2,15 +2,18 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <utility>
 
+#include "base/prompt_text.h"
 #include "jinja/budget.h"
 
 namespace plimsoll::jinja {
 
 class Value;
 struct Arguments;
+struct TracedText;
 using Values = Vector<Value>;
 
 /// The heap part of a Value, counted by reference.
@@ -84,7 +87,10 @@ class Value {
   static Value count(size_t value) { return integer(static_cast<int64_t>(value)); }
   static Value real(double value) { return {Kind::kFloat, Body{.real = value}}; }
   static Value string(std::string_view text);
+  /// A string that the template, or the model's files, wrote.
+  static Value trusted_string(std::string_view text);
   static Value adopt(Text text);
+  static Value adopt(TracedText traced);
   /// A list, a tuple, a view or a generator.
   static Value list(Values items, Kind kind = Kind::kList);
   static Value pair(Value first, Value second);
@@ -107,6 +113,9 @@ class Value {
   /// A string that went through `safe` or `escape`. Adding a plain string to it escapes that one.
   bool is_markup() const { return head_.markup; }
   Value with_markup(bool markup) const;
+  /// Whether all of a string is the template's own text; and if not, the parts of it that are.
+  bool is_trusted() const { return head_.trusted; }
+  std::span<const TextSpan> trusted_parts() const;
 
   // These reject a value of another type.
   int64_t to_int() const;
@@ -130,6 +139,7 @@ class Value {
     Kind kind = Kind::kUndefined;
     bool boxed = false;
     bool markup = false;
+    bool trusted = false;
     uint8_t short_size = 0;
   };
   union Body {

@@ -50,14 +50,16 @@ std::optional<Token> AddedTokens::find(std::string_view text) const {
   return token->id;
 }
 
-void AddedTokens::split(std::string_view text, const std::function<void(std::string_view)>& on_text,
+void AddedTokens::split(std::string_view text, const std::function<bool(Token, std::string_view)>& admits,
+                        const std::function<void(std::string_view)>& on_text,
                         const std::function<void(Token)>& on_token) const {
   size_t consumed = 0;
   for (size_t at = 0; !tokens_.empty() && at < text.size();) {
     const size_t begin = at;
     const AddedToken* token = longest_prefix(text.substr(begin));
-    at += token != nullptr ? token->text.size() : 1;
-    if (token == nullptr) continue;
+    const bool is_token = token != nullptr && admits(token->id, text.substr(begin, token->text.size()));
+    at += is_token ? token->text.size() : 1;
+    if (!is_token) continue;
     if (token->single_word &&
         (ends_with_word_character(text.substr(0, begin)) || starts_with_word_character(text.substr(at)))) {
       continue;

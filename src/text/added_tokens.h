@@ -33,9 +33,10 @@ class AddedTokens {
   void finish();
 
   std::optional<Token> find(std::string_view text) const;
-  /// Cuts `text` at each token, taking the leftmost and then the longest.
-  void split(std::string_view text, const std::function<void(std::string_view)>& on_text,
-             const std::function<void(Token)>& on_token) const;
+  /// Cuts `text` at each token, taking the leftmost and then the longest. One that `admits` refuses, given the bytes
+  /// that spell it, stays part of the text.
+  void split(std::string_view text, const std::function<bool(Token, std::string_view)>& admits,
+             const std::function<void(std::string_view)>& on_text, const std::function<void(Token)>& on_token) const;
 
   const PageVector<AddedToken>& all() const { return tokens_; }
   uint64_t resident_bytes() const { return page_bytes(tokens_) + heap_bytes_; }

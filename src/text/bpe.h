@@ -47,6 +47,7 @@ class Bpe {
   void encode(std::string_view word, const GrowthLimit& limit, Scratch& scratch, std::vector<Token>& tokens) const;
 
   const Vocabulary& vocabulary() const { return vocabulary_; }
+  std::optional<Token> unknown() const { return options_.unknown; }
   uint64_t resident_bytes() const;
 
  private:

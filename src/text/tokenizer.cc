@@ -6,6 +6,7 @@
 #include <malloc.h>
 #endif
 
+#include "text/encoding.h"
 #include "text/tokenizer_config.h"
 #include "text/tokenizer_parts.h"
 
@@ -19,47 +20,20 @@ constexpr uint64_t kFixedBytes = 1280 * kKiB;
 /// Keeps the length of any word within a Token, where BPE stores it.
 constexpr size_t kLongestTextBytes = 512 * kMiB;
 
-/// One call of encode.
-class Encoding {
- public:
-  Encoding(const TokenizerParts& parts, std::string_view text) : parts_(parts), text_(text), limit_(text.size()) {}
-
-  std::vector<Token> run() {
-    parts_.added.split(
-        text_, [this](std::string_view stretch) { encode_stretch(stretch); }, on_token_);
-    return std::move(tokens_);
+std::string_view checked_text(std::string_view text) {
+  if (text.size() > kLongestTextBytes) {
+    fail(ErrorKind::kUsage, "text_too_long", "the text is longer than {} MiB; split it", kLongestTextBytes / kMiB);
   }
+  return text;
+}
 
- private:
-  void encode_stretch(std::string_view stretch) {
-    const bool at_start = stretch.data() == text_.data();
-    std::string normalized;
-    if (!parts_.normalizers.empty()) {
-      normalized = normalize(parts_.normalizers, stretch, limit_, state_);
-      // Summed, so that a normalizer cannot multiply the work by inflating each of many short stretches.
-      limit_.check_bytes(normalized_bytes_ += normalized.size());
-      stretch = normalized;
-    }
-    const auto on_text = [&](std::string_view text) {
-      splitter_.run(parts_.pre_tokenizers, text, at_start && text.data() == stretch.data());
-    };
-    parts_.added_after_normalizing.split(stretch, on_text, on_token_);
+std::vector<Token> with_prefix(const TokenizerParts& parts, std::vector<Token> tokens) {
+  const std::vector<Token>& prefix = parts.prompt_prefix;
+  if (tokens.size() < prefix.size() || !std::equal(prefix.begin(), prefix.end(), tokens.begin())) {
+    tokens.insert(tokens.begin(), prefix.begin(), prefix.end());
   }
-
-  const TokenizerParts& parts_;
-  std::string_view text_;
-  GrowthLimit limit_;
-  size_t normalized_bytes_ = 0;
-  MatchState state_;
-  Bpe::Scratch scratch_;
-  std::vector<Token> tokens_;
-  WordSplitter splitter_{limit_, state_,
-                         [this](std::string_view word) { parts_.bpe.encode(word, limit_, scratch_, tokens_); }};
-  std::function<void(Token)> on_token_ = [this](Token token) {
-    tokens_.push_back(token);
-    limit_.check_tokens(tokens_.size());
-  };
-};
+  return tokens;
+}
 
 std::optional<Token> find_token(const TokenizerParts& parts, std::string_view text) {
   if (const std::optional<Token> added = parts.added.find(text)) return added;
@@ -130,19 +104,16 @@ Tokenizer Tokenizer::from_json(const ByteSource& tokenizer_json) {
 Tokenizer Tokenizer::from_gguf(const GgufMetadata& metadata) { return Tokenizer(read_gguf_tokenizer(metadata)); }
 
 std::vector<Token> Tokenizer::encode(std::string_view text) const {
-  if (text.size() > kLongestTextBytes) {
-    fail(ErrorKind::kUsage, "text_too_long", "the text is longer than {} MiB; split it", kLongestTextBytes / kMiB);
-  }
-  return Encoding(*parts_, text).run();
+  return encode_text(*parts_, checked_text(text), {}, nullptr);
 }
 
-std::vector<Token> Tokenizer::encode_prompt(std::string_view text) const {
-  std::vector<Token> tokens = encode(text);
-  const std::vector<Token>& prefix = parts_->prompt_prefix;
-  if (tokens.size() < prefix.size() || !std::equal(prefix.begin(), prefix.end(), tokens.begin())) {
-    tokens.insert(tokens.begin(), prefix.begin(), prefix.end());
-  }
-  return tokens;
+std::vector<Token> Tokenizer::encode_prompt(std::string_view text) const { return with_prefix(*parts_, encode(text)); }
+
+std::vector<Token> Tokenizer::encode(const PromptText& prompt, const std::function<bool(Token)>& is_control,
+                                     bool adds_prefix) const {
+  std::vector<Token> tokens = encode_text(*parts_, checked_text(prompt.text), prompt.trusted, is_control);
+  if (!adds_prefix) return tokens;
+  return with_prefix(*parts_, std::move(tokens));
 }
 
 std::string_view Tokenizer::piece(Token token) const { return parts_->pieces[token]; }
@@ -158,7 +129,7 @@ size_t Tokenizer::longest_piece_bytes() const { return parts_->longest_piece_byt
 bool Tokenizer::strips_leading_space() const { return parts_->prepends_space; }
 
 uint64_t Tokenizer::resident_bytes() const {
-  uint64_t bytes = kFixedBytes + parts_->bpe.resident_bytes() + parts_->pieces.resident_bytes() + size() / 8 +
+  uint64_t bytes = kFixedBytes + parts_->bpe.resident_bytes() + parts_->pieces.resident_bytes() + size() / 4 +
                    parts_->added.resident_bytes() + parts_->added_after_normalizing.resident_bytes();
   for (const Normalizer& stage : parts_->normalizers) bytes += stage.pattern.resident_bytes() + stage.text.size();
   for (const PreTokenizer& stage : parts_->pre_tokenizers) bytes += stage.pattern.resident_bytes();

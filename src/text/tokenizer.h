@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string_view>
 #include <vector>
 
 #include "base/byte_source.h"
+#include "base/prompt_text.h"
 #include "base/token.h"
 #include "formats/checkpoint.h"
 
@@ -29,6 +31,11 @@ class Tokenizer {
   /// With what the model puts before a raw text, usually BOS, unless the text already starts with it. An end token
   /// is never appended: a prompt is there to be continued.
   std::vector<Token> encode_prompt(std::string_view text) const;
+
+  /// As those two, except that an added token for which `is_control` holds is recognised only in the trusted parts.
+  /// Elsewhere it is spelled with ordinary tokens.
+  std::vector<Token> encode(const PromptText& prompt, const std::function<bool(Token)>& is_control,
+                            bool adds_prefix) const;
 
   /// The token's raw bytes. Empty for an id outside the vocabulary, since models pad theirs.
   std::string_view piece(Token token) const;

@@ -36,6 +36,7 @@ void TokenizerParts::finish(const AddedTokens& declared) {
     pieces.set(id, spelling.raw_bytes(spellings[id]));
 
   special.resize(size);
+  is_added.resize(size);
   added.reserve(declared.all().size());
   added_after_normalizing.reserve(declared.all().size());
   MatchState state;
@@ -45,6 +46,7 @@ void TokenizerParts::finish(const AddedTokens& declared) {
       pieces.set(token.id, spelling.byte_level ? token.text : spelling.raw_bytes(token.text));
     }
     special[token.id] = token.special;
+    is_added[token.id] = true;
     if (token.normalized) token.text = normalize(normalizers, token.text, GrowthLimit(token.text.size()), state);
     AddedTokens& set = token.normalized ? added_after_normalizing : added;
     set.add(std::move(token));

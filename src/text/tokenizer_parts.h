@@ -27,11 +27,13 @@ struct TokenizerParts {
   TokenStrings pieces;
   size_t longest_piece_bytes = 0;
   std::vector<bool> special;
+  std::vector<bool> is_added;
   bool prepends_space = false;
 
   uint64_t load_transient_bytes = 0;  ///< The most that the reader held besides these parts.
 
-  /// Derives `pieces`, their longest, `special` and the two sets of added tokens, once the rest is in place.
+  /// Derives `pieces`, their longest, `special`, `is_added` and the two sets of added tokens, once the rest is in
+  /// place.
   void finish(const AddedTokens& declared);
 };
 

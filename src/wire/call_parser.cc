@@ -2,221 +2,220 @@
 
 #include <algorithm>
 
-#include "plimsoll/error.h"
-#include "wire/cursor.h"
-#include "wire/json_text.h"
 #include "wire/limits.h"
+#include "wire/tag_reader.h"
+#include "wire/value_reader.h"
 
 namespace plimsoll::wire {
 namespace {
 
-using grammar::Notation;
-using grammar::Types;
+using Status = CallReading::Status;
 
-constexpr int kMostFalseStarts = 16;  // Each may read to the end of the text.
-
-uint64_t hash_of(std::string_view tool, std::string_view parameter) {
-  const std::hash<std::string_view> hash;
-  return hash(tool) * 0x9e3779b97f4a7c15 + hash(parameter);
-}
-
-bool has_bare_strings(const Notation& arguments) {
-  return !arguments.of_members().string_close.empty() && arguments.of_members().string_open.empty();
-}
+/// How sure it is that the model means a call.
+enum class Evidence : uint8_t {
+  kNone,    ///< It looks like one, but so may an example. Only a closing marker will settle it.
+  kMarkup,  ///< It has one of the syntax's markers, though not the opener.
+  kOpener,
+};
 
 class CallReader {
  public:
-  CallReader(std::string_view text, const CallSyntax& syntax, const ToolTypes& tools)
-      : cursor_(text), syntax_(syntax), tools_(tools) {}
+  CallReader(Cursor cursor, const CallSyntax& syntax, const ToolTypes& tools)
+      : cursor_(cursor), syntax_(syntax), tools_(tools), closers_(closers_of(syntax)) {}
 
-  /// Reads from an opener on, and returns what follows the last whole call. That is all the text if there is none.
-  std::string_view read(std::vector<ToolCall>& calls) {
-    std::string_view rest = cursor_.rest();
-    if (!syntax_.is_unmarked()) cursor_.take(syntax_.opener);
-    cursor_.take(syntax_.lead);
-    do {
-      ToolCall call;
-      if (calls.size() == kMostCalls || !(syntax_.is_json() ? read_json_call(call) : read_named_call(call))) break;
-      if (call.name.empty() || call.name.size() > kLongestName) break;
-      if (syntax_.is_unmarked() && !tools_.has_tool(call.name)) break;
-      calls.push_back(std::move(call));
-      const bool is_closed = !syntax_.closer.empty() && cursor_.take(syntax_.closer);
-      rest = cursor_.rest();
-      if (is_closed) break;
-    } while (!syntax_.has_one_call() && cursor_.take(syntax_.separator));
-    return rest;
+  CallReading read(bool continues_list) && {
+    const bool is_whole = read_opening(continues_list) && (syntax_.is_json() ? read_json_call() : read_named_call());
+    return conclude(is_whole);
+  }
+
+  CallReading read_body(std::string_view name) && {
+    evidence_ = Evidence::kOpener;
+    has_begun_ = true;
+    return conclude(set_name(name) && read_arguments() && read_end());
   }
 
  private:
-  bool read_json_call(ToolCall& call) {
+  CallReading conclude(bool is_whole) {
+    reading_.was_repaired |= values_.has_repaired();
+    // An unknown tool is still the model's call, and the client can say so. With damage too, it is only a guess.
+    is_whole = is_whole && (is_known_ || !reading_.was_repaired);
+    reading_.end = cursor_.position();
+    if (cursor_.is_starved()) {
+      reading_.status = Status::kWaiting;
+    } else if (is_whole) {
+      reading_.status = Status::kWhole;
+      reading_.name = name_;
+      reading_.arguments += '}';
+    } else if (has_begun_ && evidence_ != Evidence::kNone) {
+      reading_.status = Status::kBroken;
+    } else if (!has_begun_) {
+      reading_.end = 0;
+    }
+    return std::move(reading_);
+  }
+
+  bool read_opening(bool continues_list) {
+    if (continues_list) {
+      cursor_.take(syntax_.separator);
+      evidence_ = Evidence::kOpener;
+      return true;
+    }
+    if (syntax_.is_unmarked()) {
+      cursor_.take(kPythonTag);
+      return true;
+    }
+    while (cursor_.take(syntax_.opener)) evidence_ = Evidence::kOpener;
+    if (cursor_.take(syntax_.lead)) return true;
+    reading_.was_repaired = true;
+    return evidence_ == Evidence::kOpener;
+  }
+
+  /// False if the name rules out a call.
+  bool set_name(std::string_view name) {
+    constexpr std::string_view kNamespace = "functions.";
+    if (!tools_.has_tool(name) && name.starts_with(kNamespace)) name.remove_prefix(kNamespace.size());
+    name_ = name;
+    is_known_ = tools_.has_tool(name);
+    return is_known_ || (evidence_ == Evidence::kOpener && !name.empty() && name.size() <= kLongestName &&
+                         std::ranges::all_of(name, is_name_byte));
+  }
+
+  /// From here on the call may be streamed.
+  void announce() {
+    has_begun_ = true;
+    if (is_known_ && evidence_ != Evidence::kNone && !cursor_.is_starved()) reading_.name = name_;
+  }
+
+  bool read_json_call() {
     if (!cursor_.take("{")) return false;
+    has_begun_ = evidence_ == Evidence::kOpener;
+    bool has_arguments = false;
     do {
-      const std::optional<std::string> key = cursor_.take_key(":");
+      if (!has_begun_ && name_.empty() && !cursor_.sees("\"name\"") && !cursor_.sees("\"type\"")) return false;
+      const std::optional<std::string> key = values_.read_key();
       if (!key) return false;
-      std::string ignored;
       if (*key == "name") {
-        call.name = cursor_.take_string().value_or("");
+        if (!name_.empty() || !set_name(values_.read_string().value_or(""))) return false;
+        if (has_begun_) announce();
       } else if (*key == "arguments" || *key == "parameters") {
-        if (!read_json_arguments(call)) return false;
-      } else if (cursor_.take_value(ignored) == 0) {
-        return false;
+        if (std::exchange(has_arguments, true)) return false;
+        if (syntax_.is_unmarked() && cursor_.sees("{")) evidence_ = Evidence::kMarkup;
+        announce();
+        if (!read_arguments()) return false;
+      } else if (std::string ignored; (*key != "id" && *key != "type") || values_.read(ignored) == 0) {
+        return false;  // It may be an argument, which must not be dropped.
       }
-    } while (cursor_.take(","));
-    if (call.arguments.empty() && !syntax_.is_unmarked()) call.arguments = "{}";
-    if (call.arguments.empty() || !cursor_.take("}")) return false;
-    cursor_.take(syntax_.after_arguments.substr(1));  // Models often end their turn without it.
-    return true;
+    } while (cursor_.take(",") && !cursor_.sees("}"));
+    if (name_.empty() || (!has_arguments && syntax_.is_unmarked())) return false;
+    if (!has_arguments) cursor_.emit(reading_.arguments, "{");
+    if (!cursor_.take("}")) {
+      reading_.was_repaired = true;
+      return has_arguments && read_end(true);
+    }
+    if (Cursor ahead = cursor_; ahead.take("}") && (ahead.at_end() || ahead.sees("<"))) cursor_ = ahead;
+    return read_end();
   }
 
-  bool read_json_arguments(ToolCall& call) {
-    call.arguments.clear();
-    if (without_leading_space(cursor_.rest()).starts_with('{')) return cursor_.take_value(call.arguments) != 0;
-    const std::string nested = cursor_.take_string().value_or("");  // JSON inside a string, as in OpenAI's API.
-    Cursor inner(nested);
-    return inner.take_value(call.arguments) == grammar::kObjectType && inner.at_end();
-  }
-
-  bool read_named_call(ToolCall& call) {
-    if (!cursor_.take(syntax_.before_name)) return false;
-    call.name = cursor_.take_name();
+  bool read_named_call() {
+    if (cursor_.take(syntax_.before_name)) {
+      has_begun_ = evidence_ == Evidence::kOpener && !syntax_.before_name.empty();
+      if (is_markup(syntax_.before_name)) evidence_ = std::max(evidence_, Evidence::kMarkup);
+    } else if (evidence_ == Evidence::kOpener && !is_markup(syntax_.before_name)) {
+      reading_.was_repaired = true;
+    } else {
+      return false;
+    }
+    cursor_.skip_space();
+    if (evidence_ != Evidence::kOpener && !tools_.may_start_name(cursor_.rest())) return false;
+    if (!set_name(cursor_.take_name())) return false;
     if (!syntax_.before_id.empty() && cursor_.take(syntax_.before_id)) cursor_.take_name();
     if (!cursor_.take(syntax_.after_name)) return false;
-    const Notation& notation = *syntax_.arguments;
-    const bool has_arguments = notation.open == "{"   ? read_json_arguments(call)
-                               : notation.open == "(" ? read_python_arguments(call)
-                                                      : read_tagged_arguments(call);
-    if (!has_arguments) return false;
-    // Tags have no end of their own, so without one the arguments may have been cut short.
-    const std::string_view end = syntax_.after_arguments;
-    if (cursor_.take(end)) return true;
-    return notation.close.empty() ? cursor_.take(end.substr(0, end.find('\n'))) : cursor_.at_end();
+    if (is_markup(syntax_.after_name)) evidence_ = std::max(evidence_, Evidence::kMarkup);
+    if (syntax_.has_tags()) return read_tagged_arguments();
+    if (!cursor_.sees(syntax_.arguments->open) && !(has_begun_ && cursor_.sees("\""))) return false;
+    return read_arguments() && read_end();
   }
 
-  bool read_python_arguments(ToolCall& call) {
-    if (!cursor_.take("(")) return false;
-    std::string members;
-    while (!cursor_.take(")")) {
-      const std::optional<std::string> key = cursor_.take_key("=");
-      if (!key) return false;
-      append_item(members, json_string(*key) + ":");
-      if (cursor_.take_value(members) == 0) return false;
-      cursor_.take(",");
-    }
-    call.arguments = "{" + members + "}";
+  bool read_tagged_arguments() {
+    TagReader tags(cursor_, syntax_, tools_, name_);
+    if (!tags.sees_arguments()) return false;
+    evidence_ = std::max(evidence_, Evidence::kMarkup);
+    announce();
+    if (!tags.read(reading_.arguments)) return false;
+    reading_.was_repaired |= tags.has_repaired();
+    take_closers(cursor_, closers_);
     return true;
   }
 
-  bool read_tagged_arguments(ToolCall& call) {
-    const Notation& notation = *syntax_.arguments;
-    const size_t key_end_size = notation.after_key.find('>') + 1;
-    std::string members;
-    while (cursor_.take(notation.before_key)) {
-      const std::optional<std::string_view> key = cursor_.take_until(notation.after_key.substr(0, key_end_size));
-      if (!key || !cursor_.take(notation.after_key.substr(key_end_size))) return false;
-      append_item(members, json_string(*key) + ":");
-      if (!read_tagged_value(tools_.types_of(call.name, *key), members)) return false;
+  bool read_arguments() {
+    if (!cursor_.sees("\"")) {
+      if (cursor_.sees(syntax_.arguments->open)) announce();
+      return values_.read_arguments(reading_.arguments);
     }
-    call.arguments = "{" + members + "}";
+    // JSON inside a string, as in OpenAI's API.
+    const std::string nested = values_.read_string().value_or("");
+    ModelOutput output{nested};
+    Cursor inner(output);
+    std::string json;
+    if (!ValueReader(inner, syntax_).read_arguments(json) || !inner.at_end()) return false;
+    cursor_.emit(reading_.arguments, json);
     return true;
   }
 
-  bool read_tagged_value(Types types, std::string& json) {
-    const Notation& notation = *syntax_.arguments;
-    const std::string_view end = notation.of_members().string_close;
-    const bool may_be_text = (types & grammar::kStringType) != 0;
-    if (types != grammar::kStringType && false_starts_ < kMostFalseStarts) {
-      // Read as a value first, since a string within it may hold the closing tag.
-      Cursor attempt = cursor_;
-      std::string value;
-      const bool is_quoted = without_leading_space(attempt.rest()).substr(0, 1).find_first_of("\"'") == 0;
-      const Types type = is_quoted ? 0 : attempt.take_value(value);
-      if (type != 0 && ((type & types) != 0 || !may_be_text) && attempt.take(end)) {
-        cursor_ = attempt;
-        json += value;
-        return true;
-      }
-      false_starts_ += value.size() > 1 ? 1 : 0;
+  bool sees_next_of_list() const {
+    Cursor ahead = cursor_;
+    if (syntax_.closer.empty() || !ahead.take(syntax_.separator)) return false;
+    if (syntax_.is_json()) return ahead.at_end() || ahead.sees("{");
+    return ahead.at_end() || (ahead.take(syntax_.before_name) && !ahead.take_name().empty() &&
+                              ahead.take(syntax_.after_name) && ahead.sees(syntax_.arguments->open));
+  }
+
+  /// The arguments have closed. What follows must show that they did not close early, at a quote within a string.
+  bool read_end(bool needs_closer = false) {
+    const TakenClosers taken = take_closers(cursor_, closers_);
+    reading_.leaves_list_open = !syntax_.closer.empty() && !taken.has_last && sees_next_of_list();
+    if (evidence_ == Evidence::kNone) {
+      const bool may_close_later = reading_.leaves_list_open && is_markup(closers_.back());
+      return taken.has_markup || (may_close_later && cursor_.comes_to(closers_.back()));
     }
-    std::optional<std::string_view> text = cursor_.take_until(end);
-    if (!text) return false;
-    if (notation.after_key.ends_with('\n')) {
-      if (text->starts_with('\n')) text->remove_prefix(1);
-      if (text->ends_with('\n')) text->remove_suffix(1);
-    }
-    json += json_string(*text);
-    return true;
+    needs_closer |= values_.has_repaired() || !syntax_.arguments->quotes_keys();
+    return !needs_closer || taken.count > 0 || reading_.leaves_list_open || cursor_.at_end() ||
+           cursor_.sees(syntax_.opener) || (closers_.empty() && cursor_.sees("<|"));
   }
 
   Cursor cursor_;
   const CallSyntax& syntax_;
   const ToolTypes& tools_;
-  int false_starts_ = 0;
+  std::vector<std::string_view> closers_;
+  ValueReader values_{cursor_, syntax_};
+
+  CallReading reading_;
+  std::string name_;
+  Evidence evidence_ = Evidence::kNone;
+  bool is_known_ = false;
+  bool has_begun_ = false;  ///< Whether a failure means a damaged call, and not prose.
 };
 
 }  // namespace
 
-ToolTypes::ToolTypes(std::span<const Tool> tools, const CallSyntax& syntax) {
-  uint64_t work = 0;
-  for (const Tool& tool : tools) entries_.emplace_back(hash_of(tool.name, ""), 0);
-  for (const Tool& tool : tools) {
-    if (tool.parameters == nullptr || !has_bare_strings(*syntax.arguments)) continue;
-    try {
-      grammar::SchemaReader reader(*tool.parameters, false, work);
-      add_parameters(reader, reader.root(), tool.name, 0);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): such a tool's values are taken for what they look like.
-    }
-  }
-  std::sort(entries_.begin(), entries_.end());
-  entries_.shrink_to_fit();
+CallReading read_call(Cursor cursor, const CallSyntax& syntax, const ToolTypes& tools, bool continues_list) {
+  return CallReader(cursor, syntax, tools).read(continues_list);
 }
 
-void ToolTypes::add_parameters(grammar::SchemaReader& reader, const grammar::Conjunction& arguments,
-                               std::string_view tool, int depth) {
-  if (!arguments.choices.empty() && depth < 2) {
-    for (const grammar::Conjunction& each : reader.alternatives(arguments))
-      add_parameters(reader, each, tool, depth + 1);
-    return;
-  }
-  const grammar::Shape shape = reader.shape(arguments);
-  const auto add = [&](std::string_view name, const grammar::Conjunction& value) {
-    if (entries_.size() < kMostTypedParameters)
-      entries_.emplace_back(hash_of(tool, name), reader.possible_types(value));
-  };
-  for (const grammar::Property& property : shape.properties) add(property.name, property.value);
-  if (shape.properties.empty()) add("", shape.other_values);
+CallReading read_call_body(Cursor cursor, std::string_view name, const CallSyntax& syntax, const ToolTypes& tools) {
+  return CallReader(cursor, syntax, tools).read_body(name);
 }
 
-bool ToolTypes::has_tool(std::string_view tool) const {
-  return std::ranges::binary_search(entries_, hash_of(tool, ""), {}, &Entry::first);
-}
-
-Types ToolTypes::types_of(std::string_view tool, std::string_view parameter) const {
-  for (const uint64_t hash : {hash_of(tool, parameter), hash_of(tool, "")}) {
-    Types types = 0;
-    auto entry = std::ranges::lower_bound(entries_, hash, {}, &Entry::first);
-    for (; entry != entries_.end() && entry->first == hash; ++entry) types |= entry->second;
-    if (types != 0) return types;
-  }
-  return grammar::kAllTypes;
-}
-
-ParsedCalls parse_calls(std::string_view text, const CallSyntax& syntax, const ToolTypes& tools) {
-  ParsedCalls parsed;
-  for (int false_starts = 0; !text.empty() && false_starts < kMostFalseStarts;) {
-    std::string_view call = without_leading_space(text);
-    if (call.starts_with(kPythonTag)) call.remove_prefix(kPythonTag.size());
-    const size_t known = parsed.calls.size();
-    const std::string_view rest = CallReader(call, syntax, tools).read(parsed.calls);
-    const bool found = parsed.calls.size() > known;
-    false_starts += found ? 0 : 1;
-    if (found) text = rest;
-    const std::string_view between =
-        text.substr(0, text.find(syntax.opener, found ? 0 : text.size() - call.size() + 1));
-    if (!found || !without_leading_space(between).empty()) parsed.text += between;
-    text.remove_prefix(between.size());
-  }
-  parsed.text += text;
-  return parsed;
+bool may_start_call(std::string_view text, char previous, const CallSyntax& syntax, const ToolTypes& tools) {
+  const auto may_start = [&](std::string_view marker) { return text.starts_with(marker) || marker.starts_with(text); };
+  if (syntax.is_unmarked()) return text[0] == '{' || may_start(kPythonTag);
+  if (may_start(syntax.opener)) return true;
+  // Without its opener, a call starts with the next part of the syntax.
+  if (!syntax.lead.empty()) return is_markup(syntax.closer) && may_start(syntax.lead);
+  if (syntax.is_json()) return text[0] == '{';
+  const std::string_view start = without_leading_space(syntax.before_name);
+  if (is_markup(start)) return may_start(start);
+  return !is_name_byte(previous) && (start.empty() ? tools.may_start_name(text) : may_start(start));
 }
 
 }  // namespace plimsoll::wire

@@ -1,40 +1,37 @@
 #pragma once
 
-#include <span>
+// Reads one call of a tool, as its CallSyntax describes it and as models damage it.
+
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "grammar/schema_reader.h"
 #include "wire/call_syntax.h"
+#include "wire/cursor.h"
+#include "wire/tool_types.h"
 
 namespace plimsoll::wire {
 
-/// What the parser needs to know of a request's tools: their names, and the types of their parameters, since a syntax
-/// with tags writes the text "123" and the number 123 alike. Only hashes of the names are kept, so it is small.
-class ToolTypes {
- public:
-  ToolTypes() = default;
-  ToolTypes(std::span<const Tool> tools, const CallSyntax& syntax);
+struct CallReading {
+  enum class Status : uint8_t {
+    kWaiting,  ///< For more of the text.
+    kText,     ///< No call starts here.
+    kBroken,   ///< One does, and it has no reading or several.
+    kWhole,
+  };
 
-  bool has_tool(std::string_view tool) const;
-  grammar::Types types_of(std::string_view tool, std::string_view parameter) const;
-  uint64_t held_bytes() const { return entries_.capacity() * sizeof(Entry); }
-
- private:
-  using Entry = std::pair<uint64_t, grammar::Types>;
-
-  void add_parameters(grammar::SchemaReader& reader, const grammar::Conjunction& arguments, std::string_view tool,
-                      int depth);
-
-  std::vector<Entry> entries_;
+  Status status = Status::kText;
+  std::string name;       ///< While waiting, it is set once this is surely a call of a known tool.
+  std::string arguments;  ///< A JSON object. While waiting, a start of it that will not change.
+  size_t end = 0;         ///< Of a whole call; or of the text that has been found to hold none.
+  bool leaves_list_open = false;
+  bool was_repaired = false;
 };
 
-struct ParsedCalls {
-  std::vector<ToolCall> calls;  ///< Without ids. The arguments of each are a valid JSON object.
-  std::string text;             ///< All else, with any call that is malformed or cut short.
-};
-
-ParsedCalls parse_calls(std::string_view text, const CallSyntax& syntax, const ToolTypes& tools);
+/// `continues_list` is whether the call before this one left its list open.
+CallReading read_call(Cursor cursor, const CallSyntax& syntax, const ToolTypes& tools, bool continues_list = false);
+/// For a call whose name was in a header, which the cursor has passed.
+CallReading read_call_body(Cursor cursor, std::string_view name, const CallSyntax& syntax, const ToolTypes& tools);
+/// False if `read_call` would surely find none, which is much quicker to tell. The text must not be empty.
+bool may_start_call(std::string_view text, char previous, const CallSyntax& syntax, const ToolTypes& tools);
 
 }  // namespace plimsoll::wire

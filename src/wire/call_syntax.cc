@@ -123,6 +123,40 @@ const CallSyntax& call_syntax(std::string_view name) {
   return *std::ranges::find(kCallSyntaxes, name, &CallSyntax::name);
 }
 
+bool is_markup(std::string_view text) {
+  return text.find('<') != std::string_view::npos || (text.size() > 2 && text.starts_with('[') && text.ends_with(']'));
+}
+
+std::vector<std::string_view> pieces_of(std::string_view text) {
+  std::vector<std::string_view> pieces;
+  for (text = without_leading_space(text); !text.empty();) {
+    const size_t size = text.starts_with('<') ? text.find('>') : text.find_first_of(" \n<") - 1;
+    pieces.push_back(text.substr(0, std::min(size, text.size() - 1) + 1));
+    text = without_leading_space(text.substr(pieces.back().size()));
+  }
+  return pieces;
+}
+
+std::vector<std::string_view> closers_of(const CallSyntax& syntax) {
+  std::vector<std::string_view> closers = pieces_of(syntax.after_arguments.substr(syntax.is_json() ? 1 : 0));
+  for (const std::string_view piece : pieces_of(syntax.closer)) closers.push_back(piece);
+  return closers;
+}
+
+TakenClosers take_closers(Cursor& cursor, std::span<const std::string_view> closers) {
+  TakenClosers taken;
+  for (const std::string_view closer : closers) {
+    taken.has_last = cursor.take(closer);
+    if (!taken.has_last) continue;
+    ++taken.count;
+    if (!is_markup(closer)) continue;
+    taken.has_markup = true;
+    while (cursor.take(closer)) {
+    }
+  }
+  return taken;
+}
+
 std::string write_calls(const CallSyntax& syntax, std::span<const ToolCall> calls) {
   std::string text;
   text.append(syntax.opener).append(syntax.lead);

@@ -5,8 +5,10 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "grammar/notation.h"
+#include "wire/cursor.h"
 #include "wire/request.h"
 
 namespace plimsoll::wire {
@@ -44,6 +46,9 @@ struct CallSyntax {
   bool is_json() const { return after_name.starts_with('"'); }
   /// Ordinary text can start in the same way, so only the name of a known tool makes it a call.
   bool is_unmarked() const { return opener.starts_with('{'); }
+  bool has_tags() const { return arguments->open.empty(); }
+  /// Its models' relatives write tags after the same opener, and it may slip into their way.
+  bool may_have_tags() const { return opener == "<tool_call>"; }
   bool has_short_ids() const { return opener == "[TOOL_CALLS]"; }
 };
 
@@ -52,6 +57,21 @@ constexpr std::string_view kPythonTag = "<|python_tag|>";
 
 std::span<const CallSyntax> call_syntaxes();
 const CallSyntax& call_syntax(std::string_view name);
+
+/// Whether a part of a syntax is a tag or a marker, which prose does not hold by chance.
+bool is_markup(std::string_view text);
+/// `text` cut into its markers and the runs of other bytes between them, without white space.
+std::vector<std::string_view> pieces_of(std::string_view text);
+/// The pieces that follow a call's arguments, and then those that end a list of calls. A model may skip any of them.
+std::vector<std::string_view> closers_of(const CallSyntax& syntax);
+
+struct TakenClosers {
+  size_t count = 0;
+  bool has_markup = false;
+  bool has_last = false;
+};
+/// Passes over those of `closers` that come next, in their order. A marker may come several times.
+TakenClosers take_closers(Cursor& cursor, std::span<const std::string_view> closers);
 
 /// Each call's `arguments` must already be in the syntax's notation.
 std::string write_calls(const CallSyntax& syntax, std::span<const ToolCall> calls);

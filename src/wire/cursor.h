@@ -1,10 +1,13 @@
 #pragma once
 
+// A place in a model's output, of which more may still come.
+//
+// Readers are written as if they had the whole text. The first time one looks past its end the input is starved, and
+// from then on nothing that the reader finds counts. So what is read of a prefix never has to be taken back.
+
 #include <optional>
 #include <string>
 #include <string_view>
-
-#include "grammar/schema_reader.h"
 
 namespace plimsoll::wire {
 
@@ -12,34 +15,58 @@ constexpr std::string_view kSpace = " \t\r\n";
 
 std::string_view without_leading_space(std::string_view text);
 std::string_view without_trailing_space(std::string_view text);
+/// Whether the byte can be part of a tool's name in every family's syntax.
+bool is_name_byte(char byte);
 
-/// Reads what models write for values: JSON, Python's literals, and Gemma's bare keys and fenced strings.
+struct ModelOutput {
+  std::string_view text;
+  bool has_ended = true;
+  bool was_cut = false;  ///< By a limit, and not by the model.
+  bool is_starved = false;
+};
+
+/// Cheap to copy, for looking ahead.
 class Cursor {
  public:
-  explicit Cursor(std::string_view text) : rest_(text) {}
+  explicit Cursor(ModelOutput& output, size_t position = 0) : output_(&output), position_(position) {}
 
-  std::string_view rest() const { return rest_; }
-  bool at_end() const { return without_leading_space(rest_).empty(); }
-  void skip(size_t bytes) { rest_.remove_prefix(bytes); }
+  size_t position() const { return position_; }
+  /// What has come so far. Looking at it does not starve the input.
+  std::string_view rest() const { return output_->text.substr(position_); }
+  std::string_view since(size_t start) const { return output_->text.substr(start, position_ - start); }
+  char previous() const { return position_ > 0 ? output_->text[position_ - 1] : '\n'; }
+  bool is_starved() const { return output_->is_starved; }
+  bool was_cut() const { return output_->was_cut; }
+
+  bool has_more() const;
+  /// 0 at the end.
+  char peek() const { return has_more() ? rest()[0] : '\0'; }
+  /// Whether only white space is left.
+  bool at_end() const;
+  bool starts_with(std::string_view text) const;
+  /// Whether `text` comes anywhere later.
+  bool comes_to(std::string_view text) const;
+
+  void skip(size_t bytes) { position_ += bytes; }
+  void skip_space();
   /// Passes over `text` if it comes next, however the white space within it and before it differs.
   bool take(std::string_view text);
-  /// Letters, digits, dots, dashes and underscores, after any white space.
+  /// The same look, without moving.
+  bool sees(std::string_view text) const { return Cursor(*this).take(text); }
+  /// A run of name bytes, after any white space.
   std::string_view take_name();
-  /// The text up to `end`, which is passed over too.
-  std::optional<std::string_view> take_until(std::string_view end);
+  /// A short text without any of the `forbidden` bytes, up to `end`, which is passed over too.
+  std::optional<std::string_view> take_key(std::string_view end, std::string_view forbidden);
 
-  /// Appends the next value as JSON, and returns its type. After a 0, neither the cursor nor `json` is of any use.
-  grammar::Types take_value(std::string& json, int depth = 0);
-  /// A string, or a bare word up to `end`. Passes over `end`.
-  std::optional<std::string> take_key(std::string_view end);
-  std::optional<std::string> take_string();
+  /// These append to `json` unless the input is starved. The second adds JSON's escapes, but no quotes.
+  void emit(std::string& json, std::string_view text) const;
+  void emit_escaped(std::string& json, std::string_view text) const;
 
  private:
-  bool take_escape(std::string& text);
-  grammar::Types take_number(std::string& json);
-  bool take_members(std::string& json, std::string_view close, int depth);
+  void starve() const { output_->is_starved |= !output_->has_ended; }
 
-  std::string_view rest_;
+  ModelOutput* output_;
+  size_t position_;
 };
 
 }  // namespace plimsoll::wire

@@ -10,7 +10,7 @@ namespace plimsoll::wire {
 
 constexpr size_t kMostTools = 256;
 constexpr size_t kLongestName = 128;  ///< Of a tool, or of one of its parameters.
-constexpr size_t kMostStopStrings = 16;
+constexpr size_t kMostStopStrings = 64;
 constexpr size_t kLongestStopString = 256;
 constexpr size_t kMostBiases = 1024;
 constexpr int kMostTopLogprobs = 20;

@@ -16,6 +16,7 @@ namespace {
 constexpr float kImpossible = -std::numeric_limits<float>::infinity();
 /// The memory that a byte of JSON takes on its way through a writer that keeps nothing.
 constexpr uint64_t kPassingCopies = 12;
+constexpr int kFaultStatus = 500;          // Clients try again on it, and another sample may well be right.
 constexpr uint64_t kBytesOfNewPart = 512;  // The events that close one part of a reply and open the next.
 
 std::unique_ptr<Writer> make_writer(const Heading& heading) {
@@ -55,19 +56,28 @@ uint64_t json_bytes(const TokenLogprobs& token) {
   return total;
 }
 
-class ModelReply : public Reply {
+struct Fault {
+  std::string_view code;
+  std::string message;
+};
+
+class ModelReply final : public Reply, Splitter::Sink {
  public:
   ModelReply(ReplySetup setup, const ServedModel& model, const grammar::TokenIndex& index)
       : setup_(std::move(setup)),
         model_(model),
         index_(index),
         writer_(make_writer({setup_.api, model.name, setup_.prompt_tokens, setup_.options})),
-        splitter_(setup_.start, setup_.calls,
-                  [this](Splitter::Part part, std::string_view text) { write(part, text); }),
+        splitter_(setup_.format, *this),
         until_stop_(setup_.options.stop_strings, 0) {}
 
   std::string begin() override {
     writer_->begin();
+    return writer_->take();
+  }
+
+  std::string keep_alive() override {
+    writer_->keep_alive();
     return writer_->take();
   }
 
@@ -98,7 +108,7 @@ class ModelReply : public Reply {
     } else if (!setup_.options.ignore_eos || setup_.grammar) {
       ending_ = Ending::kEndOfTurn;
     }
-    if (until_stop_.stopped()) ending_ = Ending::kStopString;
+    if (is_closed()) ending_ = Ending::kEndOfTurn;
     if (!ending_ && summary_.output_tokens >= setup_.max_tokens) {
       ending_ = setup_.options.max_tokens == setup_.max_tokens ? Ending::kLength : Ending::kContextFull;
     }
@@ -111,27 +121,24 @@ class ModelReply : public Reply {
     matcher_.reset();
     summary_.ending = ending_.value_or(Ending::kLength);
     splitter_.push(whole_characters_.finish());
-    const std::string call_text = splitter_.finish();
-    ParsedCalls parsed = call_text.empty() ? ParsedCalls() : parse_calls(call_text, *setup_.calls, setup_.tools);
-    write(Splitter::Part::kAnswer, parsed.text);
-    write_answer(until_stop_.finish());
+    splitter_.finish(summary_.was_cut());
+    flush_answer();
     if (until_stop_.stopped()) {
       summary_.ending = Ending::kStopString;
       summary_.stop_string = met_stop_string();
-      parsed.calls.clear();
+    } else if (calls_ > 0 && !summary_.was_cut()) {
+      summary_.ending = Ending::kToolCalls;
+    } else if (!summary_.was_cut() && !fault_ && setup_.check.checks_answer()) {
+      fail_on(setup_.check.answer_fault(checked_answer_));
     }
-    if (!setup_.options.parallel_calls && parsed.calls.size() > 1) parsed.calls.resize(1);
-    for (const ToolCall& call : parsed.calls) {
-      writer_->begin_call(call.name);
-      writer_->call_arguments(call.arguments);
-      writer_->end_call();
-    }
-    if (!parsed.calls.empty() && summary_.ending == Ending::kEndOfTurn) summary_.ending = Ending::kToolCalls;
+    if (fault_) return abort(kFaultStatus, fault_->code, fault_->message);
     summary_.cached_tokens = outcome.cached_tokens;
     summary_.timings = outcome.timings;
     writer_->finish(summary_);
     return writer_->take();
   }
+
+  int status() const override { return fault_ ? kFaultStatus : 200; }
 
   std::string abort(int status, std::string_view code, std::string_view message) override {
     writer_->abort(status, code, message);
@@ -172,9 +179,10 @@ class ModelReply : public Reply {
   bool pay_for(std::string_view piece, const std::optional<TokenLogprobs>& logprobs) {
     const uint64_t text = json_string_of_bytes(piece).size() - 2;
     const uint64_t details = logprobs ? json_bytes(*logprobs) : 0;
-    // A call is kept until the end, and then escaped twice.
+    // A call is kept until its end, and escaped twice.
+    spent_ += setup_.check.checks_answer() ? 3 * text : 0;
     spent_ +=
-        splitter_.is_calling() ? 2 * text * (writer_->copies() + kPassingCopies) : (text + details) * writer_->copies();
+        splitter_.holds_call() ? 2 * text * (writer_->copies() + kPassingCopies) : (text + details) * writer_->copies();
     passing_bytes_ += details;
     return spent_ + (passing_bytes_ + text) * kPassingCopies <= most_reply_bytes(model_.context);
   }
@@ -201,13 +209,74 @@ class ModelReply : public Reply {
     passing_bytes_ = 0;
   }
 
-  void write(Splitter::Part part, std::string_view text) {
-    if (text.empty() || until_stop_.stopped()) return;
-    if (std::exchange(part_, part) != part) spent_ += kBytesOfNewPart * writer_->copies();
-    if (part == Splitter::Part::kReasoning) return writer_->reasoning(text);
+  /// Whether nothing more may be sent.
+  bool is_closed() const { return fault_ || has_extra_call_ || until_stop_.stopped() || has_broken_call_; }
+
+  void fail_on(std::optional<std::string> schema_fault) {
+    if (schema_fault) fault_ = {"schema_violation", std::move(*schema_fault)};
+  }
+
+  void pay_for_part(bool is_reasoning) {
+    if (std::exchange(was_reasoning_, is_reasoning) != is_reasoning) spent_ += kBytesOfNewPart * writer_->copies();
+  }
+
+  void on_reasoning(std::string_view text) override {
+    if (is_closed()) return;
+    pay_for_part(true);
+    flush_answer();
+    if (!is_closed()) writer_->reasoning(text);
+  }
+
+  void on_answer(std::string_view text) override {
+    if (is_closed()) return;
+    pay_for_part(false);
+    if (setup_.check.checks_answer()) checked_answer_ += text;
     unreleased_ += text;
     write_answer(until_stop_.push(text));
   }
+
+  void on_partial_call(std::string_view name, std::string_view arguments) override {
+    if (setup_.options.stream && admits_call()) send_call(name, arguments);
+  }
+
+  void on_call(std::string_view name, std::string_view arguments) override {
+    if (!admits_call()) return;
+    if (setup_.check.checks_call(name)) fail_on(setup_.check.call_fault(name, arguments));
+    if (fault_) return;
+    send_call(name, arguments);
+    writer_->end_call();
+    sent_arguments_.reset();
+    ++calls_;
+  }
+
+  /// What has been streamed cannot become text again.
+  void on_broken_call() override {
+    if (!sent_arguments_) return;
+    has_broken_call_ = true;
+    if (summary_.was_cut()) return;
+    fault_ = {"malformed_tool_call",
+              "the model began a call of a tool, and did not finish it in a form that can be read; ask again"};
+  }
+
+  bool admits_call() {
+    has_extra_call_ |= calls_ > 0 && !setup_.options.parallel_calls;
+    if (!is_closed() && !sent_arguments_) flush_answer();
+    return !is_closed();
+  }
+
+  void send_call(std::string_view name, std::string_view arguments) {
+    if (!sent_arguments_) {
+      drop_logprobs();
+      spent_ += 2 * kBytesOfNewPart * writer_->copies();
+      writer_->begin_call(name);
+    }
+    const size_t sent = sent_arguments_.value_or(0);
+    if (arguments.size() > sent) writer_->call_arguments(arguments.substr(sent));
+    sent_arguments_ = std::max(sent, arguments.size());
+  }
+
+  /// A stop string does not reach across a call or a thought.
+  void flush_answer() { write_answer(until_stop_.finish()); }
 
   void write_answer(std::string_view text) {
     if (text.empty()) return;
@@ -233,7 +302,14 @@ class ModelReply : public Reply {
   Splitter splitter_;
   TextStream until_stop_;  ///< Stop strings apply to the answer, and not to reasoning or calls.
   std::string unreleased_;
-  Splitter::Part part_ = Splitter::Part::kAnswer;
+  std::string checked_answer_;
+  bool was_reasoning_ = false;
+
+  int calls_ = 0;
+  std::optional<size_t> sent_arguments_;  ///< Set while a call is open in the stream.
+  bool has_extra_call_ = false;
+  bool has_broken_call_ = false;
+  std::optional<Fault> fault_;
 
   std::vector<Token> forced_;  ///< The last comes first.
   std::map<Token, int> counts_;

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "grammar/matcher.h"
-#include "wire/call_parser.h"
+#include "wire/answer_check.h"
 #include "wire/splitter.h"
 #include "wire/translator.h"
 
@@ -17,14 +17,13 @@ struct ReplySetup {
   ReplyOptions options;
   int prompt_tokens = 0;
   int max_tokens = 0;
-  AnswerStart start;
-  const CallSyntax* calls = nullptr;  ///< Null if no tool is on offer.
-  ToolTypes tools;
+  OutputFormat format;
+  AnswerCheck check;
   std::optional<grammar::Grammar> grammar;
   bool drops_first_space = false;  ///< SentencePiece starts a text with one.
 };
 
-/// The model and the index must outlive the reply.
+/// The model and the index must outlive the reply. Throws kUsage if what it is asked for cannot fit its memory.
 std::unique_ptr<Reply> make_reply(ReplySetup setup, const ServedModel& model, const grammar::TokenIndex& index);
 
 }  // namespace plimsoll::wire

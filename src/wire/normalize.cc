@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/prompt_text.h"
 #include "wire/reading.h"
 
 namespace plimsoll::wire {
@@ -32,7 +33,8 @@ void order_results(std::span<Message> results, std::span<const ToolCall> calls) 
 }
 
 void add_result(std::vector<Message>& messages, Message result, const TemplateTraits& traits) {
-  if (!traits.writes_results) result = {Role::kUser, "<tool_response>\n" + result.content + "\n</tool_response>"};
+  if (!traits.writes_results)
+    result = {Role::kUser, trusted_text("<tool_response>\n") + result.content + trusted_text("\n</tool_response>")};
   append_merging(messages, std::move(result));
 }
 

@@ -5,40 +5,16 @@
 
 #include "chat/answer_form.h"
 #include "grammar/schema_reader.h"
+#include "wire/control_tokens.h"
 #include "wire/cursor.h"
 #include "wire/field.h"
 #include "wire/limits.h"
 #include "wire/normalize.h"
 #include "wire/reading.h"
+#include "wire/template_tools.h"
 
 namespace plimsoll::wire {
 namespace {
-
-/// An ordered object copies its members when it grows, so it gets its room first.
-Json object_for(size_t members) {
-  Json object = Json::object();
-  object.get_ref<Json::object_t&>().reserve(members);
-  return object;
-}
-
-Json tool_json(const Tool& tool) {
-  Json parameters = object_for(2 + (tool.parameters != nullptr ? tool.parameters->size() : 0));
-  if (tool.parameters != nullptr) {
-    auto& members = parameters.get_ref<Json::object_t&>();
-    for (const auto& member : tool.parameters->get_ref<const Json::object_t&>()) members.push_back(member);
-  }
-  // Templates take these two for granted.
-  parameters.emplace("type", "object");
-  parameters.emplace("properties", Json::object());
-  Json function = object_for(3);
-  function["name"] = tool.name;
-  function["description"] = tool.description;
-  function["parameters"] = std::move(parameters);
-  Json entry = object_for(2);
-  entry["type"] = "function";
-  entry["function"] = std::move(function);
-  return entry;
-}
 
 /// What the model must be told, because its template will not.
 std::string instructions_for(const Request& request, const TemplateTraits& traits) {
@@ -48,7 +24,7 @@ std::string instructions_for(const Request& request, const TemplateTraits& trait
     for (const Tool& tool : request.tools) text.append(dump_json(tool_json(tool)["function"], -1)).append("\n");
     const ToolCall example{"a1b2c3d4e", "TOOL_NAME",
                            grammar::write_value(Json{{"PARAMETER", "VALUE"}}, *traits.syntax->arguments)};
-    text += "\nA call has this form:\n" + write_calls(*traits.syntax, {&example, 1});
+    text += "\nA call has this form:\n" + trusted_text(write_calls(*traits.syntax, {&example, 1}));
   }
   if (request.schema != nullptr)
     append_paragraph(text, "Answer with JSON that has this schema:\n" + dump_json(*request.schema, -1));
@@ -67,11 +43,14 @@ class History {
   History(const TemplateTraits& traits, int context) : traits_(traits), values_left_(most_json_values(context)) {}
 
   Json to_json(Message message) {
-    constexpr const char* kRoles[] = {"system", "user", "assistant", "tool"};
     Json json = object_for(message.role == Role::kUser ? 2 : 5);
-    json["role"] = kRoles[static_cast<size_t>(message.role)];
+    json["role"] = trusted_text(kRoleNames[static_cast<size_t>(message.role)]);
     if (message.role == Role::kAssistant) names_.clear();
     for (const ToolCall& call : message.calls) names_.emplace_back(call.id, call.name);
+    if (message.role == Role::kAssistant) {
+      message.content = with_own_markers_trusted(message.content);
+      message.reasoning = with_own_markers_trusted(message.reasoning);
+    }
     if (!message.calls.empty() && !traits_.writes_calls) write_into_content(message);
     // gpt-oss's template takes the content beside a call for its reasoning, and refuses to have both.
     if (traits_.has_channels() && !message.calls.empty() && !message.content.empty()) message.reasoning.clear();
@@ -118,9 +97,14 @@ class History {
   }
 
   void write_into_content(Message& message) {
-    for (ToolCall& call : message.calls)
-      call.arguments = grammar::write_value(arguments_of(call), *traits_.syntax->arguments);
-    message.content.append(message.content.empty() ? "" : "\n").append(write_calls(*traits_.syntax, message.calls));
+    // Each of these breaks off the trusted text around it.
+    for (ToolCall& call : message.calls) {
+      call.arguments = trusted_text(grammar::write_value(arguments_of(call), *traits_.syntax->arguments));
+      call.name = trusted_text(call.name);
+      call.id = trusted_text(call.id);
+    }
+    message.content +=
+        (message.content.empty() ? "" : "\n") + trusted_text(write_calls(*traits_.syntax, message.calls));
     message.calls.clear();
   }
 
@@ -129,21 +113,27 @@ class History {
   std::vector<IdAndName> names_;  ///< Of the latest calls.
 };
 
+/// A plain word, of which a template may make a marker, as it does of a role.
+bool is_switch(const Json& value) {
+  return value.is_string() &&
+         value.get_ref<const std::string&>().find_first_not_of("abcdefghijklmnopqrstuvwxyz_") == std::string::npos;
+}
+
 Json variables_for(Request& request, const TemplateTraits& traits, int context) {
   Json variables = object_for(8 + (request.template_variables != nullptr ? request.template_variables->size() : 0));
   if (request.enable_thinking) {
     variables["enable_thinking"] = variables["thinking"] = *request.enable_thinking;
-    if (!*request.enable_thinking && traits.has_channels()) variables["reasoning_effort"] = "low";
+    if (!*request.enable_thinking && traits.has_channels()) variables["reasoning_effort"] = trusted_text("low");
   }
-  if (!request.reasoning_effort.empty()) variables["reasoning_effort"] = request.reasoning_effort;
+  if (!request.reasoning_effort.empty()) variables["reasoning_effort"] = trusted_text(request.reasoning_effort);
   if (request.template_variables != nullptr) {
     for (const auto& [name, value] : request.template_variables->get_ref<const Json::object_t&>())
-      variables[name] = value;
+      variables[name] = is_switch(value) ? Json(trusted_text(value.get<std::string>())) : value;
   }
   if (traits.lists_tools) {
     for (const Tool& tool : request.tools) variables["tools"].push_back(tool_json(tool));
   }
-  variables["add_generation_prompt"] = true;
+  variables["add_generation_prompt"] = request.add_generation_prompt;
   variables["messages"] = Json::array();
   History history(traits, context);
   for (Message& message : normalize(std::move(request.messages), traits, instructions_for(request, traits))) {
@@ -173,7 +163,7 @@ void check_size(const Request& request, int context) {
 }
 
 AnswerStart start_of_answer(std::string_view prompt, const TemplateTraits& traits) {
-  if (answer_form(prompt) == AnswerForm::kChannels) return {AnswerStart::Kind::kChannels};
+  if (traits.has_channels() || answer_form(prompt) == AnswerForm::kChannels) return {AnswerStart::Kind::kChannels};
   prompt = without_trailing_space(prompt);
   for (const ThoughtMarkers& markers : kThoughtMarkers) {
     if (prompt.ends_with(markers.open)) return {AnswerStart::Kind::kThinking, &markers};
@@ -194,12 +184,75 @@ size_t stable_bytes(std::string_view prompt, Json& variables, const ChatTemplate
     variables["add_generation_prompt"] = false;
     compare();
     Json& messages = variables["messages"];
-    if (messages.back()["role"] != "user") return stable;  // After a tool's result, the next turn is likely another.
+    if (messages.back()["role"] != trusted_text("user"))
+      return stable;  // After a tool's result, the next turn is likely another.
     for (const char* role : {"assistant", "user"}) messages.push_back({{"role", role}, {"content", "."}});
     compare();
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next turn will report it, if it comes.
   }
   return stable;
+}
+
+PromptText render_with_any_tools(Json& variables, const ChatTemplate& chat, uint64_t memory) {
+  try {
+    return chat.render_prompt(variables, memory);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kDoesNotFit || !variables.contains("tools") ||
+        !simplify_refused_tools(variables["tools"], chat, memory)) {
+      throw;
+    }
+  }
+  return chat.render_prompt(variables, memory);
+}
+
+PromptText render(Json& variables, const ChatTemplate& chat, int context) {
+  try {
+    return render_with_any_tools(variables, chat, most_template_bytes(context));
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kDoesNotFit) {
+      fail(ErrorKind::kDoesNotFit, "context_length_exceeded",
+           "prompt is too long for the context of {} tokens; shorten it, or serve with a larger --ctx", context);
+    }
+    fail(ErrorKind::kUsage, "template_refused", "{}; change the messages, or serve with another --chat-template",
+         cause_of(error));
+  }
+}
+
+/// Writes the start of the answer after the request for one. With reasoning alone, the thought goes on.
+void begin_answer(Prompt& prompt, const Message& begun, const TemplateTraits& traits) {
+  using Kind = AnswerStart::Kind;
+  PromptText& text = prompt.rendered;
+  const ThoughtMarkers* thought = prompt.start.thought != nullptr ? prompt.start.thought : traits.thought;
+  if (prompt.start.kind == Kind::kChannels) {
+    if (!begun.reasoning.empty()) {
+      text.append_trusted(kAnalysisHeader);
+      text.text += begun.reasoning;
+      text.append_trusted(std::string(kMessageEnd).append(kNextMessage));
+    }
+    if (!begun.content.empty()) text.append_trusted(kFinalHeader);
+  } else if (thought != nullptr) {
+    const bool is_open = prompt.start.kind == Kind::kThinking;
+    const std::string_view content = without_leading_space(begun.content);
+    const bool has_opener = content.starts_with(thought->open) && begun.reasoning.empty();
+    if (has_opener && (is_open || content.find(thought->close) == std::string_view::npos)) {
+      const std::string rest(content.substr(thought->open.size()));
+      if (!is_open) text.append_trusted(thought->open);
+      text.append_marked(with_own_markers_trusted(is_open ? without_leading_space(rest) : rest));
+      prompt.start =
+          rest.find(thought->close) == std::string::npos ? AnswerStart{Kind::kThinking, thought} : AnswerStart();
+      return;
+    }
+    if (!begun.reasoning.empty()) {
+      if (!is_open) text.append_trusted(std::string(thought->open) + "\n");
+      text.text += begun.reasoning;
+      prompt.start = {Kind::kThinking, thought};
+    }
+    if (prompt.start.kind == Kind::kThinking && !begun.content.empty())
+      text.append_trusted(std::string(thought->close) + "\n\n");
+  }
+  if (begun.content.empty()) return;
+  text.append_marked(with_own_markers_trusted(begun.content));
+  prompt.start = {};
 }
 
 }  // namespace
@@ -214,31 +267,18 @@ void check_prompt_bytes(uint64_t bytes, int context) {
 
 Prompt render_prompt(Request& request, const ChatTemplate& chat, const TemplateTraits& traits, int context) {
   check_size(request, context);
-  std::string begun;
+  Message begun;
   if (request.continues_answer) {
-    begun = std::move(request.messages.back().content);
+    begun = std::move(request.messages.back());
     request.messages.pop_back();
   }
   Json variables = variables_for(request, traits, context);
-  Prompt prompt;
-  try {
-    prompt.text = chat.render(variables, most_template_bytes(context));
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::kDoesNotFit) {
-      fail(ErrorKind::kDoesNotFit, "context_length_exceeded",
-           "prompt is too long for the context of {} tokens; shorten it, or serve with a larger --ctx", context);
-    }
-    fail(ErrorKind::kUsage, "template_refused", "{}; change the messages, or serve with another --chat-template",
-         cause_of(error));
-  }
-  check_prompt_bytes(prompt.text.size() + begun.size(), context);
-  prompt.stable_bytes = stable_bytes(prompt.text, variables, chat, most_template_bytes(context));
-  prompt.start = start_of_answer(prompt.text, traits);
-  if (begun.empty()) return prompt;
-  if (prompt.start.kind == AnswerStart::Kind::kThinking) prompt.text.append(prompt.start.thought->close).append("\n\n");
-  if (prompt.start.kind == AnswerStart::Kind::kChannels) prompt.text += kFinalHeader;
-  prompt.text += begun;
-  prompt.start = {};
+  Prompt prompt{render(variables, chat, context)};
+  const std::string& text = prompt.rendered.text;
+  check_prompt_bytes(text.size() + begun.reasoning.size() + begun.content.size(), context);
+  prompt.stable_bytes = stable_bytes(text, variables, chat, most_template_bytes(context));
+  prompt.start = start_of_answer(text, traits);
+  begin_answer(prompt, begun, traits);
   return prompt;
 }
 

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <string>
+// Renders a request's messages and tools through the chat template.
 
+#include "base/prompt_text.h"
 #include "wire/request.h"
 #include "wire/splitter.h"
 #include "wire/template_traits.h"
@@ -9,7 +10,7 @@
 namespace plimsoll::wire {
 
 struct Prompt {
-  std::string text;
+  PromptText rendered;
   size_t stable_bytes = 0;  ///< How much of it the next turn's will start with too.
   AnswerStart start;
 };

@@ -3,139 +3,265 @@
 #include <algorithm>
 #include <utility>
 
-#include "wire/cursor.h"
+#include "wire/harmony_header.h"
+#include "wire/limits.h"
 
 namespace plimsoll::wire {
 namespace {
 
 constexpr size_t kLongestHeldSpace = 256;
-constexpr size_t kLongestHeader = 512;
-constexpr std::string_view kChannelMarker = "<|channel|>";
+constexpr size_t kLongestMarker = 64;
+/// Held text is read again from its start, so it must have grown by this share of itself. The cost stays linear.
+constexpr size_t kGrowthBetweenReads = 512;
 
-/// Where `marker` starts in `text`, or where it may have started by the end of it; else the end.
-size_t find_whole_or_begun(std::string_view text, std::string_view marker) {
-  if (const size_t whole = text.find(marker); whole != std::string_view::npos) return whole;
-  size_t start = text.size() - std::min(text.size(), marker.size());
-  while (!marker.starts_with(text.substr(start))) ++start;
-  return start;
-}
-
-bool could_start_with(std::string_view text, std::string_view marker) {
-  return text.starts_with(marker) || marker.starts_with(text);
-}
+using CallStatus = CallReading::Status;
 
 }  // namespace
 
-Splitter::Splitter(AnswerStart start, const CallSyntax* calls, Sink sink)
-    : start_(start), calls_(calls), sink_(std::move(sink)), state_(State::kStart) {
-  if (start.kind == AnswerStart::Kind::kPlain) state_ = State::kAnswer;
-  if (start.kind == AnswerStart::Kind::kThinking) enter(State::kThought, 0);
-  if (start.kind == AnswerStart::Kind::kChannels) state_ = State::kHeader;
+Splitter::Splitter(const OutputFormat& format, Sink& sink)
+    : format_(format), sink_(sink), thought_(format.start.thought != nullptr ? format.start.thought : format.thought) {
+  if (format.start.kind == AnswerStart::Kind::kPlain) state_ = State::kAnswer;
+  if (format.start.kind == AnswerStart::Kind::kThinking) enter(State::kThought, 0);
+  if (has_channels()) state_ = State::kHeader;
 }
 
 void Splitter::push(std::string_view text) {
   pending_ += text;
-  for (bool changed = true; changed && state_ != State::kCalls;) {
-    changed = state_ == State::kStart ? read_start() : state_ == State::kHeader ? read_header() : read_body();
-  }
+  if (pending_.size() >= next_read_size_) read();
 }
 
-void Splitter::enter(State state, size_t consumed) {
-  pending_.erase(0, consumed);
-  state_ = state;
-  drops_space_ = true;
+void Splitter::finish(bool was_cut) {
+  output_.has_ended = true;
+  output_.was_cut = was_cut;
+  read();
+  if (!is_reasoning() && !follows_call_ && state_ != State::kHeader) release(false);
 }
 
-void Splitter::release(size_t bytes) {
-  if (bytes > 0) sink_(is_reasoning() ? Part::kReasoning : Part::kAnswer, std::string_view(pending_).substr(0, bytes));
-  pending_.erase(0, bytes);
-}
-
-bool Splitter::read_start() {
-  const std::string_view text = without_leading_space(pending_);
-  const size_t space = pending_.size() - text.size();
-  for (const ThoughtMarkers& markers : kThoughtMarkers) {
-    if (space > kLongestHeldSpace || !could_start_with(text, markers.open)) continue;
-    if (text.size() < markers.open.size()) return false;
-    start_.thought = &markers;
-    enter(State::kThought, space + markers.open.size());
-    return true;
-  }
-  state_ = State::kAnswer;
-  return true;
-}
-
-bool Splitter::read_header() {
-  constexpr std::string_view kBodyStart = "<|message|>";
-  constexpr std::string_view kRecipient = "to=";
-  const size_t end = pending_.find(kBodyStart);
-  const bool is_header = could_start_with(pending_, kChannelMarker) || could_start_with(pending_, "<|start|>") ||
-                         could_start_with(pending_, " to=");
-  if (!is_header || std::min(end, pending_.size()) > kLongestHeader) {
-    state_ = State::kAnswer;
-    return true;
-  }
-  if (end == std::string::npos) return false;
-  const std::string header = pending_.substr(0, end);
-  const size_t recipient = header.find(kRecipient);
-  if (calls_ == nullptr || recipient == std::string::npos) {
-    enter(header.find("<|channel|>analysis") != std::string::npos ? State::kThought : State::kAnswer,
-          end + kBodyStart.size());
-    return true;
-  }
-  // A header's parts come in several orders, and the parser knows one.
-  Cursor name(std::string_view(header).substr(recipient + kRecipient.size()));
-  name.take("functions.");
-  pending_.replace(0, end + kBodyStart.size(),
-                   std::string(calls_->opener).append(name.take_name()).append(calls_->after_name));
-  state_ = State::kCalls;
-  return true;
-}
-
-bool Splitter::read_body() {
-  if (drops_space_) pending_.erase(0, pending_.size() - without_leading_space(pending_).size());
-  drops_space_ = drops_space_ && pending_.empty();
-
-  size_t first = pending_.size();
-  std::string_view marker;
-  const auto look_for = [&](std::string_view candidate) {
-    const size_t place = find_whole_or_begun(pending_, candidate);
-    if (place < first) marker = candidate;
-    first = std::min(first, place);
-  };
-  const bool has_channels = start_.kind == AnswerStart::Kind::kChannels;
-  const bool may_call = !has_channels && !is_reasoning() && calls_ != nullptr;
-  if (has_channels) look_for(kMessageEnd);
-  if (!has_channels && is_reasoning()) look_for(start_.thought->close);
-  if (may_call) look_for(calls_->opener);
-  if (may_call && calls_->is_unmarked()) {
-    look_for(kPythonTag);
-    look_for(R"({"type": "function")");
-  }
-
-  // White space before a marker belongs to the marker.
-  const size_t words = without_trailing_space(std::string_view(pending_).substr(0, first)).size();
-  const size_t space = is_reasoning() || may_call ? std::min(first - words, kLongestHeldSpace) : 0;
-  release(first - space);
-  if (marker.empty() || pending_.size() < space + marker.size()) return false;
-  if (may_call) {
-    state_ = State::kCalls;
-  } else {
-    enter(has_channels ? State::kHeader : State::kAnswer, space + marker.size());
-  }
-  return true;
-}
-
-std::string Splitter::finish() {
-  if (state_ == State::kCalls) return std::exchange(pending_, {});
-  if (is_reasoning()) pending_.resize(without_trailing_space(pending_).size());
-  if (state_ != State::kHeader) release(pending_.size());
-  return {};
-}
+bool Splitter::holds_call() const { return has_partial_call_ || pending_.size() - scanned_ > kLongestMarker; }
 
 std::string Splitter::end_of_thought() const {
-  if (start_.kind != AnswerStart::Kind::kChannels) return std::string(start_.thought->close);
-  return std::string(kMessageEnd).append(kNextMessage).append(calls_ != nullptr ? kChannelMarker : kFinalHeader);
+  if (!has_channels()) return std::string(thought_->close);
+  return std::string(kMessageEnd).append(kNextMessage).append(format_.calls != nullptr ? "<|channel|>" : kFinalHeader);
+}
+
+void Splitter::read() {
+  for (Step step = Step::kChanged; step == Step::kChanged;)
+    step = state_ == State::kStart ? read_start() : state_ == State::kHeader ? read_header() : read_body();
+  next_read_size_ = pending_.size() + pending_.size() / kGrowthBetweenReads;
+}
+
+Cursor Splitter::cursor_at(size_t position) {
+  output_.text = pending_;
+  output_.is_starved = false;
+  return Cursor(output_, position);
+}
+
+void Splitter::pass_as_text(size_t end) {
+  for (; scanned_ < end; ++scanned_) {
+    previous_ = pending_[scanned_];
+    quotes_.add(previous_);
+    if (kSpace.find(previous_) != std::string_view::npos) continue;
+    has_words_ = true;
+    follows_call_ = false;
+  }
+}
+
+/// White space before a marker belongs to the marker, so it may have to wait for what follows.
+void Splitter::release(bool holds_space) {
+  std::string_view text = std::string_view(pending_).substr(0, scanned_);
+  if (holds_space) text.remove_suffix(std::min(text.size() - without_trailing_space(text).size(), kLongestHeldSpace));
+  if (text.empty()) return;
+  if (is_reasoning()) {
+    sink_.on_reasoning(text);
+  } else {
+    sink_.on_answer(text);
+  }
+  scanned_ -= text.size();
+  pending_.erase(0, text.size());
+}
+
+/// Drops a marker or a call, which ends at `end`, with the white space before it.
+void Splitter::consume(size_t end) {
+  const size_t left = pending_.size() - end;
+  release(true);
+  pending_.erase(0, pending_.size() - left);
+  scanned_ = 0;
+}
+
+Splitter::Step Splitter::enter(State state, size_t end) {
+  consume(end);
+  state_ = state;
+  quotes_ = {};
+  previous_ = '\n';
+  drops_space_ = reads_calls_ = true;
+  has_words_ = false;
+  return Step::kChanged;
+}
+
+Splitter::Step Splitter::read_start() {
+  const size_t space = pending_.size() - without_leading_space(pending_).size();
+  const Cursor cursor = cursor_at(space);
+  for (const ThoughtMarkers& markers : kThoughtMarkers) {
+    if (space > kLongestHeldSpace || !cursor.starts_with(markers.open)) continue;
+    thought_ = &markers;
+    return enter(State::kThought, space + markers.open.size());
+  }
+  if (cursor.is_starved()) return Step::kWait;
+  state_ = State::kAnswer;
+  return Step::kChanged;
+}
+
+Splitter::Step Splitter::read_header() {
+  Cursor cursor = cursor_at(0);
+  while (take_harmony_end(cursor)) {
+  }
+  const size_t start = cursor.position();
+  const std::optional<HarmonyHeader> header = take_harmony_header(cursor, format_.tools);
+  if (cursor.is_starved()) return Step::kWait;
+  if (!header) return enter(State::kAnswer, start);
+  if (header->tool.empty() || format_.calls == nullptr)
+    return enter(header->is_analysis ? State::kThought : State::kAnswer, cursor.position());
+  CallReading call{.status = CallStatus::kBroken};
+  if (!header->is_ambiguous && calls_ < kMostCalls)
+    call = read_call_body(cursor, header->tool, *format_.calls, format_.tools);
+  if (call.status == CallStatus::kBroken) enter(State::kAnswer, start);
+  return report(call);
+}
+
+Splitter::Step Splitter::read_body() {
+  if (drops_space_) pending_.erase(0, pending_.size() - without_leading_space(pending_).size());
+  drops_space_ = drops_space_ && pending_.empty();
+  const bool has_markers = is_reasoning() || format_.calls != nullptr || thought_ != nullptr;
+  Step step = Step::kText;
+  while (scanned_ < pending_.size()) {
+    const size_t position = scanned_;
+    if (is_reasoning() || !format_.is_json || !has_words_) {
+      step = has_channels() ? read_channel_marker() : read_thought_marker();
+      if (step == Step::kText && !has_channels() && format_.calls != nullptr && reads_calls_)
+        step = is_reasoning() ? read_calls_in_thought() : read_call_in_answer();
+    }
+    if (step != Step::kText) break;
+    if (scanned_ == position) pass_as_text(position + 1);
+  }
+  if (step == Step::kChanged) return step;
+  release(has_markers);
+  return Step::kWait;
+}
+
+Splitter::Step Splitter::read_channel_marker() {
+  if (pending_[scanned_] != '<' || !reads_calls_) return Step::kText;
+  Cursor cursor = cursor_at(scanned_);
+  const bool ends = take_harmony_end(cursor);
+  const bool starts = !ends && !quotes_.is_quoted() && previous_ != ' ' &&
+                      (cursor.starts_with("<|start|>") || cursor.starts_with("<|channel|>")) &&
+                      take_harmony_header(cursor, format_.tools);
+  if (cursor.is_starved()) return Step::kWait;
+  if (!ends && !starts) return Step::kText;
+  const size_t left = pending_.size() - scanned_;
+  if (!is_reasoning()) release(false);
+  return enter(State::kHeader, pending_.size() - left);
+}
+
+Splitter::Step Splitter::read_thought_marker() {
+  const char byte = pending_[scanned_];
+  if (thought_ == nullptr || (byte != thought_->open[0] && byte != thought_->close[0])) return Step::kText;
+  Cursor cursor = cursor_at(scanned_);
+  const bool opens = cursor.starts_with(thought_->open);
+  const bool closes = cursor.starts_with(thought_->close);
+  if (cursor.is_starved()) return Step::kWait;
+  if (!opens && !closes) return Step::kText;
+  cursor.skip((opens ? thought_->open : thought_->close).size());
+  if (closes && is_reasoning()) return enter(State::kAnswer, cursor.position());
+  if (!has_words_) return enter(opens ? State::kThought : State::kAnswer, cursor.position());
+
+  // Out of its place, a marker is a slip, unless the model is writing about it. One without a bar may be any XML.
+  if (is_reasoning() || !reads_calls_ || quotes_.is_quoted() || previous_ == ' ') return Step::kText;
+  const bool is_special = thought_->close.find('|') != std::string_view::npos;
+  if (opens) return is_special ? enter(State::kThought, cursor.position()) : Step::kText;
+  const bool is_last = cursor.at_end();
+  if (cursor.is_starved()) return Step::kWait;
+  if (!is_last && !is_special) return Step::kText;
+  if (is_last) {
+    consume(pending_.size());
+  } else {
+    pending_.erase(scanned_, thought_->close.size());
+  }
+  return Step::kChanged;
+}
+
+/// After its own opener a model may slip into a relative's syntax.
+CallReading Splitter::call_at(size_t position, bool continues_list) {
+  const CallSyntax& own = *format_.calls;
+  CallReading call = read_call(cursor_at(position), own, format_.tools, continues_list);
+  if (call.status != CallStatus::kText || !std::string_view(pending_).substr(position).starts_with(own.opener))
+    return call;
+  for (const CallSyntax& other : call_syntaxes()) {
+    if (&other == &own || other.opener != own.opener) continue;
+    CallReading alike = read_call(cursor_at(position), other, format_.tools);
+    if (alike.status != CallStatus::kText && !alike.leaves_list_open) return alike;
+  }
+  return call;
+}
+
+/// Calls in a thought are drafts, unless the model ends its turn with them and never closes the thought.
+Splitter::Step Splitter::read_calls_in_thought() {
+  const std::string_view text = std::string_view(pending_).substr(scanned_);
+  if (!may_start_call(text, previous_, *format_.calls, format_.tools) || quotes_.is_quoted()) return Step::kText;
+  reads_calls_ = text.find(thought_->close) == std::string_view::npos;
+  bool continues_list = false;
+  for (size_t position = scanned_, count = 0; reads_calls_ && count < kMostCalls; ++count) {
+    const CallReading call = call_at(position, continues_list);
+    if (call.status == CallStatus::kWaiting) return Step::kWait;
+    if (call.status == CallStatus::kText) {
+      pass_as_text(std::max(position, call.end));
+      return Step::kText;
+    }
+    if (call.status == CallStatus::kBroken || !format_.tools.has_tool(call.name)) break;
+    Cursor after = cursor_at(call.end);
+    after.skip_space();
+    if (after.is_starved()) return Step::kWait;
+    if (!after.has_more() && !output_.was_cut) return enter(State::kAnswer, scanned_);
+    position = after.position();
+    continues_list = call.leaves_list_open;
+  }
+  reads_calls_ = false;
+  return Step::kText;
+}
+
+Splitter::Step Splitter::read_call_in_answer() {
+  if (!continues_list_) {
+    const std::string_view text = std::string_view(pending_).substr(scanned_);
+    if (!may_start_call(text, previous_, *format_.calls, format_.tools) || quotes_.is_quoted()) return Step::kText;
+  }
+  release(true);  // The text before a call goes out before it.
+  return report(call_at(scanned_, continues_list_));
+}
+
+Splitter::Step Splitter::report(const CallReading& call) {
+  if (call.status == CallStatus::kWaiting) {
+    has_partial_call_ = !call.name.empty();
+    if (has_partial_call_) sink_.on_partial_call(call.name, call.arguments);
+    return Step::kWait;
+  }
+  const bool was_partial = std::exchange(has_partial_call_, false);
+  continues_list_ = call.status == CallStatus::kWhole && call.leaves_list_open;
+  if (call.status == CallStatus::kText) {
+    pass_as_text(call.end);
+    return Step::kText;
+  }
+  if (call.status == CallStatus::kBroken) {
+    // Where it ends is not known, so what looks like a later call may be one of its values.
+    reads_calls_ = false;
+    if (was_partial) sink_.on_broken_call();
+    return Step::kChanged;
+  }
+  consume(call.end);
+  sink_.on_call(call.name, call.arguments);
+  quotes_ = {};
+  previous_ = '\n';
+  follows_call_ = true;
+  reads_calls_ = ++calls_ < kMostCalls;
+  return Step::kChanged;
 }
 
 }  // namespace plimsoll::wire

@@ -1,11 +1,13 @@
 #pragma once
 
+// Parts a model's output into reasoning, answer and calls as it comes.
+
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <string_view>
 
-#include "wire/call_syntax.h"
+#include "wire/call_parser.h"
+#include "wire/quote_tracker.h"
 
 namespace plimsoll::wire {
 
@@ -19,47 +21,89 @@ struct AnswerStart {
   };
 
   Kind kind = Kind::kPlain;
-  const ThoughtMarkers* thought = nullptr;  ///< The model's own, if they are known.
+  const ThoughtMarkers* thought = nullptr;  ///< The model's own, if they are known and a thought is welcome.
 };
 
-/// Parts a model's text into reasoning, answer and calls as it comes. The result does not depend on how the text is
-/// cut.
+/// What is to be read out of a model's output.
+struct OutputFormat {
+  AnswerStart start;
+  const ThoughtMarkers* thought = nullptr;  ///< The model's own, which it may repeat or misplace.
+  const CallSyntax* calls = nullptr;        ///< Null if no tool is on offer.
+  ToolTypes tools;
+  bool is_json = false;  ///< Then an answer is never searched for markers.
+};
+
+/// The result does not depend on how the text is cut. What has one reading is recovered, and all else stays text.
 class Splitter {
  public:
-  enum class Part : uint8_t { kReasoning, kAnswer };
-  using Sink = std::function<void(Part, std::string_view)>;
+  class Sink {
+   public:
+    virtual ~Sink() = default;
+    virtual void on_reasoning(std::string_view text) = 0;
+    virtual void on_answer(std::string_view text) = 0;
+    /// The arguments so far, which only grow and are never valid JSON. A call may end without this.
+    virtual void on_partial_call(std::string_view name, std::string_view arguments) = 0;
+    virtual void on_call(std::string_view name, std::string_view arguments) = 0;
+    /// The call in progress is none after all. Its text, and all that follows, comes as the answer.
+    virtual void on_broken_call() = 0;
+  };
 
-  /// `calls` is null if no tool is on offer.
-  Splitter(AnswerStart start, const CallSyntax* calls, Sink sink);
+  /// Both must outlive it.
+  Splitter(const OutputFormat& format, Sink& sink);
 
   /// Takes whole UTF-8 characters.
   void push(std::string_view text);
-  /// Releases what was held back, and returns the text from the first call's opener on, for parse_calls.
-  std::string finish();
+  /// Releases what was held back. `was_cut` is whether a limit ended the turn, and not the model.
+  void finish(bool was_cut);
 
   bool is_reasoning() const { return state_ == State::kThought; }
-  bool is_calling() const { return state_ == State::kCalls; }
+  /// Whether it holds more than a marker's worth of text, which is what may be a call.
+  bool holds_call() const;
   /// Whether the latest text may still turn out to be the answer.
-  bool is_answering() const { return state_ == State::kAnswer || state_ == State::kStart; }
+  bool is_answering() const { return (state_ == State::kAnswer || state_ == State::kStart) && !holds_call(); }
   /// What the model would write to stop reasoning.
   std::string end_of_thought() const;
 
  private:
-  enum class State : uint8_t { kStart, kHeader, kThought, kAnswer, kCalls };
+  enum class State : uint8_t { kStart, kHeader, kThought, kAnswer };
+  enum class Step : uint8_t { kText, kWait, kChanged };
 
-  // Each returns whether the state has changed.
-  bool read_start();
-  bool read_header();
-  bool read_body();
-  void enter(State state, size_t consumed);
-  void release(size_t bytes);
+  void read();
+  Step read_start();
+  Step read_header();
+  Step read_body();
+  Step read_channel_marker();
+  Step read_thought_marker();
+  Step read_calls_in_thought();
+  Step read_call_in_answer();
+  Step report(const CallReading& call);
+  CallReading call_at(size_t position, bool continues_list);
 
-  AnswerStart start_;
-  const CallSyntax* calls_;
-  Sink sink_;
-  State state_;
+  Cursor cursor_at(size_t position);
+  bool has_channels() const { return format_.start.kind == AnswerStart::Kind::kChannels; }
+  void pass_as_text(size_t end);
+  void release(bool holds_space);
+  void consume(size_t end);
+  Step enter(State state, size_t end);
+
+  const OutputFormat& format_;
+  Sink& sink_;
+  State state_ = State::kStart;
+  const ThoughtMarkers* thought_;
+  ModelOutput output_{.has_ended = false};
+  QuoteTracker quotes_;
+
   std::string pending_;
+  size_t scanned_ = 0;  ///< This much of `pending_` is known to be text.
+  size_t next_read_size_ = 0;
+  char previous_ = '\n';  ///< The last byte that was scanned.
+  size_t calls_ = 0;
   bool drops_space_ = false;
+  bool has_words_ = false;  ///< In this thought or answer.
+  bool follows_call_ = false;
+  bool continues_list_ = false;
+  bool has_partial_call_ = false;
+  bool reads_calls_ = true;
 };
 
 }  // namespace plimsoll::wire

@@ -63,9 +63,12 @@ const CallSyntax* syntax_of(std::string_view rendered) {
   for (const CallSyntax& syntax : call_syntaxes()) {
     const size_t opener = rendered.rfind(syntax.opener, value);
     if (opener == std::string_view::npos || (syntax.is_unmarked() && best != nullptr)) continue;
-    const ParsedCalls parsed = parse_calls(rendered.substr(opener), syntax, ToolTypes({&tool, 1}, syntax));
-    if (parsed.calls.empty() || parsed.calls[0].name != tool.name || parsed.calls[0].arguments != kProbeArguments)
+    ModelOutput output{rendered};
+    const CallReading call = read_call(Cursor(output, opener), syntax, ToolTypes({&tool, 1}, syntax));
+    if (call.status != CallReading::Status::kWhole || call.was_repaired || call.name != tool.name ||
+        call.arguments != kProbeArguments) {
       continue;
+    }
     const std::string exact =
         fmt::format("probe_tool{}{}{}{}{}", syntax.before_id, syntax.before_id.empty() ? "" : "probe0001",
                     syntax.after_name, syntax.arguments->open, syntax.arguments->before_key);

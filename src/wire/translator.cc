@@ -5,6 +5,7 @@
 
 #include "grammar/schema.h"
 #include "wire/answer_grammar.h"
+#include "wire/control_tokens.h"
 #include "wire/json_text.h"
 #include "wire/limits.h"
 #include "wire/model_reply.h"
@@ -24,7 +25,7 @@ ServedModel with_sorted_stops(ServedModel model) {
 
 Request read_request(Api api, const Json& body, const ServedModel& model) {
   Request request{.enable_thinking = model.enable_thinking, .sampling = model.sampling};
-  request.sampling.seed = std::random_device()();
+  request.sampling.seed = model.defaults.seed.value_or(std::random_device()());
   switch (api) {
     case Api::kChat: read_chat(Field(&body), request); break;
     case Api::kCompletions: read_completion(Field(&body), request); break;
@@ -32,6 +33,8 @@ Request read_request(Api api, const Json& body, const ServedModel& model) {
     case Api::kMessages:
     case Api::kCountTokens: read_messages(Field(&body), request); break;
   }
+  if (request.reply.stop_strings.empty() && !request.wants_json)
+    request.reply.stop_strings = model.defaults.stop_strings;
   if (request.reply.tool_choice == ToolChoice::kNone) request.tools.clear();
   if (request.sampling.top_p == 0) {  // Only the likeliest token is left.
     request.sampling.top_p = 1;
@@ -56,8 +59,9 @@ int tokens_before(std::span<const Token> tokens, size_t last_bytes, const Tokeni
 }
 
 uint64_t held_by(const ReplySetup& setup) {
-  uint64_t bytes =
-      kFixedJobBytes + setup.tools.held_bytes() + setup.options.biases.capacity() * sizeof(setup.options.biases[0]);
+  uint64_t bytes = kFixedJobBytes + setup.format.tools.held_bytes() + setup.check.held_bytes() +
+                   setup.options.client_tools.size() * ClientTool::kMostBytes +
+                   setup.options.biases.capacity() * sizeof(setup.options.biases[0]);
   for (const std::string& stop : setup.options.stop_strings) bytes += kBytesPerStopByte * (stop.size() + 16);
   if (setup.grammar) {
     bytes += setup.grammar->nodes.capacity() * sizeof(grammar::Node) +
@@ -97,9 +101,8 @@ struct Translator::Parts {
            model.name);
     }
     const Prompt prompt = render_prompt(request, *model.chat_template, traits, model.context);
-    job.prompt = model.chat_template->may_omit_bos() ? model.tokenizer.encode_prompt(prompt.text)
-                                                     : model.tokenizer.encode(prompt.text);
-    job.stable_tokens = tokens_before(job.prompt, prompt.text.size() - prompt.stable_bytes, model.tokenizer);
+    job.prompt = encode_chat(prompt.rendered, *model.chat_template, model.tokenizer);
+    job.stable_tokens = tokens_before(job.prompt, prompt.rendered.text.size() - prompt.stable_bytes, model.tokenizer);
     return prompt.start;
   }
 
@@ -132,6 +135,8 @@ Job Translator::prepare(Api api, std::string_view body) const {
   for (const Token token : job.prompt) check_token(token, "prompt", model);
   for (const auto& [token, bias] : request.reply.biases) check_token(token, "logit_bias", model);
   job.prompt.shrink_to_fit();
+  job.left_out_tools = std::move(request.left_out_tools);
+  if (!request.reply.max_tokens) request.reply.max_tokens = model.defaults.answer_limit(job.prompt.size());
   job.max_tokens = std::min(request.reply.max_tokens.value_or(model.context), model.context - length);
 
   const CallSyntax& syntax = *parts_->traits.syntax;
@@ -140,9 +145,12 @@ Job Translator::prepare(Api api, std::string_view body) const {
       .options = request.reply,
       .prompt_tokens = length,
       .max_tokens = job.max_tokens,
-      .start = start,
-      .calls = request.tools.empty() ? nullptr : &syntax,
-      .tools = ToolTypes(request.tools, syntax),
+      .format = {.start = start,
+                 .thought = start.kind == AnswerStart::Kind::kPlain ? nullptr : parts_->traits.thought,
+                 .calls = request.tools.empty() ? nullptr : &syntax,
+                 .tools = ToolTypes(request.tools, syntax),
+                 .is_json = request.wants_json},
+      .check = AnswerCheck(request),
       .grammar = answer_grammar(request, start, parts_->traits),
       .drops_first_space = model.tokenizer.strips_leading_space() && model.tokenizer.is_special(job.prompt.back())};
   job.held_bytes = held_by(setup) + job.prompt.size() * sizeof(Token);
@@ -163,13 +171,16 @@ uint64_t Translator::prepare_peak_bytes(uint64_t body_bytes, int context) {
   const uint64_t kept = 3 * body_bytes + tree;
   const uint64_t rendering =
       5 * body_bytes + 2 * tree + kKiB * most_messages(context) + text + 3 * most_template_bytes(context) / 2;
-  const uint64_t encoding = 3 * text + Tokenizer::encode_peak_bytes(text + kKiB);
+  const uint64_t spans = sizeof(TextSpan) * text / 2;
+  const uint64_t encoding = 3 * text + spans + Tokenizer::encode_peak_bytes(text + kKiB);
   const uint64_t compiling = grammar::SchemaCompiler::kPeakBytes + 4 * body_bytes + sizeof(Token) * context;
-  return std::max(parsing, kept + std::max({rendering, encoding, compiling}));
+  return std::max(parsing, kept + std::max({rendering, encoding, compiling})) +
+         AnswerCheck::peak_bytes(body_bytes, context);
 }
 
-uint64_t Translator::waiting_job_bytes(uint64_t /*body_bytes*/, int context) {
-  return kFixedJobBytes + 16 * kMostTypedParameters + 8 * kMostBiases +
+uint64_t Translator::waiting_job_bytes(uint64_t body_bytes, int context) {
+  return kFixedJobBytes + ToolTypes::most_held_bytes() + AnswerCheck::most_held_bytes(body_bytes) +
+         kMostTools * ClientTool::kMostBytes + 8 * kMostBiases +
          kBytesPerStopByte * kMostStopStrings * (kLongestStopString + 16) + grammar::Grammar::kMostBytes +
          sizeof(Token) * context;
 }

@@ -12,6 +12,7 @@
 
 #include "base/token.h"
 #include "chat/chat_template.h"
+#include "text/generation_defaults.h"
 #include "text/sampler.h"
 #include "text/tokenizer.h"
 #include "wire/api.h"
@@ -27,6 +28,7 @@ struct ServedModel {
   int context = 0;
   SamplingOptions sampling;             ///< For what a request leaves out. Its seed is not used.
   std::optional<bool> enable_thinking;  ///< Likewise.
+  GenerationDefaults defaults;
 };
 
 /// What the scheduler knows about a generation that has ended.
@@ -43,6 +45,8 @@ class Reply {
 
   /// What can be sent before the prompt is computed.
   virtual std::string begin() = 0;
+  /// What to send while nothing else is due. Only between `begin` and the end.
+  virtual std::string keep_alive() = 0;
   /// Before sampling: applies the request's biases and penalties, and rules out what its schema or tools forbid.
   virtual void constrain(std::span<float> logits) = 0;
   /// After sampling, with the same row. Takes end-of-text tokens too.
@@ -52,7 +56,7 @@ class Reply {
   /// Before `done`, the reply says that it was cut short.
   virtual std::string finish(const Outcome& outcome) = 0;
   /// The HTTP status of what `finish` returned. It is an error if a call broke off, or the answer fails its schema.
-  virtual int status() const { return 200; }
+  virtual int status() const = 0;
   /// Ends the reply with an error instead: the API's error event, or its error body.
   virtual std::string abort(int status, std::string_view code, std::string_view message) = 0;
 };
@@ -64,7 +68,8 @@ struct Job {
   SamplingOptions sampling;
   bool stream = false;
   std::string cache_scope;
-  uint64_t held_bytes = 0;  ///< Until its first token: at most Translator::waiting_job_bytes.
+  std::vector<std::string> left_out_tools;  ///< Their types, for the log.
+  uint64_t held_bytes = 0;                  ///< Until its first token: at most Translator::waiting_job_bytes.
   /// Null for count_tokens, which needs no model.
   std::unique_ptr<Reply> reply;
   std::string immediate_body;  ///< The answer when `reply` is null.
@@ -82,7 +87,8 @@ class Translator {
 
   /// What a translator holds, besides the tokenizer and the template.
   static uint64_t resident_bytes(size_t vocabulary);
-  /// The most that one call of `prepare` holds at once, its result included and the body not.
+  /// The most that one call of `prepare` holds at once, its result included and the body not. With it is the check of
+  /// one finished answer, which another thread may be running.
   static uint64_t prepare_peak_bytes(uint64_t body_bytes, int context);
   /// The most that a Job holds until its first token.
   static uint64_t waiting_job_bytes(uint64_t body_bytes, int context);

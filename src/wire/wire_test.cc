@@ -7,7 +7,6 @@
 #include "grammar/matcher.h"
 #include "wire/limits.h"
 #include "wire/scripted_model.h"
-#include "wire/splitter.h"
 
 namespace {
 
@@ -62,47 +61,6 @@ std::string hello_with(std::string_view members) { return fmt::format("{{{},{}}}
 
 std::string with_schema(std::string_view schema) {
   return fmt::format(R"({{"prompt":"Hi","response_format":{{"type":"json_schema","schema":{}}}}})", schema);
-}
-
-struct Parted {
-  std::string reasoning;
-  std::string answer;
-  std::string calls;
-  bool operator==(const Parted&) const = default;
-};
-
-Parted split(AnswerStart start, std::string_view syntax, std::string_view text, size_t step) {
-  Parted parted;
-  Splitter splitter(start, &call_syntax(syntax), [&](Splitter::Part part, std::string_view words) {
-    (part == Splitter::Part::kReasoning ? parted.reasoning : parted.answer) += words;
-  });
-  for (size_t at = 0; at < text.size(); at += step) splitter.push(text.substr(at, step));
-  parted.calls = splitter.finish();
-  return parted;
-}
-
-TEST(Splitter, GivesTheSamePartsHoweverTheTextIsCut) {
-  using Kind = AnswerStart::Kind;
-  const AnswerStart thinking{Kind::kThinking, kThoughtMarkers};
-  const std::tuple<AnswerStart, std::string_view, std::string_view, Parted> cases[] = {
-      {{Kind::kMayThink},
-       "hermes",
-       "\n<think>\na </thin b\n</think>\n\nc <tool d\n<tool_call>e",
-       {"a </thin b", "c <tool d", "\n<tool_call>e"}},
-      {{Kind::kMayThink}, "hermes", " <thing> and <think>a</think> ", {"", " <thing> and <think>a</think> ", ""}},
-      {{Kind::kMayThink}, "hermes", "<thi", {"", "<thi", ""}},
-      {thinking, "hermes", "a <tool_call> b\n", {"a <tool_call> b", "", ""}},
-      {{Kind::kPlain}, "llama3", R"(<think>{"a": 1}<|python_tag|>b)", {"", R"(<think>{"a": 1})", "<|python_tag|>b"}},
-      {{Kind::kChannels}, "harmony", "No header.", {"", "No header.", ""}},
-      {{Kind::kChannels},
-       "harmony",
-       "<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>commentary<|message|>b<|end|>"
-       "<|start|>assistant to=functions.f<|channel|>commentary json<|message|>{}",
-       {"a", "b", "<|channel|>commentary to=functions.f <|constrain|>json<|message|>{}"}}};
-  for (const auto& [start, syntax, text, parts] : cases) {
-    for (size_t step = 1; step <= text.size(); ++step)
-      ASSERT_EQ(split(start, syntax, text, step), parts) << text << step;
-  }
 }
 
 TEST(Translator, ClampsMaxTokensAndRefusesAPromptThatLeavesNoRoom) {
