@@ -14,12 +14,10 @@ bool ChannelPrinter::suits(std::span<const Token> prompt, const Tokenizer& token
   return end.ends_with(wire::kNextMessage) && tokenizer.find("<|channel|>");
 }
 
-ChannelPrinter::ChannelPrinter()
-    : splitter_({wire::AnswerStart::Kind::kChannels}, nullptr,
-                [this](wire::Splitter::Part part, std::string_view text) {
-                  const bool was_thinking = std::exchange(is_thinking_, part == wire::Splitter::Part::kReasoning);
-                  if (was_thinking != is_thinking_) print_generated(is_thinking_ ? "<think>\n" : "\n</think>\n\n");
-                  print_generated(text);
-                }) {}
+void ChannelPrinter::print(std::string_view text, bool is_thinking) {
+  if (std::exchange(is_thinking_, is_thinking) != is_thinking)
+    print_generated(is_thinking ? "<think>\n" : "\n</think>\n\n");
+  print_generated(text);
+}
 
 }  // namespace plimsoll

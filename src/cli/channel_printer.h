@@ -9,19 +9,24 @@
 namespace plimsoll {
 
 /// Prints one of gpt-oss's answers without its channels' headers, and its reasoning in <think> as other models have it.
-class ChannelPrinter {
+class ChannelPrinter final : wire::Splitter::Sink {
  public:
   static bool suits(std::span<const Token> prompt, const Tokenizer& tokenizer);
 
-  ChannelPrinter();
+  ChannelPrinter() = default;
   ChannelPrinter(const ChannelPrinter&) = delete;
   ChannelPrinter& operator=(const ChannelPrinter&) = delete;
 
   void push(std::string_view text) { splitter_.push(text); }
-  void finish() { splitter_.finish(); }
+  void finish() { splitter_.finish(false); }
 
  private:
-  wire::Splitter splitter_;
+  void on_reasoning(std::string_view text) override { print(text, true); }
+  void on_answer(std::string_view text) override { print(text, false); }
+  void print(std::string_view text, bool is_thinking);
+
+  wire::OutputFormat format_{.start = {wire::AnswerStart::Kind::kChannels}};
+  wire::Splitter splitter_{format_, *this};
   bool is_thinking_ = false;
 };
 

@@ -24,6 +24,7 @@ inline constexpr ThoughtMarkers kThoughtMarkers[] = {
 // gpt-oss's harmony format: several messages, each on a channel.
 constexpr std::string_view kAnalysisHeader = "<|channel|>analysis<|message|>";
 constexpr std::string_view kFinalHeader = "<|channel|>final<|message|>";
+constexpr std::string_view kBodyStart = "<|message|>";
 constexpr std::string_view kMessageEnd = "<|end|>";
 constexpr std::string_view kNextMessage = "<|start|>assistant";
 

@@ -6,7 +6,6 @@ namespace plimsoll::wire {
 namespace {
 
 constexpr size_t kLongestHeader = 512;
-constexpr std::string_view kBodyStart = "<|message|>";
 
 bool take_any(Cursor& cursor, std::initializer_list<std::string_view> texts) {
   Cursor ahead = cursor;
@@ -68,7 +67,7 @@ std::optional<HarmonyHeader> take_harmony_header(Cursor& cursor, const ToolTypes
       break;
     }
   }
-  while (ahead.take(kBodyStart)) {
+  while (!header.tool.empty() && ahead.take(kBodyStart)) {
   }
   cursor = ahead;
   return header;

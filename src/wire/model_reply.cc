@@ -5,6 +5,7 @@
 #include <limits>
 #include <map>
 
+#include "base/fail.h"
 #include "text/text_stream.h"
 #include "wire/json_text.h"
 #include "wire/limits.h"
@@ -16,6 +17,11 @@ namespace {
 constexpr float kImpossible = -std::numeric_limits<float>::infinity();
 /// The memory that a byte of JSON takes on its way through a writer that keeps nothing.
 constexpr uint64_t kPassingCopies = 12;
+constexpr uint64_t kUsualTokenBytes = 6;
+constexpr uint64_t kUsualLikelihoodBytes = 58 + 5 * kUsualTokenBytes;
+constexpr uint64_t kBytesOfListedToken = 30;  // A completion lists each token, its offset and its own probability.
+constexpr std::string_view kLogprobsRemedy =
+    "ask for fewer tokens or alternatives, or use /v1/chat/completions, which has no such limit";
 constexpr int kFaultStatus = 500;          // Clients try again on it, and another sample may well be right.
 constexpr uint64_t kBytesOfNewPart = 512;  // The events that close one part of a reply and open the next.
 
@@ -69,7 +75,9 @@ class ModelReply final : public Reply, Splitter::Sink {
         index_(index),
         writer_(make_writer({setup_.api, model.name, setup_.prompt_tokens, setup_.options})),
         splitter_(setup_.format, *this),
-        until_stop_(setup_.options.stop_strings, 0) {}
+        until_stop_(setup_.options.stop_strings, 0) {
+    check_room_for_logprobs();
+  }
 
   std::string begin() override {
     writer_->begin();
@@ -108,7 +116,7 @@ class ModelReply final : public Reply, Splitter::Sink {
     } else if (!setup_.options.ignore_eos || setup_.grammar) {
       ending_ = Ending::kEndOfTurn;
     }
-    if (is_closed()) ending_ = Ending::kEndOfTurn;
+    if (is_closed() && !ending_) ending_ = Ending::kEndOfTurn;
     if (!ending_ && summary_.output_tokens >= setup_.max_tokens) {
       ending_ = setup_.options.max_tokens == setup_.max_tokens ? Ending::kLength : Ending::kContextFull;
     }
@@ -175,14 +183,32 @@ class ModelReply final : public Reply, Splitter::Sink {
     allow_only(0, logits);
   }
 
+  uint64_t kept_of_logprobs(uint64_t json_bytes) const {
+    return json_bytes * writer_->logprob_copies() +
+           (setup_.api == Api::kCompletions ? kBytesOfListedToken * writer_->copies() : 0);
+  }
+
+  void check_room_for_logprobs() const {
+    const ReplyOptions& options = setup_.options;
+    if (!options.top_logprobs || !options.max_tokens) return;
+    const uint64_t details = kUsualLikelihoodBytes * (1 + *options.top_logprobs);
+    const uint64_t kept = kept_of_logprobs(details);
+    const uint64_t most = kept == 0 ? UINT64_MAX
+                                    : (most_reply_bytes(model_.context) - details * kPassingCopies) /
+                                          (kept + kUsualTokenBytes * writer_->copies());
+    if (std::cmp_less_equal(setup_.max_tokens, most)) return;
+    fail(ErrorKind::kUsage, "reply_too_large",
+         "this reply has room for about {} tokens with their log-probabilities; {}", most, kLogprobsRemedy);
+  }
+
   /// False if the reply has no memory left for this token.
   bool pay_for(std::string_view piece, const std::optional<TokenLogprobs>& logprobs) {
     const uint64_t text = json_string_of_bytes(piece).size() - 2;
     const uint64_t details = logprobs ? json_bytes(*logprobs) : 0;
     // A call is kept until its end, and escaped twice.
     spent_ += setup_.check.checks_answer() ? 3 * text : 0;
-    spent_ +=
-        splitter_.holds_call() ? 2 * text * (writer_->copies() + kPassingCopies) : (text + details) * writer_->copies();
+    spent_ += splitter_.holds_call() ? 2 * text * (writer_->copies() + kPassingCopies)
+                                     : text * writer_->copies() + (logprobs ? kept_of_logprobs(details) : 0);
     passing_bytes_ += details;
     return spent_ + (passing_bytes_ + text) * kPassingCopies <= most_reply_bytes(model_.context);
   }
@@ -193,7 +219,11 @@ class ModelReply final : public Reply, Splitter::Sink {
     if (setup_.options.top_logprobs && splitter_.is_answering()) {
       logprobs = logprobs_of(token, logits, *setup_.options.top_logprobs, model_.tokenizer);
     }
-    if (!pay_for(piece, logprobs) || (setup_.grammar && !matcher().advance(piece))) {
+    const bool is_paid = pay_for(piece, logprobs);
+    if (!is_paid && logprobs)
+      fault_ = {"reply_too_large",
+                fmt::format("the reply has no room for more log-probabilities; {}", kLogprobsRemedy)};
+    if (!is_paid || (setup_.grammar && !matcher().advance(piece))) {
       ending_ = Ending::kLength;
       return;
     }

@@ -19,7 +19,10 @@ std::string answer(const Field& order) {
   try {
     const ScriptedModel::Played played =
         model.play(api, order["body"].text(), script, order["seed"].bits().value_or(0));
-    return json_object({{"status", "200"},
+    std::string controls;
+    for (const std::string& control : played.controls) append_item(controls, json_string(control));
+    return json_object({{"status", std::to_string(played.status)},
+                        {"controls", json_list(controls)},
                         {"prompt", json_string_of_bytes(played.prompt)},
                         {"stable", json_string_of_bytes(played.stable)},
                         {"said", json_string_of_bytes(played.said)},

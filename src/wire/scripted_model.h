@@ -50,9 +50,11 @@ class ScriptedModel {
  public:
   struct Played {
     std::string prompt;
-    std::string stable;  ///< The start of the prompt.
+    std::vector<std::string> controls;  ///< The prompt's special tokens.
+    std::string stable;                 ///< The start of the prompt.
     std::string said;
     std::string reply;
+    int status = 200;
     bool was_overruled = false;  ///< Whether a token of the script was ruled out. What follows that is random.
   };
 
@@ -74,6 +76,9 @@ class ScriptedModel {
     const Job job = translator_.prepare(api, body);
     if (!job.reply) return {.reply = job.immediate_body};
     Played played{.prompt = decode(job.prompt), .stable = decode(std::span(job.prompt).first(job.stable_tokens))};
+    for (const Token token : job.prompt) {
+      if (tokenizer_.is_special(token)) played.controls.emplace_back(tokenizer_.piece(token));
+    }
     std::vector<Token> wanted = tokenizer_.encode(script.value_or(""));
     wanted.push_back(kScriptEnd);
     std::mt19937_64 random(seed);
@@ -94,6 +99,7 @@ class ScriptedModel {
       played.reply += job.reply->accept(token, logits);
     }
     played.reply += job.reply->finish({.cached_tokens = 1, .timings = R"({"decode_ms":2})"});
+    played.status = job.reply->status();
     return played;
   }
 

@@ -151,6 +151,7 @@ Splitter::Step Splitter::read_body() {
 Splitter::Step Splitter::read_channel_marker() {
   if (pending_[scanned_] != '<' || !reads_calls_) return Step::kText;
   Cursor cursor = cursor_at(scanned_);
+  if (!has_words_ && cursor.starts_with(kBodyStart)) return enter(state_, scanned_ + kBodyStart.size());
   const bool ends = take_harmony_end(cursor);
   const bool starts = !ends && !quotes_.is_quoted() && previous_ != ' ' &&
                       (cursor.starts_with("<|start|>") || cursor.starts_with("<|channel|>")) &&

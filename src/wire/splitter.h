@@ -42,10 +42,10 @@ class Splitter {
     virtual void on_reasoning(std::string_view text) = 0;
     virtual void on_answer(std::string_view text) = 0;
     /// The arguments so far, which only grow and are never valid JSON. A call may end without this.
-    virtual void on_partial_call(std::string_view name, std::string_view arguments) = 0;
-    virtual void on_call(std::string_view name, std::string_view arguments) = 0;
+    virtual void on_partial_call(std::string_view /*name*/, std::string_view /*arguments*/) {}
+    virtual void on_call(std::string_view /*name*/, std::string_view /*arguments*/) {}
     /// The call in progress is none after all. Its text, and all that follows, comes as the answer.
-    virtual void on_broken_call() = 0;
+    virtual void on_broken_call() {}
   };
 
   /// Both must outlive it.

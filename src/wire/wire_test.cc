@@ -139,6 +139,7 @@ TEST(Reply, StaysWithinItsBoundWhateverTheModelSays) {
   for (const Api api : {Api::kChat, Api::kResponses, Api::kMessages}) {
     for (const std::string_view stream : {"true", "false"}) {
       for (const auto& [members, opening, repeated] : cases) {
+        if (api == Api::kMessages && members.find("logprobs") != std::string::npos) continue;  // It has none.
         std::string body = hello_with(fmt::format(R"("stream":{},{})", stream, members));
         if (api == Api::kMessages && members == tools) body.replace(body.find("function"), 8, "custom");
         // The second run closes the call just before the point at which the first was cut short.
