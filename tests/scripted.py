@@ -14,7 +14,10 @@ class Scripted:
         self.process = subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8")
 
     def play(self, body, script=None, path=CHAT, **model):
-        """`status` and `reply`, and unless refused `prompt`, `controls`, `stable`, `said`, `overruled`. No script is random."""
+        """`status` and `reply`, and unless refused `prompt`, `controls`, `stable`, `said` and `overruled`.
+
+        Without a script the model is random.
+        """
         order = {"path": path, "body": body if isinstance(body, str) else json.dumps(body), "script": script}
         print(json.dumps(order | model), file=self.process.stdin, flush=True)
         return json.loads(self.process.stdout.readline())
