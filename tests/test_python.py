@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import gguf
 import pytest
 
+import ranked_model
 import shaped_gguf
 from installed import ROOT, install_wheel, output_of, require_library
 from served_models import wait_until
@@ -238,6 +239,14 @@ def test_a_model_adds_at_most_its_plan_to_a_large_host(script, tmp_path):
     print(f"planned {planned >> 20} MiB, added {peak >> 20} MiB, left {left >> 20} MiB")
     assert peak <= planned <= 1.03 * peak + (16 << 20)
     assert left < 24 << 20
+
+
+def test_a_models_own_settings_and_an_overflow(api, tmp_path):
+    settings = {"suppress_tokens": [ord("a")], "max_new_tokens": 3}
+    model = api.Model(ranked_model.write_folder(tmp_path / "m", settings, loud=("Z", "k", 1e6)), kv="f16", ctx=256)
+    with pytest.raises(api.BadModelError, match="--kv f32"):
+        model.generate("Z")
+    assert model.generate("?").text == "bbb"
 
 
 @pytest.mark.parametrize(

@@ -78,8 +78,22 @@ def test_a_prompt_as_editors_save_it(run, tmp_path, encoding, end):
     assert bytes(exact).decode() == TEXT.replace("\n", end)
 
 
-def test_mixed_line_ends_are_content(run):
-    assert seen(run("--json", "--raw", input=b"-a\r\n+a\n")) == "-a\r\n+a\n"
+def test_a_lone_carriage_return_among_lines_is_content(run):
+    assert seen(run("--json", "--raw", input=b"5%\r9%\r\ndone\n")) == "5%\r9%\ndone\n"
+
+
+def test_an_empty_file_is_no_prompt(run, tmp_path):
+    done = run("-p", "Sum", "-f", saved(tmp_path / "p.txt", b""))
+    assert done.returncode == 2 and b"p.txt is empty" in done.stderr
+
+
+def test_the_models_own_template_as_editors_save_it(run, model):
+    saved(model / "chat_template.jinja", MINE.encode("utf-16"))
+    assert seen(run("--json", "-p", "why")) == "Q:whyé"
+    for content, cause in ((MINE.encode("cp1252"), b"not UTF-8"), (b"", b"is empty")):
+        saved(model / "chat_template.jinja", content)
+        done = run("-p", "why")
+        assert done.returncode == 4 and cause in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -95,7 +109,7 @@ def test_mixed_line_ends_are_content(run):
 )
 def test_what_is_not_text_is_refused_by_name(run, tmp_path, content, cause):
     file = saved(tmp_path / "p", content)
-    results = [run("-f", file, command=command) for command in ("run", "score", "tokenize", "template", "profile")]
+    results = [run("-f", file, command=command) for command in ("run", "score", "template", "profile")]
     for done in [*results, run("-p", "Sum", input=content), run("-p", "Sum", "--chat-template", file)]:
         assert (done.returncode, done.stdout) == (2, b"") and cause in done.stderr, done
 
@@ -159,7 +173,7 @@ def test_jinja_that_writes_json_stays_jinja(run, tmp_path):
 )
 def test_a_file_that_holds_no_template(run, tmp_path, name, content, cause):
     done = run("-p", "why", "--chat-template", saved(tmp_path / name, content))
-    assert done.returncode in (2, 4) and cause in done.stderr
+    assert done.returncode == 2 and cause in done.stderr
 
 
 @pytest.mark.parametrize("way", ["name", "symlink", "hard link"])

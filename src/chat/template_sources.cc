@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/ascii.h"
+#include "base/utf8.h"
 #include "formats/checkpoint.h"
 #include "jinja/template.h"
 
@@ -76,7 +77,12 @@ std::optional<std::string> read_file(const Checkpoint& checkpoint, const std::st
     fail(ErrorKind::kBadModel, "template_too_large", "{} has {} bytes, over the limit of {}; {}", file->name(),
          file->size(), jinja::kMaxSourceBytes, jinja::kRemedy);
   }
-  return file->read_all(jinja::kMaxSourceBytes);
+  std::optional<std::string> text = decode_saved_text(file->read_all(jinja::kMaxSourceBytes));
+  if (!text || text->empty() || find_invalid_utf8(*text) != std::string::npos) {
+    fail(ErrorKind::kBadModel, "bad_template", "{} is {}; {}", file->name(),
+         text && text->empty() ? "empty" : "not UTF-8 text", jinja::kRemedy);
+  }
+  return text;
 }
 
 /// One template, a list of {name, template}, or an object of templates by name. False if it has no default one.
@@ -122,7 +128,12 @@ bool is_template_json(std::string_view text, std::string_view name) {
 
 TemplateSources parse_template_file(std::string text, std::string_view name) {
   if (!is_template_json(text, name)) return {.usual = std::move(text)};
-  const Json json = parse_json(text, name);
+  Json json;
+  try {
+    json = parse_json(text, name);
+  } catch (const Error& error) {
+    fail(ErrorKind::kUsage, "bad_template", "{}; correct it, or give a Jinja file", cause_of(error));
+  }
   const Json* entry = member(&json, "chat_template");
   TemplateSources sources;
   if (!read_templates(entry != nullptr ? *entry : json, sources)) {

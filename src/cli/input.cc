@@ -53,19 +53,15 @@ std::string read_decoded(const std::string& path, uint64_t limit_bytes, std::str
   return std::move(*decoded);
 }
 
-std::string read_text(const std::string& path, std::string_view waiting_note) {
+std::string read_text(const std::string& path, std::string_view waiting_note, Nuls nuls = Nuls::kRefused) {
   std::string text = read_decoded(path, kLargestTextFile, waiting_note);
-  require_text(text, name_of_file(path));
+  require_text(text, name_of_file(path), nuls);
   return text;
 }
 
-/// Only where every line ends in CRLF, or every one in CR. In a mixture, such as a patch, the CRs are content.
+/// In a text that has line feeds, a CR without one is content, as in a log of progress bars.
 std::string with_line_feeds(std::string text) {
-  const auto feeds = std::ranges::count(text, '\n');
-  if (feeds == 0) std::ranges::replace(text, '\r', '\n');
-  std::ptrdiff_t pairs = 0;
-  for (size_t at = 0; (at = text.find("\r\n", at)) != std::string::npos; ++at) ++pairs;
-  if (pairs != feeds) return text;
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   size_t kept = 0;
   for (size_t i = 0; i < text.size(); ++i) {
     if (text[i] != '\r' || text[i + 1] != '\n') text[kept++] = text[i];
@@ -88,11 +84,11 @@ bool stdin_may_hold_more(const Arguments& arguments) {
   return !names_it(arguments.file) && !names_it(arguments.chat_template_file) && !names_it(arguments.plan_file);
 }
 
-std::string read_stdin_alone(const Arguments& arguments) {
+std::string read_stdin_alone(const Arguments& arguments, Nuls nuls = Nuls::kRefused) {
   if (arguments.no_stdin || ::isatty(STDIN_FILENO) != 0) {
     fail(ErrorKind::kUsage, "usage", "there is no text; give one with -p TEXT or -f FILE");
   }
-  if (!arguments.joins_stdin) return read_text_file("-");
+  if (!arguments.joins_stdin) return read_text("-", {}, nuls);
   return read_text("-", "waiting for the prompt on standard input; to do without it, give -p TEXT and --no-stdin\n");
 }
 
@@ -104,12 +100,12 @@ std::string read_saved_file(const std::string& path, uint64_t limit_bytes) {
 
 std::string read_text_file(const std::string& path) { return read_text(path, {}); }
 
-void require_text(std::string_view bytes, std::string_view name) {
+void require_text(std::string_view bytes, std::string_view name, Nuls nuls) {
   if (bytes.starts_with("%PDF-")) {
     fail(ErrorKind::kUsage, "bad_text", "{} is a PDF, not text; extract its text first, as `pdftotext FILE -` does",
          name);
   }
-  if (bytes.find('\0') != std::string_view::npos) {
+  if (nuls == Nuls::kRefused && bytes.find('\0') != std::string_view::npos) {
     fail(ErrorKind::kUsage, "bad_text",
          "{} holds NUL bytes, so it is a binary file, UTF-32, or UTF-16 without a byte-order mark; give plain text in "
          "UTF-8",
@@ -125,7 +121,7 @@ TemplateSources read_template_file(const std::string& path) {
 bool has_input(const Arguments& arguments) {
   const bool has_text = arguments.prompt || arguments.file;
   if (has_text && arguments.tokens) {
-    fail(ErrorKind::kUsage, "usage", "--tokens is the whole input; drop it, or -p and -f");
+    fail(ErrorKind::kUsage, "usage", "--tokens and a text are each the whole input; give only one");
   }
   return has_text || arguments.tokens;
 }
@@ -146,19 +142,26 @@ std::string read_input_text(const Arguments& arguments) {
       text += part;
     }
   };
-  if (arguments.file) join(read_text_file(*arguments.file));
+  if (arguments.file) {
+    std::string content = read_text_file(*arguments.file);
+    if (content.empty()) {
+      fail(ErrorKind::kUsage, "empty_prompt", "{} is empty; put the text in it, or drop -f",
+           name_of_file(*arguments.file));
+    }
+    join(std::move(content));
+  }
   if (arguments.joins_stdin && !arguments.no_stdin && stdin_may_hold_more(arguments)) {
     join(read_text("-", "waiting for standard input, to add it to the prompt; --no-stdin leaves it unread\n"));
   }
   return text;
 }
 
-std::string read_exact_text(const Arguments& arguments) {
-  if (!has_input(arguments)) return read_stdin_alone(arguments);
+std::string read_exact_text(const Arguments& arguments, Nuls nuls) {
+  if (!has_input(arguments)) return read_stdin_alone(arguments, nuls);
   if (arguments.prompt && arguments.file) {
     fail(ErrorKind::kUsage, "usage", "-p and -f are each the whole text; give only one");
   }
-  return arguments.file ? read_text_file(*arguments.file) : arguments.prompt.value_or("");
+  return arguments.file ? read_text(*arguments.file, {}, nuls) : arguments.prompt.value_or("");
 }
 
 std::vector<Token> parse_tokens(std::string_view text) {

@@ -101,7 +101,7 @@ void adopt_saved_flags(Arguments& to, const SavedPlan& saved) {
 
 Arguments with_saved_plan(Arguments given, std::string_view command) {
   const std::string file = given.plan_file.value_or("");
-  given.saved_plan = std::make_shared<const SavedPlan>(parse_saved_plan(read_text_file(file), file));
+  given.saved_plan = std::make_shared<const SavedPlan>(parse_saved_plan(read_saved_file(file, kLargestTextFile), file));
   const SavedPlan& saved = *given.saved_plan;
   if (saved.is_for_own_engine()) {
     if (chosen_engine(given.engine)) {

@@ -45,7 +45,7 @@ ChatTemplate open_template(const Arguments& arguments) {
 
 int tokenize_command(const Arguments& arguments) {
   const Tokenizer tokenizer = open_tokenizer(arguments.model);
-  const std::vector<Token> tokens = tokenizer.encode(read_exact_text(arguments));
+  const std::vector<Token> tokens = tokenizer.encode(read_exact_text(arguments, Nuls::kKept));
   arguments.json ? print_tokens_json(tokens) : print_result(token_line(tokens));
   return 0;
 }

@@ -118,6 +118,13 @@ class Attend : public Kernels {
     }
   }
 
+  /// Whether a token fits whose key, or else value, has `number` in its last channel.
+  bool stores(TensorType type, bool in_key, float number) {
+    fill({type, 43, 21});
+    (in_key ? keys_[42] : values_[20]) = number;
+    return cache_kernels(*kernels_, type).store(cache_, 0, keys_.data(), values_.data());
+  }
+
  private:
   CacheShape shape_;
   CacheHead cache_{};
@@ -136,6 +143,16 @@ TEST_P(Attend, TakesLatentValuesFromTheKeys) {
   for (const TensorType type : kCacheTypes) {
     check({type, 48, 40, true});
     check({type, 27, 21, true});
+  }
+}
+
+TEST_P(Attend, TellsOfAValueThatItClips) {
+  for (const TensorType type : kCacheTypes) {
+    for (const bool in_key : {true, false}) {
+      EXPECT_TRUE(stores(type, in_key, -65504));
+      EXPECT_EQ(stores(type, in_key, -1e6F), type == TensorType::F32);
+      EXPECT_EQ(stores(type, in_key, 1e6F), type == TensorType::F32);
+    }
   }
 }
 

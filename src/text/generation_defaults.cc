@@ -28,7 +28,9 @@ class StatedSettings {
 
   void refuse(const char* key) const {
     if (!defaults_.unsupported.empty()) return;
-    defaults_.unsupported = fmt::format("{} sets {} to {}", source_, key, printable(dump_json(object_[key], -1), 60));
+    const Json& value = object_[key];
+    const std::string shown = value.is_number() ? fmt::format("{:g}", value.get<double>()) : dump_json(value, -1);
+    defaults_.unsupported = fmt::format("{} sets {} to {}", source_, key, printable(shown, 60));
   }
 
   /// `off` is the value with which the setting does nothing.
