@@ -131,11 +131,11 @@ void check_output(const std::string& path, const Arguments& arguments) {
   std::error_code error;
   // A pipe or a device holds nothing to lose, and opening a pipe twice would end its reader.
   if (fs::is_other(path, error)) return;
+  refuse_model_file(path);
+  refuse_own_file(path);
   for (const std::string& input : inputs_of(arguments)) {
     if (are_one_file(path, input)) fail(ErrorKind::kUsage, "usage", "{} is an input; write to another file", path);
   }
-  refuse_model_file(path);
-  refuse_own_file(path);
   const OutputFile discarded(path);
 }
 
