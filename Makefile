@@ -9,7 +9,7 @@ CLANG_TIDY = $$(command -v clang-tidy-22 || echo clang-tidy)
 SECONDS := 600
 FUZZ_FLAGS = --seconds $(SECONDS)
 
-.PHONY: build run test packages test-neon lint format fuzz sanitize help
+.PHONY: build run test packages test-neon test-toolchains lint format fuzz sanitize check-all help
 .NOTPARALLEL:
 
 build: ## Build the optimised, portable binary at build/release/plimsoll
@@ -42,6 +42,10 @@ test-neon: ## Cross-compile the NEON kernels, and test them under qemu-user
 	@scripts/install-deps.sh neon
 	scripts/test-neon.sh
 
+test-toolchains: ## Compile with GCC 11 and fmt 8, and with the newest fmt, and run a tiny model
+	@scripts/install-deps.sh build test gcc11
+	scripts/check-toolchains.sh quick
+
 lint: ## Check with clang-format, ruff, mypy and clang-tidy
 	@scripts/install-deps.sh build lint
 	@clang-format --dry-run --Werror $(CXX_FILES)
@@ -68,5 +72,9 @@ sanitize: ## Run the unit tests under AddressSanitizer and UndefinedBehaviorSani
 	cmake --build --preset sanitize
 	ctest --preset sanitize --parallel $(JOBS) --no-tests=error
 
+check-all: test lint test-neon sanitize ## All the checks, with full builds and unit tests on both toolchains
+	@scripts/install-deps.sh gcc11
+	scripts/check-toolchains.sh full
+
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s%s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-17s%s\n", $$1, $$2 }' Makefile

@@ -205,10 +205,9 @@ def test_a_shell_reads_the_emitted_command_as_it_was_planned(plimsoll, models, t
 )
 def test_only_the_models_words_are_the_answer(plimsoll, models, tmp_path, printed, flags, text, reason):
     body = f"for piece in {printed!r}: print(piece, end='', flush=True); time.sleep(0.02)"
-    record = stand_in(tmp_path / "bin", "llama-completion", OLD_FLAGS, body)
+    stand_in(tmp_path / "bin", "llama-completion", OLD_FLAGS, body)
     result = plimsoll.json("run", models["tiny"], "-p", "$(x); \\n", *ON_CPU, *flags)
     assert (result["text"], result["stop_reason"], result["measured"]["decode_tps"]) == (text, reason, None)
-    assert value_of(json.loads(record.read_text()), "--prompt") == "$(x); \\n"
 
 
 @pytest.mark.parametrize(
@@ -233,10 +232,10 @@ def test_an_answer_whose_end_llama_cpp_may_have_lost_says_so(
     assert (LOST_TIMINGS in done.stderr) == (reason != "length") == (result["measured"]["prefill_tps"] is None)
 
 
-def test_a_prompt_that_no_argument_can_hold_goes_in_a_file(plimsoll, models, tmp_path):
+def test_a_prompt_arrives_as_it_is(plimsoll, models, tmp_path):
     body = "print(open(sys.argv[sys.argv.index('--file') + 1]).read()[:-1], end='')"
     stand_in(tmp_path / "bin", "llama-completion", OLD_FLAGS, body)
-    for prompt in ("a\0b", "x" * 140_000):
+    for prompt in ("$(x); \\n\n", "x" * 140_000):
         (tmp_path / "prompt").write_text(prompt)
         result = plimsoll.json("run", models["tiny"], "-f", tmp_path / "prompt", *ON_CPU, "--ctx", "160k")
         assert result["text"] == prompt

@@ -308,3 +308,29 @@ def test_tuner_features(api):
     assert builder.measured_tps(20).build().to_vector() == features.to_vector()
     assert "model_params_b" in str(builder.model_params_b(float("nan")).try_build())
     assert api.TunerFeatures.from_json(features.to_json()) == features
+
+
+def test_what_fits_under_a_limit_on_address_space_runs_in_a_host(script, tiny):
+    source = """
+        import re, resource, sys, threading, plimsoll
+        held = bytearray(200 << 20)
+        plimsoll.plan(sys.argv[1], threads=8)
+        def climb():
+            mapped = int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
+            for room in range(32 << 20, 512 << 20, 2 << 20):
+                resource.setrlimit(resource.RLIMIT_AS, (mapped + room, -1))
+                try:
+                    with plimsoll.Model(sys.argv[1], threads=8, ctx=16384, memory="4G", mode="resident") as model:
+                        return print(len(model.generate("abc", raw=True, ignore_eos=True, max_tokens=3).tokens))
+                except plimsoll.Error as error:
+                    assert "ulimit -v" in str(error), error
+        thread = threading.Thread(target=climb)
+        thread.start()
+        thread.join()
+    """
+    assert script(source, tiny) == "3\n"
+
+
+def test_stop_strings_beyond_the_plans_room_are_refused(api, model):
+    with pytest.raises(api.Error, match="stop strings"):
+        model.generate("abc", stop=["x" * 80_000] * 20, **GREEDY)

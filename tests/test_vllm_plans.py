@@ -11,6 +11,7 @@ import tiny_models
 from engines import GIB, bare_machine, config_of, plan_of, stand_in, value_of  # noqa: F401
 
 VLLM = ("--engine", "vllm")
+PARSER_FLAGS = ("--tool-call-parser", "--reasoning-parser")
 LLAMA_70B_BYTES = 2 * 70_553_706_496
 LLAMA_70B_TOKEN_BYTES = 80 * 2 * 8 * 128 * 2
 ANSWERS = """
@@ -93,7 +94,7 @@ def test_run_sends_one_request_and_removes_it(plimsoll, tmp_path):
     argv, request = echoed_run(plimsoll, tmp_path)
     messages = [{"role": "system", "content": "s"}, {"role": "user", "content": 'a "b"\n'}]
     assert (argv[1], json.loads(request)["body"]["messages"]) == ("run-batch", messages)
-    assert not Path(value_of(argv, "-i")).parent.exists()
+    assert not Path(value_of(argv, "-i")).exists()
 
 
 def test_vllms_own_parser_takes_the_commands(plimsoll, tmp_path):
@@ -144,3 +145,43 @@ def test_vllms_own_parser_takes_the_commands(plimsoll, tmp_path):
     assert batch["model"] == str(tmp_path / "model")
     assert misspelt is None
     assert (answer["unknown_fields"], answer["request"]["max_completion_tokens"]) == ([], 7)
+
+
+def parsers_of(command):
+    assert ("--enable-auto-tool-choice" in command) == ("--tool-call-parser" in command)
+    return tuple(value_of(command, flag) if flag in command else None for flag in PARSER_FLAGS)
+
+
+@pytest.mark.parametrize(
+    ("shape", "template", "expected"),
+    [
+        ("llama-3.1-8b", None, ("llama3_json", None)),
+        ("qwen3-30b-a3b", None, ("hermes", "qwen3")),
+        ("qwen3-30b-a3b", "Qwen-Qwen3-0.6B", ("hermes", "qwen3")),
+        ("qwen3-30b-a3b", "Qwen-Qwen2.5-7B-Instruct", ("hermes", None)),  # As Qwen3's Instruct models have it.
+        ("qwen3-30b-a3b", "Qwen3-Coder", ("qwen3_coder", None)),
+        ("qwen3-30b-a3b", "Qwen3.5-4B", ("qwen3_coder", "qwen3")),
+        ("llama-3.1-8b", "meta-llama-Llama-3.1-8B-Instruct", ("llama3_json", None)),
+        ("llama-3.1-8b", "NousResearch-Hermes-3-Llama-3.1-8B-tool_use", ("hermes", None)),
+        ("llama-3.1-8b", "deepseek-ai-DeepSeek-R1-Distill-Llama-8B", (None, "deepseek_r1")),
+        ("llama-3.1-8b", "mistralai-Mistral-Nemo-Instruct-2407", ("mistral", None)),
+        ("llama-3.1-8b", "GLM-4.6", ("glm45", "glm45")),
+        ("llama-3.1-8b", "google-gemma-4-31B-it", ("gemma4", "gemma4")),
+    ],
+)
+def test_the_server_gets_the_parsers_of_the_models_format(plimsoll, tmp_path, shape, template, expected):
+    """The names are those that vLLM's docs/features/tool_calling.md and its parsers' registries give."""
+    if template:
+        templates = os.environ.get("PLIMSOLL_TEMPLATES")
+        if not templates:
+            pytest.skip("NOT TESTED: set PLIMSOLL_TEMPLATES to a folder of published templates")
+        (tmp_path / "chat_template.jinja").write_bytes((Path(templates) / f"{template}.jinja").read_bytes())
+    plan = plan_of(plimsoll, config_of(tmp_path, shape), *VLLM, "--device", "h200", "--weights", "stored")
+    assert parsers_of(plan["command"]) == expected
+
+
+def test_a_template_that_does_not_think_unasked_says_so_to_the_parser(plimsoll, tmp_path):
+    template = "<tool_call><think>{% if not enable_thinking %}</think>{% endif %}"
+    (tmp_path / "chat_template.jinja").write_text(template)
+    command = plan_of(plimsoll, config_of(tmp_path, "qwen3-30b-a3b"), *VLLM, "--device", "h200")["command"]
+    assert json.loads(value_of(command, "--default-chat-template-kwargs")) == {"enable_thinking": False}

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/engine_template.h"
 #include "api/model_disk.h"
 #include "base/arithmetic.h"
 #include "base/units.h"
@@ -183,7 +184,9 @@ PlanReport addressed_report(Subject& subject, const Variant& variant, ExternalEn
                .revision = HubReference().revision};
     exists = true;
   }
-  const ExternalRequest addressed = request.external(engine, address);
+  ExternalRequest addressed = request.external(engine, address);
+  if (engine == ExternalEngine::kVllm && subject.location)
+    describe_chat_template(subject.location->open_headers(Weights::kOptional), addressed.model);
   PlanReport report = external_report(variant, addressed);
   report.advice = advise(*variant.footprint, addressed);
   if (!exists && std::ranges::count(report.command.argv, address.path) > 0) {

@@ -2,52 +2,24 @@
 
 #include <cmath>
 #include <csignal>
-#include <cstring>
-#include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "base/arithmetic.h"
 #include "cli/console.h"
 #include "cli/engine_run.h"
+#include "cli/input.h"
 #include "external/completion_output.h"
 #include "external/llama_cpp_command.h"
+#include "external/private_file.h"
 #include "external/process.h"
 
 namespace plimsoll {
 namespace {
 
-/// Linux takes no argument longer than 128 KiB.
-constexpr size_t kLongestPromptArgument = 100 * kKiB;
 /// llama.cpp's timings are among the last lines of its log.
 constexpr size_t kKeptLogBytes = 16 * kKiB;
 constexpr const char* kDecodeLabel = "  eval time =";
-
-/// Only its owner can read it, and it is removed with its files.
-class PrivateFolder {
- public:
-  PrivateFolder() : path_((std::filesystem::temp_directory_path() / "plimsoll-XXXXXX").string()) {
-    if (::mkdtemp(path_.data()) == nullptr)
-      fail(ErrorKind::kFailed, "cannot_write", "cannot make {}: {}; set TMPDIR", path_, std::strerror(errno));
-  }
-  PrivateFolder(const PrivateFolder&) = delete;
-  PrivateFolder& operator=(const PrivateFolder&) = delete;
-  ~PrivateFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  std::string path_of(const char* name) const { return path_ + "/" + name; }
-
-  std::string write(const char* name, std::string_view text) const {
-    if (!(std::ofstream(path_of(name), std::ios::binary) << text << std::flush))
-      fail(ErrorKind::kFailed, "cannot_write", "cannot write {}; free some space, or set TMPDIR", path_of(name));
-    return path_of(name);
-  }
-
- private:
-  std::string path_;
-};
 
 void check_end(const ProcessEnd& end, const EngineCommand& command) {
   if (end.succeeded()) return;
@@ -74,6 +46,8 @@ bool lacks_timings(const EngineCommand& command, std::string_view log) {
   return std::ranges::count(command.argv, "--perf") > 0 && log.find(kDecodeLabel) == std::string_view::npos;
 }
 
+std::string template_text(const std::string& path) { return read_template_file(path).usual.value_or(""); }
+
 Json vllm_request(const EngineCommand& command, const Arguments& arguments, const std::string& prompt) {
   Json body{{"model", *(std::ranges::find(command.argv, "--model") + 1)}, {"messages", Json::array()}};
   if (arguments.system) body["messages"].push_back({{"role", "system"}, {"content", *arguments.system}});
@@ -87,6 +61,8 @@ Json vllm_request(const EngineCommand& command, const Arguments& arguments, cons
   set("top_p", arguments.top_p);
   set("min_p", arguments.min_p);
   set("repetition_penalty", arguments.repeat_penalty);
+  set("presence_penalty", arguments.presence_penalty);
+  set("frequency_penalty", arguments.frequency_penalty);
   set("seed", arguments.seed);
   if (!arguments.stop_strings.empty()) body["stop"] = arguments.stop_strings;
   if (arguments.ignore_eos) body["ignore_eos"] = true;
@@ -96,14 +72,26 @@ Json vllm_request(const EngineCommand& command, const Arguments& arguments, cons
 
 }  // namespace
 
-void add_llama_cpp_generation(EngineCommand& command, const Arguments& arguments,
-                              const std::optional<InstalledEngine>& installed,
-                              const std::optional<std::string>& prompt) {
+std::vector<PrivateFile> add_llama_cpp_generation(EngineCommand& command, const Arguments& arguments,
+                                                  const std::optional<InstalledEngine>& installed, int context,
+                                                  const std::optional<std::string>& prompt) {
   const auto add_if_listed = [&](std::initializer_list<std::string_view> spellings) {
     if (const std::string_view flag = listed_flag(installed, spellings); !flag.empty()) command.add(std::string(flag));
   };
   const auto pass = [&](const char* flag, const auto& value) {
     if (value) command.add(flag, fmt::format("{}", *value));
+  };
+  // A command that is only printed outlives our files, so it has the texts themselves.
+  const bool is_printed = arguments.engine.emit;
+  std::vector<PrivateFile> files;
+  const auto pass_text = [&](const char* flag, const char* file_flag, const std::string& text) {
+    if (is_printed) return command.add(flag, text);
+    if (!listed_flag(installed, {flag}).empty() && listed_flag(installed, {file_flag}).empty()) {
+      fail(ErrorKind::kUsage, "cannot_launch",
+           "this llama.cpp has no {}, so other users could read the text on its command line; install a newer one",
+           file_flag);
+    }
+    command.add(file_flag, files.emplace_back(text + "\n").path());  // It drops a file's last newline.
   };
   pass("--n-predict", arguments.max_tokens);
   pass("--temp", arguments.temperature);
@@ -111,34 +99,38 @@ void add_llama_cpp_generation(EngineCommand& command, const Arguments& arguments
   pass("--top-p", arguments.top_p);
   pass("--min-p", arguments.min_p);
   pass("--repeat-penalty", arguments.repeat_penalty);
-  if (arguments.repeat_window)
-    command.add("--repeat-last-n", std::to_string(*arguments.repeat_window == 0 ? -1 : *arguments.repeat_window));
+  pass("--presence-penalty", arguments.presence_penalty);
+  pass("--frequency-penalty", arguments.frequency_penalty);
+  if (const std::optional<int> window = arguments.repeat_window)  // Its 0 is none, and it has no word for all.
+    command.add("--repeat-last-n", std::to_string(*window == 0 ? context : std::min(*window, context)));
   if (arguments.seed) command.add("--seed", std::to_string(*arguments.seed % UINT32_MAX));  // The largest means random.
-  for (const std::string& stop : arguments.stop_strings) command.add("--reverse-prompt", stop);
+  // It reads stop strings from no file, so in a launch we watch for them ourselves.
+  if (is_printed) {
+    for (const std::string& stop : arguments.stop_strings) command.add("--reverse-prompt", stop);
+  }
   if (arguments.ignore_eos) command.add("--ignore-eos");
-  pass("--system-prompt", arguments.system);
+  if (arguments.system) pass_text("--system-prompt", "--system-prompt-file", *arguments.system);
   arguments.raw ? add_if_listed({"--no-conversation", "-no-cnv"}) : add_if_listed({"--jinja"});
-  pass("--chat-template-file", arguments.chat_template_file);
+  if (const std::optional<std::string>& path = arguments.chat_template_file)
+    command.add("--chat-template-file", is_printed ? *path : files.emplace_back(template_text(*path)).path());
   add_if_listed({"--no-escape"});
-  if (!prompt) return command.add("--conversation");
+  if (!prompt) {
+    command.add("--conversation");
+    return files;
+  }
   add_if_listed({"--single-turn", "-st"});
   add_if_listed({"--no-display-prompt"});
   add_if_listed({"--perf"});
-  command.add("--prompt", *prompt);
+  pass_text("--prompt", "--file", *prompt);
+  return files;
 }
 
-EngineAnswer answer_with_llama_cpp(EngineCommand command, const Arguments& arguments, bool is_chat) {
+EngineAnswer answer_with_llama_cpp(const EngineCommand& command, const Arguments& arguments, bool is_chat) {
   constexpr int kInterruptedStatus = 130;
   if (is_chat) {
     const ProcessEnd end = run_process(command, {});
     if (end.status != kInterruptedStatus) check_end(end, command);  // Ctrl-C is how its chat is left.
     return {.peak_rss_bytes = end.peak_resident_bytes};
-  }
-  std::optional<PrivateFolder> folder;
-  if (std::string& prompt = command.argv.back();
-      prompt.size() > kLongestPromptArgument || prompt.find('\0') != std::string::npos) {
-    prompt = folder.emplace().write("prompt.txt", prompt + "\n");  // It drops a file's last newline.
-    command.argv.end()[-2] = "--file";
   }
 
   EngineAnswer answer;
@@ -153,9 +145,12 @@ EngineAnswer answer_with_llama_cpp(EngineCommand command, const Arguments& argum
     log += text;
     if (log.size() > 2 * kKeptLogBytes) log.erase(0, kKeptLogBytes);
   };
-  const ProcessEnd end = run_process(command, {on_output, on_errors, false});
+  const auto met_stop_string = [&] { return output.stop_reason() == "stop"; };
+  const ProcessEnd end = run_process(command, {on_output, on_errors, false, std::nullopt, met_stop_string});
   take(output.finish());
-  if (end.status == kInterruptedStatus || end.signal == SIGINT) {
+  if (met_stop_string()) {
+    answer.stop_reason = "stop";
+  } else if (end.status == kInterruptedStatus || end.signal == SIGINT) {
     answer.stop_reason = "interrupted";
   } else {
     check_end(end, command);
@@ -185,14 +180,16 @@ EngineAnswer answer_with_llama_cpp(EngineCommand command, const Arguments& argum
 }
 
 EngineAnswer answer_with_vllm(EngineCommand command, const Arguments& arguments, const std::string& prompt) {
-  const PrivateFolder folder;
-  command.add("-i", folder.write("request.jsonl", dump_json(vllm_request(command, arguments, prompt), -1) + "\n"));
-  command.add("-o", folder.path_of("response.jsonl"));
+  const PrivateFile request(dump_json(vllm_request(command, arguments, prompt), -1) + "\n");
+  const PrivateFile written("");
+  command.add("-i", request.path());
+  command.add("-o", written.path());
+  std::optional<PrivateFile> chat_template;
   if (arguments.chat_template_file)
-    command.add("--chat-template", std::filesystem::absolute(*arguments.chat_template_file).string());
+    command.add("--chat-template", chat_template.emplace(template_text(*arguments.chat_template_file)).path());
   check_end(run_process(command, {.on_output = print_note, .reads_input = false}), command);  // It logs to its output.
 
-  const Json response = Json::parse(std::ifstream(folder.path_of("response.jsonl")), nullptr, false);
+  const Json response = Json::parse(std::ifstream(written.path()), nullptr, false);
   const Json::json_pointer content("/response/body/choices/0/message/content");
   if (!response.is_object() || !response.contains(content) || !response[content].is_string()) {
     const bool has_error = response.is_object() && response.contains("error");

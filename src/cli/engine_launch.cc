@@ -1,5 +1,6 @@
 #include "cli/engine_launch.h"
 
+#include "api/engine_template.h"
 #include "api/fingerprint.h"
 #include "api/weight_names.h"
 #include "cli/console.h"
@@ -17,12 +18,23 @@ constexpr int kEngineAnswerTokens = 1024;
 /// llama.cpp refuses a prompt that leaves less of the context than this.
 constexpr int kEngineSpareTokens = 4;
 
+struct PromptCount {
+  int tokens = 0;
+  bool has_control_tokens = false;  ///< Beside those that the tokenizer puts around any text.
+};
+
 /// Empty if our tokenizer cannot read the model's, or could not within the budget. The engine then has the last word.
-std::optional<int> count_prompt_tokens(const Checkpoint& checkpoint, std::string_view text, uint64_t budget_bytes) {
+std::optional<PromptCount> count_prompt_tokens(const Checkpoint& checkpoint, std::string_view text,
+                                               uint64_t budget_bytes) {
   if (Tokenizer::encode_peak_bytes(text.size()) > budget_bytes / 2) return std::nullopt;
   try {
     const std::optional<Tokenizer> tokenizer = Tokenizer::load(checkpoint);
-    return tokenizer ? std::optional(static_cast<int>(tokenizer->encode_prompt(text).size())) : std::nullopt;
+    if (!tokenizer) return std::nullopt;
+    const std::vector<Token> tokens = tokenizer->encode_prompt(text);
+    const auto is_control = [&](Token token) { return tokenizer->is_special(token); };
+    return PromptCount{
+        static_cast<int>(tokens.size()),
+        std::ranges::count_if(tokens, is_control) > std::ranges::count_if(tokenizer->encode_prompt(""), is_control)};
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kBadModel) throw;
     return std::nullopt;
@@ -32,8 +44,14 @@ std::optional<int> count_prompt_tokens(const Checkpoint& checkpoint, std::string
 void make_room_for_prompt(ExternalRequest& request, const Checkpoint& checkpoint, const Arguments& arguments,
                           const std::string& prompt) {
   const std::string text = arguments.system.value_or("") + prompt;
-  const std::optional<int> counted = count_prompt_tokens(checkpoint, text, request.host.budget_bytes);
-  const int tokens = counted.value_or(static_cast<int>(text.size()));  // A token has at least a byte.
+  const std::optional<PromptCount> counted = count_prompt_tokens(checkpoint, text, request.host.budget_bytes);
+  const int tokens = counted ? counted->tokens : static_cast<int>(text.size());  // A token has at least a byte.
+  if (counted && counted->has_control_tokens && !arguments.raw) {
+    request.findings.push_back({Finding::Level::kWarning, "control_tokens_in_text",
+                                fmt::format("the text spells control tokens, which {} cannot keep as text, so it can "
+                                            "forge turns; Plimsoll's own engine keeps it as text",
+                                            engine_name(request.engine))});
+  }
   request.needed_context = counted ? tokens + kEngineSpareTokens : 0;
   request.wanted_context = tokens + kEngineTemplateTokens + arguments.max_tokens.value_or(kEngineAnswerTokens);
   request.workload = {tokens, 0, arguments.max_tokens.value_or(arguments.decode_tokens), tokens};
@@ -60,6 +78,7 @@ EnginePlan plan_for_engine(const Arguments& arguments, ExternalEngine engine, En
   if (engine == ExternalEngine::kLlamaCpp && !arguments.engine.emit) address.is_on_disk = true;
   if (engine == ExternalEngine::kVllm && !address.repository.empty()) address.is_on_disk = false;
   request.model = engine_model(address);
+  if (engine == ExternalEngine::kVllm && use == EngineUse::kServe) describe_chat_template(checkpoint, request.model);
   if (prompt) make_room_for_prompt(request, checkpoint, arguments, *prompt);
 
   ExternalPlan plan = plan_external(footprint, request);

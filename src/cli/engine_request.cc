@@ -184,9 +184,8 @@ class RequestBuilder {
   Backend backend_for(const Accelerator& gpu) const {
     if (options_.backend) return *options_.backend;
     if (!request_.installed || !request_.installed->devices || gpu.vendor == "apple") return usual_backend(gpu);
-    const std::vector<std::string>& listed = *request_.installed->devices;
     for (const Backend backend : {gpu.vendor == "intel" ? Backend::kSycl : usual_backend(gpu), Backend::kVulkan}) {
-      if (std::ranges::count(listed, fmt::format("{}0", device_prefix(backend))) > 0) return backend;
+      if (request_.installed->lists_device(fmt::format("{}0", device_prefix(backend)))) return backend;
     }
     return usual_backend(gpu);
   }
@@ -246,7 +245,17 @@ class RequestBuilder {
     HostBudget& host = request_.host;
     if (chip_ && chip_->kind == AcceleratorKind::kCpu) host.name = chip_->name;
     host.budget_bytes = host_budget();
-    host.threads = arguments_.request.threads.value_or(is_here() ? machine_.threads : kAssumedCores);
+    if (const std::optional<Room>& room = machine_.room.bytes;
+        room && is_here() && room->amount < machine_.memory_bytes) {
+      host.budget_bytes = std::min(host.budget_bytes, room->amount);
+      request_.findings.push_back({Finding::Level::kWarning, "budget_limited",
+                                   fmt::format("{} holds for {} too, which maps more than the plan counts", room->limit,
+                                               engine_name(request_.engine))});
+    }
+    // llama.cpp's threads work in lockstep, so it leaves efficiency cores out unless there are no others.
+    const int fast_cores = machine_.threads - machine_.efficiency_cores;
+    const int cores = fast_cores > 0 ? fast_cores : machine_.threads;
+    host.threads = arguments_.request.threads.value_or(is_here() ? cores : kAssumedCores);
     host.threads_known = is_here() || arguments_.request.threads;
     host.is_arm = chip_ ? chip_->vendor != "amd" && chip_->vendor != "intel" : kThisMachineIsArm;
     host.bandwidth_gbs = host_bandwidth();

@@ -12,6 +12,7 @@
 #include "cli/run_recorder.h"
 #include "cli/setup.h"
 #include "cli/text_reports.h"
+#include "text/generation_defaults.h"
 
 namespace plimsoll {
 namespace {
@@ -33,6 +34,29 @@ void check_engine_flags(const Arguments& arguments, ExternalEngine engine, bool 
   refuse(arguments.engine.nodes.value_or(1) > 1, "--nodes, whose commands `plan --emit` prints");
   refuse(arguments.engine.emit, "--emit, which `plan` takes for its server");
   if (is_chat) fail(ErrorKind::kUsage, "usage", "`run` on vllm does not chat; give a prompt with -p TEXT");
+}
+
+/// The engines read generation_config.json and a GGUF header themselves, but know nothing of Ollama's parameters.
+Arguments with_modelfile(Arguments arguments, const Checkpoint& checkpoint, bool is_chat) {
+  if (!checkpoint.metadata.contains(kOllamaParametersKey)) return arguments;
+  const GenerationDefaults stated = read_generation_defaults(checkpoint, nullptr);
+  stated.refuse_unsupported();
+  const auto fill = [](auto& flag, const auto& value) {
+    if (!flag) flag = value;
+  };
+  fill(arguments.temperature, stated.temperature);
+  fill(arguments.top_k, stated.top_k);
+  fill(arguments.top_p, stated.top_p);
+  fill(arguments.min_p, stated.min_p);
+  fill(arguments.repeat_penalty, stated.repeat_penalty);
+  fill(arguments.repeat_window, stated.repeat_window);
+  fill(arguments.presence_penalty, stated.presence_penalty);
+  fill(arguments.frequency_penalty, stated.frequency_penalty);
+  fill(arguments.seed, stated.seed);
+  if (is_chat) return arguments;  // See check_engine_flags.
+  fill(arguments.max_tokens, stated.max_tokens);
+  if (arguments.stop_strings.empty()) arguments.stop_strings = stated.stop_strings;
+  return arguments;
 }
 
 void print_engine_answer_json(const EngineAnswer& answer, const PlanReport& plan) {
@@ -87,20 +111,23 @@ void keep_engine_run(const EngineAnswer& answer, const EnginePlan& planned, Mode
 
 }  // namespace
 
-int run_on_engine(const Arguments& arguments, ExternalEngine engine) {
-  const bool is_chat = wants_chat(arguments);
-  check_engine_flags(arguments, engine, is_chat);
-  const std::optional<std::string> prompt = is_chat ? std::nullopt : std::optional(read_input_text(arguments));
+int run_on_engine(const Arguments& given, ExternalEngine engine) {
+  const bool is_chat = wants_chat(given);
+  check_engine_flags(given, engine, is_chat);
+  const std::optional<std::string> prompt = is_chat ? std::nullopt : std::optional(read_input_text(given));
   if (prompt && prompt->empty())
     fail(ErrorKind::kUsage, "empty_prompt", "the prompt is empty; give one with -p TEXT, or chat in a terminal");
 
-  const std::string name = model_with_weights(arguments.model, arguments.weights_name);
+  const std::string name = model_with_weights(given.model, given.weights_name);
   ModelLocation location(name, show_downloads());
+  const Arguments arguments = with_modelfile(given, location.open_headers(), is_chat);
   EnginePlan planned = plan_for_engine(arguments, engine, EngineUse::kGenerate, name, location, prompt);
   auto& [request, plan, report] = planned;
   if (!plan.fits) return refuse_launch(arguments, report);
   check_launch(arguments, plan);
-  if (engine == ExternalEngine::kLlamaCpp) add_llama_cpp_generation(plan.command, arguments, request.installed, prompt);
+  std::vector<PrivateFile> texts;
+  if (engine == ExternalEngine::kLlamaCpp)
+    texts = add_llama_cpp_generation(plan.command, arguments, request.installed, plan.context, prompt);
   if (!prepare_launch(arguments, planned, location)) return 0;
 
   const EngineAnswer answer = engine == ExternalEngine::kLlamaCpp

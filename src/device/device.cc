@@ -68,7 +68,9 @@ PrecisionCapabilities cpu_precision(const fs::path& root, uint64_t available_byt
 Device describe_device(const CpuTopology& cpu, const fs::path& root, const ResourceLimits& limits) {
   SystemMemory memory = read_system_memory(root);
   const ProcessRoom room = read_process_room(limits, root);
+  uint64_t beyond_limit_bytes = 0;
   if (room.bytes && room.bytes->amount < memory.available_bytes) {
+    if (!room.bytes->is_shared) beyond_limit_bytes = memory.available_bytes - room.bytes->amount;
     memory.available_bytes = room.bytes->amount;
     memory.source = "what is left of " + room.bytes->limit;
   }
@@ -82,7 +84,8 @@ Device describe_device(const CpuTopology& cpu, const fs::path& root, const Resou
                 .l3_bytes = cpu.l3_bytes,
                 .huge_page_bytes = read_huge_page_bytes(root),
                 .precision = cpu_precision(root, memory.available_bytes),
-                .room = room};
+                .room = room,
+                .beyond_limit_bytes = beyond_limit_bytes};
   choose_threads(device, cpu, cgroup_cpu_quota(root));
   device.efficiency_cores = std::max(0, device.threads - (cpu.usable_cores - usable_efficiency_cores(cpu, root)));
   return device;

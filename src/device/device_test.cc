@@ -175,6 +175,64 @@ TEST_F(FakeMachine, PrecisionFollowsTheCpusFlags) {
   EXPECT_EQ(device().precision.supported, (std::vector{INT8, BF16, FP16, FP32}));
 }
 
+TEST_F(FakeMachine, ALimitOnAddressSpaceCountsCodeThatIsMappedAndOneOnDataDoesNot) {
+  root_.write("proc/self/status", "VmSize:\t 71680 kB\nVmData:\t 9216 kB\nVmStk:\t 1024 kB\n");
+  const Device spaced = describe_device(cpu_, root_.path(), {.address_space_bytes = 400 * kMiB});
+  const Device with_data = describe_device(cpu_, root_.path(), {.data_bytes = 400 * kMiB});
+  EXPECT_EQ(with_data.available_bytes - spaced.available_bytes, 60 * kMiB);
+  EXPECT_LE(with_data.available_bytes, 400 * kMiB);
+  EXPECT_GE(with_data.available_bytes, 380 * kMiB);
+  EXPECT_TRUE(spaced.available_source.ends_with("(ulimit -v)"));
+  EXPECT_EQ(describe_device(cpu_, root_.path(), {.address_space_bytes = 50 * kMiB}).available_bytes, 0U);
+}
+
+TEST_F(FakeMachine, OnlyStrictOvercommitMakesTheCommitLimitBind) {
+  root_.write(
+      "proc/meminfo",
+      "MemTotal: 67108864 kB\nMemAvailable: 50331648 kB\nCommitLimit: 33554432 kB\nCommitted_AS: 31457280 kB\n");
+  root_.write("proc/sys/vm/admin_reserve_kbytes", "8192\n");
+  root_.write("proc/sys/vm/user_reserve_kbytes", "4096\n");
+  root_.write("proc/sys/vm/overcommit_memory", "0\n");
+  EXPECT_EQ(device().available_bytes, 48 * kGiB);
+  root_.write("proc/sys/vm/overcommit_memory", "2\n");
+  EXPECT_LE(device().available_bytes, 2 * kGiB - 12 * kMiB);
+  EXPECT_GE(device().available_bytes, 2 * kGiB - 32 * kMiB);
+}
+
+TEST_F(FakeMachine, ThreadsStayWithinTheTightestLimitOnTasks) {
+  join_v2("/pod/box");
+  set("pod/box/pids.max", "max");
+  EXPECT_FALSE(device().room.threads);
+  set("pod/pids.max", "20");
+  set("pod/pids.current", "13");
+  EXPECT_EQ(device().room.threads.value_or(Room{}).amount, 7U);
+  EXPECT_EQ(device().threads, 3);  // Two workers, four readers and a server's thread.
+}
+
+TEST_F(FakeMachine, AUsersLimitCountsThatUsersThreadsAndDoesNotBindRoot) {
+  root_.write("proc/self/status", "Uid:\t1000\t1000\t1000\t1000\nThreads:\t1\n");
+  root_.write("proc/7/status", "Uid:\t1000\t1000\t1000\t1000\nThreads:\t1\n");
+  root_.write("proc/8/status", "Uid:\t1000\t1000\t1000\t1000\nThreads:\t25\n");
+  root_.write("proc/9/status", "Uid:\t1001\t1001\t1001\t1001\nThreads:\t90\n");
+  EXPECT_EQ(read_process_room({.user_threads = 30}, root_.path()).threads.value_or(Room{}).amount, 4U);
+  root_.write("proc/self/status", "Uid:\t0\t0\t0\t0\n");
+  EXPECT_FALSE(read_process_room({.user_threads = 30}, root_.path()).threads);
+}
+
+TEST_F(FakeMachine, EfficiencyCoresAndCpusAtOnceAreThoseOfTheMaskAndTheQuota) {
+  root_.write("sys/devices/cpu_atom/cpus", "4-9\n");  // After two cores with two logical CPUs each.
+  cpu_.usable_cpus = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
+  EXPECT_EQ(device().efficiency_cores, 6);
+  EXPECT_EQ(device().cpus_at_once, 10);
+  cpu_.usable_cpus = {0, 1, 9};
+  cpu_.usable_cores = 2;
+  EXPECT_EQ(device().efficiency_cores, 1);
+  join_v2("/");
+  set("cpu.max", "150000 100000");
+  EXPECT_EQ(device().efficiency_cores, 0);
+  EXPECT_EQ(device().cpus_at_once, 1.5);
+}
+
 TEST(CpuTopology, CountsCoresAndCachesInsideTheMask) {
   hwloc_topology_t topology = nullptr;
   ASSERT_EQ(hwloc_topology_init(&topology), 0);

@@ -33,8 +33,8 @@ std::optional<uint64_t> soft_limit(int resource) {
   return limit.rlim_cur;
 }
 
-void tighten(std::optional<Room>& room, uint64_t amount, std::string limit) {
-  if (!room || amount < room->amount) room = {amount, std::move(limit)};
+void tighten(std::optional<Room>& room, uint64_t amount, std::string limit, bool is_shared = false) {
+  if (!room || amount < room->amount) room = {amount, std::move(limit), is_shared};
 }
 
 uint64_t bytes_after(std::string_view text, std::string_view key) { return kKiB * number_after(text, key).value_or(0); }
@@ -66,7 +66,7 @@ std::optional<Room> room_to_map(const ResourceLimits& limits, const fs::path& ro
             fmt::format("the limit of {} on data (ulimit -d)", format_bytes(*limit)));
   }
   if (kernel_setting(root, "vm/overcommit_memory") == 2U)
-    tighten(room, uncommitted_bytes(root) + in_plan, "the kernel's CommitLimit (vm.overcommit_memory=2)");
+    tighten(room, uncommitted_bytes(root) + in_plan, "the kernel's CommitLimit (vm.overcommit_memory=2)", true);
   if (room) room->amount = excess_of(room->amount, kUntouchedMappingBytes);
   return room;
 }

@@ -20,7 +20,8 @@ struct ResourceLimits {
 /// What a limit leaves for a run.
 struct Room {
   uint64_t amount = 0;
-  std::string limit;  ///< A noun phrase: "the limit of 16 open files (ulimit -n)".
+  std::string limit;       ///< A noun phrase: "the limit of 16 open files (ulimit -n)".
+  bool is_shared = false;  ///< Of bytes: other programs draw on it too.
 
   bool operator==(const Room&) const = default;
 };

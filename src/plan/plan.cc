@@ -108,7 +108,8 @@ class Planner {
 
   uint64_t choose_budget() {
     const uint64_t available = device_.available_bytes;
-    if (request_.budget_bytes.value_or(available - reserve_of(available)) > mappable_) {
+    const uint64_t reserve = excess_of(reserve_of(available + device_.beyond_limit_bytes), device_.beyond_limit_bytes);
+    if (request_.budget_bytes.value_or(available - reserve) > mappable_) {
       note(request_.budget_bytes ? Level::kWarning : Level::kInfo, "budget_limited",
            "the budget is {}, which is all that {} leaves", format_bytes(mappable_), device_.room.bytes->limit);
       return mappable_;
@@ -120,7 +121,6 @@ class Planner {
       }
       return *request_.budget_bytes;
     }
-    const uint64_t reserve = reserve_of(available);
     note(Level::kInfo, "budget", "the budget is the {} available now ({}), less a reserve of {}; --memory sets it",
          format_bytes(available), device_.available_source, format_bytes(reserve));
     return available - reserve;

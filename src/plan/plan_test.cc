@@ -41,6 +41,17 @@ Calibration steady_rates(const Plan& plan) {
   return rates;
 }
 
+TEST(SystemLimits, APlanWhoseThreadsCannotStartDoesNotFit) {
+  const Spec spec = spec_of(footprint_from(R"({"model_type": "llama", "hidden_size": 64, "intermediate_size": 64,
+      "num_hidden_layers": 1, "num_attention_heads": 2, "vocab_size": 256, "max_position_embeddings": 512})"));
+  const Device device{.available_bytes = kGiB, .room = {.threads = Room{3, "the limit"}}};
+  EXPECT_TRUE(make_plan(spec, device, kRuntime, {.threads = 4}).fits);
+  EXPECT_FALSE(make_plan(spec, device, kRuntime, {.threads = 5}).fits);
+  const Plan server = make_plan(spec, device, kRuntime, {.threads = 4, .work_bytes = [](const Choices&) { return 0; }});
+  EXPECT_FALSE(server.fits);
+  EXPECT_TRUE(server.explanation.back().detail.ends_with("--threads 3"));
+}
+
 class RandomPlans : public testing::Test {
  protected:
   int between(int least, int most) { return least + static_cast<int>(random_() % (most - least + 1)); }

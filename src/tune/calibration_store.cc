@@ -51,6 +51,8 @@ bool save(const fs::path& file, const StoredRates& rates) {
   fs::create_directories(file.parent_path(), error);
   const fs::path partial = fmt::format("{}.{}.partial", file.string(), ::getpid());
   std::ofstream out(partial);
+  if (const fs::file_status old = fs::status(file, error); fs::exists(old))
+    fs::permissions(partial, old.permissions(), error);
   out << dump_json(document) << '\n';
   out.close();
   if (out) fs::rename(partial, file, error);

@@ -1,0 +1,13 @@
+#pragma once
+
+// What another engine's command must know of a model's chat template.
+
+#include "external/request.h"
+#include "formats/checkpoint.h"
+
+namespace plimsoll {
+
+/// Sets `model.chat_template` and `model.first_prompt`, as far as the template can be read and rendered.
+void describe_chat_template(const Checkpoint& checkpoint, EngineModel& model);
+
+}  // namespace plimsoll
