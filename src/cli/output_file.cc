@@ -72,28 +72,25 @@ void refuse_model_file(const std::string& path) {
   }
 }
 
-/// The files of a local model, which may be links to files of any name.
-void add_model_files(const std::string& model, std::vector<std::string>& files) {
+/// The files in the folder of a local model, which may be links to files of any name.
+std::vector<std::string> files_of_model(const std::string& model) {
   std::error_code error;
-  if (!fs::exists(model, error)) return;
-  files.push_back(model);
+  if (!fs::exists(model, error)) return {};
+  std::vector<std::string> files;
   const fs::path folder = fs::is_directory(model, error) ? fs::path(model) : fs::absolute(model, error).parent_path();
-  if (!fs::exists(folder / "config.json", error)) return;
+  if (!fs::exists(folder / "config.json", error)) return {};
   for (const fs::path& each : {folder, folder / "additional_chat_templates"}) {
     for (const fs::directory_entry& entry : fs::directory_iterator(each, error)) {
       if (is_named_as_model_file(entry.path())) files.push_back(entry.path());
     }
   }
+  return files;
 }
 
-std::vector<std::string> inputs_of(const Arguments& arguments) {
-  std::vector<std::string> files = {"/dev/stdin"};
-  for (const auto& file : {arguments.file, arguments.plan_file, arguments.chat_template_file}) {
-    if (file && *file != "-") files.push_back(*file);
+void refuse_input(const std::string& path, const std::optional<std::string>& input) {
+  if (input && *input != "-" && are_one_file(path, *input)) {
+    fail(ErrorKind::kUsage, "usage", "{} is an input; write to another file", path);
   }
-  add_model_files(arguments.model, files);
-  add_model_files(arguments.draft.value_or(""), files);
-  return files;
 }
 
 void refuse_own_file(const std::string& path) {
@@ -131,11 +128,16 @@ void check_output(const std::string& path, const Arguments& arguments) {
   std::error_code error;
   // A pipe or a device holds nothing to lose, and opening a pipe twice would end its reader.
   if (fs::is_other(path, error)) return;
-  refuse_model_file(path);
-  refuse_own_file(path);
-  for (const std::string& input : inputs_of(arguments)) {
-    if (are_one_file(path, input)) fail(ErrorKind::kUsage, "usage", "{} is an input; write to another file", path);
+  refuse_input(path, "/dev/stdin");
+  for (const auto& input :
+       {std::optional(arguments.model), arguments.file, arguments.plan_file, arguments.chat_template_file}) {
+    refuse_input(path, input);
   }
+  refuse_model_file(path);
+  for (const std::string& model : {arguments.model, arguments.draft.value_or("")}) {
+    for (const std::string& file : files_of_model(model)) refuse_input(path, file);
+  }
+  refuse_own_file(path);
   const OutputFile discarded(path);
 }
 
