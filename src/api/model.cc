@@ -66,9 +66,8 @@ ModelOverhead bounded_overhead(const ModelSpec& spec) {
 }
 
 ChatTemplate user_template(TemplateSources sources, const Checkpoint* checkpoint) {
-  if (checkpoint == nullptr) return ChatTemplate::from_source(*sources.usual);
-  adapt_to_model(sources, *checkpoint);
-  return ChatTemplate::load(*checkpoint, *sources.usual);
+  if (checkpoint != nullptr) adapt_to_model(sources, *checkpoint);
+  return ChatTemplate::from_sources(std::move(sources));
 }
 
 Model::Model(const std::string& name, const ModelOptions& options)
