@@ -21,7 +21,8 @@ plimsoll_module(model USES plimsoll_kernels)
 plimsoll_module(text USES plimsoll_formats LINKS PkgConfig::pcre2 PkgConfig::utf8proc)
 plimsoll_module(chat USES plimsoll_formats plimsoll_jinja)
 plimsoll_module(grammar USES plimsoll_base)
-plimsoll_module(wire USES plimsoll_grammar plimsoll_chat plimsoll_text)
+plimsoll_module(validator USES plimsoll_grammar LINKS PkgConfig::pcre2)
+plimsoll_module(wire USES plimsoll_validator plimsoll_chat plimsoll_text)
 plimsoll_module(program USES plimsoll_model plimsoll_kernels)
 plimsoll_module(plan USES plimsoll_program plimsoll_device)
 plimsoll_module(external USES plimsoll_plan)
@@ -33,11 +34,14 @@ plimsoll_module(serve USES plimsoll_api plimsoll_wire LINKS PkgConfig::microhttp
 plimsoll_module(cli USES plimsoll_serve CLI11::CLI11)
 plimsoll_module(library USES plimsoll_cli)
 
+target_include_directories(plimsoll_validator SYSTEM PRIVATE ${VALIJSON_HEADERS})
+target_compile_definitions(plimsoll_validator PRIVATE VALIJSON_USE_EXCEPTIONS=1)
+
 include(cmake/instruction_sets.cmake)
 
 # None of these is in a forward pass. Optimised for size, they compile in three fifths of the time.
 if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT PLIMSOLL_SANITIZE)
-  foreach(name device jinja hub chat wire external history api cli library)
+  foreach(name device jinja hub chat validator wire external history api cli library)
     target_compile_options(plimsoll_${name} PRIVATE -Os)
   endforeach()
 endif()

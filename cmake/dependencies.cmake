@@ -3,6 +3,7 @@ link_libraries(${CMAKE_DL_LIBS}) # For NVML, where the C library lacks dlopen.
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(CLI11 REQUIRED)
+find_path(VALIJSON_HEADERS valijson/validator.hpp REQUIRED) # Its older packages have no file for CMake.
 find_package(CURL REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(PkgConfig REQUIRED)

@@ -2,9 +2,10 @@
 # Installs whatever is missing from the named groups, on Debian 12+ or Ubuntu 22.04+.
 #
 #   build   the compiler, CMake and the libraries
-#   test    GoogleTest, Python, GNU time, shells, the tools for a .deb and, on Debian, Chromium
+#   test    GoogleTest, Python, GNU time, shells, the JSON Schema Test Suite, the tools for a .deb and, on Debian, Chromium
 #   lint    clang-format and clang-tidy
 #   neon    a compiler for Arm, and qemu-user
+#   gcc11   the oldest compiler that is supported
 #   fuzz    clang, its sanitizer runtimes and its symbolizer
 #
 # Python packages come from scripts/python-env.sh. PLIMSOLL_SKIP_INSTALL=1 leaves the system alone.
@@ -13,10 +14,11 @@ set -euo pipefail
 declare -A PACKAGES=(
   [build]="ca-certificates cmake g++ make ninja-build pkg-config libcli11-dev libcurl4-openssl-dev libfmt-dev
            libhwloc-dev libmicrohttpd-dev libpcre2-dev libsqlite3-dev libssl-dev liburing-dev libutf8proc-dev
-           nlohmann-json3-dev"
-  [test]="dpkg-dev file fish libgmock-dev libgtest-dev python3 python3-venv time zsh"
+           libvalijson-dev nlohmann-json3-dev"
+  [test]="dpkg-dev file fish json-schema-test-suite libgmock-dev libgtest-dev python3 python3-venv time zsh"
   [lint]="clang-format libgmock-dev libgtest-dev python3 python3-venv"
   [neon]="g++-aarch64-linux-gnu googletest libfmt-dev qemu-user"
+  [gcc11]="g++-11"
   [fuzz]="clang llvm python3 python3-venv"
 )
 
@@ -81,7 +83,7 @@ groups=("$@")
 wanted=()
 for group in "${groups[@]:-none}"; do
   if [[ ! -v PACKAGES[$group] ]]; then
-    say "usage: $0 build|test|lint|neon|fuzz..."
+    say "usage: $0 build|test|lint|neon|gcc11|fuzz..."
     exit 2
   fi
   for package in ${PACKAGES[$group]}; do

@@ -54,5 +54,5 @@ def tool(name, parameters, **more):
     return {"type": "function", "function": {"name": name, "description": "Does it.", "parameters": parameters} | more}
 
 
-def schema_format(schema):
-    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
+def schema_format(schema, **more):
+    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema} | more}

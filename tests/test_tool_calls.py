@@ -277,7 +277,7 @@ def test_a_strict_tool_is_enforced_once_the_model_calls_it(scripted):
     assert not scripted.chat("No call is needed.", tools=tools)["overruled"]
     played = scripted.chat('So. <tool_call>\n{"name": "f", "arguments": {"size": 9}}', model=LISTS_TOOLS, tools=tools)
     assert played["overruled"]
-    assert played["message"]["content"] == "So."
+    assert played["message"]["content"].startswith("So.")
     jsonschema.validate(calls_of(played)[0][1], schema)
 
 

@@ -1,6 +1,7 @@
 #include "grammar/automaton.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace plimsoll::grammar {
 namespace {
@@ -62,7 +63,7 @@ Automaton::State Automaton::keep_only(State state) {
   renamed[0] = 0;
   for (size_t id = 1; id < old.size(); ++id) {
     if (renamed[id] != 0)
-      renamed[id] = intern_frame({old[id].repeat, renamed[old[id].caller], old[id].count, old[id].depth});
+      renamed[id] = intern_frame({old[id].node, renamed[old[id].caller], old[id].count, old[id].depth});
   }
   for (Place& place : found_) place = (place & 0xffff0000) | renamed[place & 0xffff];
   return intern_found(complete);
@@ -112,32 +113,84 @@ void Automaton::continue_repeat(NodeId repeat, uint16_t count, FrameId caller) {
   if (frame != 0) visit(node.operand, frame);
 }
 
+Automaton::Notes Automaton::notes_at(FrameId frame) {
+  Notes notes;
+  for (; is_note(frame); frame = frames_[frame].caller, ++work_) {
+    if (frames_[frame].node == kNever) continue;
+    const Node& note = grammar_.nodes[frames_[frame].node];
+    notes.members.set(note.operand);
+    notes.required += note.least;
+  }
+  return notes;
+}
+
+void Automaton::add_note(NodeId note, uint16_t count, FrameId frame, NodeId next) {
+  if (frames_[frame].node == kNever) frame = frames_[frame].caller;  // The new count replaces it.
+  if (const FrameId noted = intern_frame({note, frame, count, frames_[frame].depth}); noted != 0) visit(next, noted);
+}
+
+template <class Take>
+void Automaton::each_member(const Node& members, FrameId frame, const Take& take) {
+  const Notes notes = notes_at(frame);
+  const int missing = members.least - notes.required;
+  const bool has_room = members.most == kUnbounded || count_at(frame) + missing < members.most;
+  bool is_first_missing = true;
+  for (const Node* member = &grammar_.nodes[members.operand]; member->kind == Node::Kind::kMember;
+       member = &grammar_.nodes[member->operand], ++work_) {
+    const auto presence = static_cast<Presence>(member->least);
+    if (member->most < kMostMembers && notes.members[member->most]) continue;
+    bool may_come = has_room && (presence != Presence::kRepeatedAfterRequired || missing == 0);
+    if (is_required(presence)) may_come = std::exchange(is_first_missing, false) || presence == Presence::kRequired;
+    if (may_come && grammar_.nodes[member->next].kind != Node::Kind::kDead) take(member->next);
+  }
+}
+
+/// Visits what the node leads to without a byte. True at the end of the whole text.
+bool Automaton::follow(NodeId id, FrameId frame) {
+  const Node& node = grammar_.nodes[id];
+  switch (node.kind) {
+    case Node::Kind::kDead:
+    case Node::Kind::kMember: break;
+    case Node::Kind::kByte: found_.push_back(Place{id} << 16 | frame); break;
+    case Node::Kind::kRepeat: continue_repeat(id, 0, frame); break;
+    case Node::Kind::kFork:
+      visit(node.next, frame);
+      visit(node.operand, frame);
+      break;
+    case Node::Kind::kMembers: each_member(node, frame, [&](NodeId start) { visit(start, frame); }); break;
+    case Node::Kind::kIfMore:
+      each_member(grammar_.nodes[node.operand], frame, [&](NodeId) { visit(node.next, frame); });
+      break;
+    case Node::Kind::kNote: add_note(id, std::min(count_at(frame) + 1, +kUnbounded), frame, node.next); break;
+    case Node::Kind::kCount: {
+      const int count = count_at(frame) + 1;
+      if (!Counts{node.least, node.most}.holds(count)) break;
+      add_note(kNever, count > node.operand ? count - 1 : count, frame, node.next);
+      break;
+    }
+    case Node::Kind::kIfDone:
+      if (count_at(frame) >= node.least && notes_at(frame).required == node.most) visit(node.next, frame);
+      break;
+    case Node::Kind::kEnd:
+      while (is_note(frame)) frame = frames_[frame].caller;
+      if (frame == 0) return true;
+      continue_repeat(frames_[frame].node, frames_[frame].count, frames_[frame].caller);
+      break;
+  }
+  return false;
+}
+
 Automaton::State Automaton::end_search() {
   bool complete = false;
   for (size_t done = 0; done < queue_.size(); ++done) {
-    const auto id = static_cast<NodeId>(queue_[done] >> 16);
-    const auto frame = static_cast<FrameId>(queue_[done]);
-    const Node& node = grammar_.nodes[id];
-    switch (node.kind) {
-      case Node::Kind::kDead: break;
-      case Node::Kind::kByte: found_.push_back(queue_[done]); break;
-      case Node::Kind::kRepeat: continue_repeat(id, 0, frame); break;
-      case Node::Kind::kFork:
-        visit(node.next, frame);
-        visit(node.operand, frame);
-        break;
-      case Node::Kind::kEnd:
-        complete |= frame == 0;
-        if (frame != 0) continue_repeat(frames_[frame].repeat, frames_[frame].count, frames_[frame].caller);
-        break;
-    }
+    complete |= follow(static_cast<NodeId>(queue_[done] >> 16), static_cast<FrameId>(queue_[done]));
   }
   work_ += 4 * queue_.size();
   return out_of_frames_ ? kFull : intern_found(complete);
 }
 
 Automaton::FrameId Automaton::intern_frame(const Frame& frame) {
-  size_t slot = scramble(uint64_t{frame.repeat} << 32 | uint64_t{frame.caller} << 16 | frame.count) % (2 * kMostFrames);
+  size_t slot = scramble(uint64_t{frame.node} << 32 | uint64_t{frame.caller} << 16 | frame.count) % (2 * kMostFrames);
   for (; frame_index_[slot] != 0; slot = (slot + 1) % (2 * kMostFrames)) {
     if (frames_[frame_index_[slot]] == frame) return frame_index_[slot];
   }

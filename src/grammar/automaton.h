@@ -36,12 +36,17 @@ class Automaton {
  private:
   using Place = uint32_t;  ///< A node in the high half, and a frame in the low half.
   using FrameId = uint16_t;
+  /// A call, or on top of one what has been noted within it: a member, or only a count.
   struct Frame {
-    NodeId repeat;
+    NodeId node;  ///< A kRepeat or a kNote; kNever for a count.
     FrameId caller;
-    uint16_t count;  ///< With the repetition that is under way.
+    uint16_t count;  ///< With the repetition that is under way, or the member that is noted.
     uint16_t depth;
     bool operator==(const Frame&) const = default;
+  };
+  struct Notes {
+    std::bitset<kMostMembers> members;
+    uint16_t required = 0;
   };
   struct StateRecord {
     uint32_t first_place;
@@ -58,6 +63,16 @@ class Automaton {
   void begin_search();
   void visit(NodeId node, FrameId frame);
   void continue_repeat(NodeId repeat, uint16_t count, FrameId caller);
+  bool is_note(FrameId frame) const {
+    return frame != 0 && grammar_.nodes[frames_[frame].node].kind != Node::Kind::kRepeat;
+  }
+  uint16_t count_at(FrameId frame) const { return is_note(frame) ? frames_[frame].count : 0; }
+  Notes notes_at(FrameId frame);
+  void add_note(NodeId note, uint16_t count, FrameId frame, NodeId next);
+  /// Calls `take` with the start of each member that may come.
+  template <class Take>
+  void each_member(const Node& members, FrameId frame, const Take& take);
+  bool follow(NodeId id, FrameId frame);
   State end_search();
   FrameId intern_frame(const Frame& frame);
   State intern_found(bool complete);

@@ -33,6 +33,43 @@ NodeId add_wide_range(Builder& builder, char32_t first, char32_t last, NodeId ne
   return next;
 }
 
+/// Numbers of so many hexadecimal digits, in either case.
+NodeId add_hexadecimal(Builder& builder, unsigned first, unsigned last, unsigned digits, NodeId next) {
+  if (digits == 0) return next;
+  const unsigned shift = 4 * (digits - 1);
+  const unsigned low_bits = (1U << shift) - 1;
+  if (first >> shift != last >> shift && ((first & low_bits) != 0 || (last & low_bits) != low_bits)) {
+    const unsigned middle = (first & low_bits) != 0 ? first | low_bits : (last & ~low_bits) - 1;
+    const NodeId lower = add_hexadecimal(builder, first, middle, digits, next);
+    return builder.either(lower, add_hexadecimal(builder, middle + 1, last, digits, next));
+  }
+  ByteSet leading;
+  for (unsigned digit = first >> shift; digit <= last >> shift; ++digit) {
+    leading.set("0123456789abcdef"[digit]).set("0123456789ABCDEF"[digit]);
+  }
+  return builder.byte(leading, add_hexadecimal(builder, first & low_bits, last & low_bits, digits - 1, next));
+}
+
+/// What follows the "\u" of a character of the range.
+NodeId add_code_units(Builder& builder, char32_t first, char32_t last, NodeId next) {
+  if (first >= 0xd800 && last <= 0xdfff) return kNever;
+  const auto split_after = [&](char32_t middle) {
+    const NodeId lower = add_code_units(builder, first, middle, next);
+    return builder.either(lower, add_code_units(builder, middle + 1, last, next));
+  };
+  for (const char32_t edge : {0xd7ff, 0xdfff, 0xffff}) {
+    if (first <= edge && edge < last) return split_after(edge);
+  }
+  if (last <= 0xffff) return add_hexadecimal(builder, first, last, 4, next);
+  constexpr char32_t kLowBits = 0x3ff;
+  if (first >> 10 != last >> 10) {
+    if ((first & kLowBits) != 0) return split_after(first | kLowBits);
+    if ((last & kLowBits) != kLowBits) return split_after((last & ~kLowBits) - 1);
+  }
+  const NodeId low = add_hexadecimal(builder, 0xdc00 + (first & kLowBits), 0xdc00 + (last & kLowBits), 4, next);
+  return add_hexadecimal(builder, 0xd7c0 + (first >> 10), 0xd7c0 + (last >> 10), 4, builder.literal("\\u", low));
+}
+
 }  // namespace
 
 Characters complement(Characters characters) {
@@ -47,35 +84,51 @@ Characters complement(Characters characters) {
   return others;
 }
 
+bool contains(const Characters& characters, char32_t character) {
+  return std::ranges::any_of(characters,
+                             [&](auto range) { return range.first <= character && character <= range.last; });
+}
+
 NodeId add_character(Builder& builder, const Characters& characters, Escaping escaping, NodeId next) {
   ByteSet ascii;
   NodeId ways = kNever;
-  for (const CharacterRange& range : characters) {
+  NodeId units = kNever;
+  for (const CharacterRange& range : complement(complement(characters))) {
     ascii |= byte_range(range.first, std::min<char32_t>(range.last, 0x7f));
     ways = builder.either(ways, add_wide_range(builder, std::max<char32_t>(range.first, 0x80), range.last, next));
+    if (escaping != Escaping::kNone)
+      units = builder.either(units, add_code_units(builder, range.first, range.last, next));
   }
-  if (escaping == Escaping::kNone) return builder.either(ways, builder.byte(ascii & ~bytes_of("<"), next));
+  if (escaping == Escaping::kNone) return builder.either(ways, builder.byte(ascii, next));
 
-  constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t";
-  constexpr std::string_view kLetters = "\"\\bfnrt";
+  constexpr std::string_view kEscaped = "\"\\/\b\f\n\r\t";
+  constexpr std::string_view kLetters = "\"\\/bfnrt";
+  const char quote = escaping == Escaping::kJson ? '"' : '\'';
   ByteSet letters;
   for (size_t i = 0; i < kEscaped.size(); ++i) letters[kLetters[i]] = ascii[kEscaped[i]];
-  ways = builder.either(ways, builder.literal("\\", builder.byte(letters, next)));
-  return builder.either(ways, builder.byte(ascii & ~byte_range(0, 0x1f) & ~bytes_of(kEscaped), next));
+  letters[quote] = ascii[quote];
+  const NodeId escape = builder.either(builder.byte(letters, next), builder.literal("u", units));
+  ways = builder.either(ways, builder.literal("\\", escape));
+  return builder.either(ways, builder.byte(ascii.reset('\\').reset(quote) & ~byte_range(0, 0x1f), next));
 }
 
-NodeId add_any_json_character(Builder& builder, NodeId next) {
-  const ByteSet hex = bytes_of("0123456789abcdefABCDEF");
-  const ByteSet d = bytes_of("dD");
-  const auto code = [&](const ByteSet& first, const ByteSet& second, NodeId after) {
-    return builder.literal("\\u",
-                           builder.byte(first, builder.byte(second, builder.byte(hex, builder.byte(hex, after)))));
-  };
-  NodeId ways = add_character(builder, {{0, kLastCharacter}}, Escaping::kJson, next);
-  ways = builder.either(ways, builder.literal("\\/", next));
-  ways = builder.either(ways, code(hex & ~d, hex, next));
-  ways = builder.either(ways, code(d, byte_range('0', '7'), next));
-  return builder.either(ways, code(d, bytes_of("89abAB"), code(d, bytes_of("cdefCDEF"), next)));
+const Characters& plain_characters() {
+  static const Characters plain = {{' ', ' '}, {'-', '.'}, {'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
+  return plain;
+}
+
+NodeId add_text(Builder& builder, std::string_view text, Escaping escaping, NodeId next) {
+  if (escaping == Escaping::kNone) return builder.literal(text, next);
+  while (!text.empty()) {
+    size_t start = text.size() - 1;
+    while (start > 0 && (text[start] & 0xc0) == 0x80) --start;
+    const char32_t last = decode_utf8(text.substr(start)).code_point;
+    next = contains(plain_characters(), last)
+               ? builder.literal(text.substr(start), next)
+               : builder.call(add_character(builder, {{last, last}}, escaping, kReturn), next);
+    text = text.substr(0, start);
+  }
+  return next;
 }
 
 }  // namespace plimsoll::grammar

@@ -5,6 +5,16 @@
 #include "base/fail.h"
 
 namespace plimsoll::grammar {
+namespace {
+
+/// Whether the operand is a node on which it depends that this one can reach the end.
+bool leads_to_operand(const Node& node) {
+  using enum Node::Kind;
+  return node.kind == kFork || node.kind == kMembers || node.kind == kMember || node.kind == kIfDone ||
+         (node.kind == kRepeat && node.least > 0);
+}
+
+}  // namespace
 
 void fail_too_large() {
   fail(ErrorKind::kUsage, "schema_too_large",
@@ -23,12 +33,22 @@ ByteSet bytes_of(std::string_view members) {
   return set;
 }
 
-Builder::Builder() { grammar_.nodes = {{Node::Kind::kDead}, {Node::Kind::kEnd}}; }
+Builder::Builder() : node_index_(2 * kMostNodes) { grammar_.nodes = {{Node::Kind::kDead}, {Node::Kind::kEnd}}; }
 
-NodeId Builder::add(const Node& node) {
+NodeId Builder::append(const Node& node) {
   if (grammar_.nodes.size() == kMostNodes) fail_too_large();
   grammar_.nodes.push_back(node);
   return static_cast<NodeId>(grammar_.nodes.size() - 1);
+}
+
+NodeId Builder::add(const Node& node) {
+  const uint64_t fields =
+      uint64_t{node.next} << 48 | uint64_t{node.operand} << 32 | uint64_t{node.least} << 16 | node.most;
+  size_t slot = ((fields ^ fields >> 29) * 0x9e3779b97f4a7c15 >> 32) % node_index_.size();
+  for (; node_index_[slot] != kNever; slot = (slot + 1) % node_index_.size()) {
+    if (grammar_.nodes[node_index_[slot]] == node) return node_index_[slot];
+  }
+  return node_index_[slot] = append(node);
 }
 
 NodeId Builder::byte(const ByteSet& set, NodeId next) {
@@ -53,7 +73,25 @@ NodeId Builder::either(NodeId one, NodeId other) {
 
 NodeId Builder::repeat(NodeId part, uint16_t least, uint16_t most, NodeId next) {
   if (next == kNever || least > most) return kNever;
+  if (part == kNever) return least == 0 ? next : kNever;
   return add({Node::Kind::kRepeat, next, part, least, most});
+}
+
+NodeId Builder::members(std::span<const Member> list, uint16_t most) {
+  NodeId first = kNever;
+  uint16_t required = 0;
+  for (auto index = static_cast<uint16_t>(list.size()); index-- > 0;) {
+    first = add({Node::Kind::kMember, list[index].start, first, static_cast<uint16_t>(list[index].presence), index});
+    required += is_required(list[index].presence) ? 1 : 0;
+  }
+  return add({Node::Kind::kMembers, kNever, first, required, most});
+}
+
+NodeId Builder::if_done(uint16_t least, std::span<const NodeId> required_values, NodeId next) {
+  if (least == 0 && required_values.empty()) return next;
+  NodeId all = kReturn;  // Never followed: it makes the node dead if a required value is.
+  for (const NodeId value : required_values) all = call(value, all);
+  return before({Node::Kind::kIfDone, next, all, least, static_cast<uint16_t>(required_values.size())});
 }
 
 NodeId Builder::text_until(std::string_view marker, NodeId after_marker, NodeId before_marker) {
@@ -76,8 +114,7 @@ std::vector<bool> Builder::live_nodes() const {
   std::vector<uint32_t> first_edge(nodes.size());
   std::vector<uint32_t> later_edge(2 * nodes.size());
   for (uint32_t id = kReturn + 1; id < nodes.size(); ++id) {
-    const std::array<NodeId, 2> targets = {nodes[id].next,
-                                           nodes[id].kind == Node::Kind::kByte ? kNever : nodes[id].operand};
+    const std::array<NodeId, 2> targets = {nodes[id].next, leads_to_operand(nodes[id]) ? nodes[id].operand : kNever};
     for (uint32_t side = 0; side < 2; ++side) {
       later_edge[2 * id + side] = first_edge[targets[side]];
       first_edge[targets[side]] = 2 * id + side;
@@ -90,8 +127,9 @@ std::vector<bool> Builder::live_nodes() const {
     news.pop_back();
     for (uint32_t edge = first_edge[target]; edge != 0; edge = later_edge[edge]) {
       const Node& node = nodes[edge / 2];
-      const bool waits =
-          node.kind == Node::Kind::kRepeat && !(live[node.next] && (node.least == 0 || live[node.operand]));
+      const bool needs_operand =
+          (node.kind == Node::Kind::kRepeat && node.least > 0) || node.kind == Node::Kind::kIfDone;
+      const bool waits = needs_operand && !(live[node.next] && live[node.operand]);
       if (live[edge / 2] || waits) continue;
       live[edge / 2] = true;
       news.push_back(static_cast<NodeId>(edge / 2));

@@ -1,26 +1,42 @@
 #pragma once
 
-// Decimal numbers between two bounds.
+// JSON's numbers between two bounds.
 
 #include <cstdint>
+#include <limits>
+#include <tuple>
 
+#include "base/json.h"
 #include "grammar/grammar.h"
 
 namespace plimsoll::grammar {
 
-/// A number in units of 1e-15, which holds any 64-bit integer exactly.
-__extension__ using Fixed = __int128;
-constexpr Fixed kFixedOne = 1'000'000'000'000'000;
-constexpr Fixed kLargestFixed = kFixedOne * 10'000 * kFixedOne - 1;  ///< 19 digits before the point.
+/// The least number that is allowed. Readers round what has a point or an exponent to a double, but not integers.
+struct LowerBound {
+  double real = std::numeric_limits<double>::lowest();
+  int slack = 0;  ///< So many integers below `real` are allowed too, where no double holds the bound.
 
-/// The nearest Fixed on one side of the shortest decimal that reads back as `value`. Saturates past kLargestFixed.
-Fixed fixed_at_least(double value);
-inline Fixed fixed_at_most(double value) { return -fixed_at_least(-value); }
+  /// From `value` on, or beyond it. With a `sign` of -1, the same for the negated value.
+  static LowerBound of(const Json& value, int sign, bool exclusive);
+  std::tuple<double, int> rank() const { return {real, -slack}; }
+};
 
-/// The least multiple of `step` that is not below `value`.
-Fixed next_multiple(Fixed value, Fixed step);
+struct NumberRange {
+  LowerBound low;
+  LowerBound negated_high;
 
-/// Numbers from `low` to `high`, without an exponent.
-NodeId add_number_range(Builder& builder, Fixed low, Fixed high, bool integers_only, NodeId next);
+  static NumberRange only(const Json& value) {
+    return {LowerBound::of(value, 1, false), LowerBound::of(value, -1, false)};
+  }
+  bool holds(const Json& value) const {
+    return only(value).low.rank() >= low.rank() && only(value).negated_high.rank() >= negated_high.rank();
+  }
+};
+
+/// Allows for the rounding of doubles, by which 0.07 is no multiple of 0.01.
+bool is_multiple(double value, double divisor);
+
+/// A part to call. Integers include 1.0 and 1e3.
+NodeId add_numbers(Builder& builder, const NumberRange& range, bool integers_only, bool with_exponents = true);
 
 }  // namespace plimsoll::grammar

@@ -23,22 +23,22 @@ Regex repeated(Regex part, uint16_t least, uint16_t most) {
   return regex;
 }
 
+[[noreturn]] void refuse_regex(std::string_view what) {
+  fail(ErrorKind::kUsage, "unsupported_schema", "it has {}; simplify it", what);
+}
+
 class RegexParser {
  public:
-  explicit RegexParser(std::string_view pattern) : pattern_(pattern), rest_(pattern) {}
+  explicit RegexParser(std::string_view pattern) : rest_(pattern) {}
 
   Regex parse() {
-    if (pattern_.size() > kLongestPattern) refuse("more than 1024 bytes");
     Regex regex = choice(0);
     if (!rest_.empty()) refuse("a stray )");
     return regex;
   }
 
  private:
-  [[noreturn]] void refuse(std::string_view what) const {
-    fail(ErrorKind::kUsage, "unsupported_schema",
-         "the schema's `pattern` {} cannot be enforced, as it has {}; simplify it", printable(pattern_, 60), what);
-  }
+  [[noreturn]] void refuse(std::string_view what) const { refuse_regex(what); }
 
   bool take(std::string_view text) {
     if (!rest_.starts_with(text)) return false;
@@ -65,7 +65,16 @@ class RegexParser {
   Regex sequence(int depth) {
     const auto anything = [] { return repeated(one_of({{0, kLastCharacter}}), 0, kUnbounded); };
     Regex regex;
-    if (depth == 0 && !take("^")) regex.parts.push_back(anything());
+    const bool is_anchored = depth == 0 && take("^");
+    if (depth == 0 && !is_anchored) regex.parts.push_back(anything());
+    while (is_anchored && (rest_.starts_with("(?=") || rest_.starts_with("(?!"))) {
+      Regex ahead{rest_[2] == '=' ? Regex::Kind::kAhead : Regex::Kind::kNotAhead};
+      rest_.remove_prefix(3);
+      ahead.parts.push_back(choice(1));
+      ahead.parts.push_back(anything());
+      if (!take(")")) refuse("an unclosed (");
+      regex.parts.push_back(std::move(ahead));
+    }
     while (!rest_.empty() && rest_[0] != '|' && rest_[0] != ')') {
       if (depth == 0 && (rest_ == "$" || rest_.starts_with("$|")) && take("$")) return regex;
       regex.parts.push_back(quantified(atom(depth)));
@@ -78,14 +87,15 @@ class RegexParser {
     if (take("(")) return group(depth);
     if (take("[")) return one_of(character_class());
     if (take(".")) return one_of(complement({{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}}));
-    if (rest_[0] == '^' || rest_[0] == '$') refuse("an anchor inside it");
+    if (take("^") || take("\\A")) return {Regex::Kind::kStart};
+    if (take("$") || take("\\z") || take("\\Z")) return {Regex::Kind::kEnd};
     if (rest_[0] == '*' || rest_[0] == '+' || rest_[0] == '?') refuse("a repeat of nothing");
     return one_of(member());
   }
 
   Regex group(int depth) {
     if (rest_.starts_with("?=") || rest_.starts_with("?!") || rest_.starts_with("?<=") || rest_.starts_with("?<!")) {
-      refuse("a look-around");
+      refuse("a look-around that does not follow its first ^");
     }
     if (take("?<") || take("?P<")) {
       while (next_character() != '>') continue;
@@ -113,7 +123,8 @@ class RegexParser {
       least = 1;
     } else if (take("?")) {
       most = 1;
-    } else if (take("{")) {
+    } else if (rest_.starts_with('{') && rest_.substr(1, 1).find_first_of("0123456789,") == 0) {
+      take("{");
       const std::optional<uint16_t> first = count();
       least = first.value_or(0);
       most = take(",") ? count().value_or(kUnbounded) : least;
@@ -130,6 +141,7 @@ class RegexParser {
     const auto is_single = [](const Characters& set) { return set.size() == 1 && set[0].first == set[0].last; };
     Characters characters;
     while (!take("]")) {
+      if (rest_.starts_with("[:")) refuse("a POSIX class");
       Characters found = member();
       if (is_single(found) && !rest_.starts_with("-]") && take("-")) {
         const Characters last = member();
@@ -147,6 +159,20 @@ class RegexParser {
     if (rest_.size() < digits || std::from_chars(rest_.data(), end, value, 16).ptr != end) refuse("a bad escape");
     rest_.remove_prefix(digits);
     return value;
+  }
+
+  /// What follows "\u".
+  char32_t code_point() {
+    if (take("{")) {
+      const char32_t code = hexadecimal(std::min<size_t>(rest_.find('}'), 6));
+      if (!take("}") || code > kLastCharacter) refuse("a bad escape");
+      return code;
+    }
+    const char32_t unit = hexadecimal(4);
+    if (unit < 0xd800 || unit > 0xdfff) return unit;
+    const char32_t low = unit < 0xdc00 && take("\\u") ? hexadecimal(4) : 0;
+    if (low < 0xdc00 || low > 0xdfff) refuse("half of a surrogate pair");
+    return 0x10000 + ((unit - 0xd800) << 10) + (low - 0xdc00);
   }
 
   Characters member() {
@@ -170,17 +196,15 @@ class RegexParser {
       case 'f': return only('\f');
       case 'v': return only('\v');
       case 'x': return only(hexadecimal(2));
-      case 'u': return only(hexadecimal(4));
+      case 'u': return only(code_point());
       default: break;
     }
-    if (letter != '_' &&
-        std::ranges::any_of(word, [&](auto range) { return range.first <= letter && letter <= range.last; })) {
+    if (letter != '_' && contains(word, letter)) {
       refuse(fmt::format("\\{}", static_cast<char>(letter)));
     }
     return only(letter);
   }
 
-  std::string_view pattern_;
   std::string_view rest_;
 };
 
@@ -228,9 +252,28 @@ bool limit_sequence(Regex& sequence, Lengths wanted) {
 }  // namespace
 
 Regex parse_regex(std::string_view pattern) {
-  // Pydantic's Decimal, whose look-ahead only asks for a digit.
-  if (pattern == R"(^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$)") pattern = R"(^[+-]?(\d+\.?\d*|\.\d+)$)";
-  return RegexParser(pattern).parse();
+  if (pattern.size() > kLongestPattern) refuse_regex("more than 1024 bytes");
+  return parse_own_regex(pattern);
+}
+
+Regex parse_own_regex(std::string_view pattern) { return RegexParser(pattern).parse(); }
+
+std::string loose_pattern(std::string_view text) {
+  std::string pattern;
+  for (const char byte : text) {
+    if (std::string_view(R"(\^$.|?*+()[]{})").find(byte) != std::string_view::npos) pattern += '\\';
+    pattern += byte == ' ' || byte == '\n' ? R"([ \t\r\n]*)" : std::string(1, byte);
+  }
+  return pattern;
+}
+
+bool is_plain(const Regex& regex) {
+  return regex.kind <= Regex::Kind::kRepeat && std::ranges::all_of(regex.parts, is_plain);
+}
+
+bool mentions(const Regex& regex, char32_t character) {
+  return contains(regex.characters, character) ||
+         std::ranges::any_of(regex.parts, [&](const Regex& part) { return mentions(part, character); });
 }
 
 bool limit_length(Regex& regex, uint16_t least, uint16_t most) {
@@ -240,46 +283,20 @@ bool limit_length(Regex& regex, uint16_t least, uint16_t most) {
 
 NodeId add_regex(Builder& builder, const Regex& regex, Escaping escaping, NodeId next) {
   switch (regex.kind) {
-    case Regex::Kind::kCharacter: return add_character(builder, regex.characters, escaping, next);
+    case Regex::Kind::kCharacter: {
+      const NodeId character = add_character(builder, regex.characters, escaping, kReturn);
+      return next == kReturn ? character : builder.call(character, next);
+    }
     case Regex::Kind::kRepeat:
       return builder.repeat(add_regex(builder, regex.parts[0], escaping, kReturn), regex.least, regex.most, next);
     case Regex::Kind::kSequence:
       for (size_t i = regex.parts.size(); i-- > 0;) next = add_regex(builder, regex.parts[i], escaping, next);
       return next;
-    case Regex::Kind::kChoice: break;
+    default: break;
   }
   NodeId ways = kNever;
   for (const Regex& part : regex.parts) ways = builder.either(ways, add_regex(builder, part, escaping, next));
   return ways;
-}
-
-std::string_view format_pattern(std::string_view format) {
-  static const std::string leap_year = R"((\d\d(0[48]|[2468][048]|[13579][26])|(0[48]|[2468][048]|[13579][26])00))";
-  static const std::string date =
-      R"((([1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|)"
-      R"((0[13578]|1[02])-31)|)" +
-      leap_year + "-02-29)";
-  static const std::string time = R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d))";
-  static const std::string host = R"(([a-z0-9]{1,20}(-[a-z0-9]{1,12}){0,2}\.){1,4}[a-z]{2,12})";
-  static const std::string octet = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
-  static const std::pair<std::string_view, std::string> patterns[] = {
-      {"date", "^" + date + "$"},
-      {"time", "^" + time + "$"},
-      {"date-time", "^" + date + "T" + time + "$"},
-      {"duration",
-       R"(^P(\d{1,4}W|\d{1,4}D|(\d{1,4}D)?T(\d{1,4}H(\d{1,4}M(\d{1,4}S)?)?|\d{1,4}M(\d{1,4}S)?|\d{1,4}S))$)"},
-      {"email", R"(^[\w+-]{1,20}(\.[\w+-]{1,20}){0,2}@)" + host + "$"},
-      {"hostname", "^" + host + "$"},
-      {"ipv4", "^(" + octet + R"(\.){3})" + octet + "$"},
-      {"ipv6",
-       "^([0-9a-f]{1,4}:){7}[0-9a-f]{1,4}$|^([0-9a-f]{1,4}:){1,4}:([0-9a-f]{1,4}(:[0-9a-f]{1,4}){0,2})?$|^::1$"},
-      {"uri", "^https?://" + host + R"((:[1-9]\d{1,3})?(/([\w.~/?=&+:@,-]|%[0-9A-F]{2}){0,500})?$)"},
-      {"uuid", "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"},
-      {"uuid4", "^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$"}};
-  for (const auto& [name, pattern] : patterns) {
-    if (name == format) return pattern;
-  }
-  return {};
 }
 
 }  // namespace plimsoll::grammar

@@ -1,8 +1,9 @@
 #pragma once
 
-// JSON schemas as grammars. docs/apis.md lists the keywords.
+// JSON schemas as grammars. docs/schemas.md lists the keywords.
 
 #include <map>
+#include <optional>
 #include <tuple>
 
 #include "base/json.h"
@@ -11,44 +12,84 @@
 
 namespace plimsoll::grammar {
 
+/// How much of a schema is enforced. A grammar allows all that its schema does, so what is left out makes it wider.
+enum class Enforcement : uint8_t {
+  kStrict,     ///< All of it, or kUsage is thrown.
+  kPossible,   ///< What can be.
+  kOutermost,  ///< Of members and items, only their types.
+  kNothing,
+};
+
 /// Adds schemas to one grammar, in which they share their common parts and their limits.
 class SchemaCompiler {
  public:
   /// The most that a compiler and its builder hold, besides the text of one `enum` value.
   static constexpr uint64_t kPeakBytes = 6 << 20;
 
-  explicit SchemaCompiler(Builder& builder);
+  /// A tool's arguments are written in this notation, and followed by this text.
+  SchemaCompiler(Builder& builder, const Notation& arguments, std::string_view after_arguments);
 
-  /// A part to call, which matches only values of these types that the schema allows. If `strict`, throws kUsage for
-  /// a keyword that cannot be enforced. A null schema allows anything.
-  NodeId add(const Json* schema, bool strict, Types types = kAllTypes, const Notation& notation = kJsonNotation);
+  /// A part to call, for JSON whose required keys keep the schema's order. A null schema allows any object.
+  NodeId add_answer(const Json* schema, Enforcement enforcement);
+  /// The same for arguments, whose keys come in any order. Unless strict, what is malformed is left open.
+  NodeId add_arguments(const Json* schema, Enforcement enforcement);
+
+  /// White space, or none.
+  NodeId space(NodeId next) { return builder_.call(space_, next); }
 
  private:
   using Key = std::tuple<Conjunction, Types, const Notation*>;
   using Rules = std::map<Key, NodeId>;
 
+  NodeId add(const Json* schema, Types types, const Notation& notation);
   NodeId rule(const Conjunction& conjunction, Types types, const Notation& notation);
-  NodeId define(SchemaReader* reader, const Key& key);
+  NodeId inner_rule(const Conjunction& value, const Notation& outer);
+  NodeId define(const Key& key);
+  NodeId ended(NodeId value, const Notation& notation, bool may_lose_line_break);
   NodeId space(const Notation& notation, NodeId next);
-  NodeId word(std::string_view json, std::string_view python, const Notation& notation);
-  NodeId number(SchemaReader* reader, const Shape& shape, bool integers_only);
-  NodeId string(SchemaReader* reader, const Shape& shape, const Notation& notation);
-  NodeId characters(SchemaReader* reader, const Shape& shape, bool escaped);
-  NodeId array(const Shape& shape, const Notation& notation);
-  NodeId record(const Shape& shape, const Notation& notation);
-  NodeId dictionary(const Shape& shape, const Notation& notation);
-  NodeId member_value(const Conjunction& value, const Notation& notation, NodeId next);
   NodeId separator(const Notation& notation, NodeId next);
+  NodeId word(std::string_view json, std::string_view python, const Notation& notation);
+  NodeId literal(const Json& value, const Notation& notation, bool with_exponents);
+  NodeId number(const Shape& shape, bool integers_only);
+  NodeId numbers(const NumberRange& range, bool integers_only, bool with_exponents = true);
+
+  template <class Text>
+  NodeId quoted(const Notation& notation, const Text& text);
+  NodeId string(const Shape& shape, const Notation& notation);
+  NodeId characters(const Shape& shape, Escaping escaping, const Notation& notation);
+  NodeId counted_characters(const Shape& shape, Escaping escaping, std::string_view closer);
+  const Language& unescaped_strings(const Notation& notation);
+
+  NodeId array(const Shape& shape, const Notation& notation);
+
+  struct Member {
+    NodeId key;  ///< This and the value are parts to call.
+    NodeId value;
+    Presence presence;
+  };
+  NodeId object(const Shape& shape, const Notation& notation);
+  NodeId object(std::span<const Member> members, Counts count, const Notation& notation);
+  template <class Text>
+  NodeId key(const Notation& notation, const Text& text);
+  NodeId named_key(std::string_view name, const Notation& notation);
+  NodeId other_keys(const Language& keys, const Notation& notation);
 
   Builder& builder_;
+  const Notation& arguments_;
+  std::string_view after_arguments_;
   NodeId space_;
-  NodeId json_character_;
-  NodeId any_integer_;
-  NodeId any_number_;
   Rules rules_;
-  std::map<std::pair<std::string_view, bool>, NodeId> formats_;
   std::vector<Rules::const_iterator> undefined_;  ///< A list in place of recursion, so that depth costs no stack.
+  std::map<std::tuple<double, int, double, int, bool, bool>, NodeId> numbers_;
+  std::map<std::tuple<const StringFormat*, uint16_t, uint16_t, Escaping>, NodeId> strings_;
+  std::optional<Language> unescaped_strings_;
+  std::optional<Language> bare_keys_;
   uint64_t work_ = 0;
+
+  // Of the schema that is being added. Schemas share only rules with an empty conjunction, to which these are nothing.
+  std::optional<SchemaReader> reader_;
+  Enforcement enforcement_ = Enforcement::kStrict;
+  bool is_answer_ = false;
 };
 
 }  // namespace plimsoll::grammar

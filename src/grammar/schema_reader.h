@@ -3,14 +3,18 @@
 // Reads a JSON schema one level at a time, with its references followed and its `allOf` merged.
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/json.h"
+#include "grammar/language.h"
 #include "grammar/notation.h"
 #include "grammar/number_range.h"
+#include "grammar/references.h"
+#include "grammar/string_formats.h"
 
 namespace plimsoll::grammar {
 
@@ -30,16 +34,11 @@ struct Conjunction {
   std::vector<const Json*> choices;  ///< Lists of which one member must hold.
 
   bool is_open() const { return schemas.empty() && choices.empty(); }
+  /// Whether one of the schemas is `false`.
+  bool is_closed() const;
   bool operator<(const Conjunction& other) const {
     return schemas != other.schemas ? schemas < other.schemas : choices < other.choices;
   }
-};
-
-struct Counts {
-  uint16_t least = 0;
-  uint16_t most = kUnbounded;
-
-  bool is_open() const { return least == 0 && most == kUnbounded; }
 };
 
 struct Property {
@@ -48,34 +47,41 @@ struct Property {
   bool required = false;
 };
 
+/// Keys whose values must meet the same schemas, unless the key is that of a Property.
+struct OtherProperties {
+  Language keys;
+  Conjunction value;
+};
+
 /// What a conjunction without choices allows. It points into the document.
 struct Shape {
   Types types = kAllTypes;
   std::optional<std::vector<const Json*>> literals;  ///< If set, all that is allowed.
 
   Counts length;
-  std::optional<std::string_view> pattern;
-  std::string_view format;
+  std::vector<const Json*> patterns;
+  std::vector<const Json*> formats;  ///< Without those that are only notes.
 
-  Fixed low = -kLargestFixed;
-  Fixed high = kLargestFixed;
-  Fixed multiple = 0;
+  NumberRange range;
+  std::vector<const Json*> divisors;
 
   Counts item_count;
   std::vector<Conjunction> first_items;
   Conjunction other_items;
 
   std::vector<Property> properties;
-  Counts property_count;  ///< These three apply if no property is named.
-  Conjunction keys;
-  Conjunction other_values;
+  std::vector<OtherProperties> others;  ///< Empty if the object is closed.
+  Conjunction other_values;             ///< What holds for all of those.
+  bool invites_others = false;          ///< The schema speaks of them, rather than being silent.
+  Counts property_count;
 };
 
-/// Throws kUsage for a schema that is malformed or too large.
+/// Throws kUsage for a schema that is malformed or too large. What it reads is never narrower than the schema.
 class SchemaReader {
  public:
   /// Unless `strict`, a keyword that cannot be enforced is passed over. `work` is shared by a request's schemas.
-  SchemaReader(const Json& document, bool strict, uint64_t& work) : document_(document), strict_(strict), work_(work) {}
+  SchemaReader(const Json& document, bool strict, uint64_t& work)
+      : document_(document), strict_(strict), work_(work), references_(document, work) {}
 
   Conjunction root();
   /// The members of the first choice, each with all else that must hold.
@@ -85,26 +91,49 @@ class SchemaReader {
   /// Every type that a value may have, and perhaps more.
   Types possible_types(const Conjunction& conjunction, int depth = 0);
 
-  /// Throws if strict.
-  void refuse(std::string_view keyword, std::string_view circumstance = "") const;
-  bool strict() const { return strict_; }
+  /// The strings that meet the shape's patterns and formats, and are among `strings`.
+  Language strings_of(const Shape& shape, Language strings = {});
+
+  /// Throws if strict, with the path of `part`, which is the value of a keyword.
+  void refuse(const Json& part, std::string_view reason = "");
+  void spend(uint64_t steps);
 
  private:
-  void spend(uint64_t steps);
+  void expect(bool holds, const Json& part, std::string_view what) const;
+  /// False, after `refuse`, if `enforce` throws.
+  bool attempt(const Json& part, const std::function<void()>& enforce);
   const Json* find(const Json& schema, std::string_view key);
-  const Json& resolve(const Json& reference);
+  const auto& list_of(const Json& value);
+  const auto& members_of(const Json& value) const;
+  std::string_view text_of(const Json& value) const;
+  Types named_types(const Json& names) const;
   void add(Conjunction& conjunction, const Json& schema, int depth = 0);
+
+  /// Without what concerns items and properties.
+  Shape outer_shape(const Conjunction& conjunction);
   void read_keyword(Shape& shape, std::string_view keyword, const Json& value, const Json& schema);
+  void read_count(Counts& counts, std::string_view keyword, const Json& value);
   void read_literals(Shape& shape, std::vector<const Json*> literals);
-  void read_items(Shape& shape, const Conjunction& conjunction);
-  void read_properties(Shape& shape, const Conjunction& conjunction);
   void filter_literals(Shape& shape);
-  void check_exclusive(const std::vector<Conjunction>& alternatives);
+  bool are_equal(const Json& one, const Json& other);
+  std::optional<Conjunction> scope_of(const Json& schema, std::string_view keyword);
+  void read_items(Shape& shape, const Conjunction& conjunction);
+
+  void read_properties(Shape& shape, const Conjunction& conjunction);
+  void name_properties(Shape& shape, const Conjunction& conjunction);
+  void read_property_values(Shape& shape, const Json& schema);
+  void read_property_names(Shape& shape, const Json& names);
+  Language keys_of(const Conjunction& conjunction, int depth);
+
+  void check_exclusive(const Json& choice, const std::vector<Conjunction>& alternatives);
   bool are_exclusive(const Shape& one, const Shape& other, bool by_properties);
 
   const Json& document_;
   bool strict_;
   uint64_t& work_;
+  References references_;
+  uint64_t passed_over_ = 0;
+  bool reads_keys_ = false;
   std::vector<const Json*> exclusive_choices_;  ///< Those of `oneOf`.
 };
 
