@@ -1,6 +1,8 @@
 # Each data/NAME.csv becomes "embedded/NAME.csv.inc", a string literal of its bytes that any module can include, and so
-# does a module's NAME.html. It is written when CMake configures, so that clang-tidy finds it without a build.
-file(GLOB embedded_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/data/*.csv ${PROJECT_SOURCE_DIR}/src/*/*.html)
+# does a module's NAME.html or templates/NAME.jinja. It is written when CMake configures, so that clang-tidy finds it
+# without a build.
+file(GLOB embedded_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/data/*.csv ${PROJECT_SOURCE_DIR}/src/*/*.html
+     ${PROJECT_SOURCE_DIR}/src/*/templates/*.jinja)
 foreach(embedded_file IN LISTS embedded_files)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${embedded_file})
   get_filename_component(embedded_name ${embedded_file} NAME)

@@ -14,7 +14,7 @@ set -euo pipefail
 declare -A PACKAGES=(
   [build]="ca-certificates cmake g++ make ninja-build pkg-config libcli11-dev libcurl4-openssl-dev libfmt-dev
            libhwloc-dev libmicrohttpd-dev libpcre2-dev libsqlite3-dev libssl-dev liburing-dev libutf8proc-dev
-           libvalijson-dev nlohmann-json3-dev"
+           libvalijson-dev libxxhash-dev nlohmann-json3-dev"
   [test]="dpkg-dev file fish json-schema-test-suite libgmock-dev libgtest-dev python3 python3-venv time zsh"
   [lint]="clang-format libgmock-dev libgtest-dev python3 python3-venv"
   [neon]="g++-aarch64-linux-gnu googletest libfmt-dev qemu-user"

@@ -52,6 +52,7 @@ class Request:
     authorization: str | None
     range: str | None
     sent_bytes: int = 0
+    is_whole: bool = False  # It asks for all of a file.
     arrived_s: float = field(default_factory=time.monotonic)
 
 
@@ -198,6 +199,7 @@ class MockHub:
 
     def content(self, request, data, headers):
         wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", request.range or "")
+        request.is_whole = request.range in (None, f"bytes=0-{len(data) - 1}")
         if not wanted or not self.honours_ranges:
             return Reply(200, headers, data)
         first, last = int(wanted[1]), min(int(wanted[2] or len(data)), len(data) - 1)

@@ -98,7 +98,7 @@ def client_download(hub, cache, name):
 
 def is_download(request):
     """Of a whole weights file, as opposed to its header."""
-    return request.at_storage and request.range is None
+    return request.at_storage and request.is_whole
 
 
 def break_downloads(hub):
@@ -354,7 +354,7 @@ def test_a_damaged_partial_file_is_replaced(gguf, blobs, score, size):
 @pytest.mark.parametrize("name", ["model.safetensors", "config.json"])
 def test_a_wrong_checksum_discards_the_file(hub, single, blobs, failure, name):
     def tamper(request, reply):
-        if request.path.endswith(name) and reply.status == 200:
+        if request.path.endswith(name) and reply.status == 206:
             reply.body = reply.body[:-1] + bytes([reply.body[-1] ^ 1])
 
     hub.tamper = tamper

@@ -8,6 +8,7 @@ families' own tests compare with transformers.
 import hashlib
 import json
 import struct
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -300,7 +301,125 @@ def test_gemma3_has_a_template_of_its_own(plimsoll, store, llama):
     assert text == "<s><start_of_turn>user\nBe brief.\n\nhi<end_of_turn>\n<start_of_turn>model\n"
 
 
+WEATHER = {
+    "type": "object",
+    "properties": {
+        "city": {"type": "string", "description": "Where."},
+        "unit": {"type": "string", "enum": ["C", "F"], "default": "C"},
+        "days": {"type": "integer", "default": 3, "nullable": True},
+        "tags": {"type": "array", "items": {"type": "string"}},
+        "area": {
+            "type": "object",
+            "properties": {"x": {"type": "number"}, "y": {"type": "boolean"}},
+            "required": ["x"],
+        },
+        "stops": {
+            "type": "array",
+            "items": {"type": "object", "properties": {"at": {"type": "string"}}, "required": ["at"]},
+        },
+    },
+    "required": ["city"],
+}
+TOOLS = [
+    {"type": "function", "function": {"name": "weather", "description": "Tells it.", "parameters": WEATHER}},
+    {"type": "function", "function": {"name": "now", "description": "The time.", "parameters": {"type": "object"}}},
+]
+ARGUMENTS = {"city": 'K\u00f6ln "old"', "days": 2, "tags": ["a", "b"], "area": {"y": True, "x": 1.5}}
+CALL = {"id": "1", "type": "function", "function": {"name": "weather", "arguments": ARGUMENTS}}
+ASKED = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": " Rain?\n"}]
+CALLED = [
+    *ASKED,
+    {"role": "assistant", "content": "", "thinking": "Look.", "reasoning_content": "Look.", "tool_calls": [CALL]},
+    {"role": "tool", "tool_call_id": "1", "content": "dry"},
+]
+LATER = [{"role": "assistant", "content": "No."}, {"role": "user", "content": "Sure?"}]
+CHATS = [
+    {"messages": ASKED[1:]},
+    {"messages": ASKED + LATER, "enable_thinking": True, "reasoning_effort": "high"},
+    {"messages": ASKED + LATER[:1], "add_generation_prompt": False},
+    {"messages": ASKED[1:], "tools": TOOLS},
+    {"messages": CALLED[:-1], "tools": TOOLS, "add_generation_prompt": False},
+    {"messages": CALLED, "tools": TOOLS},
+    {"messages": CALLED + CALLED[2:], "tools": TOOLS},
+    {"messages": CALLED + LATER, "tools": TOOLS},
+]
+STAND_INS = {
+    "gptoss": ("openai-gpt-oss-120b", {"template": "<|start|>system<|message|>{{ .System }}"}),
+    "gemma4": ("google-gemma-4-31B-it", {"template": "{{ .Prompt }}", "config": {"renderer": "gemma4-large"}}),
+}
+
+
+@pytest.mark.parametrize("dialect", STAND_INS)
+def test_a_blob_without_a_template_chats_as_the_published_one_does(plimsoll, store, published, tmp_path, dialect):
+    family, settings, changes = DIALECTS[dialect]
+    name, layers = STAND_INS[dialect]
+    store.add(model=rewritten(write_twin(tmp_path / "twin.gguf", family, settings), **changes), **layers)
+    (tmp_path / "published.jinja").write_text(published(name))
+    theirs = ("--chat-template", tmp_path / "published.jinja")
+    for chat in CHATS:
+        (tmp_path / "chat.json").write_text(json.dumps({"add_generation_prompt": True} | chat))
+        words = ("template", NAME, "--variables", tmp_path / "chat.json")
+        assert plimsoll.json(*words)["text"] == plimsoll.json(*words, *theirs)["text"]
+    assert len(plimsoll.json("run", NAME, "-p", "hi", "-n", 2, "--ignore-eos")["tokens"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("harmony", '<|channel|>commentary to=functions.weather <|constrain|>json<|message|>{"city":"Bonn"}'),
+        ("gemma4", '<|tool_call>call:weather{city:<|"|>Bonn<|"|>}<tool_call|>'),
+    ],
+)
+def test_the_server_calls_tools_under_our_templates(saying, name, said):
+    template = (Path(__file__).parent.parent / f"src/hub/templates/{name}.jinja").read_text()
+    calls = [CALL | {"id": key, "function": {"name": "now", "arguments": "{}"}} for key in "12"]
+    results = [{"role": "tool", "tool_call_id": key, "content": "noon"} for key in "12"]
+    body = {"messages": [*ASKED, {"role": "assistant", "tool_calls": calls}, *results], "tools": TOOLS}
+    with saying(template, said, "/v1/chat/completions", body).open("/v1/chat/completions", body) as response:
+        (call,) = json.load(response)["choices"][0]["message"]["tool_calls"]
+    assert (call["function"]["name"], json.loads(call["function"]["arguments"])) == ("weather", {"city": "Bonn"})
+
+
+@pytest.mark.parametrize(("per_layer", "ending"), [(8, "model\n"), (0, "<|channel>thought\n<channel|>")])
+def test_only_the_larger_gemma4_gets_an_empty_thought(plimsoll, store, llama, per_layer, ending):
+    model = rewritten(llama, "gemma4", {".embedding_length_per_layer_input": per_layer})
+    store.add(model=model, config={"renderer": "gemma4"})
+    assert plimsoll.json("template", NAME, "-p", "hi")["text"].endswith(ending)
+
+
 # The store
+
+
+@pytest.mark.parametrize("runners", [None, ["mlx", "ggml", "llamacpp"], ["llamacpp absent", "ggml"]])
+def test_the_second_layout_of_manifests_wins(plimsoll, store, llama, runners):
+    """As manifest/paths.go and manifest.go have it in Ollama's pull requests 15735 and 16590."""
+    stale = store.add(model=rewritten(llama, "qwen2")).read_text()
+    manifest = store.add("scratch", model=llama.read_bytes()).read_text()
+    if runners:
+        children = []
+        for runner in runners:
+            digest = store.layer("", manifest if runner == runners[-1] else stale)["digest"]
+            children.append(
+                {"digest": "sha256:" + "0" * 64 if "absent" in runner else digest, "runner": runner.split()[0]}
+            )
+        manifest = json.dumps({"mediaType": "application/vnd.ollama.manifest.list.v2+json", "manifests": children})
+    blob = store.layer("", manifest)["digest"].replace(":", "-")
+    for host in ("ollama.com", "localhost%3A5000"):
+        link = store.folder / f"manifests-v2/{host}/library/x/latest"
+        link.parent.mkdir(parents=True)
+        link.symlink_to(f"../../../../blobs/{blob}")
+    names = [each["name"] for each in plimsoll.json("list")["models"]]
+    assert names == ["ollama:localhost:5000/library/x:latest", "ollama:x:latest"]
+    for name in [*names, "ollama:ollama.com/library/x"]:
+        assert plimsoll.json("inspect", name)["architecture"] == "llama"
+
+
+def test_force_names_a_damaged_blob(plimsoll, store, llama):
+    store.add(model=llama.read_bytes())
+    blob = Path(plimsoll.json("pull", NAME, "--force")["path"])
+    blob.write_bytes(llama.read_bytes()[:-4096] + bytes(4096))
+    status, code, message = error_of(plimsoll, "pull", NAME, "--force")
+    assert (status, code) == (4, "damaged_file") and str(blob) in message
 
 
 def test_names(plimsoll, store, llama):

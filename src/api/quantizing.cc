@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "api/weight_cache_file.h"
 #include "api/weight_names.h"
 #include "base/ascii.h"
 #include "base/fail.h"
@@ -41,7 +42,9 @@ QuantizedModel quantized_model(const ModelSpec& stored, ModelIdentity identity, 
   identity.bits = 8 * static_cast<double>(bytes) / static_cast<double>(spec.parameter_count);
   uint64_t sources = 0;
   for (const Weight& weight : stored.weights) sources += weight.sources.size();
-  return {std::make_shared<const ModelSpec>(std::move(spec)), std::move(identity), kQuantizingBytesPerSource * sources};
+  // Streaming keeps a bit for each panel that it has checked.
+  const uint64_t held_bytes = kQuantizingBytesPerSource * sources + cached_panels(spec) / 8;
+  return {std::make_shared<const ModelSpec>(std::move(spec)), std::move(identity), held_bytes};
 }
 
 const LoadPrecision* asked_precision(const ModelSpec& stored, std::string_view weights) {

@@ -7,6 +7,8 @@
 #include "api/quantizing.h"
 #include "base/fail.h"
 #include "base/units.h"
+#include "hub/disk.h"
+#include "hub/url_secrets.h"
 
 namespace plimsoll {
 namespace {
@@ -20,6 +22,12 @@ class PlanFields {
   PlanFields object(const char* key) const { return {typed(key, &Json::is_object), file_}; }
   std::string text(const char* key) const { return typed(key, &Json::is_string).get<std::string>(); }
   bool flag(const char* key) const { return typed(key, &Json::is_boolean).get<bool>(); }
+
+  /// Older plans hold a URL whole.
+  std::string model_name(const char* key) const {
+    const std::string name = text(key);
+    return name.find_first_of("?@") == std::string::npos || is_local_path(name) ? name : without_url_secrets(name);
+  }
 
   std::vector<std::string> texts(const char* key) const {
     const Json& list = typed(key, &Json::is_array);
@@ -75,8 +83,8 @@ void check_replayable(const Json& json, const PlanFields& plan, const std::strin
   if (plan.flag("estimated")) {
     fail(ErrorKind::kUsage, "estimated_plan",
          "{} is an estimate, made without the headers of {} in {}; name that very file or owner/name:QUANT, and {}",
-         file, printable(plan.object("model").text("name"), 400), printable(plan.object("model").text("precision")),
-         kSaveAgain);
+         file, printable(plan.object("model").model_name("name"), 400),
+         printable(plan.object("model").text("precision")), kSaveAgain);
   }
 }
 
@@ -88,7 +96,7 @@ SavedPlan parse_saved_plan(std::string_view text, const std::string& file) {
   const PlanFields plan(json, file);
   check_replayable(json, plan, file);
   SavedPlan saved{.file = file,
-                  .model = plan.object("model").text("name"),
+                  .model = plan.object("model").model_name("name"),
                   .fingerprint = plan.object("model").text("fingerprint"),
                   .budget_bytes = plan.bytes("budget_bytes"),
                   .peak_bytes = plan.object("memory").bytes("peak_bytes"),
@@ -115,7 +123,7 @@ SavedPlan parse_saved_plan(std::string_view text, const std::string& file) {
   saved.kv = *own_kv_type(kv);
   saved.chunk = plan.count("chunk", 1, PlanRequest::kLargestChunk);
   saved.snapshots = plan.count("snapshots", 0, PlanRequest::kMostSnapshots);
-  if (json.contains("draft")) saved.draft.source = plan.text("draft");
+  if (json.contains("draft")) saved.draft.source = plan.model_name("draft");
   if (saved.draft.source.empty()) plan.refuse("draft");
   if (saved.draft.is_on() && json.contains("draft_tokens") && !json["draft_tokens"].is_null())
     saved.draft.tokens = plan.count("draft_tokens", 1, Drafting::kMostTokens);

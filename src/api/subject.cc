@@ -5,6 +5,7 @@
 #include "api/plan_report.h"
 #include "api/weight_names.h"
 #include "base/arithmetic.h"
+#include "hub/url_secrets.h"
 #include "model/describe_model.h"
 
 namespace plimsoll {
@@ -62,6 +63,11 @@ Subject open_subject(const std::string& name, const OnDownload& on_download, boo
   Subject subject{.identity = {.name = name}};
   subject.location.emplace(name, on_download);
   subject.has_fixed_file = !leaves_file_open(name);
+  if (with_url_secrets(name) != name && !hub_reference_of(name)) {
+    subject.findings.push_back(
+        {Finding::Level::kWarning, "url_secrets",
+         "the URL's user, password and query are left out here; put them back to run a command"});
+  }
   ReadingCost header_cost;
   Checkpoint checkpoint = open_some_header(subject, on_download, header_cost);
   subject.is_config_only = checkpoint.config_only();

@@ -6,6 +6,7 @@
 #include "api/trials.h"
 #include "base/fail.h"
 #include "base/units.h"
+#include "hub/gguf_choice.h"
 #include "kernels/kernel_set.h"
 
 namespace plimsoll {
@@ -98,13 +99,27 @@ Candidate* choose_lowest_needed(Search& search, const SurveyRequest& request) {
   return usable[best];
 }
 
+/// By its label, since a model whose experts are always MXFP4 has few bits in its BF16 file too.
+bool is_float_file(const Variant& variant) { return named_bits(variant.identity.precision) >= 16; }
+
 /// Marks the others as rejected. Null if every candidate has an obstacle.
 Candidate* choose(Search& search, const SurveyRequest& request) {
   if (weighs_quantizing(search)) return choose_lowest_needed(search, request);
+  const bool has_quantized_file = std::ranges::any_of(search.trials, [](const Trial& trial) {
+    const Candidate& each = trial.candidate;
+    const int bits = named_bits(each.variant.identity.precision);
+    return each.report && each.report->fits && bits >= 4 && !is_float_file(each.variant);
+  });
   std::vector<Candidate*> planned;
   std::vector<Standing> standings;
   for (Trial& trial : search.trials) {
     if (!trial.candidate.report) continue;
+    const Variant& variant = trial.candidate.variant;
+    if (has_quantized_file && variant.is_listed && is_float_file(variant) && !variant.is_at_hand) {
+      const bool fits = trial.candidate.report->is_within_budget();
+      trial.candidate.rejection = fits ? "too large a download for its gain" : "over the budget";
+      continue;
+    }
     planned.push_back(&trial.candidate);
     Standing& standing = standings.emplace_back(standing_of(*trial.candidate.report, request.min_tps.has_value()));
     standing.is_at_hand = trial.candidate.variant.is_at_hand;
@@ -217,6 +232,22 @@ Comparison survey(std::span<Subject> subjects, const SurveyRequest& request) {
     unless_refused(*search.subject, [&] { comparison.surveys.push_back(conclude(search, request)); });
   if (comparison.surveys.empty()) throw Error(comparison.left_out.front().reason);
   return comparison;
+}
+
+std::string recommended_file(Subject& subject, const SurveyRequest& request) {
+  std::vector<Variant> variants = allowed_variants(subject, request.engine, request.weights);
+  const auto is_cached = [&](const Variant& variant) {
+    return variant.basis == Variant::Basis::kHeader ? !subject.weights_path.empty() : variant.is_at_hand;
+  };
+  if (std::ranges::any_of(variants, is_cached)) std::erase_if(variants, std::not_fn(is_cached));
+  Search search{.subject = &subject, .engine = request.engine};
+  start_trials(search, subject, std::move(variants), request);
+  // The others' probes would go past the budget.
+  std::erase_if(search.trials, [](const Trial& trial) { return trial.plan && !trial.plan->fits; });
+  if (search.trials.empty()) return "";
+  finish_searches({&search, 1}, request);
+  const Candidate* best = choose(search, request);
+  return best != nullptr && best->variant.basis == Variant::Basis::kListing ? best->variant.identity.name : "";
 }
 
 void suggest_smaller(Subject& subject, SurveyRequest request, PlanReport& plan) {

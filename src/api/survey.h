@@ -55,6 +55,10 @@ struct Comparison {
 /// reason.
 Comparison survey(std::span<Subject> subjects, const SurveyRequest& request);
 
+/// The MODEL of the file that survey() would choose in a repository, or among those of its files that are in the cache
+/// if there are any. Empty if that is the file that the subject's name gives anyway.
+std::string recommended_file(Subject& subject, const SurveyRequest& request);
+
 /// If a smaller precision than the plan's would fit, adds that to the plan's closing error.
 void suggest_smaller(Subject& subject, SurveyRequest request, PlanReport& plan);
 

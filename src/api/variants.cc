@@ -96,6 +96,7 @@ std::vector<Variant> listed_variants(Subject& subject, EngineChoice engine) {
     variant.weights = lower_ascii(file.label);
     variant.bytes = file.bytes;
     variant.is_at_hand = file.is_cached;
+    variant.is_listed = true;
     variants.push_back(std::move(variant));
   }
   return variants;

@@ -21,7 +21,8 @@ struct Variant {
   std::optional<Footprint> footprint;
   uint64_t bytes = 0;  ///< To download, or to make.
   bool is_at_hand = false;
-  std::string obstacle;  ///< Why the engine cannot have it, if so.
+  bool is_listed = false;  ///< It is one of a repository's GGUF files.
+  std::string obstacle;    ///< Why the engine cannot have it, if so.
   std::shared_ptr<const ModelSpec> quantized_spec;
   uint64_t quantizing_bytes = 0;  ///< What that adds to the subject's overhead.
 };

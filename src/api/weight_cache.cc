@@ -26,7 +26,7 @@ namespace {
 using CacheUse = WeightCacheOptions::Use;
 
 /// To be raised when the same source gives other bytes for a reason that sample_hash() cannot see.
-constexpr int kCacheRevision = 1;
+constexpr int kCacheRevision = 2;
 
 /// Changes with the quantizer's search, whether or not anyone remembers to say so.
 uint64_t sample_hash(TensorType type) {
@@ -77,13 +77,17 @@ CachedWeights bound_to_cache(const Program& program, const Checkpoint& source, c
   CachedWeights bound{program, source};
   ModelSpec spec = *program.spec;
   auto cached = cache.tensors.all().begin();
+  const auto add_next_tensor = [&] {
+    TensorInfo tensor = *cached++;
+    tensor.shard = static_cast<uint32_t>(source.shards.size());
+    bound.checkpoint.tensors.add(std::move(tensor));
+  };
+  add_next_tensor();  // The checksums.
   for (Weight& weight : spec.weights) {
     if (!weight.unquantized) continue;
     weight.sources = {{bound.checkpoint.tensors.all().size()}};
     weight.unquantized = weight.input_gains = nullptr;
-    TensorInfo tensor = *cached++;
-    tensor.shard = static_cast<uint32_t>(source.shards.size());
-    bound.checkpoint.tensors.add(std::move(tensor));
+    add_next_tensor();
   }
   bound.checkpoint.shards.push_back(cache.shards.front());
   bound.program.spec = std::make_shared<const ModelSpec>(std::move(spec));

@@ -33,7 +33,8 @@ class WeightCache {
   /// `spec` is a quantized_spec() of `source`. Both must outlive this.
   WeightCache(const Checkpoint& source, const ModelSpec& spec, std::string_view precision);
 
-  /// Nothing unless the file is whole, and was made from these very source files by this quantizer.
+  /// Nothing unless the file is whole, and was made from these very source files by this quantizer. The engine
+  /// checks its blocks as it reads them.
   std::optional<Checkpoint> open() const;
   /// Unless another process gets there first. The file appears whole or not at all. Takes no more memory, page cache
   /// included, than `program`'s layout. Throws kFailed if the disk is full or the source changes meanwhile.

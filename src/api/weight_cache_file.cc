@@ -4,11 +4,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "base/thread_pool.h"
+#include "engine/panel_checksums.h"
 #include "engine/weight_quantizer.h"
 #include "formats/gguf_writer.h"
 #include "hub/disk.h"
@@ -23,8 +26,8 @@ constexpr uint64_t kMostUnflushedBytes = 32 * kMiB;
 
 class CacheWriter {
  public:
-  CacheWriter(int descriptor, const std::filesystem::path& path, const Program& program)
-      : descriptor_(descriptor), path_(path), pool_(program.choices.threads) {
+  CacheWriter(int descriptor, const std::filesystem::path& path, const Program& program, uint64_t checksums_offset)
+      : descriptor_(descriptor), path_(path), checksums_offset_(checksums_offset), pool_(program.choices.threads) {
     for (const Weight& weight : program.spec->weights) {
       if (weight.unquantized) thread_bytes_ = std::max(thread_bytes_, weight.staging_bytes());
     }
@@ -57,6 +60,10 @@ class CacheWriter {
       if (unflushed_ >= most_unflushed_) flush();
       on_written(offset + (first + count) * piece_bytes);
     }
+    // A transposed matrix is made in strips of columns, so its panels are whole only now.
+    for (int panel = 0; has_strips_ && panel < shape.panels(); ++panel) read_back(shape, offset, panel);
+    has_strips_ = false;
+    panels_written_ += shape.panels();
   }
 
   /// Written pages would otherwise stay in the page cache, outside the budget.
@@ -71,20 +78,43 @@ class CacheWriter {
     if (!succeeded) fail_write(path_, {errno, std::generic_category()});
   }
 
-  void write_blocks(const WeightQuantizer::Blocks& blocks, const MatrixShape& shape, uint64_t offset) const {
+  void write_checksum(int panel, std::span<const std::byte> rows) const {
+    const uint64_t index = panels_written_ + panel;
+    const uint32_t checksum = panel_checksum(rows, index);
+    write_at(descriptor_, checksums_offset_ + index * sizeof checksum,
+             {reinterpret_cast<const char*>(&checksum), sizeof checksum}, path_);
+  }
+
+  void read_back(const MatrixShape& shape, uint64_t offset, int panel) {
+    const uint64_t bytes = std::min(kPanelRows, shape.rows - panel * kPanelRows) * shape.row_bytes();
+    const auto start = static_cast<off_t>(offset + panel * shape.panel_bytes());
+    check(std::cmp_equal(::pread(descriptor_, staging_.data(), bytes, start), bytes));
+    write_checksum(panel, {staging_.data(), bytes});
+    unflushed_ += bytes;
+    if (unflushed_ >= most_unflushed_) flush();
+  }
+
+  void write_blocks(const WeightQuantizer::Blocks& blocks, const MatrixShape& shape, uint64_t offset) {
     const int first_row = blocks.panel * kPanelRows;
     const int rows = std::min(kPanelRows, shape.rows - first_row);
     const uint64_t bytes = stored_bytes(shape.type, blocks.columns);
     const uint64_t row_bytes = shape.row_bytes();
     const auto* data = reinterpret_cast<const char*>(blocks.rows);
     offset += first_row * row_bytes + stored_bytes(shape.type, blocks.first_column);
-    if (bytes == row_bytes) return write_at(descriptor_, offset, {data, rows * bytes}, path_);
+    if (bytes == row_bytes) {
+      write_at(descriptor_, offset, {data, rows * bytes}, path_);
+      return write_checksum(blocks.panel, {blocks.rows, rows * bytes});
+    }
+    has_strips_ = true;
     for (int row = 0; row < rows; ++row)
       write_at(descriptor_, offset + row * row_bytes, {data + row * bytes, bytes}, path_);
   }
 
   int descriptor_;
   const std::filesystem::path& path_;
+  uint64_t checksums_offset_;
+  uint64_t panels_written_ = 0;
+  std::atomic<bool> has_strips_ = false;
   ThreadPool pool_;
   uint64_t thread_bytes_ = 0;
   PageVector<std::byte> staging_;
@@ -94,8 +124,16 @@ class CacheWriter {
 
 }  // namespace
 
+uint64_t cached_panels(const ModelSpec& spec) {
+  uint64_t panels = 0;
+  for (const Weight& weight : spec.weights) {
+    if (weight.unquantized) panels += static_cast<uint64_t>(weight.slices) * weight.shape.panels();
+  }
+  return panels;
+}
+
 std::vector<TensorInfo> cache_tensors(const ModelSpec& spec, const Checkpoint& source) {
-  std::vector<TensorInfo> tensors;
+  std::vector<TensorInfo> tensors = {{kChecksumTensor, TensorType::I32, {cached_panels(spec)}}};
   for (size_t id = 0; id < spec.weights.size(); ++id) {
     const Weight& weight = spec.weights[id];
     if (!weight.unquantized) continue;
@@ -120,9 +158,10 @@ void write_cache_file(int descriptor, const std::filesystem::path& path,
   const auto show = [&](uint64_t done) {
     if (options.on_writing) options.on_writing(done, size);
   };
-  CacheWriter writer(descriptor, path, program);
+  CacheWriter writer(descriptor, path, program, tensors.front().offset);
+  ::posix_fadvise(descriptor, 0, 0, POSIX_FADV_RANDOM);  // Reading ahead would fill the page cache.
   writer.reserve(size);
-  auto tensor = tensors.begin();
+  auto tensor = tensors.begin() + 1;
   for (const Weight& weight : program.spec->weights) {
     if (!weight.unquantized) continue;
     for (int slice = 0; slice < weight.slices; ++slice) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// What a weight cache holds: a GGUF file with a tensor for each quantized Weight, in the order of the ModelSpec.
+// What a weight cache holds: a GGUF file with a tensor of checksums, and then one for each quantized Weight, in the
+// order of the ModelSpec.
 
 #include <map>
 
@@ -11,6 +12,8 @@ namespace plimsoll {
 constexpr const char* kCacheKeyField = "plimsoll.cache.key";
 constexpr const char* kCacheSourceField = "plimsoll.cache.source";
 
+/// The panels of a quantized_spec() that a cache holds.
+uint64_t cached_panels(const ModelSpec& spec);
 /// Their names, types and shapes.
 std::vector<TensorInfo> cache_tensors(const ModelSpec& spec, const Checkpoint& source);
 

@@ -38,16 +38,22 @@ void refuse_what_cannot_run(const Checkpoint& headers) {
 
 int pull_command(const Arguments& arguments, const PullFlags& flags) {
   ModelLocation location(arguments.model, show_downloads());
-  const Pulled pulled = location.pull(flags.update ? Freshness::kNewest : Freshness::kCached,
-                                      flags.force ? nullptr : refuse_what_cannot_run);
+  const Pulled pulled =
+      location.pull({.updates = flags.update, .mends = flags.force}, flags.force ? nullptr : refuse_what_cannot_run);
   if (arguments.json) {
-    print_json({{"path", pulled.path},
-                {"format", pulled.format},
-                {"weights_bytes", pulled.weights_bytes},
-                {"downloaded_bytes", pulled.downloaded_bytes}});
+    Json json = {{"path", pulled.path},
+                 {"format", pulled.format},
+                 {"weights_bytes", pulled.weights_bytes},
+                 {"downloaded_bytes", pulled.downloaded_bytes}};
+    if (flags.force) json["mended_files"] = pulled.mended_files;
+    print_json(json);
     return 0;
   }
-  print_note(pulled.downloaded_bytes == 0 ? "already downloaded\n"
+  for (const std::string& file : pulled.mended_files) {
+    print_note(fmt::format("{} failed its check, and was fetched again\n", printable(file, kLongestShownName)));
+  }
+  const char* unchanged = flags.force ? "checked, and intact\n" : "already downloaded\n";
+  print_note(pulled.downloaded_bytes == 0 ? unchanged
                                           : fmt::format("downloaded {}\n", format_bytes(pulled.downloaded_bytes)));
   print_result(printable(pulled.path, 4 * kLongestShownName) + "\n");
   return 0;
@@ -106,7 +112,7 @@ int remove_command(const Arguments& arguments, RemovalScope scope) {
   print_result(fmt::format("removed {} file{}, freeing {}\n", removal.files.size(),
                            removal.files.size() == 1 ? "" : "s", format_bytes(removal.freed_bytes)));
   if (removal.kept_bytes > 0) {
-    print_note(fmt::format("kept {} that other snapshots use; see `plimsoll list`, or remove them all with --all\n",
+    print_note(fmt::format("kept {} that other snapshots or repositories use; see `plimsoll list`\n",
                            format_bytes(removal.kept_bytes)));
   }
   return 0;
@@ -123,7 +129,8 @@ void declare_store_commands(CommandLine& line, Arguments& to) {
       "  plimsoll pull Qwen/Qwen3-4B-GGUF:Q4_K_M --update")
       .positional("MODEL", to.model, "owner/name[:QUANT] on the hub, or a URL")
       .flag("--update", flags->update, "Move to the repository's newest commit, fetching only what changed")
-      .flag("--force", flags->force, "Download a model that Plimsoll cannot run, for another engine");
+      .flag("--force", flags->force,
+            "Check the files in the cache and mend damaged ones; also download a model that Plimsoll cannot run");
 
   add_command(line, to, "list", "List downloaded models, Ollama's, and cached quantized weights", list_command,
               "  plimsoll list\n  plimsoll list --json");

@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/disk_file.h"
+#include "engine/panel_checksums.h"
 #include "engine/streaming/stored_weights.h"
 #include "engine/weight_reader.h"
 
@@ -20,7 +21,7 @@ constexpr uint64_t kConvertingTaskBytes = 256 * kKiB;
 class Loader {
  public:
   Loader(const Program& program, const Checkpoint& checkpoint, std::byte* arena)
-      : program_(program), checkpoint_(checkpoint), arena_(arena) {
+      : program_(program), checkpoint_(checkpoint), arena_(arena), checksums_(*program.spec, checkpoint) {
     cuts_.reserve(program.spec->weights.size());
     for (const Weight& weight : program.spec->weights) {
       const WeightPlace& place = program.layout.placement.places[cuts_.size()];
@@ -54,7 +55,7 @@ class Loader {
     std::byte* out = arena_ + layout.weights.offset + place.offset + position * place.stride;
     std::byte* staging = arena_ + layout.thread_scratch.offset + thread * layout.thread_bytes;
     if (is_plain(weight)) {
-      load_plain(weight, slice, first, end, staging, out);
+      load_plain(static_cast<WeightId>(id), slice, first, end, staging, out);
     } else {
       const WeightReader reader(checkpoint_, weight, slice);
       for (int piece = first; piece < end; ++piece) reader.read(piece, staging, out);
@@ -76,7 +77,8 @@ class Loader {
   }
 
   /// Cached rows are copied a panel at a time. Others come in one long read, to where their packed form will be.
-  void load_plain(const Weight& weight, int slice, int first, int end, std::byte* staging, std::byte* out) const {
+  void load_plain(WeightId id, int slice, int first, int end, std::byte* staging, std::byte* out) const {
+    const Weight& weight = program_.spec->weights[id];
     const MatrixShape& shape = weight.shape;
     const bool is_stacked = weight.sources.size() == 1;
     const TensorInfo& tensor = checkpoint_.tensors.all()[weight.sources[is_stacked ? 0 : slice].values];
@@ -89,12 +91,16 @@ class Loader {
     const DiskFile* file = DiskFile::of(source);
     const bool is_cached = file != nullptr && file->uses_cache(start + from, to - from);
     if (!is_cached) source.read(start + from, {out + from, to - from});
+    PanelChecksums::Window window;
     for (uint64_t at = from; at < to; at += panel_bytes) {
       const uint64_t bytes = std::min(panel_bytes, to - at);
       if (is_cached) {
         file->read_through_cache(start + at, {staging, bytes});
       } else {
         std::memcpy(staging, out + at, bytes);
+      }
+      if (checksums_.covers(id)) {
+        checksums_.check(checksums_.index_of(id, slice, static_cast<int>(at / panel_bytes)), {staging, bytes}, window);
       }
       std::memset(staging + bytes, 0, panel_bytes - bytes);
       pack_panel(shape.type, shape.columns, staging, shape.row_bytes(), out + at);
@@ -104,6 +110,7 @@ class Loader {
   const Program& program_;
   const Checkpoint& checkpoint_;
   std::byte* arena_;
+  PanelChecksums checksums_;
   std::vector<Cut> cuts_;  ///< By WeightId.
   uint64_t tasks_ = 0;
 };

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/reading_meter.h"
 #include "formats/byte_reader.h"
 #include "formats/tensor_checks.h"
 
@@ -68,6 +69,8 @@ GgufMetadata GgufMetadata::read(ByteReader& reader, uint64_t count) {
   }
   for (uint64_t i = 0; i < count; ++i) {
     const std::string key = read_key(reader);
+    constexpr uint64_t kEntryBytes = 192;
+    ReadingMeter::report(reader.source()->name(), key.size() + kLongestHeldString + kEntryBytes, 0);
     if (!metadata.values_.emplace(key, read_value(reader, read_type(reader))).second) {
       fail_damaged(*reader.source(), "duplicate_key", fmt::format("it has the key {} twice", printable(key)));
     }
@@ -164,6 +167,7 @@ std::optional<std::string> GgufMetadata::string(std::string_view key) const {
   const auto* extent = std::get_if<Extent>(value);
   if (extent == nullptr) fail_expected(key, "a string");
   if (extent->end - extent->begin > kLongestString) fail_expected(key, "a string of at most 16 MiB");
+  ReadingMeter::report(source_->name(), 0, extent->end - extent->begin);
   std::string text(extent->end - extent->begin, '\0');
   source_->read(extent->begin, std::as_writable_bytes(std::span(text)));
   return text;

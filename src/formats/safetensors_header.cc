@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/reading_meter.h"
 #include "formats/json_files.h"
 #include "formats/sniff.h"
 #include "formats/tensor_checks.h"
@@ -108,7 +109,9 @@ uint64_t read_header_length(const ByteSource& source) {
 }  // namespace
 
 std::vector<TensorInfo> read_safetensors_header(const ByteSource& source) {
-  std::string header(read_header_length(source), '\0');
+  const uint64_t length = read_header_length(source);
+  ReadingMeter::report(source.name(), 0, length);
+  std::string header(length, '\0');
   source.read(kLengthBytes, std::as_writable_bytes(std::span(header)));
   HeaderParser parser(source);
   scan_json(header, "the header of " + source.name(), [&](const JsonEvent& event) { parser.visit(event); });

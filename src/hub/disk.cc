@@ -116,6 +116,21 @@ void replace_symlink(const fs::path& path, const fs::path& target) {
   });
 }
 
+void replace_by_copy(const fs::path& path, const fs::path& source) {
+  replace(path, [&](const fs::path& temporary) {
+    std::error_code error;
+    fs::copy_file(source, temporary, error);
+    if (error) fail_write(path, error);
+  });
+}
+
+void replace_by_move(const fs::path& path, const fs::path& source) {
+  make_parent(path);
+  std::error_code error;
+  fs::rename(source, path, error);
+  if (error) fail_write(path, error);
+}
+
 void require_free_space(const fs::path& folder, uint64_t bytes) {
   std::error_code error;
   fs::path existing = folder;

@@ -29,9 +29,11 @@ bool is_local_path(const std::string& model);
 FileDescriptor open_for_update(const std::filesystem::path& path);
 void write_at(int descriptor, uint64_t offset, std::string_view bytes, const std::filesystem::path& path);
 
-/// These two are atomic: another process sees the old or the new.
+/// These are atomic: another process sees the old or the new.
 void replace_file(const std::filesystem::path& path, std::string_view bytes);
 void replace_symlink(const std::filesystem::path& path, const std::filesystem::path& target);
+void replace_by_copy(const std::filesystem::path& path, const std::filesystem::path& source);
+void replace_by_move(const std::filesystem::path& path, const std::filesystem::path& source);
 
 /// Throws unless the disk that holds `folder`, which need not exist yet, has `bytes` free.
 void require_free_space(const std::filesystem::path& folder, uint64_t bytes);

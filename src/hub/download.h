@@ -1,8 +1,12 @@
 #pragma once
 
+// Fetching a file to the disk, and checking one that is there.
+
 #include <cstdint>
 #include <filesystem>
+#include <string>
 
+#include "base/file_descriptor.h"
 #include "hub/model_location.h"
 #include "hub/remote_file.h"
 
@@ -17,8 +21,13 @@ struct Download {
 
   bool is_whole() const;
   uint64_t missing_bytes() const;
-  /// Resumes from `partial`, or waits for another process that is at it already.
-  void run(HttpClient& client, const OnDownload& on_download) const;
+  /// Throws if the network is turned off. Waits for any other process that is at this file, which may then be whole.
+  FileDescriptor take_turn(const HttpClient& client, const OnDownload& on_download) const;
+  /// For the one whose turn it is. Resumes from `partial`, replaces whatever is at `whole`, and gives the checksum.
+  std::string fetch(HttpClient& client, const OnDownload& on_download) const;
 };
+
+/// Reads the file, and tells whether it has `expected`'s size and checksum.
+bool is_intact(const std::filesystem::path& path, const RemoteFile& expected, const OnDownload& on_download);
 
 }  // namespace plimsoll

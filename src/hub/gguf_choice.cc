@@ -1,6 +1,7 @@
 #include "hub/gguf_choice.h"
 
 #include <algorithm>
+#include <charconv>
 #include <optional>
 #include <set>
 
@@ -17,7 +18,12 @@ using Names = std::vector<std::string>;
 constexpr std::string_view kExtension = ".gguf";
 constexpr std::string_view kSeparators = "-./ ";  // Not '_', which would make Q4_K a component of Q4_K_M.
 
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
+/// What a repository gives without `:QUANT`: four bits, then upwards, then downwards, then unquantized. Among types
+/// of the same bits, these come first.
+constexpr int kPreferredBits[] = {4, 5, 6, 8, 3, 2, 1, 16, 32};
+constexpr std::string_view kPreferredQuants[] = {"Q4_K_M", "Q4_K_S", "Q4_K_XL", "Q4_K", "Q4_0", "IQ4_XS", "IQ4_NL",
+                                                 "MXFP4",  "Q5_K_M", "Q5_K_S",  "Q5_0", "Q6_K", "Q8_0",   "Q3_K_M",
+                                                 "Q2_K",   "BF16",   "F16",     "FP16", "F32"};
 
 /// Without the part number and the extension.
 std::string stem(const std::string& name) {
@@ -36,19 +42,32 @@ bool has_component(std::string_view text, std::string_view component) {
   return false;
 }
 
-bool looks_like_quant(std::string_view component) {
-  constexpr std::string_view kPrefixes[] = {"q", "iq", "tq", "f", "bf", "fp", "mxfp", "nvfp"};
-  const std::string lower = lower_ascii(component);
-  return std::ranges::any_of(kPrefixes, [&](std::string_view prefix) {
-    return lower.starts_with(prefix) && lower.size() > prefix.size() && is_digit(lower[prefix.size()]);
-  });
+/// The bits that a label such as Q4_K_M, MXFP4_MOE, int8 or 4bit starts by naming. 0 for any other text.
+int label_bits(std::string_view label) {
+  constexpr std::string_view kPrefixes[] = {"q", "iq", "tq", "int", "f", "bf", "fp", "mxfp", "nvfp"};
+  const std::string lower = lower_ascii(label);
+  const size_t digits = std::min(lower.find_first_of("0123456789"), lower.size());
+  int bits = 0;
+  const std::string_view rest = std::from_chars(lower.data() + digits, lower.data() + lower.size(), bits).ptr;
+  const std::string_view prefix = std::string_view(lower).substr(0, digits);
+  const bool is_type = prefix.empty() ? rest.starts_with("bit") : std::ranges::count(kPrefixes, prefix) > 0;
+  return is_type && std::ranges::count(kPreferredBits, bits) > 0 ? bits : 0;
 }
 
-/// Empty if the name has none.
+/// The last component that names a type, from the word on that does. Empty if the name has none.
 std::string quant_label(const std::string& name) {
-  const Names components = split_at(stem(name), kSeparators);
-  const auto label = std::find_if(components.rbegin(), components.rend(), looks_like_quant);
-  return label == components.rend() ? "" : *label;
+  std::string label;
+  for (const std::string& component : split_at(stem(name), kSeparators)) {
+    size_t start = 0;
+    for (const std::string& word : split_at(component, "_")) {
+      if (label_bits(word) > 0) {
+        label = component.substr(start);
+        break;
+      }
+      start += word.size() + 1;
+    }
+  }
+  return label;
 }
 
 /// Models made with an importance matrix often say so in their names, but they also name a quantization.
@@ -77,6 +96,24 @@ Names match_component(Names models, std::string_view quant) {
   const std::string shortest = *std::ranges::min_element(models, {}, &std::string::size);
   const auto yields = [&](const std::string& other) { return other == shortest || is_plainer(shortest, other); };
   return std::ranges::all_of(models, yields) ? Names{shortest} : models;
+}
+
+Names match_preferred(const Names& models) {
+  for (const int bits : kPreferredBits) {
+    for (const std::string_view preferred : kPreferredQuants) {
+      if (label_bits(preferred) != bits) continue;
+      Names matches = match_component(models, preferred);
+      // "x-BF16-Q4_1" was made from BF16, and is not that.
+      std::erase_if(matches, [&](const std::string& name) { return named_bits(name) != bits; });
+      if (!matches.empty()) return matches;
+    }
+    std::set<std::string> others;  // By the alphabet, _L and _M come before _S and _XS.
+    for (const std::string& model : models) {
+      if (const std::string label = quant_label(model); label_bits(label) == bits) others.insert(lower_ascii(label));
+    }
+    if (!others.empty()) return match_component(models, *others.begin());
+  }
+  return models;
 }
 
 Names match_file_name(const Names& files, std::string_view name) {
@@ -119,6 +156,10 @@ Names gguf_parts(const std::string& name) {
   return parts;
 }
 
+int named_bits(const std::string& name) {
+  return label_bits(quant_label(is_gguf(name) ? name : name + std::string(kExtension)));
+}
+
 bool is_drafter(const std::string& name) {
   const std::set<std::string> markers = {"draft", "drafter", "mtp", "eagle", "eagle3", "dflash"};
   return std::ranges::any_of(split_at(lower_ascii(name), "-./ _"),
@@ -138,13 +179,7 @@ Names gguf_models(const Names& files) {
 
 Names match_gguf(const Names& files, std::string_view quant) {
   if (is_gguf(std::string(quant))) return match_file_name(files, quant);
-  Names models = gguf_models(files);
-  if (!quant.empty()) return match_component(models, quant);
-  for (const std::string_view preferred : kPreferredQuants) {
-    Names matches = match_component(models, preferred);
-    if (!matches.empty()) return matches;
-  }
-  return models;
+  return quant.empty() ? match_preferred(gguf_models(files)) : match_component(gguf_models(files), quant);
 }
 
 std::string gguf_selector(const Names& files, const std::string& model) {

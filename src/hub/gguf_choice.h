@@ -6,15 +6,13 @@
 
 namespace plimsoll {
 
-/// What a repository gives without `:QUANT`: four bits, then upwards, then downwards, then unquantized.
-inline constexpr std::string_view kPreferredQuants[] = {
-    "Q4_K_M", "Q4_K_S", "Q4_K_XL", "Q4_K",   "Q4_0", "IQ4_XS", "IQ4_NL", "MXFP4", "Q5_K_M", "Q5_K_S",
-    "Q5_0",   "Q6_K",   "Q8_0",    "Q3_K_M", "Q2_K", "BF16",   "F16",    "FP16",  "F32"};
-
 bool is_gguf(const std::string& name);
 std::string first_gguf_part(const std::string& name);
 /// Every part of the split file that `name` is a part of, in order; `name` alone if it is not split.
 std::vector<std::string> gguf_parts(const std::string& name);
+
+/// The bits of the type in a file's name or label: 4 for "UD-Q4_K_XL". 0 if it names none.
+int named_bits(const std::string& name);
 
 /// Whether the name is that of a small model made to draft tokens for another.
 bool is_drafter(const std::string& name);

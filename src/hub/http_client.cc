@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <ctime>
 #include <exception>
 
 #include "base/arithmetic.h"
@@ -11,6 +12,7 @@
 #include "base/fail.h"
 #include "hub/held_sigpipe.h"
 #include "hub/names.h"
+#include "hub/url_secrets.h"
 
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -21,19 +23,49 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+class ParsedUrl {
+ public:
+  explicit ParsedUrl(const std::string& url) {
+    if (parsed_ && curl_url_set(parsed_.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) parsed_.reset();
+  }
+
+  /// Empty if the URL lacks it, or is malformed.
+  std::string part(CURLUPart which, unsigned flags = 0) const {
+    char* text = nullptr;
+    if (parsed_) curl_url_get(parsed_.get(), which, &text, flags);
+    const std::unique_ptr<char, decltype(&curl_free)> owner(text, curl_free);
+    return text == nullptr ? "" : text;
+  }
+
+  void set(CURLUPart which, const std::string& text) {
+    if (parsed_) curl_url_set(parsed_.get(), which, text.empty() ? nullptr : text.c_str(), 0);
+  }
+
+ private:
+  std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed_{curl_url(), curl_url_cleanup};
+};
+
 /// "https://host:443". Empty unless it is a well-formed http or https URL.
 std::string origin_of(const std::string& url) {
-  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
-  if (!parsed || curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return {};
-  const auto part = [&](CURLUPart which) {
-    char* text = nullptr;
-    curl_url_get(parsed.get(), which, &text, CURLU_DEFAULT_PORT);
-    const std::unique_ptr<char, decltype(&curl_free)> owner(text, curl_free);
-    return lower_ascii(text == nullptr ? "" : text);
-  };
-  const std::string scheme = part(CURLUPART_SCHEME);
+  const ParsedUrl parsed(url);
+  const std::string scheme = lower_ascii(parsed.part(CURLUPART_SCHEME));
   if (scheme != "http" && scheme != "https") return {};
-  return fmt::format("{}://{}:{}", scheme, part(CURLUPART_HOST), part(CURLUPART_PORT));
+  return fmt::format("{}://{}:{}", scheme, lower_ascii(parsed.part(CURLUPART_HOST)),
+                     parsed.part(CURLUPART_PORT, CURLU_DEFAULT_PORT));
+}
+
+/// `target` with the user and the password of `first` if it has the same origin, and otherwise without them.
+std::string redirected_url(const std::string& first, const std::string& target) {
+  const ParsedUrl from(first);
+  ParsedUrl to(target);
+  const std::string user = from.part(CURLUPART_USER);
+  const std::string password = from.part(CURLUPART_PASSWORD);
+  const bool stays = origin_of(target) == origin_of(first);
+  const bool has_them = to.part(CURLUPART_USER) == user && to.part(CURLUPART_PASSWORD) == password;
+  if ((user.empty() && password.empty()) || stays == has_them) return target;
+  to.set(CURLUPART_USER, stays ? user : "");
+  to.set(CURLUPART_PASSWORD, stays ? password : "");
+  return to.part(CURLUPART_URL);
 }
 
 /// One request and its reply, as libcurl's callbacks see them.
@@ -108,11 +140,37 @@ int on_tick(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
   throw TransientFailure(cause);
 }
 
+/// From `RateLimit: "api";r=0;t=55`. The hub sends it with every reply, so only a quota with no rest counts.
+std::optional<uint64_t> seconds_to_quota(const HttpReply& reply) {
+  std::optional<uint64_t> longest;
+  for (const std::string& quota : split_at(reply.header("ratelimit"), ",")) {
+    std::map<std::string, std::optional<uint64_t>> parameters;
+    for (const std::string& parameter : split_at(quota, ";")) {
+      const std::vector<std::string> sides = split_at(parameter, "=");
+      parameters[std::string(trim_blanks(sides.front()))] = parse_header_number(trim_blanks(sides.back()));
+    }
+    if (parameters["r"] == uint64_t{0}) longest = std::max(longest, parameters["t"]);
+  }
+  if (!longest) return std::nullopt;
+  return std::max(*longest, *longest + 1);  // The server rounds down.
+}
+
+/// Retry-After holds seconds or a date, which is by the server's clock.
+std::optional<uint64_t> seconds_to_retry(const HttpReply& reply) {
+  const std::string value = reply.header("retry-after");
+  if (const std::optional<uint64_t> seconds = parse_header_number(value)) return seconds;
+  const time_t then = curl_getdate(value.c_str(), nullptr);
+  if (then < 0) return std::nullopt;
+  const time_t sent = curl_getdate(reply.header("date").c_str(), nullptr);
+  return std::max<time_t>(0, then - (sent < 0 ? std::time(nullptr) : sent));
+}
+
 void throw_if_transient(const HttpReply& reply) {
   if (reply.status != 408 && reply.status != 429 && reply.status < 500) return;
-  const char* meaning = reply.status == 429 ? " (too many requests)" : "";
-  throw TransientFailure(fmt::format("the server answered HTTP {}{}", reply.status, meaning),
-                         parse_header_number(reply.header("retry-after")));
+  const bool is_limited = reply.status == 429;
+  throw TransientFailure(
+      fmt::format("the server answered HTTP {}{}", reply.status, is_limited ? " (too many requests)" : ""),
+      std::max(seconds_to_retry(reply), is_limited ? seconds_to_quota(reply) : std::nullopt));
 }
 
 }  // namespace
@@ -195,7 +253,8 @@ std::optional<uint64_t> parse_header_number(std::string_view text) {
   return count;
 }
 
-HttpClient::HttpClient(HubSettings settings) : settings_(std::move(settings)) {}
+HttpClient::HttpClient(HubSettings settings, OnWait on_wait)
+    : settings_(std::move(settings)), on_wait_(std::move(on_wait)) {}
 HttpClient::~HttpClient() = default;
 
 HttpClient::LentSession HttpClient::borrow_session() {
@@ -218,7 +277,8 @@ HttpReply HttpClient::get(const HttpRequest& request) {
   std::string url = request.url;
   std::string origin = origin_of(url);
   if (origin.empty()) {
-    fail(ErrorKind::kUsage, "bad_url", "{} is not a valid http or https URL; check it, and HF_ENDPOINT if that is set",
+    fail(ErrorKind::kUsage, "bad_url",
+         "{} is not a valid http or https URL; check it, any password's escapes, and HF_ENDPOINT if that is set",
          displayed_url(url));
   }
 
@@ -232,7 +292,7 @@ HttpReply HttpClient::get(const HttpRequest& request) {
     throw_if_transient(exchange.reply);
     if (exchange.redirect.empty()) return std::move(exchange.reply);
 
-    url = exchange.redirect;
+    url = redirected_url(request.url, exchange.redirect);
     const std::string required = origin.starts_with("https") ? "https" : "http";
     origin = origin_of(url);
     if (!origin.starts_with(required)) {
@@ -242,6 +302,17 @@ HttpReply HttpClient::get(const HttpRequest& request) {
   }
   fail(ErrorKind::kFailed, "bad_redirect", "{} redirects more than {} times; use another source",
        displayed_url(request.url), kMostRedirects);
+}
+
+void HttpClient::retry(const std::string& subject, RetryPolicy policy, const std::function<void()>& attempt) {
+  policy.on_wait = [this](const std::string& cause, std::chrono::seconds delay) {
+    const std::lock_guard lock(mutex_);
+    // Parallel requests meet the same limit, which is worth one line.
+    if (!on_wait_ || Clock::now() < announced_until_) return;
+    announced_until_ = Clock::now() + delay;
+    on_wait_(cause, delay);
+  };
+  with_retries(subject, policy, attempt);
 }
 
 HttpClient::KeepAlive::KeepAlive(HttpClient& client) : client_(client) {

@@ -40,14 +40,16 @@ std::optional<uint64_t> parse_header_number(std::string_view text);
 /// GET requests, from any thread. libcurl holds memory only during a request, or while a KeepAlive exists.
 class HttpClient {
  public:
-  /// The token is sent to the endpoint's scheme, host and port, and nowhere else.
-  explicit HttpClient(HubSettings settings);
+  /// The token is sent to the endpoint's scheme, host and port, and a URL's password to its own, and nowhere else.
+  HttpClient(HubSettings settings, OnWait on_wait);
   ~HttpClient();
 
   const HubSettings& settings() const { return settings_; }
 
   /// One try, following redirects. Throws TransientFailure where another try might work, 429 and 5xx included.
   HttpReply get(const HttpRequest& request);
+  /// with_retries(), telling of the waits that a server asks for.
+  void retry(const std::string& subject, RetryPolicy policy, const std::function<void()>& attempt);
 
   /// Lets the requests in a scope share their connections.
   class KeepAlive {
@@ -69,7 +71,9 @@ class HttpClient {
   LentSession borrow_session();
 
   HubSettings settings_;
+  OnWait on_wait_;
   std::mutex mutex_;
+  std::chrono::steady_clock::time_point announced_until_;
   std::vector<std::unique_ptr<Session>> idle_sessions_;
   int keepers_ = 0;
 };

@@ -39,16 +39,24 @@ class HubModel final : public RemoteModel {
     return checkpoint;
   }
 
-  void prepare_pull(Freshness freshness) override {
+  std::vector<RemoteFile> prepare_pull(const PullOptions& options) override {
     is_pulled_ = true;
-    if (freshness == Freshness::kNewest) {
+    mends_ = options.mends;
+    if (options.updates) {
+      const std::optional<std::string> at_hand = snapshot_->move_to_cached() ? gguf_at_hand() : std::nullopt;
       snapshot_->move_to_newest(HubSnapshot::RefMoves::kWhenAdopted);
+      if (at_hand && snapshot_->listed(*at_hand) != nullptr) reference_.quant = *at_hand;
       choose_listed();
       resolved_ = true;
     }
     resolve();
     // Only a listing can say that no small file is missing.
     if (!is_gguf_ && !snapshot_->is_listed()) snapshot_->list_again(Patience::kFull);
+    for (const std::string& name : weights_) mend(name);
+    for (const char* name : kCompanionFiles) {
+      if (!is_gguf_) mend(name);
+    }
+    return mended_;
   }
 
   std::vector<Download> missing_files() override {
@@ -88,6 +96,17 @@ class HubModel final : public RemoteModel {
     return snapshot_->listed(name) != nullptr && !snapshot_->is_on_disk(name);
   }
 
+  bool leaves_choice() override {
+    if (!reference_.quant.empty()) return false;
+    const bool is_cached = snapshot_->move_to_cached();
+    if (is_cached && (choose_cached(Certainty::kSure) || choose_cached(Certainty::kBestEffort))) {
+      return is_gguf_ && gguf_models(whole_ggufs()).size() > 1;
+    }
+    list_online(is_cached);
+    const Names files = snapshot_->listed_files();
+    return gguf_models(files).size() + (wants_safetensors(files) ? 1 : 0) > 1;
+  }
+
   std::vector<Quantization> quantizations() override {
     try {
       resolve();
@@ -114,7 +133,8 @@ class HubModel final : public RemoteModel {
     resolved_ = is_cached && choose_cached(Certainty::kSure);
     if (resolved_) return;
     try {
-      choose_online(is_cached);
+      list_online(is_cached);
+      choose_listed();
     } catch (const Error& error) {
       const bool unreachable = error.code() == "offline" || error.code() == "network_failed";
       const bool known_missing = snapshot_->is_listed() && !reference_.quant.empty();
@@ -127,26 +147,70 @@ class HubModel final : public RemoteModel {
   enum class Certainty { kSure, kBestEffort };
   enum class Reach { kDisk, kHub };
 
+  void mend(const std::string& name) {
+    if (!mends_) return;
+    if (!snapshot_->is_listed() && (client_->settings().offline || !snapshot_->list_again(Patience::kFull))) {
+      fail(ErrorKind::kFailed, "no_checksums", "{} cannot be checked without the hub's checksums for its commit; {}",
+           reference_.repository, client_->settings().offline ? "unset HF_HUB_OFFLINE" : "add --update");
+    }
+    if (std::optional<RemoteFile> file = snapshot_->mend(name)) mended_.push_back(std::move(*file));
+  }
+
+  Names known_files() const { return snapshot_->is_listed() ? snapshot_->listed_files() : snapshot_->linked_files(); }
+
+  /// The parts of the GGUF models that are whole in the cache.
+  Names whole_ggufs() const {
+    Names whole;
+    for (const std::string& first : gguf_models(known_files())) {
+      const Names parts = gguf_parts(first);
+      if (is_known_accessory(first) || (!snapshot_->is_listed() && is_drafter(first))) continue;
+      if (is_on_disk(parts)) whole.insert(whole.end(), parts.begin(), parts.end());
+    }
+    return whole;
+  }
+
+  /// What a name without :QUANT means in the cache, unless that is the safetensors.
+  std::optional<std::string> gguf_at_hand() {
+    if (!reference_.quant.empty()) return std::nullopt;
+    const Names whole = whole_ggufs();
+    if (whole.empty() || choose_cached_safetensors(known_files())) return std::nullopt;
+    const Names matches = match_gguf(sifted(whole, "", Reach::kDisk), "");
+    if (matches.size() != 1 || is_known_accessory(matches[0])) return std::nullopt;
+    return matches[0];
+  }
+
+  bool is_on_disk(const Names& names) const {
+    return std::ranges::all_of(names, [&](const std::string& name) { return snapshot_->is_on_disk(name); });
+  }
+
+  bool choose_cached_safetensors(const Names& files) {
+    if (!wants_safetensors(files)) return false;
+    if (!contains_name(files, kSafetensorsFile) && !snapshot_->is_on_disk(kSafetensorsIndex)) return false;
+    weights_ = safetensors_weights(files);
+    return is_on_disk(weights_);
+  }
+
   /// Whether the cache alone has the weights. kSure declines files that the full repository might outrank.
   bool choose_cached(Certainty certainty) {
+    if (const std::optional<std::string> at_hand = gguf_at_hand()) {
+      is_gguf_ = true;
+      weights_ = gguf_parts(*at_hand);
+      return true;
+    }
     const bool sure = certainty == Certainty::kSure;
     const Names files = sure && snapshot_->is_listed() ? snapshot_->listed_files() : snapshot_->linked_files();
     is_gguf_ = !wants_safetensors(files);
-    if (is_gguf_) {
-      const bool guessing = sure && !snapshot_->is_listed();
-      const std::string quant(guessing && reference_.quant.empty() ? kPreferredQuants[0] : reference_.quant);
-      const Names matches = match_gguf(sifted(files, quant, Reach::kDisk), quant);
-      if (matches.size() != 1) return false;
-      if (guessing && matches[0] != quant && (is_drafter(matches[0]) || is_known_accessory(matches[0]))) return false;
-      weights_ = gguf_parts(matches[0]);
-    } else {
-      if (!contains_name(files, kSafetensorsFile) && !snapshot_->is_on_disk(kSafetensorsIndex)) return false;
-      weights_ = safetensors_weights(files);
-    }
-    return std::ranges::all_of(weights_, [&](const std::string& name) { return snapshot_->is_on_disk(name); });
+    if (!is_gguf_) return choose_cached_safetensors(files);
+    const bool guessing = sure && !snapshot_->is_listed();
+    const std::string& quant = reference_.quant;
+    const Names matches = match_gguf(sifted(files, quant, Reach::kDisk), quant);
+    if (matches.size() != 1) return false;
+    if (guessing && matches[0] != quant && (is_drafter(matches[0]) || is_known_accessory(matches[0]))) return false;
+    weights_ = gguf_parts(matches[0]);
+    return is_on_disk(weights_);
   }
 
-  void choose_online(bool is_cached) {
+  void list_online(bool is_cached) {
     if (client_->settings().offline) {
       fail(ErrorKind::kFailed, "offline", "{}{}{} is not in the cache, and HF_HUB_OFFLINE is set; unset it to download",
            reference_.repository, reference_.quant.empty() ? "" : ":", reference_.quant);
@@ -155,7 +219,6 @@ class HubModel final : public RemoteModel {
     if (!is_cached || !snapshot_->list_again(Patience::kFull) || !offers_model(snapshot_->listed_files())) {
       snapshot_->move_to_newest(HubSnapshot::RefMoves::kAtFirstFile);
     }
-    choose_listed();
   }
 
   void choose_listed() {
@@ -189,6 +252,7 @@ class HubModel final : public RemoteModel {
 
   Names safetensors_weights(const Names& files) {
     if (contains_name(files, kSafetensorsFile)) return {kSafetensorsFile};
+    mend(kSafetensorsIndex);
     const ByteSourcePtr index = snapshot_->open_small(kSafetensorsIndex);
     return index ? indexed_shards(*index) : Names();
   }
@@ -246,6 +310,8 @@ class HubModel final : public RemoteModel {
           listed != nullptr ? listed->size : regular_file_size(snapshot_->path_of(part));
       if (!size) return std::nullopt;
       each.bytes = checked_add(each.bytes, *size);
+      each.is_begun = each.is_begun || snapshot_->is_on_disk(part) ||
+                      (listed != nullptr && snapshot_->download_of(part).missing_bytes() < *size);
       each.is_cached = each.is_cached && snapshot_->is_on_disk(part);
     }
     return each;
@@ -256,6 +322,8 @@ class HubModel final : public RemoteModel {
   std::shared_ptr<HubSnapshot> snapshot_;
 
   bool is_pulled_ = false;
+  bool mends_ = false;
+  std::vector<RemoteFile> mended_;
   bool resolved_ = false;
   bool is_gguf_ = false;
   Names weights_;

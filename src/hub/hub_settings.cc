@@ -75,6 +75,7 @@ HubSettings HubSettings::from_environment() {
   settings.token = read_token();
   settings.ca_bundle = variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE"});
   settings.offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"});
+  settings.uses_symlinks = !is_on({"HF_HUB_DISABLE_SYMLINKS"});
   settings.listing_timeout = timeout("HF_HUB_ETAG_TIMEOUT");
   settings.download_timeout = timeout("HF_HUB_DOWNLOAD_TIMEOUT");
   return settings;

@@ -7,6 +7,7 @@
 #include "hub/lazy_source.h"
 #include "hub/names.h"
 #include "hub/range_source.h"
+#include "hub/shared_blobs.h"
 
 namespace plimsoll {
 
@@ -111,9 +112,33 @@ void HubSnapshot::store(const Download& download) {
   // Before the download, so that `list` and `rm` can name what an interrupted one leaves.
   note_listing();
   if (!cache_.commit_of(reference_.revision)) adopt();
-  download.run(*client_, on_download_);
-  cache_.link(commit_, download.file.name, download.file.checksum);
+  const FileDescriptor turn = download.take_turn(*client_, on_download_);
+  if (!is_linked(download.file.name)) {
+    if (!download.is_whole()) download.fetch(*client_, on_download_);
+    cache_.place(commit_, download.file.name, download.file.checksum, client_->settings().uses_symlinks);
+  }
   if (ref_moves_ == RefMoves::kAtFirstFile) adopt();
+}
+
+std::optional<RemoteFile> HubSnapshot::mend(const std::string& name) {
+  if (listed(name) == nullptr) return std::nullopt;
+  Download download = download_of(name);
+  const std::filesystem::path path = regular_file_size(path_of(name)) ? path_of(name) : download.whole;
+  if (!regular_file_size(path) || is_intact(path, download.file, on_download_)) return std::nullopt;
+  if (client_->settings().offline) {
+    fail(ErrorKind::kBadModel, "damaged_file", "{} is damaged, and HF_HUB_OFFLINE is set; unset it to mend the file",
+         name);
+  }
+  const FileDescriptor turn = download.take_turn(*client_, on_download_);
+  // A shared payload is replaced where it is, which mends it for the other repositories too.
+  if (std::filesystem::path payload = shared_payload(download.whole); !payload.empty()) {
+    download.whole = std::move(payload);
+  }
+  download.fetch(*client_, on_download_);
+  if (cache_.linked_blob(commit_, name) != download.file.checksum) {
+    cache_.place(commit_, name, download.file.checksum, client_->settings().uses_symlinks);
+  }
+  return download.file;
 }
 
 void HubSnapshot::adopt() {

@@ -46,6 +46,9 @@ class HubSnapshot : public std::enable_shared_from_this<HubSnapshot> {
   /// Nothing if there is no such file. Refuses one that is too large to be a configuration or a tokenizer.
   std::optional<Download> download_of_small(const std::string& name);
   void store(const Download& download);
+  /// Reads a listed file that is in the cache. If it is damaged, fetches it again and gives it. The old bytes stay
+  /// until the new ones are whole.
+  std::optional<RemoteFile> mend(const std::string& name);
   /// Makes this commit the revision's. Not done for reading a GGUF header, which must not tie the cache to a commit.
   void adopt();
 

@@ -8,6 +8,7 @@
 #include "hub/listing.h"
 #include "hub/model_reference.h"
 #include "hub/names.h"
+#include "hub/url_secrets.h"
 
 namespace plimsoll {
 namespace {
@@ -111,6 +112,21 @@ TEST(GgufChoice, ReadsOtherNamingHabits) {
   EXPECT_EQ(match_gguf({"x-MTP-Q8_0.gguf", "mmproj-Q8_0.gguf"}, "q8_0"), Names{"x-MTP-Q8_0.gguf"});
   EXPECT_EQ(match_gguf({"x-F16.gguf", "x-Q2_K.gguf", "x-Q8_0.gguf"}, ""), Names{"x-Q8_0.gguf"});
   EXPECT_EQ(match_gguf({"model.gguf"}, ""), Names{"model.gguf"});
+}
+
+TEST(GgufChoice, PrefersFewBitsWhateverTheyAreCalled) {
+  const Names cases[] = {{"x-q4.gguf", "x-fp16.gguf"},
+                         {"x-MXFP4_MOE.gguf", "x-BF16.gguf"},
+                         {"x_q4_1.gguf", "x_f32.gguf"},
+                         {"x-NVFP4.gguf", "x-Q8_0.gguf"},
+                         {"x-int8.gguf", "x-f16.gguf"},
+                         {"x-4bit.gguf", "x-8bit.gguf"},
+                         {"x-UD-Q5_K_XL.gguf", "x-Q8_0.gguf"},
+                         {"x-IQ3_M.gguf", "x-IQ3_XXS.gguf", "x-IQ2_M.gguf"},
+                         {"x-TQ1_0.gguf", "x-BF16.gguf"},
+                         {"x-BF16-Q6_K_L.gguf", "x-BF16.gguf"},
+                         {"Qwen3-4B-F16.gguf", "Qwen3-4B-F32.gguf"}};
+  for (const Names& files : cases) EXPECT_EQ(match_gguf(files, ""), Names{files[0]});
 }
 
 TEST(GgufChoice, ListsTheChoices) {

@@ -36,7 +36,7 @@ ApiReply ask(HttpClient& client, const std::string& repository, const std::strin
     return true;
   };
   HttpReply reply;
-  with_retries(repository, brief ? RetryPolicy{.tries = 1} : RetryPolicy{}, [&] {
+  client.retry(repository, brief ? RetryPolicy{.tries = 1} : RetryPolicy{}, [&] {
     body.clear();
     reply = client.get({.url = url, .timeout = brief ? std::min(timeout, kBriefTimeout) : timeout, .on_body = collect});
   });

@@ -4,6 +4,7 @@
 #include "hub/disk.h"
 #include "hub/ollama_dialect.h"
 #include "hub/remote_model.h"
+#include "hub/url_secrets.h"
 
 namespace plimsoll {
 namespace {
@@ -34,13 +35,18 @@ ModelLocation::ModelLocation(const std::string& model, OnDownload on_download) :
   const ModelReference reference = parse_model_reference(model);
   HubSettings settings = HubSettings::from_environment();
   if (!std::holds_alternative<HubReference>(reference)) settings.token.clear();
-  client_ = std::make_shared<HttpClient>(std::move(settings));
+  if (model.find_first_of("?@") != std::string::npos) model_ = without_url_secrets(model);
+  client_ = std::make_shared<HttpClient>(std::move(settings), [on_download](const std::string& cause, auto delay) {
+    if (!on_download) return;
+    on_download({.file = fmt::format("{}; waiting {} s, as it asks", cause, delay.count()),
+                 .stage = DownloadProgress::Stage::kWaiting});
+  });
   if (const auto* on_hub = std::get_if<HubReference>(&reference)) {
     remote_ = make_remote_model(*on_hub, client_, std::move(on_download));
   } else if (const auto* url = std::get_if<UrlReference>(&reference)) {
     remote_ = make_remote_model(*url, client_, std::move(on_download));
   } else {
-    remote_ = make_ollama_model(std::get<OllamaReference>(reference));
+    remote_ = make_ollama_model(std::get<OllamaReference>(reference), std::move(on_download));
   }
 }
 
@@ -81,15 +87,19 @@ Checkpoint ModelLocation::open_whole() {
   return translated(remote_->open(model_));
 }
 
-Pulled ModelLocation::pull(Freshness freshness, const std::function<void(const Checkpoint&)>& vet) {
+Pulled ModelLocation::pull(const PullOptions& options, const std::function<void(const Checkpoint&)>& vet) {
   if (!remote_) {
     fail(ErrorKind::kUsage, "not_downloadable",
          "{} is a local path, which needs no download; for a repository of that name, put hf.co/ before it", model_);
   }
   const HttpClient::KeepAlive keep_alive(*client_);
-  remote_->prepare_pull(freshness);
+  Pulled pulled;
+  for (const RemoteFile& file : remote_->prepare_pull(options)) {
+    pulled.mended_files.push_back(file.name);
+    pulled.downloaded_bytes += file.size;
+  }
   require_space();
-  Pulled pulled{.downloaded_bytes = bytes_to_download()};
+  pulled.downloaded_bytes += bytes_to_download();
   // The headers come first, so that a web page or a damaged file is refused before gigabytes are fetched.
   const Checkpoint headers = remote_->open(model_);
   if (vet && pulled.downloaded_bytes > 0) vet(translated(headers));
@@ -105,6 +115,12 @@ bool ModelLocation::would_download(const std::string& small_file) {
   if (!remote_) return false;
   const HttpClient::KeepAlive keep_alive(*client_);
   return remote_->would_download(small_file);
+}
+
+bool ModelLocation::leaves_choice() {
+  if (!remote_) return false;
+  const HttpClient::KeepAlive keep_alive(*client_);
+  return remote_->leaves_choice();
 }
 
 std::vector<Quantization> ModelLocation::quantizations() {

@@ -12,13 +12,17 @@
 namespace plimsoll {
 
 struct DownloadProgress {
-  std::string file;
+  enum class Stage { kDownloading, kChecking, kWaiting };
+
+  std::string file;  ///< For kWaiting, which has no bytes, a sentence on why and for how long.
   uint64_t done_bytes = 0;
   uint64_t total_bytes = 0;
+  Stage stage = Stage::kDownloading;
 };
 
 /// Called when a file starts, about ten times a second (once while the network stalls), and with `done_bytes ==
-/// total_bytes` only when it is whole. May throw to cancel; the partial file stays for a resume.
+/// total_bytes` only when it is whole. May throw to cancel; the partial file stays for a resume. A wait is told
+/// once, from any thread.
 using OnDownload = std::function<void(const DownloadProgress&)>;
 
 /// One of the GGUF models in a repository.
@@ -28,6 +32,7 @@ struct Quantization {
   uint64_t bytes = 0;      ///< Of all its parts, headers included.
   bool is_cached = false;  ///< Whole.
   bool is_chosen = false;  ///< It is the one that the location opens.
+  bool is_begun = false;   ///< Some of it is in the cache.
 };
 
 /// Where a model's weights are, as another program's command line names them.
@@ -38,19 +43,22 @@ struct ModelAddress {
   std::string repository;   ///< owner/name. This and the next two are empty unless the model is on the hub.
   std::string revision;     ///< "main" unless the user named another.
   std::string file;         ///< The first GGUF part within the repository. Empty for safetensors.
-  std::string url;          ///< Empty unless the user gave one that is not the hub's.
+  std::string url;          ///< Empty unless the user gave one that is not the hub's. It has no secrets.
   /// Why other engines may not be given `path`: it is a blob in Ollama's own dialect of GGUF. Empty if they may.
   std::string unfit_for_others;
 };
 
-/// Whether to stay at the commit that the cache has, where it has one.
-enum class Freshness { kCached, kNewest };
+struct PullOptions {
+  bool updates = false;  ///< Moves from the commit that the cache has to the newest.
+  bool mends = false;    ///< Reads the files that are in the cache, and fetches again those that are damaged.
+};
 
 struct Pulled {
   ArtifactFormat format = ArtifactFormat::kGguf;
   std::string path;  ///< As in ModelAddress.
   uint64_t weights_bytes = 0;
   uint64_t downloaded_bytes = 0;
+  std::vector<std::string> mended_files;
 };
 
 class HttpClient;
@@ -70,12 +78,16 @@ class ModelLocation {
   uint64_t bytes_to_download();
   /// Downloads what is missing, then opens local files.
   Checkpoint open_whole();
-  /// Downloads all that any command needs offline. It must be the first call. Refuses a path and Ollama's models.
-  /// `vet`, unless empty, sees the headers before any weights are fetched, and may throw.
-  Pulled pull(Freshness freshness, const std::function<void(const Checkpoint&)>& vet);
+  /// Downloads all that any command needs offline. It must be the first call. Refuses a path, and Ollama's models
+  /// unless they are only to be checked. `vet`, unless empty, sees the headers before any weights are fetched, and may
+  /// throw.
+  Pulled pull(const PullOptions& options, const std::function<void(const Checkpoint&)>& vet);
 
   /// Whether reading a small file, such as tokenizer.json, would download it.
   bool would_download(const std::string& small_file);
+  /// Whether the name could mean several files: of those in the cache or, if it has none, of the repository's. It
+  /// fetches no header, and must be the only call.
+  bool leaves_choice();
   /// Smallest first, by the listing. Empty unless the model is a repository on the hub. It works too where
   /// opening fails with "ambiguous_quant".
   std::vector<Quantization> quantizations();

@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "hub/names.h"
 #include "hub/ollama_store.h"
+#include "hub/url_secrets.h"
 
 namespace plimsoll {
 namespace {
@@ -78,7 +79,8 @@ HubReference parse_hub_path(const std::string& path, const std::string& model) {
 
 }  // namespace
 
-ModelReference parse_model_reference(const std::string& model) {
+ModelReference parse_model_reference(const std::string& name) {
+  const std::string model = with_url_secrets(name);
   const std::string lower = lower_ascii(model);
   if (lower.starts_with("ollama:")) {
     if (const std::optional<OllamaReference> reference = parse_ollama_name(model.substr(model.find(':') + 1))) {
@@ -93,6 +95,9 @@ ModelReference parse_model_reference(const std::string& model) {
            displayed_url(model));
     }
     if (const auto path = path_on_hub(model.substr(scheme_end + 3))) return parse_hub_path(*path, model);
+    if (const std::string shown = displayed_url(model); displayed_url(model.substr(0, model.find('#'))) != shown) {
+      fail(ErrorKind::kUsage, "bad_model_url", "the password for {} holds a #; write it as %23", shown);
+    }
     return UrlReference{model.substr(0, model.find('#'))};
   }
   if (const auto path = path_on_hub(model)) return parse_hub_path(*path, model);
@@ -102,7 +107,7 @@ ModelReference parse_model_reference(const std::string& model) {
     fail(ErrorKind::kUsage, "no_such_file",
          "no such file or folder: {}; give a .gguf file, a model's folder, owner/name on the Hugging Face hub, a URL, "
          "or ollama:NAME",
-         model);
+         without_url_secrets(model));
   }
   return *reference;
 }

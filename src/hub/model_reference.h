@@ -14,7 +14,7 @@ struct HubReference {
 };
 
 struct UrlReference {
-  std::string url;
+  std::string url;  ///< With its secrets.
 
   bool operator==(const UrlReference&) const = default;
 };
@@ -31,7 +31,7 @@ struct OllamaReference {
 using ModelReference = std::variant<HubReference, UrlReference, OllamaReference>;
 
 /// Reads a MODEL argument that is not an existing path. Throws kUsage for one that looks like a path.
-ModelReference parse_model_reference(const std::string& model);
+ModelReference parse_model_reference(const std::string& name);
 
 /// Whether it is owner/name by the hub's rules.
 bool is_repository_name(const std::string& name);

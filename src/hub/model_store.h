@@ -32,7 +32,7 @@ StoreListing list_stored_models();
 struct Removal {
   std::vector<std::string> files;  ///< By their names in the repository.
   uint64_t freed_bytes = 0;
-  uint64_t kept_bytes = 0;  ///< Of blobs that other snapshots or files still use.
+  uint64_t kept_bytes = 0;  ///< Of blobs that other snapshots, files or repositories still use.
 };
 
 enum class RemovalScope { kModel, kRepository };

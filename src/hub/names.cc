@@ -72,13 +72,4 @@ std::string percent_decode(std::string_view text) {
   return decoded;
 }
 
-std::string displayed_url(std::string_view url) {
-  std::string shown(url.substr(0, url.find_first_of("?#")));
-  const size_t scheme_end = shown.find("://");
-  const size_t host = scheme_end == std::string::npos ? 0 : scheme_end + 3;
-  const size_t at = shown.rfind('@', shown.find('/', host));
-  if (at != std::string::npos && at >= host) shown.erase(host, at + 1 - host);
-  return shown;
-}
-
 }  // namespace plimsoll

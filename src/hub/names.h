@@ -23,7 +23,5 @@ bool is_safe_relative_path(std::string_view path);
 /// Escapes all but unreserved characters and those in `keep`.
 std::string percent_encode(std::string_view text, std::string_view keep = "/");
 std::string percent_decode(std::string_view text);
-/// Without the credentials and the query, which may be secrets.
-std::string displayed_url(std::string_view url);
 
 }  // namespace plimsoll

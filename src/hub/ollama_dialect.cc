@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "hub/ollama_templates.h"
 
 namespace plimsoll {
 namespace {
@@ -120,6 +121,9 @@ bool translate_gpt_oss(Dialect& header) {
   header.assume("expert_feed_forward_length", header.rows_of("blk.0.ffn_gate_exps.weight"));
   header.assume("rope.scaling.type", std::string("yarn"));
   if (header.lacks_pre_tokenizer()) header.set_pre_tokenizer("gpt-4o");
+  if (!header.metadata.contains(kChatTemplateKey)) {  // The blob was named by its path.
+    header.metadata.set(kChatTemplateKey, stand_in_template(header.metadata, "", ""));
+  }
   header.rename_endings(".attn_out.weight", ".attn_output.weight");
   header.rename_endings(".attn_out.bias", ".attn_output.bias");
   header.rename_endings(".attn_sinks", ".attn_sinks.weight");

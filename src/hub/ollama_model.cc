@@ -1,39 +1,27 @@
 // A model in Ollama's store: its GGUF blob, with what its other layers say written into the header's own keys.
 
 #include <algorithm>
+#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "base/arithmetic.h"
+#include "base/ascii.h"
 #include "base/fail.h"
 #include "hub/disk.h"
 #include "hub/names.h"
 #include "hub/ollama_store.h"
+#include "hub/ollama_templates.h"
 #include "hub/remote_model.h"
 
 namespace plimsoll {
 namespace {
 
-constexpr const char* kTemplateKey = "tokenizer.chat_template";
-
-/// Gemma 3 has no turn for the system, whose text opens the user's first.
-constexpr std::string_view kGemma3Template = R"({{ bos_token }}
-{%- set opening = messages[0].content ~ '\n\n' if messages[0].role == 'system' else '' -%}
-{%- for turn in (messages[1:] if messages[0].role == 'system' else messages) -%}
-  {{- '<start_of_turn>' ~ ('model' if turn.role == 'assistant' else 'user') ~ '\n' -}}
-  {{- (opening if loop.first else '') ~ (turn.content | trim) ~ '<end_of_turn>\n' -}}
-{%- endfor -%}
-{{- '<start_of_turn>model\n' if add_generation_prompt else '' -}})";
-
-/// Ollama formats chats by a Go template or a built-in renderer. Where a blob has no template of its own, a chat
-/// must fail: to continue the bare prompt instead would give nonsense.
-constexpr std::string_view kRefusingTemplate =
-    "{{ raise_exception('Ollama keeps no Jinja template for this model, and its Go templates are not run, so give '"
-    "'the original with --chat-template FILE') }}";
-
 class OllamaModel final : public RemoteModel {
  public:
-  explicit OllamaModel(const OllamaReference& reference)
-      : name_(ollama_model_name(reference)), layers_(find_ollama_entry(reference).layers()) {}
+  OllamaModel(const OllamaReference& reference, OnDownload on_download)
+      : on_download_(std::move(on_download)),
+        name_(ollama_model_name(reference)),
+        layers_(find_ollama_entry(reference).layers()) {}
 
   Checkpoint open(const std::string& path) override {
     const OllamaLayer& weights = weights_layer();
@@ -44,9 +32,20 @@ class OllamaModel final : public RemoteModel {
     return checkpoint;
   }
 
-  void prepare_pull(Freshness /*freshness*/) override {
-    fail(ErrorKind::kUsage, "not_downloadable", "{} is in Ollama's store already; use `ollama pull` to update it",
-         name_);
+  std::vector<RemoteFile> prepare_pull(const PullOptions& options) override {
+    if (options.updates || !options.mends) {
+      fail(ErrorKind::kUsage, "not_downloadable",
+           "{} is in Ollama's store already; use `ollama pull` to update it, or --force alone to check it", name_);
+    }
+    for (const OllamaLayer& layer : layers_) {
+      const std::string digest = lower_ascii(layer.blob.filename().string().substr(std::strlen("sha256-")));
+      if (is_intact(layer.blob, {.name = layer.kind, .size = layer.bytes, .checksum = digest}, on_download_)) continue;
+      // Ollama does not read a blob that it has already.
+      fail(ErrorKind::kBadModel, "damaged_file",
+           "the {} layer of {} is damaged, and Ollama's store is only read; delete {}, then run `ollama pull`",
+           layer.kind, name_, layer.blob.string());
+    }
+    return {};
   }
 
   std::vector<Download> missing_files() override { return {}; }
@@ -87,38 +86,23 @@ class OllamaModel final : public RemoteModel {
     return text.empty() ? Json() : parse_json(text, fmt::format("the {} layer of {}", kind, name_));
   }
 
+  /// read_generation_defaults() takes them from here.
   void apply_parameters(GgufMetadata& metadata) const {
-    constexpr std::pair<const char*, const char*> kKeys[] = {{"temperature", "temp"},
-                                                             {"top_k", "top_k"},
-                                                             {"top_p", "top_p"},
-                                                             {"min_p", "min_p"},
-                                                             {"repeat_penalty", "penalty_repeat"},
-                                                             {"repeat_last_n", "penalty_last_n"}};
-    const Json parameters = json_of("params");
-    for (const auto& [theirs, ours] : kKeys) {
-      const auto value = parameters.find(theirs);
-      if (value == parameters.end() || !value->is_number()) continue;
-      metadata.set(fmt::format("general.sampling.{}", ours), value->get<double>());
-    }
+    if (const std::string text = text_of("params"); !text.empty()) metadata.set("ollama.parameters", text);
   }
 
   void apply_template(GgufMetadata& metadata) const {
-    std::string source = metadata.string(kTemplateKey).value_or("");
-    if (source.empty()) source = stand_in_template(metadata);
-    if (!source.empty()) metadata.set(kTemplateKey, opening_messages() + source);
+    std::string source = metadata.string(kChatTemplateKey).value_or("");
+    if (source.empty()) source = stand_in_template(metadata, text_of("template") + text_of("prompt"), renderer());
+    const std::string opening = opening_messages();
+    if (!source.empty()) metadata.set(kChatTemplateKey, opening + source);
+    if (!opening.empty()) metadata.set("ollama.chat_opening", opening);  // For a template of the user's.
   }
 
-  /// Empty for a model that only continues texts.
-  std::string stand_in_template(const GgufMetadata& metadata) const {
-    std::string go = text_of("template") + text_of("prompt");
-    if (metadata.string("general.architecture") == "gemma3" && go.find("<start_of_turn>") != std::string::npos) {
-      return std::string(kGemma3Template);
-    }
-    std::erase_if(go, [](char c) { return c == ' ' || c == '\n' || c == '\r' || c == '-'; });
+  std::string renderer() const {
     const Json config = json_of("config");
-    const auto renderer = config.find("renderer");
-    const bool has_renderer = renderer != config.end() && *renderer != Json("");
-    return !has_renderer && (go.empty() || go == "{{.Prompt}}") ? "" : std::string(kRefusingTemplate);
+    const auto found = config.find("renderer");
+    return found != config.end() && found->is_string() ? found->get<std::string>() : "";
   }
 
   /// A Jinja statement that adds the Modelfile's SYSTEM, unless the chat has its own, and then its MESSAGEs. They are
@@ -144,14 +128,15 @@ class OllamaModel final : public RemoteModel {
         dump_json(system, -1), dump_json(examples, -1));
   }
 
+  OnDownload on_download_;
   std::string name_;
   std::vector<OllamaLayer> layers_;
 };
 
 }  // namespace
 
-std::shared_ptr<RemoteModel> make_ollama_model(const OllamaReference& reference) {
-  return std::make_shared<OllamaModel>(reference);
+std::shared_ptr<RemoteModel> make_ollama_model(const OllamaReference& reference, OnDownload on_download) {
+  return std::make_shared<OllamaModel>(reference, std::move(on_download));
 }
 
 }  // namespace plimsoll

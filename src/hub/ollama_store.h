@@ -1,7 +1,7 @@
 #pragma once
 
-// Ollama's local store, which is only ever read: manifests/HOST/OWNER/NAME/TAG lists a model's layers, and each is a
-// file in blobs/.
+// Ollama's local store, which is only ever read: manifests-v2/HOST/OWNER/NAME/TAG, or the same under manifests/, lists
+// a model's layers or one manifest for each of Ollama's engines. Each of those is a file in blobs/.
 
 #include <cstdint>
 #include <filesystem>
@@ -23,9 +23,9 @@ struct OllamaLayer {
 struct OllamaEntry {
   OllamaReference reference;
   std::filesystem::path store;
+  std::filesystem::path manifest;
 
-  std::filesystem::path manifest() const;
-  /// Throws kBadModel for a damaged manifest. The blobs are not looked at.
+  /// Throws kBadModel for a damaged manifest. The layers' blobs are not looked at.
   std::vector<OllamaLayer> layers() const;
 };
 

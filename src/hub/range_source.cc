@@ -86,7 +86,7 @@ class RangeSource final : public ByteSource {
       write_at(copy_.get(), position, bytes, "a temporary file");
       position += bytes.size();
     };
-    with_retries(name(), {}, [&] {
+    client_->retry(name(), {}, [&] {
       honours_ranges_ = fetch_range(*client_, file_, position, std::min(size(), end * kBlockBytes), keep);
     });
     for (uint64_t block = first; block < end; ++block) fetched_.insert(block);

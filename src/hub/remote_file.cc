@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "hub/names.h"
+#include "hub/url_secrets.h"
 
 namespace plimsoll {
 namespace {
@@ -49,6 +51,43 @@ uint64_t checked_body_start(const RemoteFile& file, const HttpReply& reply, uint
   return *extent.begin;
 }
 
+struct WantedRange {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+  uint64_t last_end = 0;  ///< A server that ignores ranges is read up to here, or each would start at byte 0 again.
+};
+
+/// Returns whether the server honoured the range.
+bool fetch_one_range(HttpClient& client, const RemoteFile& file, const WantedRange& range,
+                     const std::function<void(std::string_view)>& sink, const Heartbeat& heartbeat) {
+  std::optional<uint64_t> to_skip;
+  uint64_t to_take = range.end - range.begin;
+  const auto on_body = [&](const HttpReply& reply, std::string_view bytes) {
+    if (!to_skip) {
+      to_skip = range.begin - checked_body_start(file, reply, range.begin);
+      if (reply.status != 206) to_take = range.last_end - range.begin;
+    }
+    const size_t skipped = std::min<uint64_t>(*to_skip, bytes.size());
+    *to_skip -= skipped;
+    const std::string_view taken = bytes.substr(skipped, to_take);
+    to_take -= taken.size();
+    sink(taken);
+    return skipped + taken.size() == bytes.size();
+  };
+  const HttpReply reply = client.get({.url = file.url,
+                                      .range = fmt::format("{}-{}", range.begin, range.end - 1),
+                                      .timeout = client.settings().download_timeout,
+                                      .on_body = on_body,
+                                      .heartbeat = heartbeat});
+  if (!reply.ok()) {
+    const bool is_denied = reply.status == 401 || reply.status == 403;
+    if (is_denied && !file.repository.empty()) fail_hub_refusal(client, reply, file.repository);
+    fail_url_refusal(reply, file.url);
+  }
+  if (to_take > 0) throw TransientFailure("the reply ended early");
+  return reply.status == 206;
+}
+
 }  // namespace
 
 std::optional<RemoteFile> probe_url(HttpClient& client, const std::string& url, const std::string& name) {
@@ -58,7 +97,7 @@ std::optional<RemoteFile> probe_url(HttpClient& client, const std::string& url, 
                             .timeout = client.settings().listing_timeout,
                             .on_body = [](const HttpReply&, std::string_view) { return false; }};
   HttpReply reply;
-  with_retries(displayed_url(url), {}, [&] { reply = client.get(request); });
+  client.retry(displayed_url(url), {}, [&] { reply = client.get(request); });
   if (reply.status == 404) return std::nullopt;
   if (!reply.ok()) fail_url_refusal(reply, url);
   const std::optional<uint64_t> size = body_extent(reply).file_size;
@@ -72,30 +111,14 @@ std::optional<RemoteFile> probe_url(HttpClient& client, const std::string& url, 
 
 bool fetch_range(HttpClient& client, const RemoteFile& file, uint64_t begin, uint64_t end,
                  const std::function<void(std::string_view)>& sink, const Heartbeat& heartbeat) {
-  if (begin >= end) return true;
-  std::optional<uint64_t> to_skip;
-  uint64_t to_take = end - begin;
-  const auto on_body = [&](const HttpReply& reply, std::string_view bytes) {
-    if (!to_skip) to_skip = begin - checked_body_start(file, reply, begin);
-    const size_t skipped = std::min<uint64_t>(*to_skip, bytes.size());
-    *to_skip -= skipped;
-    const std::string_view taken = bytes.substr(skipped, to_take);
-    to_take -= taken.size();
-    sink(taken);
-    return skipped + taken.size() == bytes.size();
-  };
-  const HttpReply reply = client.get({.url = file.url,
-                                      .range = end - begin == file.size ? "" : fmt::format("{}-{}", begin, end - 1),
-                                      .timeout = client.settings().download_timeout,
-                                      .on_body = on_body,
-                                      .heartbeat = heartbeat});
-  if (!reply.ok()) {
-    const bool is_denied = reply.status == 401 || reply.status == 403;
-    if (is_denied && !file.repository.empty()) fail_hub_refusal(client, reply, file.repository);
-    fail_url_refusal(reply, file.url);
+  // The hub's storage refuses a request for all of a huge file. Without a version, two replies could be of two files.
+  constexpr uint64_t kLongestRange = 256 * kMiB;
+  const uint64_t longest = file.is_identified() ? kLongestRange : file.size;
+  const HttpClient::KeepAlive keep_alive(client);
+  for (; begin < end; begin += longest) {
+    if (!fetch_one_range(client, file, {begin, std::min(end, begin + longest), end}, sink, heartbeat)) return false;
   }
-  if (to_take > 0) throw TransientFailure("the reply ended early");
-  return reply.status == 206;
+  return true;
 }
 
 void fail_gated(const HttpClient& client, const std::string& repository) {

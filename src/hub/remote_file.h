@@ -17,6 +17,9 @@ struct RemoteFile {
   std::string repository;  ///< Empty unless it is on the hub.
   std::string checksum;    ///< On the hub: SHA-256 (64 digits) or a git blob id (40).
   std::string version;     ///< Elsewhere: the ETag or else Last-Modified, if the server gives one.
+
+  /// Whether anything shows that the bytes of two replies are of the same file.
+  bool is_identified() const { return !checksum.empty() || !version.empty(); }
 };
 
 /// Asks the server for a file's size and version. Nothing if it answers 404.

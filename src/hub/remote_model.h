@@ -20,8 +20,9 @@ class RemoteModel {
   virtual Checkpoint open(const std::string& path) = 0;
   /// After `open` has found no weights: the configuration alone, if there is one.
   virtual std::optional<Checkpoint> open_config(const std::string& /*path*/) { return std::nullopt; }
-  /// Comes before anything else. Small files then count as missing even where the weights are cached.
-  virtual void prepare_pull(Freshness freshness) = 0;
+  /// Comes before anything else. Small files then count as missing even where the weights are cached. Gives the
+  /// files that it has mended.
+  virtual std::vector<RemoteFile> prepare_pull(const PullOptions& options) = 0;
   /// The weight files that the cache lacks, and with them the small files.
   virtual std::vector<Download> missing_files() = 0;
   /// After this, `open` needs no network.
@@ -30,6 +31,7 @@ class RemoteModel {
   // As in ModelLocation.
   virtual ModelAddress address() = 0;
   virtual bool would_download(const std::string& /*small_file*/) { return false; }
+  virtual bool leaves_choice() { return false; }
   virtual std::vector<Quantization> quantizations() { return {}; }
 };
 
@@ -37,6 +39,6 @@ std::shared_ptr<RemoteModel> make_remote_model(const HubReference& reference, st
                                                OnDownload on_download);
 std::shared_ptr<RemoteModel> make_remote_model(const UrlReference& reference, std::shared_ptr<HttpClient> client,
                                                OnDownload on_download);
-std::shared_ptr<RemoteModel> make_ollama_model(const OllamaReference& reference);
+std::shared_ptr<RemoteModel> make_ollama_model(const OllamaReference& reference, OnDownload on_download);
 
 }  // namespace plimsoll

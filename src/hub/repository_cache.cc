@@ -132,9 +132,25 @@ Download RepositoryCache::blob_download(const RemoteFile& file) const {
           .lock = lock_of(file.checksum)};
 }
 
-void RepositoryCache::link(const std::string& commit, const std::string& name, const std::string& checksum) const {
+bool RepositoryCache::has_links_to(const std::string& checksum) const {
+  return std::ranges::any_of(commits(), [&](const std::string& commit) {
+    return std::ranges::any_of(snapshot_files(commit),
+                               [&](const std::string& name) { return linked_blob(commit, name) == checksum; });
+  });
+}
+
+void RepositoryCache::place(const std::string& commit, const std::string& name, const std::string& checksum,
+                            bool may_link) const {
   const fs::path path = snapshot(commit) / name;
-  replace_symlink(path, blob(checksum).lexically_relative(path.parent_path()));
+  try {
+    if (may_link) return replace_symlink(path, blob(checksum).lexically_relative(path.parent_path()));
+  } catch (const Error& error) {
+    // File systems refuse links with many different errors. Any other fault stops the plain file too.
+    if (error.code() != "write_failed") throw;
+  }
+  std::error_code ignored;
+  const bool is_shared = fs::is_symlink(blob(checksum), ignored) || has_links_to(checksum);
+  is_shared ? replace_by_copy(path, blob(checksum)) : replace_by_move(path, blob(checksum));
 }
 
 std::optional<Listing> RepositoryCache::listing(const std::string& commit) const {

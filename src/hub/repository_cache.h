@@ -40,7 +40,8 @@ class RepositoryCache {
   /// The bytes of unfinished downloads, by checksum.
   std::map<std::string, uint64_t> partial_blobs() const;
   Download blob_download(const RemoteFile& file) const;
-  void link(const std::string& commit, const std::string& name, const std::string& checksum) const;
+  /// Puts a blob in a snapshot: as a link if it may and can, and otherwise as a plain file, as the hub's client does.
+  void place(const std::string& commit, const std::string& name, const std::string& checksum, bool may_link) const;
 
   /// The notes below only save requests, so writing them to a read-only cache fails silently.
   std::optional<Listing> listing(const std::string& commit) const;
@@ -54,6 +55,7 @@ class RepositoryCache {
 
  private:
   std::vector<std::string> revisions_at(const std::string& commit) const;
+  bool has_links_to(const std::string& checksum) const;
 
   std::string repository_;
   std::filesystem::path folder_;

@@ -18,8 +18,8 @@ void wait_for(std::chrono::milliseconds delay, const Heartbeat& heartbeat) {
 }
 
 void with_retries(const std::string& subject, const RetryPolicy& policy, const std::function<void()>& attempt) {
-  constexpr int kMostTries = 100;  // Even with progress: a server could give one byte a time.
-  constexpr uint64_t kLongestDelayS = 30;
+  constexpr int kMostTries = 100;           // Even with progress: a server could give one byte a time.
+  constexpr uint64_t kLongestDelayS = 600;  // The hub's quotas last five minutes.
   const auto progress = [&] { return policy.progress ? policy.progress() : 0; };
   uint64_t furthest = progress();
   for (int tries = 1, in_a_row = 1;; ++tries, ++in_a_row) {
@@ -35,9 +35,14 @@ void with_retries(const std::string& subject, const RetryPolicy& policy, const s
         fail(ErrorKind::kFailed, "network_failed", "cannot fetch {}: {}; check the connection and run this again{}",
              subject, failure.what(), furthest > 0 ? " to resume" : "");
       }
-      wait_for(failure.retry_after_s ? 1000ms * static_cast<int>(std::min(*failure.retry_after_s, kLongestDelayS))
-                                     : 125ms * (1 << in_a_row),
-               policy.heartbeat);
+      const uint64_t asked_s = failure.retry_after_s.value_or(0);
+      if (asked_s > kLongestDelayS) {
+        fail(ErrorKind::kFailed, "network_failed",
+             "cannot fetch {}: {}, and asks for a wait of {} s; run this again then", subject, failure.what(), asked_s);
+      }
+      const std::chrono::seconds asked(asked_s);
+      if (asked > 0s && policy.on_wait) policy.on_wait(failure.what(), asked);
+      wait_for(failure.retry_after_s ? asked : 125ms * (1 << in_a_row), policy.heartbeat);
     }
   }
 }

@@ -12,6 +12,9 @@ namespace plimsoll {
 /// Called now and then during anything slow. May be empty, and may throw to cancel.
 using Heartbeat = std::function<void()>;
 
+/// Called before a wait that a server has asked for.
+using OnWait = std::function<void(const std::string& cause, std::chrono::seconds delay)>;
+
 /// A failure that another try might not have. It never leaves this module: `with_retries` turns it into an Error.
 struct TransientFailure : std::runtime_error {
   explicit TransientFailure(const std::string& cause, std::optional<uint64_t> server_delay_s = {})
@@ -24,6 +27,7 @@ struct RetryPolicy {
   int tries = 5;                       ///< In a row without progress.
   std::function<uint64_t()> progress;  ///< Bytes so far. May be empty.
   Heartbeat heartbeat;
+  OnWait on_wait;
 };
 
 /// Repeats `attempt` with back-off while it throws TransientFailure. `subject` names what is fetched.

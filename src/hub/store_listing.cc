@@ -64,7 +64,7 @@ void list_url(const fs::path& folder, std::vector<StoredModel>& models) {
 }
 
 void list_ollama(const OllamaEntry& entry, std::vector<StoredModel>& models) {
-  StoredModel model{.name = ollama_model_name(entry.reference), .store = "ollama", .path = entry.manifest()};
+  StoredModel model{.name = ollama_model_name(entry.reference), .store = "ollama", .path = entry.manifest};
   std::vector<CachedFile> files;
   for (const OllamaLayer& layer : entry.layers()) {
     const std::optional<uint64_t> size = regular_file_size(layer.blob);

@@ -13,7 +13,9 @@
 #include "hub/model_reference.h"
 #include "hub/model_store.h"
 #include "hub/names.h"
+#include "hub/shared_blobs.h"
 #include "hub/url_cache.h"
+#include "hub/url_secrets.h"
 
 namespace plimsoll {
 namespace {
@@ -104,16 +106,17 @@ Removal remove_files(const RepositoryCache& cache, const std::string& commit, co
     if (!commit.empty()) eraser.mark(cache.snapshot(commit) / file.name);
     if (file.bytes > 0) removal.files.push_back(file.name);
   }
+  std::set<fs::path> unused;
   for (const std::string& name : folder_entries(cache.folder() / "blobs")) {
     const std::string blob = name.substr(0, name.find('.'));
     if (!blobs.contains(blob)) continue;
     if (used.contains(name)) {
       removal.kept_bytes += regular_file_size(cache.blob(name)).value_or(0);
     } else {
-      eraser.mark(cache.blob(name));
+      eraser.mark(*unused.insert(cache.blob(name)).first);
     }
   }
-  removal.freed_bytes = eraser.erase();
+  erase_with_payloads(unused, eraser, removal);
   forget_empty_snapshots(cache, eraser);
   return removal;
 }
@@ -145,7 +148,11 @@ Removal remove_repository(const RepositoryCache& cache, Eraser& eraser) {
   }
   eraser.mark(cache.folder() / "blobs");  // Fails if the repository's folder is a link to another disk.
   eraser.mark(cache.folder());
-  return {{names.begin(), names.end()}, eraser.erase()};
+  std::set<fs::path> blobs;
+  for (const std::string& name : folder_entries(cache.folder() / "blobs")) blobs.insert(cache.blob(name));
+  Removal removal{{names.begin(), names.end()}};
+  erase_with_payloads(blobs, eraser, removal);
+  return removal;
 }
 
 /// `list` shows a URL without its query, so that form selects it too.
@@ -165,7 +172,10 @@ Removal remove_url(const fs::path& hub_cache, const std::string& url) {
     eraser.mark(folder);
   }
   Removal removal{cache.parts(), eraser.erase()};
-  for (const fs::path& folder : folders) eraser.mark(UrlCache::note_of(folder));
+  for (const fs::path& folder : folders) {
+    eraser.mark(UrlCache::note_of(folder));
+    for (const std::string& part : cache.parts()) eraser.mark(UrlCache::checksum_note(folder, part));
+  }
   eraser.erase();
   return removal;
 }

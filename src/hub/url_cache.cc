@@ -5,12 +5,13 @@
 #include "hub/digest.h"
 #include "hub/gguf_choice.h"
 #include "hub/names.h"
+#include "hub/url_secrets.h"
 
 namespace plimsoll {
 
 UrlCache::UrlCache(const std::filesystem::path& hub_cache, std::string url) : url_(std::move(url)) {
   constexpr size_t kLongestName = 200;  // Leaves room for the partial file's suffix.
-  name_ = percent_decode(last_segment(url_.substr(0, url_.find('?'))));
+  name_ = percent_decode(last_segment(displayed_url(url_)));
   if (!is_safe_relative_path(name_) || name_ != last_segment(name_) || name_.size() > kLongestName) {
     name_ = "model.gguf";
   }

@@ -14,6 +14,10 @@ class UrlCache {
   /// Holds a folder for each URL, and beside it a note of the URL without its secrets.
   static std::filesystem::path root(const std::filesystem::path& hub_cache);
   static std::filesystem::path note_of(std::filesystem::path folder) { return folder += ".url"; }
+  /// Holds the SHA-256 of a part as it arrived, since a server gives none.
+  static std::filesystem::path checksum_note(std::filesystem::path folder, const std::string& part) {
+    return folder += "." + part + ".sha256";
+  }
 
   /// Of the part that the URL names.
   const std::string& name() const { return name_; }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
 #include "hub/digest.h"
 #include "hub/disk.h"
@@ -9,6 +10,7 @@
 #include "hub/range_source.h"
 #include "hub/remote_model.h"
 #include "hub/url_cache.h"
+#include "hub/url_secrets.h"
 
 namespace plimsoll {
 namespace {
@@ -31,31 +33,37 @@ class UrlModel final : public RemoteModel {
     });
   }
 
-  void prepare_pull(Freshness freshness) override {
-    if (freshness != Freshness::kNewest) return;
-    fail(ErrorKind::kUsage, "cannot_update",
-         "a URL has no commits to update to; remove it with `plimsoll rm`, then pull");
+  std::vector<RemoteFile> prepare_pull(const PullOptions& options) override {
+    if (options.updates) {
+      fail(ErrorKind::kUsage, "cannot_update",
+           "a URL has no commits to update to; remove it with `plimsoll rm`, then pull");
+    }
+    std::vector<RemoteFile> mended;
+    for (const std::string& part : cache_.parts()) {
+      const std::optional<uint64_t> size = regular_file_size(cache_.folder() / part);
+      if (!options.mends || !size) continue;
+      const RemoteFile noted{.name = part, .size = *size, .checksum = read_note(checksum_note(part), kKiB)};
+      if (is_intact(cache_.folder() / part, noted, on_download_)) continue;
+      const Download download = download_of(probe(part));
+      const FileDescriptor turn = download.take_turn(*client_, on_download_);
+      fetch(download);
+      mended.push_back(download.file);
+    }
+    return mended;
   }
 
   std::vector<Download> missing_files() override {
     std::vector<Download> downloads;
-    for (const RemoteFile& file : missing_parts()) {
-      // With no checksum to catch a splice, a partial file is named after the version that it is a part of.
-      const std::string version = short_hash(fmt::format("{} {}", file.size, file.version));
-      downloads.push_back({.file = file,
-                           .whole = cache_.folder() / file.name,
-                           .partial = cache_.folder() / fmt::format("{}.{}.incomplete", file.name, version),
-                           .lock = cache_.folder() / (file.name + ".lock")});
-    }
+    for (const RemoteFile& file : missing_parts()) downloads.push_back(download_of(file));
     return downloads;
   }
 
   void download() override {
     const std::vector<Download> downloads = missing_files();
-    if (!downloads.empty()) replace_file(UrlCache::note_of(cache_.folder()), displayed_url(first_url()));
+    if (!downloads.empty()) replace_file(UrlCache::note_of(cache_.folder()), first_url());
     for (const Download& download : downloads) {
-      download.run(*client_, on_download_);
-      remove_old_partials(download.file.name);
+      const FileDescriptor turn = download.take_turn(*client_, on_download_);
+      if (!download.is_whole()) fetch(download);
     }
   }
 
@@ -66,8 +74,23 @@ class UrlModel final : public RemoteModel {
   }
 
  private:
-  std::string first_url() const { return cache_.url_of(cache_.parts().front()); }
+  std::string first_url() const { return displayed_url(cache_.url_of(cache_.parts().front())); }
   bool has(const std::string& part) const { return regular_file_size(cache_.folder() / part).has_value(); }
+  fs::path checksum_note(const std::string& part) const { return UrlCache::checksum_note(cache_.folder(), part); }
+
+  Download download_of(const RemoteFile& file) const {
+    // With no checksum to catch a splice, a partial file is named after the version that it is a part of.
+    const std::string version = short_hash(fmt::format("{} {}", file.size, file.version));
+    return {.file = file,
+            .whole = cache_.folder() / file.name,
+            .partial = cache_.folder() / fmt::format("{}.{}.incomplete", file.name, version),
+            .lock = cache_.folder() / (file.name + ".lock")};
+  }
+
+  void fetch(const Download& download) {
+    replace_file(checksum_note(download.file.name), download.fetch(*client_, on_download_));
+    remove_old_partials(download.file.name);
+  }
 
   std::vector<RemoteFile> missing_parts() {
     std::vector<RemoteFile> files;

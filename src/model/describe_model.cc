@@ -131,6 +131,11 @@ bool engine_knows_architecture(const Checkpoint& checkpoint) { return find_famil
 ModelSpec describe_model(const Checkpoint& checkpoint) {
   SpecBuilder builder(checkpoint);
   const Family& family = family_of(builder);
+  if (checkpoint.metadata.string("general.type") == "adapter") {
+    fail(ErrorKind::kBadModel, "unsupported_model",
+         "{} is an adapter, which Plimsoll does not apply; name a model into which it has been merged",
+         checkpoint.path);
+  }
   if (checkpoint.tensors.all().empty()) {
     fail(ErrorKind::kBadModel, "no_weights", "{} holds no weights, so it serves only `tokenize`; name a whole model",
          checkpoint.path);

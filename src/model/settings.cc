@@ -208,8 +208,9 @@ std::vector<std::string> Settings::keys() const {
 }
 
 void Settings::reject(Name name, std::string_view problem) const {
-  fail(ErrorKind::kBadModel, "bad_setting", "{}: {} {} in {}; download the model again", checkpoint_->path,
-       is_gguf() ? gguf_key(name) : std::string(name.transformers), problem, is_gguf() ? "the header" : "config.json");
+  fail(ErrorKind::kBadModel, "bad_setting", "{}: {} {} in {}; {}", checkpoint_->path,
+       is_gguf() ? gguf_key(name) : std::string(name.transformers), problem, is_gguf() ? "the header" : "config.json",
+       is_gguf() ? "choose another conversion of the model" : "correct it, or choose another model");
 }
 
 void Settings::refuse(std::string_view code, std::string_view what) const {

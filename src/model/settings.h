@@ -10,6 +10,11 @@
 
 namespace plimsoll {
 
+/// The end of a message on tensors that do not suit the settings. The readers have refused a file that is cut short
+/// and a shard that is missing before that, so a new download would give the same.
+constexpr const char* kVariantOrFaultyConversion =
+    "so it is a variant that Plimsoll does not know, or was converted wrongly; choose another conversion or model";
+
 /// What transformers and GGUF each call one thing. Empty where a format does not have it.
 struct Name {
   std::string_view transformers;

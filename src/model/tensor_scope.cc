@@ -28,6 +28,18 @@ std::vector<std::string> slice_names(const TensorCatalog& tensors, const std::st
   return names;
 }
 
+/// Adapters and quantizers put tensors of other names in the place of a module's weight.
+void refuse_other_storage(const SpecBuilder& builder, const std::string& missing) {
+  if (!missing.ends_with(".weight")) return;
+  const std::string_view module(missing.data(), missing.rfind('.') + 1);
+  for (const TensorInfo& tensor : builder.checkpoint.tensors.all()) {
+    if (!tensor.name.starts_with(module)) continue;
+    const std::string_view rest = std::string_view(tensor.name).substr(module.size());
+    if (rest == "bias" || rest.find("scale") != std::string_view::npos) continue;
+    builder.settings.refuse("unsupported_type", fmt::format("{} in place of a plain weight", printable(tensor.name)));
+  }
+}
+
 }  // namespace
 
 RowMap rows_from(int64_t first) {
@@ -74,8 +86,9 @@ std::string TensorScope::full_name(Name name, std::string_view suffix) const {
 const TensorInfo& TensorScope::require(const std::string& name) const {
   const TensorInfo* tensor = find(name);
   if (tensor == nullptr) {
-    fail(ErrorKind::kBadModel, "missing_tensor", "{} has no tensor {}; download the whole model again",
-         builder_->checkpoint.path, name);
+    refuse_other_storage(*builder_, name);
+    fail(ErrorKind::kBadModel, "missing_tensor", "{} has no tensor {}, {}", builder_->checkpoint.path, name,
+         kVariantOrFaultyConversion);
   }
   return *tensor;
 }
@@ -89,8 +102,8 @@ size_t TensorScope::use(const TensorInfo& tensor, Use use) const {
 int TensorScope::rows_of(Name name) const {
   const TensorInfo& tensor = require(full_name(name));
   if (tensor.shape.empty() || tensor.shape[0] == 0 || tensor.shape[0] > Settings::kLargestCount) {
-    fail(ErrorKind::kBadModel, "wrong_shape", "{}: {} has the shape [{}], which cannot be right; download it again",
-         builder_->checkpoint.path, tensor.name, fmt::join(tensor.shape, ", "));
+    fail(ErrorKind::kBadModel, "wrong_shape", "{}: {} has the shape [{}], {}", builder_->checkpoint.path, tensor.name,
+         fmt::join(tensor.shape, ", "), kVariantOrFaultyConversion);
   }
   return static_cast<int>(tensor.shape[0]);
 }
@@ -112,10 +125,9 @@ void TensorScope::check_shape(const TensorInfo& tensor, uint64_t rows, uint64_t 
   const bool has_slices = slice_rows == 0 || rank < 3 || tensor.shape[rank - 2] == slice_rows;
   const bool has_values = columns > 0 && tensor.elements() == checked_mul(std::max<uint64_t>(rows, 1), columns);
   if (has_values && has_slices && (rows == 0 || (rank > 0 && tensor.shape.back() == columns))) return;
-  fail(ErrorKind::kBadModel, "wrong_shape",
-       "{}: {} has the shape [{}], but the model's settings call for [{}{}]; download the model again",
+  fail(ErrorKind::kBadModel, "wrong_shape", "{}: {} has the shape [{}], but the model's settings call for [{}{}], {}",
        builder_->checkpoint.path, tensor.name, fmt::join(tensor.shape, ", "),
-       rows == 0 ? "" : fmt::format("{}, ", rows), columns);
+       rows == 0 ? "" : fmt::format("{}, ", rows), columns, kVariantOrFaultyConversion);
 }
 
 size_t TensorScope::fp8_scales(const TensorInfo& values, Weight& weight) const {

@@ -115,6 +115,16 @@ const std::byte* Parcel::row(WeightId id, int slice, int index) const {
   return find(stored_->row(id, slice, index), stored_->spec().weights[id].shape.row_bytes());
 }
 
+void Parcel::check_panels() const {
+  for (const WeightId id : panels_.weights) {
+    if (id == kNoWeight || !stored_->has_checksums(id)) continue;
+    const int panels = stored_->spec().weights[id].shape.panels();
+    for (int i = panels_.first; i < panels_.end; ++i) {
+      stored_->check_once(id, i / panels, i % panels, row(id, i / panels, i % panels * kPanelRows));
+    }
+  }
+}
+
 void Parcel::pack(WeightId id, int slice, int panel, std::byte* gathering, std::byte* out) const {
   const Weight& weight = stored_->spec().weights[id];
   const MatrixShape& shape = weight.shape;

@@ -36,6 +36,9 @@ class Parcel {
   std::span<Read> reads() { return {reads_.data(), read_count_}; }
   uint64_t bytes() const { return used_; }
 
+  /// Once the reads of panels have ended, and before they are used. Throws if a weight cache is damaged.
+  void check_panels() const;
+
   // Once the reads have ended, from any thread.
   const std::byte* row(WeightId id, int slice, int index) const;
   /// `gathering` has WeightPlacement::gathering_bytes.

@@ -49,6 +49,7 @@ ParcelRing::Wave ParcelRing::arrived(int most_panels, bool waits) {
   const auto most = static_cast<int>(std::min(busy_slots_, std::max<size_t>(1, slots_.size() / 4)));
   Wave wave;
   while (wave.parcels < most && wave.panels < most_panels && courier_.has_arrived(slot(wave.parcels))) {
+    slot(wave.parcels).check_panels();
     wave.panels += slot(wave.parcels++).panels().size();
   }
   return wave;

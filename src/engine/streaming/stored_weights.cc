@@ -1,5 +1,6 @@
 #include "engine/streaming/stored_weights.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "base/disk_file.h"
@@ -7,7 +8,10 @@
 namespace plimsoll {
 
 StoredWeights::StoredWeights(const Program& program, const Checkpoint& checkpoint)
-    : spec_(*program.spec), tensors_(spec_.weights.size()) {
+    : spec_(*program.spec),
+      tensors_(spec_.weights.size()),
+      checksums_(spec_, checkpoint),
+      is_checked_(checksums_.size()) {
   std::vector<bool> is_used(checkpoint.shards.size());
   for (size_t id = 0; id < tensors_.size(); ++id) {
     if (program.layout.placement.places[id].kind == WeightPlace::Kind::kResident) continue;
@@ -31,6 +35,19 @@ FilePlace StoredWeights::row(WeightId id, int slice, int row) const {
   const int64_t stored =
       (is_stacked ? slice * weight.slice_stride : 0) + (weight.source_row ? weight.source_row(row) : row);
   return {tensor.source, tensor.offset + stored * weight.shape.row_bytes()};
+}
+
+void StoredWeights::check_once(WeightId id, int slice, int panel, const std::byte* rows) const {
+  const uint64_t index = checksums_.index_of(id, slice, panel);
+  if (is_checked_[index]) return;
+  const MatrixShape& shape = spec_.weights[id].shape;
+  const uint64_t bytes = std::min(kPanelRows, shape.rows - panel * kPanelRows) * shape.row_bytes();
+  if (rows != nullptr) {
+    checksums_.check(index, {rows, bytes}, window_);
+  } else {
+    checksums_.check_in_file(index, row(id, slice, panel * kPanelRows).offset, bytes, window_);
+  }
+  is_checked_[index] = true;
 }
 
 void check_unchanged(std::span<const ByteSourcePtr> files) {

@@ -87,6 +87,9 @@ int WeightStream::fetch_rows(WeightId table, std::span<const Token> rows) {
   courier_.send(parcel);
   courier_.wait_for(parcel);
   courier_.count_as_used(parcel);
+  if (stored_.has_checksums(table)) {
+    for (const Token row : rows.first(count)) stored_.check_once(table, 0, row / kPanelRows, nullptr);
+  }
   return count;
 }
 

@@ -17,7 +17,9 @@ class WeightStream {
 
   void begin_pass(bool needs_logits);
   /// Throws unless what has been read so far is of the files as they were opened.
-  void check_files() const { check_unchanged(stored_.files()); }
+  void check_files() const {
+    if (!stored_.is_damaged()) check_unchanged(stored_.files());  // A damaged cache is gone because we removed it.
+  }
   /// Adds what has been read and waited for since the last call, and returns the wait in seconds.
   double report(PhaseProfile& profile);
 

@@ -15,6 +15,21 @@ constexpr Name kLayers{"num_hidden_layers", "block_count"};
 /// Some work grows with the layers times the tensors.
 constexpr int kMostLayers = 1024;
 
+/// A model that holds a known decoder in some other place, such as SmolVLM, also has its own way to prompt it.
+void refuse_unknown_wrapper(const SpecBuilder& builder, const std::string& final_norm) {
+  const TensorCatalog& tensors = builder.checkpoint.tensors;
+  if (tensors.find("model." + final_norm) != nullptr) return;
+  for (const TensorInfo& tensor : tensors.all()) {
+    if (!tensor.name.ends_with("." + final_norm)) continue;
+    const std::string place = tensor.name.substr(0, tensor.name.size() - final_norm.size() - 1);
+    if (tensors.find(place + ".embed_tokens.weight") == nullptr) continue;
+    const std::string type = builder.settings.outermost().text({"model_type"}).value_or("");
+    builder.settings.refuse(
+        "unsupported_architecture",
+        fmt::format("the architecture \"{}\" with its text decoder under {}", printable(type), printable(place)));
+  }
+}
+
 /// Where a checkpoint keeps its text decoder, which depends on what else it holds.
 TensorScope find_body(SpecBuilder& builder, Name final_norm) {
   const TensorScope root(builder);
@@ -22,6 +37,7 @@ TensorScope find_body(SpecBuilder& builder, Name final_norm) {
   for (const char* prefix : {"", "model.language_model.", "language_model.model.", "backbone."}) {
     if (root.in({prefix}).has({weight})) return root.in({prefix});
   }
+  if (!builder.settings.is_gguf()) refuse_unknown_wrapper(builder, weight);
   return root.in({"model."});
 }
 
@@ -78,6 +94,9 @@ void bind_embedding_and_head(SpecBuilder& builder, const TensorScope& body, Name
   if (root.in({"language_model."}).has(kHead)) root = root.in({"language_model."});
   ModelSpec& spec = builder.spec;
   const bool is_tied = settings.is_gguf() ? !root.has(kHead) : settings.ties_embeddings().value_or(tied_by_default);
+  if (!is_tied && !root.has(kHead) && root.has({"score.weight"})) {
+    settings.refuse("unsupported_architecture", "a classifier's head in place of a language model's");
+  }
 
   if (is_tied && !body.has(embedding) && root.has(kHead)) {  // safetensors may keep either name of a tied pair.
     spec.vocabulary = settings.size({"vocab_size"}, root.rows_of(kHead));

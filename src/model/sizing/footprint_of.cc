@@ -66,8 +66,8 @@ void check_against_tensors(const Checkpoint& checkpoint, const Footprint& model)
     const bool may_be_empty = model.architecture == "deci" || model.architecture == "nemotron-nas";
     if ((layer.dense.bytes > 0 || may_be_empty) && (layer.experts > 0) == (layer.routed.bytes > 0)) continue;
     fail(ErrorKind::kBadModel, "missing_tensor",
-         "{}: the tensors of layer {} are missing or do not suit the model's settings; download the whole model again",
-         checkpoint.path, i);
+         "{}: the tensors of layer {} are missing or do not suit the model's settings, {}", checkpoint.path, i,
+         kVariantOrFaultyConversion);
   }
 }
 

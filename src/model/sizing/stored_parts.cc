@@ -134,8 +134,8 @@ bool is_unused(const FootprintPart& part, std::string_view name, const Footprint
 
 void require_embedding(const Checkpoint& checkpoint, const Footprint& footprint) {
   if (footprint.embedding.parameters > 0) return;
-  fail(ErrorKind::kBadModel, "missing_tensor", "{} has no token embedding; download the whole model again",
-       checkpoint.path);
+  fail(ErrorKind::kBadModel, "missing_tensor", "{} has no token embedding of a known name, {}", checkpoint.path,
+       kVariantOrFaultyConversion);
 }
 
 }  // namespace
