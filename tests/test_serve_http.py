@@ -11,7 +11,8 @@ import time
 import pytest
 
 import soak
-from served_models import CHAT, chat, wait_until
+from scripted import QUESTION, schema_format
+from served_models import CHAT, TEMPLATE, chat, wait_until
 from servers import Server, connect, events, send, text_of
 
 CONTEXT = 4096
@@ -47,9 +48,9 @@ def raw_connection(server):
     return socket.create_connection(("127.0.0.1", server.port), timeout=60)
 
 
-def hold_a_sequence(server):
+def hold_a_sequence(server, flood=FLOOD):
     """Returns a response that is not being read, once its work has come to a stop."""
-    response = server.open(CHAT, FLOOD)
+    response = server.open(CHAT, flood)
     passes = [0]
 
     def has_stopped():
@@ -201,6 +202,35 @@ def test_a_request_waits_with_keep_alives_or_is_told_to_come_back(start):
 
         assert sum(len((each["choices"][0]["logprobs"] or {}).get("content", ())) for each in events(slow)) > 2900
         assert text_of(json.load(whole)) == "".join(map(text_of, events(streamed))) == expected
+
+
+def test_a_waiting_response_is_kept_alive_by_numbered_events(start):
+    with start("--parallel", 1) as server:
+        slow = hold_a_sequence(server)
+        body = {"input": "next", "stream": True, "max_output_tokens": 3, "ignore_eos": True}
+        with server.open("/v1/responses", body) as response:
+            stream = events(response)
+            seen = [next(stream) for _ in range(3)]
+            slow.close()
+            seen += stream
+    assert [each["type"] for each in seen[:3]] == ["response.created", *["response.in_progress"] * 2]
+    assert [each["sequence_number"] for each in seen] == list(range(len(seen)))
+
+
+def test_a_failed_reply_has_its_status_or_else_no_answer(saying):
+    schema = {"type": "array", "items": {"type": "integer"}, "not": {"const": [1, 1]}}
+    body = {"messages": QUESTION, "response_format": schema_format(schema)}
+    server = saying(TEMPLATE, "[1,1]", CHAT, body, "--parallel", 1)
+    with server.open(CHAT, body) as response:
+        error = json.load(response)["error"]
+    # A busy machine may have sent a keep-alive first.
+    assert response.status >= 400 or server.metrics()["first_token_seconds_sum"] > 1
+
+    unread = hold_a_sequence(server, FLOOD | {"max_tokens": 8000, "logit_bias": {"256": -100, "97": 100}})
+    with server.open(CHAT, body) as response:
+        assert response.status == 200 and response.read(1) == b" "
+        unread.close()
+        assert json.load(response) == {"error": error}
 
 
 def test_a_client_that_leaves_the_queue_frees_its_place(start):

@@ -16,6 +16,7 @@ BODIES = {
     RESPONSES: {"input": "Hello"},
     MESSAGES: {"messages": QUESTION},
 }
+NO_END = {"logit_bias": {"257": -100}}  # The served models' end token.
 ANY_API = pytest.mark.parametrize("path", BODIES)
 CONVERSATIONS = pytest.mark.parametrize("path", [CHAT, RESPONSES, MESSAGES])
 
@@ -174,11 +175,11 @@ def test_the_window_of_the_repeat_penalty_and_a_random_seed(plimsoll, served):
 
 def test_a_plain_reply_has_all_its_log_probabilities(plimsoll, served):
     with Server(plimsoll.path, *served["plain"], "--ctx", 4096) as server:
-        [choice] = server.json(CHAT, chat("hello", max_tokens=2000, top_logprobs=20))["choices"]
+        [choice] = server.json(CHAT, chat("hello", max_tokens=2000, top_logprobs=20, **NO_END))["choices"]
         tokens = choice["logprobs"]["content"]
         assert len(tokens) == 2000 and {len(each["top_logprobs"]) for each in tokens} == {20}
         assert sum(math.exp(each["logprob"]) for each in tokens[-1]["top_logprobs"]) <= 1
-        body = {"prompt": "hello", "max_tokens": 2000, "logprobs": 20, "ignore_eos": True, "temperature": 0}
+        body = {"prompt": "hello", "max_tokens": 2000, "logprobs": 20, "temperature": 0} | NO_END
         [choice] = server.json(COMPLETIONS, body)["choices"]
         assert [len(each) for each in choice["logprobs"].values()] == [2000] * 4
         assert server.metrics()["memory_peak_bytes"] <= server.metrics()["memory_planned_bytes"]

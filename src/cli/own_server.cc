@@ -194,6 +194,7 @@ int serve_on_own_engine(const Arguments& arguments, const OwnServerFlags& flags)
   if (!arguments.api_key && !listener.is_on_loopback()) warn_of_open_port(arguments.host);
 
   options.model_id = served_name(model);
+  options.log = print_note;
   options.planned_peak_bytes = run.plan.memory.peak_bytes;
   options.plan_document = [&](const Workload& workload) {
     run.predict_for(workload);

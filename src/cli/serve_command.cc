@@ -147,7 +147,8 @@ void declare_serve_command(CommandLine& line, Arguments& to) {
       .count("--queue", flags->queue, 0, 512, "Requests that may wait for a sequence (default 32)")
       .count("--timeout", flags->timeout_seconds, 1, 86400,
              "Seconds that a client may idle, take to send, or hold up its answer (default 60)")
-      .text("--chat-template", "FILE", to.chat_template_file, "A Jinja template to use instead of the model's own")
+      .text("--chat-template", "FILE", to.chat_template_file,
+            "A template to use instead of the model's own: Jinja, or JSON that holds it")
       .choice("--think", "on|off", "For templates that have a thinking switch, where a request does not say",
               [&to](const std::string& word) { to.thinking = word == "on"; });
   add_unsupported_flag(serve, to);

@@ -118,7 +118,6 @@ struct Connection {
   std::optional<HttpResponse> refusal;  ///< To be sent once the body has gone by.
   std::optional<HttpResponse> unsent;   ///< Until its status is known.
   std::shared_ptr<Outbox> outbox;
-  std::string_view keep_alive;
   double held_up_seconds = 0;
 };
 
@@ -278,7 +277,6 @@ class HttpServer::Loop {
     connection.unsent = connection.refusal ? std::move(*connection.refusal) : answer_body(connection, request);
     if (connection.received_bytes > 0) return_free_memory();
     connection.outbox = connection.unsent->outbox;
-    connection.keep_alive = connection.unsent->keep_alive;
     connection.enter(Connection::Stage::kResponse);
     return respond(connection, request);
   }
@@ -330,7 +328,7 @@ class HttpServer::Loop {
       if (connection.outbox) {
         if (connection.outbox->is_holding_up_writer()) connection.held_up_seconds += elapsed;
         if (connection.held_up_seconds > patience_) connection.drop();
-        if (seconds >= kKeepAliveSeconds) connection.outbox->keep_alive(connection.keep_alive);
+        if (seconds >= kKeepAliveSeconds) connection.outbox->keep_alive();
       } else {
         const bool gives_way = is_full && connection.stage == Connection::Stage::kHeaders;
         if (seconds > (gives_way ? kCrowdedIdleSeconds : patience_)) connection.drop();

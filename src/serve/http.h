@@ -34,7 +34,6 @@ struct HttpResponse {
   std::string body;
   std::string_view lasting_body;   ///< Instead: bytes that outlive the server, and are not copied.
   std::shared_ptr<Outbox> outbox;  ///< Instead: bytes that are yet to be written.
-  std::string_view keep_alive;     ///< What to send while the outbox is silent.
   bool awaits_status = false;      ///< The headers wait for the outbox's first bytes, and take its status.
   std::vector<std::pair<const char*, std::string>> headers;
 };

@@ -23,6 +23,8 @@ struct ServerOptions {
   uint64_t planned_peak_bytes = 0;
   /// The plan as JSON, with its prediction for this workload. Called on the HTTP thread.
   std::function<std::string(const Workload&)> plan_document;
+  /// Takes a line for whoever runs the server. Called on the HTTP thread.
+  std::function<void(std::string_view)> log;
 };
 
 }  // namespace plimsoll::serve

@@ -48,11 +48,11 @@ bool Outbox::is_holding_up_writer() {
   return !held_.empty();
 }
 
-void Outbox::keep_alive(std::string_view filler) {
-  const std::lock_guard lock(mutex_);
-  if (state_ != State::kOpen || !queue_.empty() || !held_.empty()) return;
-  queue_.push(filler);
+void Outbox::keep_alive() {
+  const std::unique_lock writer(writer_mutex_, std::try_to_lock);
+  if (!writer || !filler_ || has_news() || is_holding_up_writer()) return;
   was_kept_alive_ = true;
+  send(filler_());
 }
 
 void Outbox::abandon() {

@@ -19,6 +19,10 @@ class Outbox {
   Outbox(BlockPool& pool, std::function<void()> wake_writer) : queue_(pool), wake_writer_(std::move(wake_writer)) {}
 
   // The writer's side.
+  /// To be held while the writer works, since `keep_alive` calls the filler on the reader's thread.
+  std::unique_lock<std::mutex> lock_writer() { return std::unique_lock(writer_mutex_); }
+  /// With that lock. An empty one ends the keep-alives.
+  void set_filler(std::function<std::string()> filler) { filler_ = std::move(filler); }
   /// Before the body that it belongs to.
   void set_status(int status) { status_ = status; }
   /// What the pool has no room for is held, and the writer should then wait for `catch_up`.
@@ -39,13 +43,15 @@ class Outbox {
   bool has_news();
   int status() const { return status_; }
   bool is_holding_up_writer();
-  /// Adds `filler` if everything so far has been read, so that it never lands inside an event.
-  void keep_alive(std::string_view filler);
+  /// Adds a filler if everything so far has been read, so that it never lands inside an event.
+  void keep_alive();
   void abandon();
 
  private:
   bool move_held();
 
+  std::mutex writer_mutex_;
+  std::function<std::string()> filler_;
   std::mutex mutex_;
   ByteQueue queue_;
   std::string held_;

@@ -10,7 +10,9 @@ class ReplyTask final : public Task {
  public:
   ReplyTask(wire::Job job, Admission::Ticket ticket, std::shared_ptr<Outbox> outbox, Metrics& metrics)
       : job_(std::move(job)), ticket_(std::move(ticket)), outbox_(std::move(outbox)), metrics_(metrics) {
+    const auto lock = outbox_->lock_writer();
     outbox_->send(job_.reply->begin());
+    outbox_->set_filler([this] { return job_.reply->keep_alive(); });
   }
 
   ReplyTask(const ReplyTask&) = delete;
@@ -20,6 +22,7 @@ class ReplyTask final : public Task {
   ~ReplyTask() override {
     usage_.running_seconds = admitted_.seconds() - queue_seconds_;
     metrics_.count_usage(usage_);
+    end_keep_alives();
     job_ = {};
     ticket_.reset();
     outbox_->close(ending_);
@@ -37,18 +40,23 @@ class ReplyTask final : public Task {
     queue_seconds_ = admitted_.seconds();
   }
 
-  void constrain(std::span<float> logits) override { job_.reply->constrain(logits); }
+  void constrain(std::span<float> logits) override {
+    const auto lock = outbox_->lock_writer();
+    job_.reply->constrain(logits);
+  }
 
   bool accept(Token token, std::span<const float> logits) override {
     if (usage_.generated_tokens++ == 0) {
       first_token_seconds_ = admitted_.seconds();
       metrics_.count_first_token(first_token_seconds_);
     }
+    const auto lock = outbox_->lock_writer();
     outbox_->send(job_.reply->accept(token, logits));
     return !job_.reply->done();
   }
 
   void finish(const GenerateProfile& profile) override {
+    end_keep_alives();
     std::string last =
         job_.reply->finish({static_cast<int>(usage_.cached_tokens),
                             timings_document(profile, 1000 * queue_seconds_, 1000 * first_token_seconds_)});
@@ -59,14 +67,21 @@ class ReplyTask final : public Task {
   }
 
   void abort(int status, const Error& error) override {
+    end_keep_alives();
     outbox_->set_status(status);
     outbox_->send(job_.reply->abort(status, error.code(), error.what()));
     usage_.has_ended = true;
-    // A stream has an event for errors. A plain body that follows a status of 200 is cut, so that clients try again.
-    ending_ = job_.stream || !outbox_->was_kept_alive() ? Outbox::State::kEnded : Outbox::State::kCut;
+    // Clients try again after a 503 or a broken connection, and not after a plain 200 with an error in its body.
+    const bool is_too_late_to_ask_for_retry = status == 503 && !job_.stream && outbox_->was_kept_alive();
+    ending_ = is_too_late_to_ask_for_retry ? Outbox::State::kCut : Outbox::State::kEnded;
   }
 
  private:
+  void end_keep_alives() {
+    const auto lock = outbox_->lock_writer();
+    outbox_->set_filler({});
+  }
+
   wire::Job job_;
   Admission::Ticket ticket_;
   std::shared_ptr<Outbox> outbox_;

@@ -15,6 +15,7 @@ namespace {
 constexpr std::string_view kModelPath = "/v1/models/";
 /// Of anything from a request that a response repeats.
 constexpr size_t kLongestEcho = 1024;
+constexpr size_t kMostLoggedToolTypes = 64;
 /// The page may run its own script and call this server, and nothing else.
 constexpr const char* kPagePolicy =
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:; "
@@ -65,7 +66,8 @@ Routes::Routes(const Model& model, const Choices& choices, const ServerOptions& 
                    .vocabulary = static_cast<size_t>(model.spec()->vocabulary),
                    .context = choices.context,
                    .sampling = default_sampling(model.defaults()),
-                   .enable_thinking = options.enable_thinking}),
+                   .enable_thinking = options.enable_thinking,
+                   .defaults = model.defaults()}),
       admission_(limits_.requests, limits_.request_bytes),
       output_(Limits::kOutputBytes, limits_.connections) {}
 
@@ -156,10 +158,20 @@ void Routes::complete(const HttpRequest& request, HttpResponse& response) {
   }
 }
 
+/// Once for each type, since an agent offers its tools with every request.
+void Routes::log_left_out(const std::vector<std::string>& tool_types) {
+  for (const std::string& type : tool_types) {
+    if (logged_tool_types_.size() == kMostLoggedToolTypes || !logged_tool_types_.insert(type).second) continue;
+    options_.log(
+        fmt::format("note: tools of the type {} are left out of requests, since they need their provider\n", type));
+  }
+}
+
 HttpResponse Routes::generate(const HttpRequest& request, wire::Api api, std::string_view body) {
   if (is_draining_) return refusal(request, 503, "shutting_down", "the server is stopping; send the request later");
   // Prepared first, so that a request that can never fit is told so, and not to try again.
   wire::Job job = translator_.prepare(api, body);
+  log_left_out(std::exchange(job.left_out_tools, {}));
   if (!job.reply) return {.body = std::move(job.immediate_body)};
   job.cache_scope = client_of(request) + job.cache_scope;
 
@@ -169,10 +181,8 @@ HttpResponse Routes::generate(const HttpRequest& request, wire::Api api, std::st
                    fmt::format("the server has no room beside the {} requests in hand; send it again shortly",
                                admission_.requests()));
   }
-  // JSON may start with spaces, so a reply that does not stream can be kept alive too.
   HttpResponse response{.content_type = job.stream ? "text/event-stream" : "application/json",
                         .outbox = std::make_shared<Outbox>(output_, [this] { scheduler_.wake(); }),
-                        .keep_alive = job.stream ? wire::keep_alive_event(api) : " ",
                         .awaits_status = !job.stream,
                         .headers = {{"X-Accel-Buffering", "no"}}};
   scheduler_.submit(make_reply_task(std::move(job), std::move(ticket), response.outbox, metrics_));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "api/model.h"
 #include "serve/admission.h"
@@ -33,6 +34,7 @@ class Routes final : public HttpHandler {
   std::optional<HttpResponse> screen_browser(const HttpRequest& request);
   std::optional<size_t> find_key(const HttpRequest& request) const;
   std::string client_of(const HttpRequest& request) const;
+  void log_left_out(const std::vector<std::string>& tool_types);
   HttpResponse generate(const HttpRequest& request, wire::Api api, std::string_view body);
   HttpResponse look_up(const HttpRequest& request);
   Workload asked_workload(const HttpRequest& request) const;
@@ -47,6 +49,7 @@ class Routes final : public HttpHandler {
   Admission admission_;
   BlockPool output_;
   Metrics metrics_;
+  std::set<std::string> logged_tool_types_;
   bool is_draining_ = false;
 };
 

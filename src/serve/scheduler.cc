@@ -205,7 +205,9 @@ void Scheduler::run_batch() {
     PhaseProfile& profile = member.stage == Stage::kPrefill ? member.prefill : member.decode;
     add_pass(profile, pass, span.tokens);
     if (member.stage == Stage::kPrefill) computed_prompt_tokens_ += span.tokens;
-    if (span.logit_rows > 0) sample(member, engine_.logits(row++), profile);
+    attempt(member, [&] { engine_.check_cache(span.sequence); });
+    if (span.logit_rows > 0 && member.stage != Stage::kEnded) sample(member, engine_.logits(row), profile);
+    row += span.logit_rows;
   }
 }
 

@@ -249,7 +249,8 @@ TEST(Outbox, AFullPoolHoldsUpItsWriterButLosesNothingAndStarvesNoOther) {
   std::string sent;
   for (const Token token : text(50'000, 1)) sent += static_cast<char>(token);
   slow.send(sent);
-  slow.keep_alive("never inside an event");
+  slow.set_filler([] { return "never inside an event"; });
+  slow.keep_alive();
   EXPECT_FALSE(slow.catch_up());
   other.send("short");
   EXPECT_TRUE(other.catch_up());

@@ -61,6 +61,7 @@ class Writer {
   virtual void finish(const Summary& summary) = 0;
   virtual void abort(int status, std::string_view code, std::string_view message);
   /// Writes something that changes nothing, so that the client keeps waiting. Only between `begin` and the end.
+  /// JSON may have spaces between any two values, so a plain reply can be kept alive too.
   virtual void keep_alive() { out_ += streams() ? keep_alive_event(heading_.api) : " "; }
 
   /// The bytes of memory that a byte of JSON may come to take, in all its copies; 0 if it is sent and forgotten.

@@ -97,11 +97,36 @@ def bodies(schema: dict[str, Any], stream: bool) -> list[dict[str, Any]]:
     ]
 
 
+def agent_bodies() -> list[tuple[int, dict[str, Any]]]:
+    """With their APIs: the tools that are not plain functions, and the history that agents replay."""
+    free_form = {"type": "custom", "name": "f", "format": {"type": "grammar", "syntax": "lark", "definition": "a"}}
+    space = {"type": "namespace", "name": "n", "tools": [free_form]}
+    items = [
+        {"type": "custom_tool_call", "call_id": "1", "namespace": "n", "name": "f", "input": "\ud83d"},
+        {"type": "custom_tool_call_output", "call_id": "1", "output": [{"type": "input_image"}]},
+        {"type": "tool_search_output", "tools": [space]},
+        {"type": "web_search_call", "action": {}},
+    ]
+    parts = [
+        {"type": "document", "source": {"type": "content", "content": ["a"]}},
+        {"type": "tool_addition", "tool": {"definition": {"name": "f", "input_schema": {}}}},
+    ]
+    allowed = {"type": "allowed_tools", "mode": "auto", "tools": [free_form]}
+    common = {"stream": True, "options": {"num_predict": 90}, "logit_bias": [[3, False]], "user": "a"}
+    return [
+        (2, common | {"input": items, "tools": [{"type": "tool_search", "execution": "client"}, {"type": "mcp"}]}),
+        (0, common | {"messages": [{"role": "tool"}], "tools": [free_form], "tool_choice": allowed}),
+        (3, common | {"messages": [{"role": "user", "content": parts}], "verbosity": "low"}),
+    ]
+
+
 def write(folder: Path) -> None:
     seeds = []
     for model, answer in enumerate(ANSWERS):
         for api, body in enumerate(bodies(record(key={}), stream=model % 2 == 0)):
             seeds.append(bytes([api, model]) + json.dumps(body).encode() + SEPARATOR + answer.encode())
+    free_form_call = b'<tool_call>{"name": "f", "arguments": {"input": "a\\n\\ud83d\\ude00"}}</tool_call>'
+    seeds += [bytes([api, 1]) + json.dumps(body).encode() + SEPARATOR + free_form_call for api, body in agent_bodies()]
     for number, schema in enumerate(SCHEMAS):
         chat, completion, *_ = bodies(schema, stream=False)
         answer_format = {"type": "json_schema", "json_schema": {"schema": schema}}
