@@ -222,9 +222,10 @@ def test_a_failed_reply_has_its_status_or_else_no_answer(saying):
     body = {"messages": QUESTION, "response_format": schema_format(schema)}
     server = saying(TEMPLATE, "[1,1]", CHAT, body, "--parallel", 1)
     with server.open(CHAT, body) as response:
-        error = json.load(response)["error"]
-    # A busy machine may have sent a keep-alive first.
-    assert response.status >= 400 or server.metrics()["first_token_seconds_sum"] > 1
+        content = response.read()
+    assert response.status == (200 if content.startswith(b" ") else 500), "a busy machine may send a keep-alive first"
+    error = json.loads(content)["error"]
+    assert error["code"] == "schema_violation"
 
     unread = hold_a_sequence(server, FLOOD | {"max_tokens": 8000, "logit_bias": {"256": -100, "97": 100}})
     with server.open(CHAT, body) as response:
