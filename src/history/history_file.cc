@@ -112,7 +112,9 @@ bool use_or_set_aside(const fs::path& file, HistoryAccess access, std::vector<Fi
     const HomeLock shared(file.parent_path(), LOCK_SH, wait_ms);
     inode = inode_of(file);
     // It tells what was run and when, so only its owner may read it. SQLite gives the journal the same mode.
-    if (!inode && writes) FileDescriptor(::open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    if (!inode && writes) {
+      const FileDescriptor created(::open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    }
     if (inode || writes) transact(file, writes, wait_ms, work);
   };
   try {
