@@ -67,9 +67,10 @@ def caches(plimsoll):
     return [each for each in plimsoll.json("list")["models"] if each["store"] == "quantized"]
 
 
-def spoil(file):
-    """Zeroes a matrix, so that the logits show whether the file is used."""
-    gguf.GGUFReader(file, "r+").tensors[-1].data[:] = 0
+def spoil(file, tensor=-1, start=0):
+    """Zeroes a matrix from a share of the way through it."""
+    data = gguf.GGUFReader(file, "r+").tensors[tensor].data.reshape(-1)
+    data[int(start * len(data)) :] = 0
 
 
 def test_written_on_request_and_read_unless_off(logits_of, model, folder):
@@ -79,10 +80,12 @@ def test_written_on_request_and_read_unless_off(logits_of, model, folder):
     assert np.array_equal(logits_of(model, *ON), expected)
     (file,) = folder.iterdir()
     assert gguf.GGUFReader(file).get_field("plimsoll.cache.source").contents() == str(model)
-    spoil(file)
-    assert not np.array_equal(logits_of(model, *Q4), expected)
-    assert not np.array_equal(logits_of(model.parent / "../models", *Q4), expected)
-    assert np.array_equal(logits_of(model, *OFF), expected)
+    # Only a run that reads the cache can notice that it is damaged.
+    for path, flags in [(model, OFF), (model, Q4), (model.parent / "../models", Q4)]:
+        logits_of(model, *ON)
+        spoil(file)
+        assert np.array_equal(logits_of(path, *flags), expected)
+        assert file.exists() == (flags == OFF)
     assert list(model.parent.iterdir()) == [model] and (model.read_bytes(), model.stat().st_mtime_ns) == before
 
 
@@ -103,7 +106,7 @@ def test_a_changed_source_is_noticed_even_with_its_size_and_time_kept(logits_of,
     assert len(list(folder.iterdir())) == 1
 
 
-@pytest.mark.parametrize("damage", ["cut", "empty", "key", "other type"])
+@pytest.mark.parametrize("damage", ["cut", "empty", "key", "blocks", "other type"])
 def test_a_damaged_or_foreign_cache_is_made_again(logits_of, model, folder, damage):
     expected = logits_of(model, *ON)
     (file,) = folder.iterdir()
@@ -115,10 +118,40 @@ def test_a_damaged_or_foreign_cache_is_made_again(logits_of, model, folder, dama
         next(folder.glob("*q4_0*")).replace(file)
     else:
         spoilt = file.read_bytes()
-        file.write_bytes({"cut": spoilt[:-5000], "empty": b"", "key": spoilt.replace(key, b"0" * len(key))}[damage])
+        changed = {"cut": spoilt[:-5000], "empty": b"", "key": spoilt.replace(key, b"0" * len(key))}
+        file.write_bytes(changed.get(damage, spoilt))
     assert np.array_equal(logits_of(model, *Q4), expected)
     assert np.array_equal(logits_of(model, *ON), expected)
     assert file.read_bytes() == whole
+
+
+@pytest.mark.parametrize("mode", ["resident", "streamed", "expert_cache"])
+def test_no_damaged_block_is_used(plimsoll, folder, tmp_path, mode):
+    """Every token takes both experts, and the tokens cover the embedding's last panel."""
+    path = tmp_path / "m.gguf"
+    family, experts = ("llama", 0) if mode == "streamed" else ("qwen3_moe", 2)
+    shaped_gguf.write(
+        shaped_gguf.Shape(family, 1, 256, 4, 2, 64, 256, 500, experts=experts, experts_used=experts), "f16", path
+    )
+    saved = plimsoll.json("plan", path, *Q4, "--mode", mode, "--ctx", 64)
+    if mode != "resident":
+        saved["streaming"]["room_bytes"] = 0
+    (tmp_path / "plan.json").write_text(json.dumps(saved))
+    words = ("score", path, "--tokens", "1,499,3", "--plan", tmp_path / "plan.json", "--weights-cache", "on")
+    expected = plimsoll.json(*words)["logprobs"]
+    (file,) = folder.iterdir()
+    whole = file.read_bytes()
+    outcomes = set()
+    for tensor in range(len(gguf.GGUFReader(file).tensors)):
+        file.write_bytes(whole)
+        spoil(file, tensor, 0.99)
+        result = json.loads(plimsoll.run(*words, "--json").stdout)
+        if "error" in result:
+            assert result["error"]["code"] == "damaged_cache" and not file.exists()
+        else:
+            assert result["logprobs"] == expected and file.read_bytes() == whole
+        outcomes.add("error" in result)
+    assert (True in outcomes) == (mode != "resident")
 
 
 def test_a_full_disk(plimsoll, logits_of, model, folder):

@@ -34,10 +34,19 @@ Session::Session(Model& model, const PlannedRun& run, const OnLoadProgress& on_p
   const Checkpoint& drafts_from = run.draft_files ? run.draft_files->fetch_weights() : checkpoint;
   check_tied_head(*model.spec(), checkpoint);
   const Stopwatch stopwatch;
-  cached_ = cached_weights(run.plan.program, checkpoint, run.weights, run.weight_cache);
-  const Checkpoint& files = cached_ ? cached_->checkpoint : checkpoint;
-  cache_files_if_room(files, run.plan.budget_bytes - run.plan.memory.peak_bytes);
-  engine_.emplace(cached_ ? std::move(cached_->program) : Program(run.plan.program), files, *run.kernels, on_progress);
+  const auto load = [&] {
+    cached_ = cached_weights(run.plan.program, checkpoint, run.weights, run.weight_cache);
+    const Checkpoint& files = cached_ ? cached_->checkpoint : checkpoint;
+    cache_files_if_room(files, run.plan.budget_bytes - run.plan.memory.peak_bytes);
+    engine_.emplace(cached_ ? std::move(cached_->program) : Program(run.plan.program), files, *run.kernels,
+                    on_progress);
+  };
+  try {
+    load();
+  } catch (const Error& error) {
+    if (error.code() != "damaged_cache") throw;
+    load();  // The cache has been removed, so the weights are quantized anew.
+  }
   if (run.plan.draft.is_on()) speculator_ = make_speculator(run.plan.draft, *engine_, drafts_from, *run.kernels);
   load_ms_ = 1000 * stopwatch.seconds();
   history_.reserve(run.plan.program.choices.context + 1);

@@ -4,6 +4,7 @@
 
 #include "base/utf8.h"
 #include "cli/console.h"
+#include "hub/url_secrets.h"
 
 namespace plimsoll {
 namespace {
@@ -141,7 +142,10 @@ bool CommandLine::parse(int argc, const char* const* argv) {
       app = app->get_subcommands()[0];
       command += app->get_name() + " ";
     }
-    fail(ErrorKind::kUsage, "usage", "{}; see `plimsoll {}--help`", printable(error.what(), 400), command);
+    std::vector<std::string> words = CLI::detail::split(error.what(), ' ');  // It may quote a URL.
+    for (std::string& word : words) word = without_url_secrets(word);
+    fail(ErrorKind::kUsage, "usage", "{}; see `plimsoll {}--help`", printable(CLI::detail::join(words, " "), 400),
+         command);
   }
   if (!app_->get_subcommands().empty()) return true;
   if (argc == 1) print_note(app_->help());

@@ -10,6 +10,7 @@
 #include "base/ascii.h"
 #include "cli/draft_flags.h"
 #include "cli/replay.h"
+#include "hub/url_secrets.h"
 #include "model/footprint.h"
 
 namespace plimsoll {
@@ -36,11 +37,19 @@ double speed_limit(const std::string& text) {
   return speed;
 }
 
+Arguments with_safe_names(Arguments arguments) {
+  arguments.model = withhold_url_secrets(arguments.model);
+  for (std::string& model : arguments.models) model = withhold_url_secrets(model);
+  if (arguments.draft) arguments.draft = withhold_url_secrets(*arguments.draft);
+  return arguments;
+}
+
 }  // namespace
 
 Command add_command(CommandLine& line, Arguments& to, const char* name, const char* description, RunCommand run,
                     const char* examples) {
-  const auto checked = [run = std::move(run), name](const Arguments& arguments) {
+  const auto checked = [run = std::move(run), name](const Arguments& given) {
+    const Arguments arguments = with_safe_names(given);
     const Arguments settled = with_drafting(arguments.plan_file ? with_saved_plan(arguments, name) : arguments, name);
     if (settled.weights_cache != "auto" && chosen_engine(settled.engine)) {
       fail(ErrorKind::kUsage, "usage",

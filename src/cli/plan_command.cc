@@ -10,11 +10,13 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/draft_flags.h"
+#include "cli/model_choice.h"
 #include "cli/plan_json.h"
 #include "cli/plan_layout.h"
 #include "cli/plan_text.h"
 #include "cli/replay.h"
 #include "cli/setup.h"
+#include "cli/survey_request.h"
 
 namespace plimsoll {
 namespace {
@@ -24,33 +26,6 @@ bool has_idle_gpu(const Arguments& arguments) {
   std::vector<Finding> ignored;  // `device` reports a driver's faults.
   return std::ranges::any_of(detect_accelerators(ignored),
                              [](const Accelerator& gpu) { return !gpu.busy.has_value() || !gpu.busy.value(); });
-}
-
-SurveyRequest survey_request(const Arguments& arguments) {
-  SurveyRequest survey{.device = detect_device(),
-                       .request = arguments.request,
-                       .workload = arguments.workload(),
-                       .weights = arguments.weights_name,
-                       .weight_cache = weight_cache_options(arguments).use,
-                       .kv = arguments.kv_name,
-                       .min_tps = arguments.min_tps,
-                       .probe_again = arguments.probe_again,
-                       .engine = chosen_engine(arguments.engine),
-                       .insists_on_own_engine = arguments.engine.engine == "plimsoll" ||
-                                                arguments.request.draft.is_on() || arguments.request.mode};
-  survey.has_idle_gpu = !survey.engine && has_idle_gpu(arguments);
-  if (arguments.memory) survey.request.budget_bytes = parse_size(*arguments.memory, survey.device.available_bytes);
-  // The default workload is only an example, so it shrinks to the context; a depth that was asked for must fit.
-  survey.request.needed_context = arguments.depth > 0 ? survey.workload.context() : 0;
-  survey.request.wanted_context = survey.workload.context();
-  // A survey has one other engine at most, and finding its machines and its program takes a while.
-  survey.external = [&arguments, found = std::optional<ExternalRequest>()](ExternalEngine engine,
-                                                                           const ModelAddress& address) mutable {
-    if (!found) found = external_request(arguments, engine);
-    found->model = engine_model(address);
-    return *found;
-  };
-  return survey;
 }
 
 /// The command line of our own engine that makes the same choices.
@@ -105,7 +80,7 @@ void complete_report(const Arguments& arguments, PlanReport& plan) {
 
 int plan_one_model(const Arguments& arguments, SurveyRequest request) {
   const SavedPlan* saved = arguments.saved_plan.get();
-  Subject subject = open_subject(model_with_weights(arguments.models[0], request.weights), show_downloads(), true);
+  Subject subject = open_subject(named_model(arguments, arguments.models[0]), show_downloads(), true);
   if (saved != nullptr) {
     saved->check_model(subject.identity);
     subject.has_fixed_file = true;
@@ -201,7 +176,8 @@ int plan_command(const Arguments& arguments) {
     fail(ErrorKind::kUsage, "usage", "--draft {} suits one model only; name just that one, or use --draft lookup",
          printable(arguments.request.draft.source, 400));
   }
-  const SurveyRequest request = survey_request(arguments);
+  SurveyRequest request = survey_request(arguments);
+  request.has_idle_gpu = !request.engine && has_idle_gpu(arguments);
   return arguments.models.size() == 1 ? plan_one_model(arguments, request) : compare_models(arguments, request);
 }
 

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "cli/console.h"
 #include "cli/input.h"
+#include "cli/model_choice.h"
 #include "cli/plan_json.h"
 #include "cli/plan_text.h"
 
@@ -14,7 +15,9 @@ namespace plimsoll {
 
 OnDownload show_downloads() {
   return [bar = ProgressBar()](const DownloadProgress& progress) mutable {
-    bar.update("downloading " + progress.file, progress.done_bytes, progress.total_bytes);
+    if (progress.stage == DownloadProgress::Stage::kWaiting) return print_note(progress.file + "\n");
+    const bool is_check = progress.stage == DownloadProgress::Stage::kChecking;
+    bar.update((is_check ? "checking " : "downloading ") + progress.file, progress.done_bytes, progress.total_bytes);
   };
 }
 
@@ -27,6 +30,7 @@ namespace {
 OnDownload downloads_of(const Arguments& arguments) {
   if (!arguments.on_progress) return show_downloads();
   return [tell = arguments.on_progress](const DownloadProgress& progress) {
+    if (progress.stage != DownloadProgress::Stage::kDownloading) return;
     tell("downloading", progress.done_bytes, progress.total_bytes);
   };
 }
@@ -57,7 +61,7 @@ Model open_model(const Arguments& arguments) {
            *arguments.chat_template_file);
     }
   }
-  Model model(model_with_weights(arguments.model, arguments.weights_name), options);
+  Model model(model_to_load(arguments, options.on_download), options);
   if (names_a_precision(arguments.weights_name) && asked_precision(*model.spec(), arguments.weights_name) == nullptr) {
     const ModelIdentity identity = identity_of(model);
     if (!has_precision(identity, arguments.weights_name)) fail_other_precision(identity, arguments.weights_name);

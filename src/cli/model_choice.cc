@@ -1,0 +1,60 @@
+#include "cli/model_choice.h"
+
+#include <algorithm>
+
+#include "api/saved_plan.h"
+#include "api/weight_names.h"
+#include "cli/survey_request.h"
+
+namespace plimsoll {
+namespace {
+
+/// A plan may come from someone else, so it chooses only among the files of the repository that the user named.
+bool is_file_of(const std::string& planned, const std::string& repository) {
+  try {
+    std::optional<HubReference> reference = hub_reference_of(planned);
+    if (reference) reference->quant.clear();
+    return reference == hub_reference_of(repository);
+  } catch (const Error&) {
+    return false;  // It is a path on another machine.
+  }
+}
+
+std::string recommended_model(const Arguments& arguments, const std::string& model, const OnDownload& on_download) {
+  Subject subject = open_subject(model, on_download, true);
+  // No file was the obvious one, so they may be of different models, between which the user must choose.
+  if (subject.identity.name != model || !subject.location) return model;
+  const std::vector<Quantization> files = subject.location->quantizations();
+  const auto begun = std::ranges::find_if(files, &Quantization::is_begun);
+  if (begun != files.end() && std::ranges::none_of(files, &Quantization::is_cached)) {
+    return begun->is_chosen ? model : begun->model;
+  }
+  SurveyRequest request = survey_request(arguments);
+  request.request.draft = {};
+  request.probe_again = false;
+  const std::string file = recommended_file(subject, request);
+  return file.empty() ? model : file;
+}
+
+}  // namespace
+
+std::string named_model(const Arguments& arguments, const std::string& model) {
+  std::string name = model_with_weights(model, arguments.weights_name);
+  const SavedPlan* saved = arguments.saved_plan.get();
+  return saved != nullptr && leaves_file_open(name) && is_file_of(saved->model, name) ? saved->model : name;
+}
+
+std::string model_to_load(const Arguments& arguments, const OnDownload& on_download) {
+  std::string model = named_model(arguments, arguments.model);
+  if (arguments.saved_plan || arguments.weights_name != "auto" || !leaves_file_open(model)) return model;
+  const bool reads_gguf = chosen_engine(arguments.engine) != ExternalEngine::kVllm;
+  if (!reads_gguf || !ModelLocation(model, on_download).leaves_choice()) return model;
+  try {
+    return recommended_model(arguments, model, on_download);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kFailed) throw;
+    return model;  // The command says what is wrong with the model or the flags, in its own terms.
+  }
+}
+
+}  // namespace plimsoll
