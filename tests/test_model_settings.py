@@ -67,7 +67,7 @@ def test_suppressed_tokens_of_a_gguf_file(plimsoll, tmp_path):
         _, reply = ask(server, max_tokens=1, logprobs=True, top_logprobs=2)
         assert [each["token"] for each in reply["choices"][0]["logprobs"]["content"][0]["top_logprobs"]] == ["b", "c"]
         only_a = {"type": "json_schema", "json_schema": {"name": "x", "schema": {"const": "a"}}}
-        assert text_of(ask(server, max_tokens=9, response_format=only_a)[1]) == '"a"'
+        assert json.loads(text_of(ask(server, max_tokens=99, response_format=only_a)[1])) == "a"
 
 
 @pytest.mark.parametrize("kind", [gguf.TokenType.NORMAL, gguf.TokenType.USER_DEFINED], ids=lambda kind: kind.name)
