@@ -1,5 +1,6 @@
 #include "engine/panel_checksums.h"
 
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <algorithm>
