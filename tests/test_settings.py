@@ -92,13 +92,13 @@ def test_lengths_and_stop_strings_hold_under_any_name(scripted, path):
 
 @ANY_API
 def test_a_format_and_biases_hold_in_any_form(scripted, path):
-    schema = {"type": "json_schema", "schema": {"const": 7}}
+    schema = {"type": "json_schema", "schema": {"const": True}}
     for settings in (
-        {"response_format": schema_format({"const": 7})},
+        {"response_format": schema_format({"const": True})},
         {"text": {"format": schema}},
         {"output_config": {"format": schema}},
     ):
-        assert answer(scripted, path, "abc", **settings).strip() == "7"
+        assert answer(scripted, path, "abc", **settings).strip() == "true"
     for biases in ({"98": 50}, [[98, 50]], [[97, False], [98, 1]]):
         assert answer(scripted, path, "a", logit_bias=biases, max_tokens=1) == "b"
 
