@@ -29,7 +29,8 @@ def test_a_chat_in_which_all_text_stays_text_beside_the_plan(plimsoll, served, p
     def make_the_model_write_markup(route):
         sent.append(route.request.post_data_json)
         form = {"type": "json_schema", "json_schema": {"name": "markup", "schema": {"const": MARKUP}}}
-        route.continue_(post_data=json.dumps(sent[-1] | {"response_format": form}))
+        no_escapes = {ord("\\") - ord("!"): -100}  # The vocabulary starts with the printable bytes.
+        route.continue_(post_data=json.dumps(sent[-1] | {"response_format": form, "logit_bias": no_escapes}))
 
     with Server(plimsoll.path, model, *served["hybrid"][1:], "--ctx", 1024) as server:
         page.route(f"**{CHAT}", make_the_model_write_markup)
