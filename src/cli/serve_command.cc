@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/engine_launch.h"
+#include "cli/model_choice.h"
 #include "cli/own_server.h"
 #include "cli/plan_json.h"
 #include "cli/setup.h"
@@ -76,7 +77,7 @@ int become_other_server(const Arguments& arguments, ExternalEngine engine) {
   if (arguments.api_key && split_keys(*arguments.api_key).size() > 1)
     fail(ErrorKind::kUsage, "usage", "another engine would share its cache among the keys; give one --api-key");
 
-  const std::string name = model_with_weights(arguments.model, arguments.weights_name);
+  const std::string name = model_to_load(arguments, show_downloads());
   ModelLocation location(name, show_downloads());
   EnginePlan planned = plan_for_engine(arguments, engine, EngineUse::kServe, name, location, std::nullopt);
   if (!planned.plan.fits) return refuse_launch(arguments, planned.report);
