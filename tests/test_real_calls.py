@@ -118,6 +118,14 @@ def test_a_call_that_breaks_off_is_never_closed(saying, published, limit, ending
     assert said.startswith(message["content"])
 
 
+def test_a_continued_answer_may_close_its_code_block_and_then_call(scripted, published):
+    messages = [*QUESTION, {"role": "assistant", "content": "So:\n```py\nx ="}]
+    model = {"template": published("Qwen3-Coder")}
+    said = " 1\n```\n" + qwen("a.txt", "hi")
+    played = scripted.chat(said, model=model, messages=messages, tools=ASK["tools"], continue_final_message=True)
+    assert (played["message"]["content"], calls_of(played)) == (" 1\n```", HI)
+
+
 def test_log_probabilities_that_cannot_all_be_kept_are_refused_first(scripted):
     ask = {"input": "Hello", "top_logprobs": 20}
     assert scripted.refusal(ask | {"max_output_tokens": 2000}, "/v1/responses")["code"] == "reply_too_large"

@@ -64,7 +64,7 @@ class CallReader {
       cursor_.take(kPythonTag);
       return true;
     }
-    while (cursor_.take(syntax_.opener)) evidence_ = Evidence::kOpener;
+    if (cursor_.take_repeated(syntax_.opener)) evidence_ = Evidence::kOpener;
     if (cursor_.take(syntax_.lead)) return true;
     reading_.was_repaired = true;
     return evidence_ == Evidence::kOpener;
@@ -88,39 +88,47 @@ class CallReader {
 
   bool read_json_call() {
     if (!cursor_.take("{")) return false;
-    has_begun_ = evidence_ == Evidence::kOpener;
+    const bool has_opener = evidence_ == Evidence::kOpener;
     bool has_arguments = false;
+    std::vector<std::string> other_keys;
     do {
-      if (!has_begun_ && name_.empty() && !cursor_.sees("\"name\"") && !cursor_.sees("\"type\"")) return false;
+      if (!has_opener && name_.empty() && !cursor_.sees("\"name\"") && !cursor_.sees("\"type\"")) return false;
       const std::optional<std::string> key = values_.read_key();
       if (!key) return false;
       if (*key == "name") {
         if (!name_.empty() || !set_name(values_.read_string().value_or(""))) return false;
-        if (has_begun_) announce();
+        if (has_opener) announce();
       } else if (*key == "arguments" || *key == "parameters") {
         if (std::exchange(has_arguments, true)) return false;
         if (syntax_.is_unmarked() && cursor_.sees("{")) evidence_ = Evidence::kMarkup;
         announce();
         if (!read_arguments()) return false;
-      } else if (std::string ignored; (*key != "id" && *key != "type") || values_.read(ignored) == 0) {
-        return false;  // It may be an argument, which must not be dropped.
+      } else {
+        const bool is_usual = *key == "id" || *key == "type";
+        if (std::string ignored; (!is_usual && !has_opener) || values_.read(ignored) == 0) return false;
+        if (!is_usual) other_keys.push_back(*key);
       }
     } while (cursor_.take(",") && !cursor_.sees("}"));
     if (name_.empty() || (!has_arguments && syntax_.is_unmarked())) return false;
+    const auto may_be_argument = [&](const std::string& key) {
+      return !has_arguments || tools_.counts_of(name_).declared == 0 || tools_.parameter(name_, key).is_declared;
+    };
+    if (std::ranges::any_of(other_keys, may_be_argument)) return false;  // It must not be dropped.
     if (!has_arguments) cursor_.emit(reading_.arguments, "{");
     if (!cursor_.take("}")) {
       reading_.was_repaired = true;
-      return has_arguments && read_end(true);
+      // If it is the arguments' brace that is missing, they have taken in the call's other members.
+      return has_arguments && !values_.has_undeclared_key() && read_end(true);
     }
-    if (Cursor ahead = cursor_; ahead.take("}") && (ahead.at_end() || ahead.sees("<"))) cursor_ = ahead;
     return read_end();
   }
 
+  bool take_part(std::string_view part) { return is_markup(part) ? cursor_.take_repeated(part) : cursor_.take(part); }
+
   bool read_named_call() {
-    if (cursor_.take(syntax_.before_name)) {
-      has_begun_ = evidence_ == Evidence::kOpener && !syntax_.before_name.empty();
+    if (take_part(syntax_.before_name)) {
       if (is_markup(syntax_.before_name)) evidence_ = std::max(evidence_, Evidence::kMarkup);
-    } else if (evidence_ == Evidence::kOpener && !is_markup(syntax_.before_name)) {
+    } else if (evidence_ == Evidence::kOpener && !syntax_.has_tags()) {
       reading_.was_repaired = true;
     } else {
       return false;
@@ -128,11 +136,20 @@ class CallReader {
     cursor_.skip_space();
     if (evidence_ != Evidence::kOpener && !tools_.may_start_name(cursor_.rest())) return false;
     if (!set_name(cursor_.take_name())) return false;
-    if (!syntax_.before_id.empty() && cursor_.take(syntax_.before_id)) cursor_.take_name();
-    if (!cursor_.take(syntax_.after_name)) return false;
-    if (is_markup(syntax_.after_name)) evidence_ = std::max(evidence_, Evidence::kMarkup);
+    if (!take_part(syntax_.before_id)) {
+      reading_.was_repaired = true;
+    } else if (!syntax_.before_id.empty()) {
+      cursor_.take_name();
+    }
+    const bool has_opener = evidence_ == Evidence::kOpener;
+    if (!take_part(syntax_.after_name)) {
+      if (!has_opener || !is_known_ || syntax_.has_tags()) return false;
+      reading_.was_repaired = true;
+    } else if (is_markup(syntax_.after_name)) {
+      evidence_ = std::max(evidence_, Evidence::kMarkup);
+    }
     if (syntax_.has_tags()) return read_tagged_arguments();
-    if (!cursor_.sees(syntax_.arguments->open) && !(has_begun_ && cursor_.sees("\""))) return false;
+    if (!values_.sees_arguments() && !(has_opener && !syntax_.after_name.empty() && cursor_.sees("\""))) return false;
     return read_arguments() && read_end();
   }
 
@@ -149,31 +166,36 @@ class CallReader {
 
   bool read_arguments() {
     if (!cursor_.sees("\"")) {
-      if (cursor_.sees(syntax_.arguments->open)) announce();
-      return values_.read_arguments(reading_.arguments);
+      if (values_.sees_arguments()) announce();
+      return values_.read_arguments(name_, reading_.arguments);
     }
     // JSON inside a string, as in OpenAI's API.
     const std::string nested = values_.read_string().value_or("");
     ModelOutput output{nested};
     Cursor inner(output);
     std::string json;
-    if (!ValueReader(inner, syntax_).read_arguments(json) || !inner.at_end()) return false;
+    if (!ValueReader(inner, syntax_, tools_).read_arguments(name_, json) || !inner.at_end()) return false;
     cursor_.emit(reading_.arguments, json);
     return true;
   }
 
-  bool sees_next_of_list() const {
-    Cursor ahead = cursor_;
+  bool sees_next_of_list(Cursor ahead) const {
     if (syntax_.closer.empty() || !ahead.take(syntax_.separator)) return false;
     if (syntax_.is_json()) return ahead.at_end() || ahead.sees("{");
     return ahead.at_end() || (ahead.take(syntax_.before_name) && !ahead.take_name().empty() &&
                               ahead.take(syntax_.after_name) && ahead.sees(syntax_.arguments->open));
   }
 
+  bool sees_end(Cursor cursor) const {
+    return cursor.at_end() || cursor.sees("<") || cursor.sees(syntax_.opener) || sees_next_of_list(cursor) ||
+           take_closers(cursor, closers_).count > 0;
+  }
+
   /// The arguments have closed. What follows must show that they did not close early, at a quote within a string.
   bool read_end(bool needs_closer = false) {
+    if (Cursor ahead = cursor_; ahead.take("}") && sees_end(ahead)) cursor_ = ahead;
     const TakenClosers taken = take_closers(cursor_, closers_);
-    reading_.leaves_list_open = !syntax_.closer.empty() && !taken.has_last && sees_next_of_list();
+    reading_.leaves_list_open = !syntax_.closer.empty() && !taken.has_last && sees_next_of_list(cursor_);
     if (evidence_ == Evidence::kNone) {
       const bool may_close_later = reading_.leaves_list_open && is_markup(closers_.back());
       return taken.has_markup || (may_close_later && cursor_.comes_to(closers_.back()));
@@ -187,7 +209,7 @@ class CallReader {
   const CallSyntax& syntax_;
   const ToolTypes& tools_;
   std::vector<std::string_view> closers_;
-  ValueReader values_{cursor_, syntax_};
+  ValueReader values_{cursor_, syntax_, tools_};
 
   CallReading reading_;
   std::string name_;

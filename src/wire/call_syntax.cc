@@ -146,13 +146,10 @@ std::vector<std::string_view> closers_of(const CallSyntax& syntax) {
 TakenClosers take_closers(Cursor& cursor, std::span<const std::string_view> closers) {
   TakenClosers taken;
   for (const std::string_view closer : closers) {
-    taken.has_last = cursor.take(closer);
+    taken.has_last = is_markup(closer) ? cursor.take_repeated(closer) : cursor.take(closer);
     if (!taken.has_last) continue;
     ++taken.count;
-    if (!is_markup(closer)) continue;
-    taken.has_markup = true;
-    while (cursor.take(closer)) {
-    }
+    taken.has_markup |= is_markup(closer);
   }
   return taken;
 }

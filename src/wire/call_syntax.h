@@ -48,8 +48,6 @@ struct CallSyntax {
   /// Ordinary text can start in the same way, so only the name of a known tool makes it a call.
   bool is_unmarked() const { return opener.starts_with('{'); }
   bool has_tags() const { return arguments->open.empty(); }
-  /// Its models' relatives write tags after the same opener, and it may slip into their way.
-  bool may_have_tags() const { return opener == "<tool_call>"; }
   bool has_short_ids() const { return opener == "[TOOL_CALLS]"; }
 };
 

@@ -65,6 +65,13 @@ bool Cursor::take(std::string_view text) {
   return true;
 }
 
+bool Cursor::take_repeated(std::string_view text) {
+  constexpr int kMostRepeats = 32;  // A longer run would be read again from each of its members.
+  if (!take(text)) return false;
+  for (int repeats = 0; repeats < kMostRepeats && take(text);) ++repeats;
+  return true;
+}
+
 std::string_view Cursor::take_name() {
   skip_space();
   const size_t start = position_;

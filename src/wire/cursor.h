@@ -51,6 +51,8 @@ class Cursor {
   void skip_space();
   /// Passes over `text` if it comes next, however the white space within it and before it differs.
   bool take(std::string_view text);
+  /// The same, and over a few repeats of it.
+  bool take_repeated(std::string_view text);
   /// The same look, without moving.
   bool sees(std::string_view text) const { return Cursor(*this).take(text); }
   /// A run of name bytes, after any white space.

@@ -253,6 +253,7 @@ void begin_answer(Prompt& prompt, const Message& begun, const TemplateTraits& tr
   if (begun.content.empty()) return;
   text.append_marked(with_own_markers_trusted(begun.content));
   prompt.start = {};
+  for (const char byte : begun.content) prompt.start.quotes.add(byte);
 }
 
 }  // namespace

@@ -19,7 +19,10 @@ using CallStatus = CallReading::Status;
 }  // namespace
 
 Splitter::Splitter(const OutputFormat& format, Sink& sink)
-    : format_(format), sink_(sink), thought_(format.start.thought != nullptr ? format.start.thought : format.thought) {
+    : format_(format),
+      sink_(sink),
+      thought_(format.start.thought != nullptr ? format.start.thought : format.thought),
+      quotes_(format.start.quotes) {
   if (format.start.kind == AnswerStart::Kind::kPlain) state_ = State::kAnswer;
   if (format.start.kind == AnswerStart::Kind::kThinking) enter(State::kThought, 0);
   if (has_channels()) state_ = State::kHeader;
@@ -137,8 +140,7 @@ Splitter::Step Splitter::read_body() {
     const size_t position = scanned_;
     if (is_reasoning() || !format_.is_json || !has_words_) {
       step = has_channels() ? read_channel_marker() : read_thought_marker();
-      if (step == Step::kText && !has_channels() && format_.calls != nullptr && reads_calls_)
-        step = is_reasoning() ? read_calls_in_thought() : read_call_in_answer();
+      if (step == Step::kText && !has_channels() && format_.calls != nullptr && reads_calls_) step = read_calls();
     }
     if (step != Step::kText) break;
     if (scanned_ == position) pass_as_text(position + 1);
@@ -204,38 +206,49 @@ CallReading Splitter::call_at(size_t position, bool continues_list) {
   return call;
 }
 
-/// Calls in a thought are drafts, unless the model ends its turn with them and never closes the thought.
-Splitter::Step Splitter::read_calls_in_thought() {
-  const std::string_view text = std::string_view(pending_).substr(scanned_);
-  if (!may_start_call(text, previous_, *format_.calls, format_.tools) || quotes_.is_quoted()) return Step::kText;
-  reads_calls_ = text.find(thought_->close) == std::string_view::npos;
-  bool continues_list = false;
-  for (size_t position = scanned_, count = 0; reads_calls_ && count < kMostCalls; ++count) {
-    const CallReading call = call_at(position, continues_list);
-    if (call.status == CallStatus::kWaiting) return Step::kWait;
-    if (call.status == CallStatus::kText) {
-      pass_as_text(std::max(position, call.end));
-      return Step::kText;
+Splitter::Step Splitter::read_calls() {
+  using Quoting = QuoteTracker::Quoting;
+  if (!continues_list_) {
+    const std::string_view text = std::string_view(pending_).substr(scanned_);
+    if (!may_start_call(text, previous_, *format_.calls, format_.tools)) return Step::kText;
+    const Quoting quoting = quotes_.quoting();
+    if (quoting == Quoting::kSure) {
+      const Cursor cursor = cursor_at(scanned_);
+      if (cursor.starts_with(format_.calls->opener)) quotes_.note_call();
+      return cursor.is_starved() ? Step::kWait : Step::kText;
     }
-    if (call.status == CallStatus::kBroken || !format_.tools.has_tool(call.name)) break;
+    if (is_reasoning() || quoting == Quoting::kOpen) return drafts_ < kMostCalls ? read_last_calls() : Step::kText;
+  }
+  release(true);  // The text before a call goes out before it.
+  return report(call_at(scanned_, continues_list_));
+}
+
+/// Calls in a thought or a quote are drafts, unless the model ends its turn with them and never closes it.
+Splitter::Step Splitter::read_last_calls() {
+  if (is_reasoning()) reads_calls_ = pending_.find(thought_->close, scanned_) == std::string::npos;
+  if (!reads_calls_) return Step::kText;
+  CallReading call;
+  size_t position = scanned_;
+  for (size_t count = 0; count < kMostCalls; ++count) {
+    call = call_at(position, call.leaves_list_open);
+    if (call.status == CallStatus::kWaiting) return Step::kWait;
+    if (call.status != CallStatus::kWhole || !format_.tools.has_tool(call.name)) break;
     Cursor after = cursor_at(call.end);
     after.skip_space();
     if (after.is_starved()) return Step::kWait;
     if (!after.has_more() && !output_.was_cut) return enter(State::kAnswer, scanned_);
     position = after.position();
-    continues_list = call.leaves_list_open;
   }
-  reads_calls_ = false;
+  if (position > scanned_ || call.status != CallStatus::kText) {
+    ++drafts_;
+    if (quotes_.is_quoted()) {
+      quotes_.note_call();
+      return Step::kText;
+    }
+  }
+  reads_calls_ = call.status == CallStatus::kText;
+  if (reads_calls_) pass_as_text(std::max(position, call.end));
   return Step::kText;
-}
-
-Splitter::Step Splitter::read_call_in_answer() {
-  if (!continues_list_) {
-    const std::string_view text = std::string_view(pending_).substr(scanned_);
-    if (!may_start_call(text, previous_, *format_.calls, format_.tools) || quotes_.is_quoted()) return Step::kText;
-  }
-  release(true);  // The text before a call goes out before it.
-  return report(call_at(scanned_, continues_list_));
 }
 
 Splitter::Step Splitter::report(const CallReading& call) {

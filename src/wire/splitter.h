@@ -22,6 +22,7 @@ struct AnswerStart {
 
   Kind kind = Kind::kPlain;
   const ThoughtMarkers* thought = nullptr;  ///< The model's own, if they are known and a thought is welcome.
+  QuoteTracker quotes{};                    ///< After the part of the answer that the prompt holds.
 };
 
 /// What is to be read out of a model's output.
@@ -74,8 +75,8 @@ class Splitter {
   Step read_body();
   Step read_channel_marker();
   Step read_thought_marker();
-  Step read_calls_in_thought();
-  Step read_call_in_answer();
+  Step read_calls();
+  Step read_last_calls();
   Step report(const CallReading& call);
   CallReading call_at(size_t position, bool continues_list);
 
@@ -98,6 +99,7 @@ class Splitter {
   size_t next_read_size_ = 0;
   char previous_ = '\n';  ///< The last byte that was scanned.
   size_t calls_ = 0;
+  size_t drafts_ = 0;  ///< Each may have been read to the end of the text.
   bool drops_space_ = false;
   bool has_words_ = false;  ///< In this thought or answer.
   bool follows_call_ = false;

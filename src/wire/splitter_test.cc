@@ -46,21 +46,21 @@ struct Parted final : Splitter::Sink {
   size_t streamed_bytes = 0;
 };
 
-ToolTypes test_tools(const CallSyntax& syntax) {
+ToolTypes test_tools() {
   static const Json write_schema = Json::parse(
       R"({"properties":{"path":{"type":"string"},"content":{"type":"string"}},"required":["path","content"]})");
   static const Json read_schema =
       Json::parse(R"({"properties":{"path":{"type":"string"},"count":{"type":"integer"},"deep":{"type":"boolean"},)"
                   R"("more":{"type":"object"}},"required":["path"]})");
   const Tool tools[] = {{"write", "", &write_schema}, {"fs/read", "", &read_schema}, {"now"}};
-  return {tools, syntax};
+  return ToolTypes(tools);
 }
 
 OutputFormat format_of(std::string_view name, StartKind kind = StartKind::kMayThink) {
   const CallSyntax& syntax = call_syntax(name);
   const ThoughtMarkers* thought = &kThoughtMarkers[name == "gemma4" ? 1 : 0];
-  if (name == "harmony") return {.start = {StartKind::kChannels}, .calls = &syntax, .tools = test_tools(syntax)};
-  return {.start = {kind, thought}, .thought = thought, .calls = &syntax, .tools = test_tools(syntax)};
+  if (name == "harmony") return {.start = {StartKind::kChannels}, .calls = &syntax, .tools = test_tools()};
+  return {.start = {kind, thought}, .thought = thought, .calls = &syntax, .tools = test_tools()};
 }
 
 /// `next_size` gives the size of each piece in characters.
@@ -184,6 +184,96 @@ TEST(Splitter, RecoversCallsThatHaveOneReading) {
         "<|start|>assistant to=functions.write<|channel|>commentary json" +
             kHarmonyBody,
         "a", "b", kWroteHi}});
+}
+
+/// `prose`, and then calls in several syntaxes.
+void expect_calls_after(const std::string& prose) {
+  const std::string text(without_trailing_space(prose));
+  const std::string twice = wrote({{"a", "hi"}, {"a", "hi"}});
+  expect_parts({{"hermes", prose + kHermesHi, "", text, kWroteHi},
+                {"qwen_xml", prose + kQwenHi + "\n" + kQwenHi, "", text, twice},
+                {"qwen_xml", prose + kQwenHi, text, "", kWroteHi, StartKind::kThinking},
+                {"gemma4", prose + kGemmaHi, "", text, kWroteHi},
+                {"llama3", prose + kJsonHi, "", text, kWroteHi}});
+}
+
+TEST(Splitter, FindsCallsAfterCarelessMarkdown) {
+  for (const char* prose :
+       {"I will fence it with ``` as usual.\n", "It lacks a ```.\n", "A ` is missing.", "A ` where a < b.\n",
+        "So:\n```json\n{\"a\": 1}\n\n", "So:\n```py\nx = 1```\n", "```md\n# A\n```sh\nls\n```\n```\n", "> Take care.",
+        "1. Plan\n\n    - Write it.", "So:\n\n    x = 1\n", "- a\n  ```\n  b\n  ```\n"}) {
+    expect_calls_after(prose);
+  }
+  const std::string form = R"(The form is <tool_call>{"name": <name>, "arguments": <object>}</tool_call>.)";
+  expect_parts({{"hermes", form + "\n" + kHermesHi, "", form, kWroteHi}});
+}
+
+TEST(Splitter, LeavesCallsThatAreQuotedAfterOtherText) {
+  for (const std::string& call : {kHermesHi, kQwenHi}) {
+    expect_parts({{"qwen_xml", "```\n# Example\n" + call + "\n```", "", "="},
+                  {"qwen_xml", "```\n" + call + "\n" + call, "", "="},
+                  {"qwen_xml", "```\nA:\n" + call + "\nB:\n" + call, "", "="},
+                  {"qwen_xml", "Here: ```xml\n" + call + "\n```\nSee?", "", "="},
+                  {"qwen_xml", "```md\n```sh\nls\n```\n" + call + "\n```", "", "="}});
+  }
+  expect_parts({{"gemma4", "> Write " + kGemmaHi, "", "="}, {"gemma4", "So: `reply " + kGemmaHi + "`", "", "="}});
+}
+
+TEST(Splitter, KeepsAWholeCallWhateverFollowsIt) {
+  for (const std::string rest : {"\nNext I", "\n<tool_call>\n<function=wr", "\nDone.</tool_call>"}) {
+    const Parted parted = split(format_of("qwen_xml"), kQwenHi + rest, true, [] { return 3; });
+    EXPECT_EQ(parted.calls, Calls({{"write", {{"path", "a"}, {"content", "hi"}}}})) << rest;
+    EXPECT_EQ(parted.answer, rest);
+  }
+  expect_parts({{"hermes", without_last(kHermesHi, "}\n</tool_call>") + R"(, "reason": "asked"})", "", "", kWroteHi},
+                {"hermes", R"(<tool_call>{"name": "write", "arguments": {"path": "a"}, "content": "hi"})", "", "="}});
+}
+
+// The first five are as reported in sgl-project/sglang 39240, vllm-project/vllm 53642, ollama/ollama 17882 and
+// hybridgroup/yzma 243.
+TEST(Splitter, RecoversGemmasPunctuation) {
+  const auto gemma = [](std::string arguments) {
+    for (size_t at = 0; (at = arguments.find('$')) != std::string::npos;) arguments.replace(at, 1, "<|\"|>");
+    return "<|tool_call>call:write" + arguments + "<tool_call|>";
+  };
+  expect_parts({{"gemma4", gemma("{path:a$,content:hi$}"), "", "", kWroteHi},
+                {"gemma4", gemma("{path:1 a$,content:So, hi$}"), "", "", wrote({{"1 a", "So, hi"}})},
+                {"gemma4", gemma("(path:$a$,content=$hi$)"), "", "", kWroteHi},
+                {"gemma4", gemma("{path:$a$,content='hi'}"), "", "", kWroteHi},
+                {"gemma4", gemma("{path:$a$content:$hi$}"), "", "", kWroteHi},
+                {"gemma4", gemma("{path:$a$,content:$hi$"), "", "", kWroteHi},
+                {"gemma4", gemma("{path:$a$,content:$hi}"), "", "", kWroteHi},
+                {"gemma4", gemma("{path:a,content:hi$}"), "", "="},
+                {"gemma4", gemma("{path:a,content:$hi$}"), "", "="},
+                {"gemma4", gemma("{path:$a,content:$hi$}"), "", "="},
+                {"mistral", R"([TOOL_CALLS]write{"path": "a", "content": "hi"})", "", "", kWroteHi}});
+}
+
+TEST(Splitter, RecoversAKeyOfGlmsThatLacksOneTag) {
+  const std::string call =
+      "<tool_call>write\n<arg_key>path</arg_key>\n<arg_value>a</arg_value>\n"
+      "<arg_key>content</arg_key>\n<arg_value>hi</arg_value>\n</tool_call>";
+  for (const char* tag : {"<arg_key>", "</arg_key>", "<arg_value>"}) {
+    expect_parts(
+        {{"glm", without_first(call, tag), "", "", kWroteHi}, {"glm", without_last(call, tag), "", "", kWroteHi}});
+  }
+}
+
+TEST(Splitter, CountsBraces) {
+  const std::string arguments = R"({"path": "a", "content": "hi"})";
+  expect_parts(
+      {{"mistral", "[TOOL_CALLS]write[ARGS][ARGS]" + arguments + "}", "", "", kWroteHi},
+       {"harmony", "<|channel|>commentary to=functions.write" + kHarmonyBody + "}", "", "", kWroteHi},
+       {"mistral_ids", "[TOOL_CALLS]writeabcdefgh1[ARGS]" + arguments, "", "="},
+       {"mistral_list", "[TOOL_CALLS][" + kJsonHi.substr(0, kJsonHi.size() - 2) + R"(, "id": "x"}])", "", "="}});
+}
+
+TEST(Splitter, DoesNotEndAStringBetweenItsOwnQuotes) {
+  for (const std::string code : {R"x(print("a", end=""))x", R"x(x = [f("a"), g("b", "c")])x", "5\" tall"}) {
+    expect_parts(
+        {{"lfm2", "<|tool_call_start|>[write(path=\"" + code + "\", content=\"" + code + "\")]<|tool_call_end|>", "",
+          "", wrote({{code, code}})}});
+  }
 }
 
 TEST(Splitter, KeepsTheSyntaxsOwnTagsInAValue) {

@@ -20,21 +20,41 @@ TagReader::TagReader(Cursor& cursor, const CallSyntax& syntax, const ToolTypes& 
       tools_(tools),
       tool_(tool),
       notation_(*syntax.arguments),
+      key_close_(notation_.after_key.substr(0, notation_.after_key.find('>') + 1)),
+      value_open_(notation_.after_key.substr(key_close_.size())),
       value_close_(notation_.of_members().string_close),
       closers_(closers_of(syntax)) {}
 
 std::optional<std::string_view> TagReader::take_key(Cursor& cursor) const {
-  const size_t key_end_size = notation_.after_key.find('>') + 1;
   Cursor ahead = cursor;
-  if (!ahead.take(notation_.before_key)) return std::nullopt;
-  const std::optional<std::string_view> key = ahead.take_key(notation_.after_key.substr(0, key_end_size), "\n<");
-  if (!key || !ahead.take(notation_.after_key.substr(key_end_size))) return std::nullopt;
+  if (!ahead.take(notation_.before_key)) return take_damaged_key(cursor);
+  const std::optional<std::string_view> key = ahead.take_key(key_close_, "\n<");
+  if (!key || !ahead.take(value_open_)) return take_damaged_key(cursor);
+  cursor = ahead;
+  return key;
+}
+
+/// GLM has three tags around a key. Two of them will do, around one of the tool's parameters.
+std::optional<std::string_view> TagReader::take_damaged_key(Cursor& cursor) const {
+  if (!is_markup(value_open_)) return std::nullopt;
+  Cursor ahead = cursor;
+  int tags = ahead.take_repeated(notation_.before_key) ? 1 : 0;
+  const std::string_view key = ahead.take_name();
+  if (!tools_.parameter(tool_, key).is_declared) return std::nullopt;
+  tags += ahead.take_repeated(key_close_) ? 1 : 0;
+  if (ahead.take(value_open_)) {
+    ++tags;
+  } else if (value_open_.starts_with('\n') && ahead.starts_with("\n")) {
+    ahead.skip(1);
+  }
+  if (tags < 2) return std::nullopt;
   cursor = ahead;
   return key;
 }
 
 bool TagReader::sees_arguments(const Cursor& cursor) const {
-  return cursor.sees(notation_.before_key) ||
+  Cursor ahead = cursor;
+  return cursor.sees(notation_.before_key) || take_damaged_key(ahead) ||
          std::ranges::any_of(closers_, [&](std::string_view closer) { return cursor.sees(closer); });
 }
 
@@ -50,8 +70,7 @@ bool TagReader::may_start_tag(const Cursor& cursor) const {
 
 bool TagReader::take_call_start(Cursor& cursor) const {
   Cursor ahead = cursor;
-  bool has_opener = false;
-  while (ahead.take(syntax_.opener)) has_opener = true;
+  const bool has_opener = ahead.take_repeated(syntax_.opener);
   if (!ahead.take(syntax_.before_name)) return false;
   const std::string_view name = ahead.take_name();
   if (name.empty() || !ahead.take(syntax_.after_name)) return false;
@@ -83,7 +102,7 @@ bool TagReader::read_typed_value(grammar::Types types, std::string& json) {
   Cursor attempt = cursor_;
   if (attempt.sees("\"") || attempt.sees("'") || attempt.sees("<")) return false;
   std::string value;
-  const grammar::Types type = ValueReader(attempt, syntax_).read(value);
+  const grammar::Types type = ValueReader(attempt, syntax_, tools_).read(value);
   if (type != 0 && ((type & types) != 0 || (types & grammar::kStringType) == 0)) {
     attempt.skip_space();
     if (judge_tag(attempt, true) == Verdict::kEndsValue) {
@@ -171,11 +190,12 @@ TagReader::Verdict TagReader::judge_end_of_call(Cursor after, bool is_closed, bo
   }
   if (Cursor next = after; take_call_start(next)) return Verdict::kEndsValue;
   if (closers == 0 || (!is_closed && !has_all)) return Verdict::kIsText;
-  return judge_later_text(after);
+  return judge_later_text(after, is_closed && has_all);
 }
 
 /// Text follows what looks like the end of the call. It is still the value if its own closing tags come later.
-TagReader::Verdict TagReader::judge_later_text(Cursor after) {
+/// An end that lacks a tag is also in doubt if some closer comes later, or still might have.
+TagReader::Verdict TagReader::judge_later_text(Cursor after, bool is_whole_end) {
   if (++far_looks_ > kMostFarLooks) return Verdict::kIsAmbiguous;
   int open_calls = 0;
   bool has_calls = false;
@@ -198,7 +218,7 @@ TagReader::Verdict TagReader::judge_later_text(Cursor after) {
       after.skip(1);
     }
   }
-  return has_stray_closer || after.was_cut() ? Verdict::kIsAmbiguous : Verdict::kEndsValue;
+  return !is_whole_end && (has_stray_closer || after.was_cut()) ? Verdict::kIsAmbiguous : Verdict::kEndsValue;
 }
 
 }  // namespace plimsoll::wire

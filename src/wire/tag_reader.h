@@ -35,9 +35,10 @@ class TagReader {
   Verdict judge_tag(Cursor& cursor, bool is_in_layout);
   Verdict judge_next_key(std::string_view key, bool is_closed, bool is_in_layout) const;
   Verdict judge_end_of_call(Cursor after, bool is_closed, bool is_in_layout);
-  Verdict judge_later_text(Cursor after);
+  Verdict judge_later_text(Cursor after, bool is_whole_end);
 
   std::optional<std::string_view> take_key(Cursor& cursor) const;
+  std::optional<std::string_view> take_damaged_key(Cursor& cursor) const;
   bool sees_arguments(const Cursor& cursor) const;
   bool may_start_tag(const Cursor& cursor) const;
   bool starts_closer(const Cursor& cursor) const;
@@ -48,6 +49,8 @@ class TagReader {
   const ToolTypes& tools_;
   std::string_view tool_;
   const grammar::Notation& notation_;
+  std::string_view key_close_;
+  std::string_view value_open_;
   std::string_view value_close_;
   std::vector<std::string_view> closers_;
 

@@ -64,7 +64,7 @@ const CallSyntax* syntax_of(std::string_view rendered) {
     const size_t opener = rendered.rfind(syntax.opener, value);
     if (opener == std::string_view::npos || (syntax.is_unmarked() && best != nullptr)) continue;
     ModelOutput output{rendered};
-    const CallReading call = read_call(Cursor(output, opener), syntax, ToolTypes({&tool, 1}, syntax));
+    const CallReading call = read_call(Cursor(output, opener), syntax, ToolTypes({&tool, 1}));
     if (call.status != CallReading::Status::kWhole || call.was_repaired || call.name != tool.name ||
         call.arguments != kProbeArguments) {
       continue;

@@ -17,12 +17,12 @@ uint64_t hash_of(std::string_view tool, std::string_view parameter) {
 
 }  // namespace
 
-ToolTypes::ToolTypes(std::span<const Tool> tools, const CallSyntax& syntax) {
+ToolTypes::ToolTypes(std::span<const Tool> tools) {
   tools_.reserve(tools.size());
   uint64_t work = 0;
   for (const Tool& tool : tools) {
     tools_.push_back({tool.name});
-    if (tool.parameters == nullptr || !syntax.may_have_tags()) continue;
+    if (tool.parameters == nullptr) continue;
     try {
       grammar::SchemaReader reader(*tool.parameters, false, work);
       add_parameters(reader, reader.root(), tools_.back(), 0);

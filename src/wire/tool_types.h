@@ -27,7 +27,7 @@ class ToolTypes {
   };
 
   ToolTypes() = default;
-  ToolTypes(std::span<const Tool> tools, const CallSyntax& syntax);
+  explicit ToolTypes(std::span<const Tool> tools);
 
   bool has_tool(std::string_view tool) const { return find(tool) != nullptr; }
   /// Whether `text` starts with a tool's name, or might once it goes on.

@@ -148,7 +148,7 @@ Job Translator::prepare(Api api, std::string_view body) const {
       .format = {.start = start,
                  .thought = start.kind == AnswerStart::Kind::kPlain ? nullptr : parts_->traits.thought,
                  .calls = request.tools.empty() ? nullptr : &syntax,
-                 .tools = ToolTypes(request.tools, syntax),
+                 .tools = ToolTypes(request.tools),
                  .is_json = request.wants_json},
       .check = AnswerCheck(request),
       .grammar = answer_grammar(request, start, parts_->traits),

@@ -12,6 +12,7 @@ namespace {
 constexpr int kDeepestValue = 200;  // More than a grammar can write.
 constexpr std::string_view kGemmaQuote = "<|\"|>";
 constexpr std::string_view kNotInBareKeys = "\n\"{}(),<";
+constexpr std::string_view kNotInGemmaKeywords = "\n\"{}(),<:";
 
 bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
 
@@ -30,23 +31,18 @@ std::optional<char32_t> take_code_unit(Cursor& cursor) {
   return value;
 }
 
-/// Whether a quote after this text looks like the start of the next value, which is so if the last one was left open.
-bool ends_before_value(std::string_view text) {
-  constexpr size_t kLongestKeyAndComma = 160;
-  text = without_trailing_space(text.substr(text.size() - std::min(text.size(), kLongestKeyAndComma)));
-  if (text.ends_with(':') || text.ends_with('=')) {
-    text = without_trailing_space(text.substr(0, text.size() - 1));
-    while (!text.empty() && text.back() != ',' && is_name_byte(text.back())) text.remove_suffix(1);
-    text = without_trailing_space(text);
-  }
-  return text.ends_with(',');
-}
-
 }  // namespace
 
-bool ValueReader::read_arguments(std::string& json) {
-  const bool has_keywords = syntax_.arguments->open == "(";
-  if (!cursor_.take(has_keywords ? "(" : "{")) return false;
+/// Gemma sometimes writes Python's parentheses.
+bool ValueReader::sees_arguments() const {
+  return cursor_.sees(syntax_.arguments->open) || (has_fenced_strings() && cursor_.sees("("));
+}
+
+bool ValueReader::read_arguments(std::string_view tool, std::string& json) {
+  if (!sees_arguments()) return false;
+  tool_ = tool;
+  const bool has_keywords = cursor_.take("(");
+  if (!has_keywords) cursor_.take("{");
   cursor_.emit(json, "{");
   return read_members(json, has_keywords ? Place::kKeyword : Place::kMember, 0);
 }
@@ -56,22 +52,34 @@ std::optional<std::string> ValueReader::read_string() {
   return read_text({text, false}, Place::kMember) ? std::optional(std::move(text)) : std::nullopt;
 }
 
-std::optional<std::string> ValueReader::read_key(std::string_view end) {
-  cursor_.skip_space();
-  std::string key;
-  if (opening_quote().empty()) {
-    key = without_trailing_space(cursor_.take_key(end, kNotInBareKeys).value_or(""));
-    if (key.empty()) return std::nullopt;
-  } else if (!read_text({key, false}, Place::kKey) || !cursor_.take(end)) {
-    return std::nullopt;
+/// With the sign after it, which Gemma may take from Python.
+std::optional<std::string_view> ValueReader::take_bare_key(Cursor& cursor, Place place) const {
+  cursor.skip_space();
+  Cursor ahead = cursor;
+  std::optional<std::string_view> key;
+  if (place == Place::kKeyword || has_fenced_strings())
+    key = ahead.take_key("=", has_fenced_strings() ? kNotInGemmaKeywords : kNotInBareKeys);
+  if (key && (place == Place::kKeyword || !opening_quote(ahead).empty())) {
+    cursor = ahead;
+  } else if (place == Place::kMember || has_fenced_strings()) {
+    key = cursor.take_key(":", kNotInBareKeys);
   }
+  if (!key || key->empty()) return std::nullopt;
+  return without_trailing_space(*key);
+}
+
+std::optional<std::string> ValueReader::read_key(Place place) {
+  cursor_.skip_space();
+  if (opening_quote(cursor_).empty()) return std::optional<std::string>(take_bare_key(cursor_, place));
+  std::string key;
+  if (!read_text({key, false}, Place::kKey) || !cursor_.take(place == Place::kMember ? ":" : "=")) return std::nullopt;
   return key;
 }
 
-std::string_view ValueReader::opening_quote() const {
+std::string_view ValueReader::opening_quote(const Cursor& cursor) const {
   constexpr std::string_view kQuotes[] = {R"(""")", "'''", "\"", "'", kGemmaQuote};
   const std::span<const std::string_view> quotes = std::span(kQuotes).subspan(syntax_.arguments->open == "(" ? 0 : 2);
-  const auto found = std::ranges::find_if(quotes, [&](std::string_view quote) { return cursor_.starts_with(quote); });
+  const auto found = std::ranges::find_if(quotes, [&](std::string_view quote) { return cursor.starts_with(quote); });
   return found != quotes.end() ? *found : std::string_view();
 }
 
@@ -101,15 +109,49 @@ bool ValueReader::read_escape(std::string& character) {
 bool ValueReader::ends_string(Cursor after, Place place, bool is_fenced) const {
   if (place == Place::kKey || after.at_end()) return true;
   if (place == Place::kItem) return after.sees(",") || after.sees("]");
+  if (is_fenced && (sees_closer(after) || sees_parameter(after))) return true;
   const bool has_comma = after.take(",");
   if (place == Place::kMember && after.sees("}")) return true;
   if (place == Place::kKeyword && after.take(")"))
     return after.at_end() || after.sees("]") || after.sees(",") || after.sees("<");
   if (!has_comma) return false;
   if (place == Place::kMember && (after.sees("\"") || after.sees("'") || after.sees(kGemmaQuote))) return true;
-  after.skip_space();
-  const std::optional<std::string_view> key = after.take_key(place == Place::kMember ? ":" : "=", kNotInBareKeys);
-  return key && (is_fenced || std::ranges::all_of(without_trailing_space(*key), is_name_byte));
+  const std::optional<std::string_view> key = take_bare_key(after, place);
+  return key && (is_fenced || std::ranges::all_of(*key, is_name_byte));
+}
+
+/// A quote that would pair with a stray one, as in `print("a", end="")`, ends a string only on better evidence.
+bool ValueReader::surely_ends_string(Cursor after) const {
+  while (after.take("}") || after.take("]") || after.take(")")) {
+  }
+  if (after.at_end() || sees_closer(after) || after.sees(syntax_.opener) || after.sees("<|")) return true;
+  if (!after.take(",")) return false;
+  if (Cursor call = after; tools_.has_tool(call.take_name()) && call.sees("(")) return true;
+  return sees_parameter(after);
+}
+
+bool ValueReader::sees_parameter(Cursor cursor) const {
+  const Place place = syntax_.arguments->open == "(" ? Place::kKeyword : Place::kMember;
+  const std::optional<std::string_view> key =
+      cursor.take("\"") ? cursor.take_key("\"", kNotInBareKeys) : take_bare_key(cursor, place);
+  return key && tools_.parameter(tool_, *key).is_declared;
+}
+
+bool ValueReader::sees_closer(Cursor cursor) const { return take_closers(cursor, closers_of(syntax_)).has_markup; }
+
+/// Whether a quote after this text looks like the start of the next value, which is so if the last one was left open.
+bool ValueReader::ends_before_value(std::string_view text, Place place) const {
+  constexpr size_t kLongestKeyAndComma = 160;
+  text = without_trailing_space(text.substr(text.size() - std::min(text.size(), kLongestKeyAndComma)));
+  std::string_view key;
+  if (text.ends_with(':') || text.ends_with('=')) {
+    key = text = without_trailing_space(text.substr(0, text.size() - 1));
+    while (!text.empty() && text.back() != ',' && is_name_byte(text.back())) text.remove_suffix(1);
+    key.remove_prefix(text.size());
+    text = without_trailing_space(text);
+  }
+  const bool knows_keys = place == Place::kKeyword && tools_.counts_of(tool_).declared > 0;
+  return text.ends_with(',') && (!knows_keys || tools_.parameter(tool_, key).is_declared);
 }
 
 /// A string with a stray quote that also holds the syntax's markers may as well have run on into the next call.
@@ -126,14 +168,14 @@ bool ValueReader::read_text(Text text, Place place) {
     text.out += piece;
   };
   cursor_.skip_space();
-  const std::string_view quote = opening_quote();
+  const std::string_view quote = opening_quote(cursor_);
   if (quote.empty()) return false;
   const bool is_fenced = quote == kGemmaQuote;
-  const char stops[] = {quote[0], is_fenced ? quote[0] : '\\', '\0'};
+  const char stops[] = {quote[0], is_fenced ? '}' : '\\', '\0'};
   cursor_.skip(quote.size());
   if (text.is_json) cursor_.emit(text.out, "\"");
   const size_t start = cursor_.position();
-  for (bool has_stray_quote = false;;) {
+  for (size_t stray_quotes = 0;;) {
     const std::string_view plain = cursor_.rest().substr(0, cursor_.rest().find_first_of(stops));
     emit(plain);
     cursor_.skip(plain.size());
@@ -142,22 +184,58 @@ bool ValueReader::read_text(Text text, Place place) {
       emit(character);
       continue;
     }
+    Cursor after = cursor_;
+    if (is_fenced && stray_quotes == 0 && after.take("}") && after.take(syntax_.after_arguments) && after.at_end() &&
+        !after.was_cut()) {
+      has_repaired_ = true;  // The turn ends with the call, so the model has skipped the last quote.
+      break;
+    }
     if (cursor_.starts_with(quote)) {
-      Cursor after = cursor_;
+      after = cursor_;
       after.skip(quote.size());
-      if (ends_string(after, place, is_fenced)) {
-        if (has_stray_quote && holds_structure(cursor_.since(start))) return false;
+      if (ends_string(after, place, is_fenced) && (stray_quotes % 2 == 0 || surely_ends_string(after))) {
+        if (stray_quotes > 0 && holds_structure(cursor_.since(start))) return false;
         cursor_ = after;
-        if (text.is_json) cursor_.emit(text.out, "\"");
-        return true;
+        break;
       }
       const bool lacks_comma = !after.starts_with(quote) && after.sees(quote);
-      if (lacks_comma || ends_before_value(cursor_.since(start))) return false;
-      has_stray_quote = has_repaired_ = true;
+      if (lacks_comma || ends_before_value(cursor_.since(start), place)) return false;
+      ++stray_quotes;
+      has_repaired_ = true;
     }
     emit(cursor_.rest().substr(0, 1));
     cursor_.skip(1);
   }
+  if (text.is_json) cursor_.emit(text.out, "\"");
+  return true;
+}
+
+/// Gemma often skips the quote that opens a string, and still writes the one that closes it.
+bool ValueReader::read_unopened_text(std::string& json, Place place) {
+  if (!cursor_.comes_to(kGemmaQuote)) return false;
+  const std::string_view text = cursor_.rest().substr(0, cursor_.rest().find(kGemmaQuote));
+  cursor_.skip(text.size() + kGemmaQuote.size());
+  if (!ends_string(cursor_, place, true) || ends_before_value(text, place) || holds_structure(text)) return false;
+  // It may as well be several values without quotes.
+  for (size_t comma = 0; (comma = text.find(',', comma)) != std::string_view::npos;) {
+    ModelOutput part{text.substr(++comma)};
+    if (place == Place::kItem || sees_parameter(Cursor(part))) return false;
+  }
+  has_repaired_ = true;
+  cursor_.emit(json, grammar::json_string(text));
+  return true;
+}
+
+grammar::Types ValueReader::read_word(std::string& json) {
+  constexpr std::pair<std::string_view, std::string_view> kWords[] = {
+      {"true", "True"}, {"false", "False"}, {"null", "None"}};
+  for (const auto& [word, python] : kWords) {
+    if (!cursor_.starts_with(word) && !cursor_.starts_with(python)) continue;
+    cursor_.skip(word.size());
+    cursor_.emit(json, word);
+    return word == "null" ? grammar::kNullType : grammar::kBooleanType;
+  }
+  return read_number(json);
 }
 
 grammar::Types ValueReader::read_number(std::string& json) {
@@ -188,12 +266,18 @@ grammar::Types ValueReader::read_number(std::string& json) {
 bool ValueReader::read_members(std::string& json, Place place, int depth) {
   const std::string_view close = place == Place::kItem ? "]" : place == Place::kMember ? "}" : ")";
   for (bool first = true; !cursor_.take(close); first = false) {
-    if (!first && !cursor_.take(",")) return false;
+    if (has_fenced_strings() && depth == 0 && !first && sees_closer(cursor_)) {
+      has_repaired_ = true;
+      break;
+    }
+    if (!first && !cursor_.take(",") && !(has_fenced_strings() && depth == 0 && sees_parameter(cursor_))) return false;
     if (cursor_.take(close)) break;
     if (!first) cursor_.emit(json, ",");
     if (place != Place::kItem) {
-      const std::optional<std::string> key = read_key(place == Place::kMember ? ":" : "=");
+      const std::optional<std::string> key = read_key(place);
       if (!key) return false;
+      has_undeclared_key_ |=
+          depth == 0 && tools_.counts_of(tool_).declared > 0 && !tools_.parameter(tool_, *key).is_declared;
       cursor_.emit(json, grammar::json_string(*key) + ":");
     }
     if (read_value(json, place, depth + 1) == 0) return false;
@@ -213,16 +297,18 @@ grammar::Types ValueReader::read_value(std::string& json, Place place, int depth
     cursor_.emit(json, is_object ? "}" : "]");
     return is_object ? grammar::kObjectType : grammar::kArrayType;
   }
-  constexpr std::pair<std::string_view, std::string_view> kWords[] = {
-      {"true", "True"}, {"false", "False"}, {"null", "None"}};
-  for (const auto& [word, python] : kWords) {
-    if (!cursor_.starts_with(word) && !cursor_.starts_with(python)) continue;
-    cursor_.skip(word.size());
+  if (!opening_quote(cursor_).empty()) return read_text({json, true}, place) ? grammar::kStringType : 0;
+  if (!has_fenced_strings()) return read_word(json);
+  const Cursor start = cursor_;
+  std::string word;
+  const grammar::Types type = read_word(word);
+  const bool ends = cursor_.sees(",") || cursor_.sees("}") || cursor_.sees("]") || cursor_.sees(")");
+  if (type != 0 && (ends || sees_closer(cursor_) || sees_parameter(cursor_))) {
     cursor_.emit(json, word);
-    return word == "null" ? grammar::kNullType : grammar::kBooleanType;
+    return type;
   }
-  if (first == '-' || is_digit(first)) return read_number(json);
-  return read_text({json, true}, place) ? grammar::kStringType : 0;
+  cursor_ = start;
+  return read_unopened_text(json, place) ? grammar::kStringType : 0;
 }
 
 }  // namespace plimsoll::wire
