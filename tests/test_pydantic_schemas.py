@@ -18,7 +18,7 @@ from hypothesis_jsonschema import from_schema
 from pydantic import Field
 
 from notations import NOTATIONS, can_call, play_call
-from scripted import QUESTION, schema_format, tool
+from scripted import QUESTION, calls_of, schema_format, tool
 
 
 class Colour(str, enum.Enum):
@@ -132,7 +132,11 @@ def test_a_common_field_is_answered_unchanged(scripted, name):
     played = scripted.chat(json.dumps(value), response_format=schema_format(schema, strict=False))
     assert (json.loads(played["message"]["content"]), played["finish_reason"]) == (value, "stop")
     for notation in NOTATIONS:
-        assert can_call(scripted, notation, schema, value), notation
+        played = play_call(scripted, notation, schema, value)
+        assert not played["overruled"], notation
+        # Between tags, a value that may be a string or a number does not say which it is.
+        if name not in ("decimal", "money") or notation not in ("qwen", "glm"):
+            assert calls_of(json.loads(played["reply"])["choices"][0]) == [("f", value)], notation
 
     strictly = play_call(scripted, "json", schema, value, strict=True)
     if name in NOT_STRICT:

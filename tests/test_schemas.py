@@ -12,7 +12,7 @@ import pydantic
 import pytest
 
 from fuzz_seeds.request_seeds import SCHEMAS, record
-from notations import NOTATIONS, can_call
+from notations import NOTATIONS, can_call, play_call
 from scripted import QUESTION, calls_of, schema_format, tool
 
 
@@ -224,6 +224,15 @@ def test_a_strict_tool_is_still_enforced_after_quoted_code(scripted):
     script = '```\n`\n```\n`a` <tool_call>\n{"name": "exact", "arguments": {}}\n</tool_call>'
     body = {"messages": QUESTION, "tools": [tool("exact", READ, strict=True)], "max_tokens": len(script)}
     assert scripted.play(body, script, **NOTATIONS["json"].model)["overruled"]
+
+
+def test_what_sampling_leaves_open_is_checked_afterwards(scripted):
+    schema = record(tags={"type": "array", "uniqueItems": True})
+    answer = scripted.play({"messages": QUESTION, "response_format": schema_format(schema)}, '{"tags": [1, 1]}')
+    call = play_call(scripted, "qwen", schema, {"tags": [1, 1]})
+    for played in (answer, call):
+        assert not played["overruled"]
+        assert "/tags breaks #/properties/tags/uniqueItems" in json.loads(played["reply"])["error"]["message"]
 
 
 def test_required_keys_of_an_answer_keep_their_order(scripted):
