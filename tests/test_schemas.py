@@ -207,6 +207,7 @@ def test_a_tool_without_parameters_is_closed_only_if_strict(scripted, notation):
     [
         "Calls start with <tool_call> and end with its closer.",
         'Like so:\n```\n<tool_call>\n{"name": "other", "arguments": 1}\n</tool_call>\n```\nSee?',
+        'Or:\n~~~\n<tool_call>{"name": "a"}\n~~~\n> <tool_call>{"name": "b"}\n\n    <tool_call>{"name": "c"}\n~``',
         'Or `<tool_call>{"name": "other"}`.',
         '<tool_call>{"name":"loose","arguments":{"b":[1,1],"extra":2,"a":"x"}}</tool_call>\nDone.',
     ],

@@ -8,6 +8,11 @@
 namespace plimsoll::grammar {
 namespace {
 
+const Characters& plain_characters() {
+  static const Characters plain = {{' ', ' '}, {'-', '.'}, {'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
+  return plain;
+}
+
 /// Splits a range beyond ASCII until each byte of its UTF-8 has a range of its own.
 NodeId add_wide_range(Builder& builder, char32_t first, char32_t last, NodeId next) {
   if (first > last || (first >= 0xd800 && last <= 0xdfff)) return kNever;
@@ -112,9 +117,18 @@ NodeId add_character(Builder& builder, const Characters& characters, Escaping es
   return builder.either(ways, builder.byte(ascii.reset('\\').reset(quote) & ~byte_range(0, 0x1f), next));
 }
 
-const Characters& plain_characters() {
-  static const Characters plain = {{' ', ' '}, {'-', '.'}, {'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
-  return plain;
+std::pair<ByteSet, Characters> split_off_bytes(const Characters& characters, Escaping escaping, Plain plain) {
+  const Characters direct = escaping == Escaping::kNone     ? Characters{{0, 0x7f}}
+                            : plain == Plain::kNeverEscaped ? plain_characters()
+                                                            : Characters();
+  const auto ascii_of = [](const Characters& set) {
+    ByteSet bytes;
+    for (const CharacterRange& range : set) bytes |= byte_range(range.first, std::min<char32_t>(range.last, 0x7f));
+    return bytes;
+  };
+  Characters left_out = complement(characters);
+  left_out.insert(left_out.end(), direct.begin(), direct.end());
+  return {ascii_of(characters) & ascii_of(direct), complement(std::move(left_out))};
 }
 
 NodeId add_text(Builder& builder, std::string_view text, Escaping escaping, NodeId next) {

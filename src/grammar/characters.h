@@ -2,6 +2,8 @@
 
 // Sets of Unicode characters, and their bytes inside a string.
 
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "grammar/grammar.h"
@@ -23,6 +25,10 @@ using Characters = std::vector<CharacterRange>;
 Characters complement(Characters characters);
 bool contains(const Characters& characters, char32_t character);
 
+/// Letters, digits, space, "_", "-" and "." are plain: no writer of JSON escapes them. Where they stand only for
+/// themselves, as in keys, constants and formats, a grammar is much smaller.
+enum class Plain : uint8_t { kMayBeEscaped, kNeverEscaped };
+
 enum class Escaping : uint8_t {
   kJson,
   kSingleQuotes,  ///< JSON's escapes, with the two quotes' parts exchanged.
@@ -32,11 +38,10 @@ enum class Escaping : uint8_t {
 /// One of the characters, in any of its spellings. Surrogates are left out.
 NodeId add_character(Builder& builder, const Characters& characters, Escaping escaping, NodeId next);
 
-/// Letters, digits and four signs, which no writer of JSON escapes. In keys and constants they stand only for
-/// themselves, which keeps a grammar with many of those small.
-const Characters& plain_characters();
+/// The characters that are written as one byte each, in ASCII, and those that have more spellings or more bytes.
+std::pair<ByteSet, Characters> split_off_bytes(const Characters& characters, Escaping escaping, Plain plain);
 
-/// This text, which is UTF-8.
+/// This text, which is UTF-8, with its plain characters never escaped.
 NodeId add_text(Builder& builder, std::string_view text, Escaping escaping, NodeId next);
 
 }  // namespace plimsoll::grammar

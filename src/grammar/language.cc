@@ -362,7 +362,7 @@ Language Language::minimized(uint64_t& work) const {
   return *this;
 }
 
-NodeId Language::add_to(Builder& builder, Counts lengths, Escaping escaping, bool are_keys, uint64_t& work) const {
+NodeId Language::add_to(Builder& builder, Counts lengths, Escaping escaping, Plain plain, uint64_t& work) const {
   if (is_empty()) return kNever;
   const std::vector<Counts> remaining = remaining_lengths();
   if (lengths.least > std::min(lengths.most, remaining[kFirst].most) || lengths.most < remaining[kFirst].least)
@@ -371,23 +371,13 @@ NodeId Language::add_to(Builder& builder, Counts lengths, Escaping escaping, boo
   if (lengths.most >= remaining[kFirst].most) lengths.most = kUnbounded;
   // A counter knows only the shortest and the longest way on. Between close bounds, it could lead into a gap.
   if (lengths.least > 0 && lengths.most < lengths.least + size() && lengths.most * size() <= kMostCountedStates) {
-    return intersected(of_lengths(lengths, work), work).add_to(builder, {}, escaping, are_keys, work);
+    return intersected(of_lengths(lengths, work), work).add_to(builder, {}, escaping, plain, work);
   }
 
-  const Characters direct = escaping == Escaping::kNone ? Characters{{0, 0x7f}}
-                            : are_keys                  ? plain_characters()
-                                                        : Characters();
-  ByteSet direct_bytes;
-  for (const CharacterRange& range : direct) direct_bytes |= byte_range(range.first, range.last);
   std::pair<Characters, NodeId> latest;  // Most states of a trie have the same characters to spell out.
   const auto add_step = [&](const Characters& characters, NodeId next) {
-    ByteSet bytes;
-    for (const CharacterRange& range : characters)
-      bytes |= byte_range(range.first, std::min<char32_t>(range.last, 0x7f));
-    Characters others = complement(characters);
-    others.insert(others.end(), direct.begin(), direct.end());
-    others = complement(std::move(others));
-    const NodeId simple = builder.byte(bytes & direct_bytes, next);
+    const auto [bytes, others] = split_off_bytes(characters, escaping, plain);
+    const NodeId simple = builder.byte(bytes, next);
     if (others.empty()) return simple;
     if (others != latest.first) {
       work += 8 * others.size();

@@ -29,8 +29,8 @@ class Language {
   bool has(std::string_view text) const;
   size_t edge_count() const { return edges_.size(); }
 
-  /// A part to call, for the strings of these lengths. In keys, plain_characters have no escapes.
-  NodeId add_to(Builder& builder, Counts lengths, Escaping escaping, bool are_keys, uint64_t& work) const;
+  /// A part to call, for the strings of these lengths.
+  NodeId add_to(Builder& builder, Counts lengths, Escaping escaping, Plain plain, uint64_t& work) const;
 
  private:
   using State = uint16_t;

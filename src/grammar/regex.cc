@@ -281,21 +281,23 @@ bool limit_length(Regex& regex, uint16_t least, uint16_t most) {
   return std::ranges::all_of(regex.parts, [&](Regex& sequence) { return limit_sequence(sequence, wanted); });
 }
 
-NodeId add_regex(Builder& builder, const Regex& regex, Escaping escaping, NodeId next) {
+NodeId add_regex(Builder& builder, const Regex& regex, Escaping escaping, NodeId next, Plain plain) {
   switch (regex.kind) {
     case Regex::Kind::kCharacter: {
-      const NodeId character = add_character(builder, regex.characters, escaping, kReturn);
-      return next == kReturn ? character : builder.call(character, next);
+      const auto [bytes, others] = split_off_bytes(regex.characters, escaping, plain);
+      const NodeId part = add_character(builder, others, escaping, kReturn);
+      return builder.either(builder.byte(bytes, next), next == kReturn ? part : builder.call(part, next));
     }
     case Regex::Kind::kRepeat:
-      return builder.repeat(add_regex(builder, regex.parts[0], escaping, kReturn), regex.least, regex.most, next);
+      return builder.repeat(add_regex(builder, regex.parts[0], escaping, kReturn, plain), regex.least, regex.most,
+                            next);
     case Regex::Kind::kSequence:
-      for (size_t i = regex.parts.size(); i-- > 0;) next = add_regex(builder, regex.parts[i], escaping, next);
+      for (size_t i = regex.parts.size(); i-- > 0;) next = add_regex(builder, regex.parts[i], escaping, next, plain);
       return next;
     default: break;
   }
   NodeId ways = kNever;
-  for (const Regex& part : regex.parts) ways = builder.either(ways, add_regex(builder, part, escaping, next));
+  for (const Regex& part : regex.parts) ways = builder.either(ways, add_regex(builder, part, escaping, next, plain));
   return ways;
 }
 

@@ -38,6 +38,7 @@ bool mentions(const Regex& regex, char32_t character);
 /// Narrows the result of parse_regex to these lengths. False if that takes more than changing one repeat's counts.
 bool limit_length(Regex& regex, uint16_t least, uint16_t most);
 
-NodeId add_regex(Builder& builder, const Regex& regex, Escaping escaping, NodeId next);
+NodeId add_regex(Builder& builder, const Regex& regex, Escaping escaping, NodeId next,
+                 Plain plain = Plain::kMayBeEscaped);
 
 }  // namespace plimsoll::grammar

@@ -22,6 +22,8 @@ constexpr uint64_t kWorkOfLiteral = 8;
 /// Whether a string is its own text, which only the tag after it ends.
 bool is_bare(const Notation& notation) { return !notation.string_close.empty() && notation.string_open.empty(); }
 
+Plain plain_in(const Shape& shape) { return shape.formats.empty() ? Plain::kMayBeEscaped : Plain::kNeverEscaped; }
+
 bool has_free_strings(const Shape& shape) {
   return shape.length.least == 0 && shape.patterns.empty() && shape.formats.empty();
 }
@@ -250,7 +252,7 @@ NodeId SchemaCompiler::counted_characters(const Shape& shape, Escaping escaping,
   }
   reader_->spend(shape.patterns.empty() ? kWorkOfNumbers
                                         : 16 * shape.patterns[0]->get_ref<const std::string&>().size());
-  return add_regex(builder_, regex, escaping, kReturn);
+  return add_regex(builder_, regex, escaping, kReturn, plain_in(shape));
 }
 
 /// The text of a string, as a part to call.
@@ -264,7 +266,7 @@ NodeId SchemaCompiler::characters(const Shape& shape, Escaping escaping, const N
   if (part == kNever) {
     const Language strings =
         reader_->strings_of(shape, escaping == Escaping::kNone ? unescaped_strings(notation) : Language());
-    part = strings.add_to(builder_, shape.length, escaping, false, work_);
+    part = strings.add_to(builder_, shape.length, escaping, plain_in(shape), work_);
   }
   return part;
 }
@@ -310,12 +312,12 @@ NodeId SchemaCompiler::array(const Shape& shape, const Notation& notation) {
 /// A key with all that stands between it and its value. `text` is as for `quoted`, with whether it has no quotes.
 template <class Text>
 NodeId SchemaCompiler::key(const Notation& notation, const Text& text) {
-  if (notation.quotes_keys()) {
-    const NodeId name = quoted(notation, [&](Escaping escaping, NodeId next) { return text(escaping, false, next); });
-    return builder_.call(name, space(builder_.literal(":", space(kReturn))));
-  }
-  NodeId end = builder_.literal(notation.after_key, space(notation, kReturn));
+  NodeId end = builder_.literal(notation.quotes_keys() ? ":" : notation.after_key, space(notation, kReturn));
   if (!notation.separator.empty()) end = builder_.either(end, builder_.literal(" ", end));
+  if (notation.quotes_keys()) {
+    return builder_.call(quoted(notation, [&](Escaping escaping, NodeId next) { return text(escaping, false, next); }),
+                         end);
+  }
   const NodeId bare = builder_.literal(notation.before_key, text(Escaping::kNone, true, end));
   if (notation.string_open.empty()) return bare;
   return builder_.either(bare,
@@ -332,7 +334,7 @@ NodeId SchemaCompiler::named_key(std::string_view name, const Notation& notation
 NodeId SchemaCompiler::other_keys(const Language& keys, const Notation& notation) {
   return key(notation, [&](Escaping escaping, bool has_no_quotes, NodeId next) {
     const auto add_keys = [&](const Language& language) {
-      return builder_.call(language.add_to(builder_, {}, escaping, true, work_), next);
+      return builder_.call(language.add_to(builder_, {}, escaping, Plain::kNeverEscaped, work_), next);
     };
     if (escaping != Escaping::kNone) return add_keys(keys);
     if (!has_no_quotes) return add_keys(keys.intersected(unescaped_strings(notation), work_));

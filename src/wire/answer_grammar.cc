@@ -124,24 +124,32 @@ class AnswerGrammar {
   NodeId text_without(const std::string& pattern, NodeId next) {
     uint64_t work = 0;
     const grammar::Language texts = grammar::Language::of_regex(grammar::parse_own_regex(pattern), work).negated(work);
-    return builder_.call(texts.add_to(builder_, {}, grammar::Escaping::kNone, false, work), next);
+    return builder_.call(texts.add_to(builder_, {}, grammar::Escaping::kNone, grammar::Plain::kNeverEscaped, work),
+                         next);
   }
 
-  /// Any text, in which a call that is not quoted as code keeps to its grammar.
+  /// Code in Markdown, or a quoted line. The text may end in it.
+  NodeId quotation(NodeId next) {
+    const auto block = [&](const std::string& fence) {
+      return builder_.literal(fence, text_without(fence, builder_.either(builder_.literal(fence, next), kReturn)));
+    };
+    const NodeId span_end = builder_.either(builder_.byte(grammar::bytes_of("`\n"), next), kReturn);
+    const NodeId span = builder_.either(text_without("^$|[`\n]", span_end), builder_.literal("\n", next));
+    const NodeId in_span = builder_.either(span, kReturn);
+    const NodeId spans = builder_.literal("`", builder_.either(in_span, builder_.literal("`", in_span)));
+    const NodeId in_line = text_without("\n", next);
+    const NodeId lines = builder_.either(builder_.literal("\n>", in_line), builder_.literal("\n    ", in_line));
+    return builder_.either(builder_.either(block("```"), block("~~~")), builder_.either(spans, lines));
+  }
+
+  /// Any text, in which a call that is not quoted keeps to its grammar.
   NodeId text_with(NodeId call) {
     const NodeId text = builder_.reserve();
-    const NodeId in_block = text_without("```", builder_.either(builder_.literal("```", text), kReturn));
-    const NodeId span_end = builder_.either(builder_.byte(grammar::bytes_of("`\n"), text), kReturn);
-    const NodeId in_span =
-        builder_.either(text_without("^$|[`\n]", span_end), builder_.either(builder_.literal("\n", text), kReturn));
-    const NodeId code = builder_.literal(
-        "`",
-        builder_.either(in_span, builder_.literal("`", builder_.either(in_span, builder_.literal("`", in_block)))));
     NodeId after_call = text;
     if (has_one_call()) after_call = text_without(start_of_call(), kReturn);
     if (!knows_tools_) after_call = short_space(kReturn);  // It would go on to make up the result.
-    const NodeId next = builder_.either(builder_.either(code, builder_.call(call, after_call)), kReturn);
-    builder_.define(text, text_without("`|" + start_of_call(), next));
+    const NodeId next = builder_.either(builder_.either(quotation(text), builder_.call(call, after_call)), kReturn);
+    builder_.define(text, text_without("`|~~~|\n>|\n    |" + start_of_call(), next));
     return text;
   }
 
