@@ -52,7 +52,7 @@ def test_valid_instances_can_be_written_and_if_strict_no_others(scripted, groups
     accepted, valid, unwritable, wrongly_written = 0, 0, [], []
     for group in groups:
         schema = as_parameter(group["schema"])
-        if play_call(scripted, "json", schema, {}, strict=strict)["status"] != 200:
+        if play_call(scripted, "json", schema, {}, strict=strict)["status"] == 400:
             assert strict or not any(case["valid"] for case in group["tests"]), group["description"]
             continue
         accepted += 1
