@@ -74,6 +74,8 @@ class CallReader {
   bool set_name(std::string_view name) {
     constexpr std::string_view kNamespace = "functions.";
     if (!tools_.has_tool(name) && name.starts_with(kNamespace)) name.remove_prefix(kNamespace.size());
+    const std::string_view word = name.substr(0, name.find_last_not_of(".,:;?!") + 1);
+    if (evidence_ == Evidence::kOpener && !tools_.has_tool(name) && tools_.has_tool(word)) name = word;
     name_ = name;
     is_known_ = tools_.has_tool(name);
     return is_known_ || (evidence_ == Evidence::kOpener && !name.empty() && name.size() <= kLongestName &&

@@ -97,7 +97,7 @@ Splitter::Step Splitter::enter(State state, size_t end) {
   quotes_ = {};
   previous_ = '\n';
   drops_space_ = reads_calls_ = true;
-  has_words_ = false;
+  has_words_ = may_be_thinking_ = false;
   return Step::kChanged;
 }
 
@@ -154,6 +154,12 @@ Splitter::Step Splitter::read_channel_marker() {
   if (pending_[scanned_] != '<' || !reads_calls_) return Step::kText;
   Cursor cursor = cursor_at(scanned_);
   if (!has_words_ && cursor.starts_with(kBodyStart)) return enter(state_, scanned_ + kBodyStart.size());
+  if (!is_reasoning() && quotes_.is_quoted()) {
+    const bool shows_header = cursor.starts_with("<|start|>") || cursor.starts_with("<|channel|>");
+    if (cursor.is_starved()) return Step::kWait;
+    if (shows_header) quotes_.note_call();
+    if (quotes_.quoting() == QuoteTracker::Quoting::kSure) return Step::kText;
+  }
   const bool ends = take_harmony_end(cursor);
   const bool starts = !ends && !quotes_.is_quoted() && previous_ != ' ' &&
                       (cursor.starts_with("<|start|>") || cursor.starts_with("<|channel|>")) &&
@@ -178,12 +184,15 @@ Splitter::Step Splitter::read_thought_marker() {
   if (!has_words_) return enter(opens ? State::kThought : State::kAnswer, cursor.position());
 
   // Out of its place, a marker is a slip, unless the model is writing about it. One without a bar may be any XML.
-  if (is_reasoning() || !reads_calls_ || quotes_.is_quoted() || previous_ == ' ') return Step::kText;
+  if (is_reasoning() || !reads_calls_) return Step::kText;
   const bool is_special = thought_->close.find('|') != std::string_view::npos;
-  if (opens) return is_special ? enter(State::kThought, cursor.position()) : Step::kText;
+  const bool is_mention = quotes_.is_quoted() || previous_ == ' ';
+  if (opens && is_special && !is_mention) return enter(State::kThought, cursor.position());
+  may_be_thinking_ = opens && (may_be_thinking_ || (!is_mention && previous_ == '\n'));
+  if (opens) return Step::kText;
   const bool is_last = cursor.at_end();
   if (cursor.is_starved()) return Step::kWait;
-  if (!is_last && !is_special) return Step::kText;
+  if (is_special ? is_mention && !is_last : is_mention || !is_last) return Step::kText;
   if (is_last) {
     consume(pending_.size());
   } else {
@@ -217,7 +226,13 @@ Splitter::Step Splitter::read_calls() {
       if (cursor.starts_with(format_.calls->opener)) quotes_.note_call();
       return cursor.is_starved() ? Step::kWait : Step::kText;
     }
-    if (is_reasoning() || quoting == Quoting::kOpen) return drafts_ < kMostCalls ? read_last_calls() : Step::kText;
+    if (is_reasoning() || may_be_thinking_ || quoting == Quoting::kOpen)
+      return drafts_ < kMostCalls ? read_last_calls() : Step::kText;
+    // Some models end their last call with its opener.
+    Cursor rest = cursor_at(scanned_);
+    const bool is_stray = follows_call_ && rest.take_repeated(format_.calls->opener) && rest.at_end();
+    if (rest.is_starved()) return Step::kWait;
+    if (is_stray && !output_.was_cut) return enter(State::kAnswer, pending_.size());
   }
   release(true);  // The text before a call goes out before it.
   return report(call_at(scanned_, continues_list_));

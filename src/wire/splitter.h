@@ -101,7 +101,8 @@ class Splitter {
   size_t calls_ = 0;
   size_t drafts_ = 0;  ///< Each may have been read to the end of the text.
   bool drops_space_ = false;
-  bool has_words_ = false;  ///< In this thought or answer.
+  bool has_words_ = false;        ///< In this thought or answer.
+  bool may_be_thinking_ = false;  ///< The answer has opened what is either a late thought or XML.
   bool follows_call_ = false;
   bool continues_list_ = false;
   bool has_partial_call_ = false;

@@ -220,7 +220,7 @@ TEST(Splitter, LeavesCallsThatAreQuotedAfterOtherText) {
 }
 
 TEST(Splitter, KeepsAWholeCallWhateverFollowsIt) {
-  for (const std::string rest : {"\nNext I", "\n<tool_call>\n<function=wr", "\nDone.</tool_call>"}) {
+  for (const char* rest : {"\nNext I", "\n<tool_call>\n<function=wr", "\nDone.</tool_call>"}) {
     const Parted parted = split(format_of("qwen_xml"), kQwenHi + rest, true, [] { return 3; });
     EXPECT_EQ(parted.calls, Calls({{"write", {{"path", "a"}, {"content", "hi"}}}})) << rest;
     EXPECT_EQ(parted.answer, rest);
@@ -257,6 +257,23 @@ TEST(Splitter, RecoversAKeyOfGlmsThatLacksOneTag) {
     expect_parts(
         {{"glm", without_first(call, tag), "", "", kWroteHi}, {"glm", without_last(call, tag), "", "", kWroteHi}});
   }
+}
+
+TEST(Splitter, TellsStrayMarkersFromQuotedOnes) {
+  const std::string header = "<|channel|>commentary to=functions.write";
+  const std::string quoted =
+      "So:\n```\n<|channel|>analysis<|message|>a<|end|><|start|>assistant" + header + kHarmonyBody + "<|call|>\n```";
+  const std::string late = "Well.\n<think>\n" + kQwenHi + "\n</think>\nNo.";
+  expect_parts({{"gemma4", "Done. <channel|>", "", "Done."},
+                {"gemma4", "A ` alone.<channel|>", "", "A ` alone."},
+                {"hermes", without_last(kHermesHi, "/"), "", "", kWroteHi},
+                {"qwen_xml", late, "", "="},
+                {"qwen_xml", late + "\n" + kQwenHi + "\nDone.", "", late + "\nDone.", kWroteHi},
+                {"harmony", "<|channel|>final<|message|>" + quoted, "", quoted},
+                {"harmony", "<|channel|>final<|message|>It is `<|end|>`.", "", "It is `<|end|>`."},
+                {"harmony", "<|channel|>commentary<|message|>```\nx<|end|><|start|>assistant" + header + kHarmonyBody,
+                 "", "```\nx", kWroteHi},
+                {"harmony", header + "?" + kHarmonyBody, "", "", kWroteHi}});
 }
 
 TEST(Splitter, CountsBraces) {
