@@ -12,6 +12,7 @@ include(cmake/module.cmake)
 
 # A module sees the headers of the modules it names here, and of theirs, and no others.
 plimsoll_module(base USES fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+plimsoll_module(os USES plimsoll_base)
 plimsoll_module(formats USES plimsoll_base)
 plimsoll_module(device USES plimsoll_base LINKS PkgConfig::hwloc)
 plimsoll_module(jinja USES plimsoll_base LINKS PkgConfig::utf8proc)
@@ -30,7 +31,7 @@ plimsoll_module(engine USES plimsoll_plan LINKS PkgConfig::liburing PkgConfig::x
 plimsoll_module(history USES plimsoll_external LINKS PkgConfig::sqlite3)
 plimsoll_module(tune USES plimsoll_engine plimsoll_history)
 plimsoll_module(api USES plimsoll_tune plimsoll_wire plimsoll_hub plimsoll_external)
-plimsoll_module(serve USES plimsoll_api plimsoll_wire LINKS PkgConfig::microhttpd)
+plimsoll_module(serve USES plimsoll_api plimsoll_wire plimsoll_os LINKS Boost::headers)
 plimsoll_module(cli USES plimsoll_serve CLI11::CLI11)
 plimsoll_module(library USES plimsoll_cli)
 

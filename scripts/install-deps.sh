@@ -12,8 +12,8 @@
 set -euo pipefail
 
 declare -A PACKAGES=(
-  [build]="ca-certificates cmake g++ make ninja-build pkg-config libcli11-dev libcurl4-openssl-dev libfmt-dev
-           libhwloc-dev libmicrohttpd-dev libpcre2-dev libsqlite3-dev libssl-dev liburing-dev libutf8proc-dev
+  [build]="ca-certificates cmake g++ make ninja-build pkg-config libboost-dev libcli11-dev libcurl4-openssl-dev libfmt-dev
+           libhwloc-dev libpcre2-dev libsqlite3-dev libssl-dev liburing-dev libutf8proc-dev
            libvalijson-dev libxxhash-dev nlohmann-json3-dev"
   [test]="dpkg-dev file fish json-schema-test-suite libgmock-dev libgtest-dev python3 python3-venv time zsh"
   [lint]="clang-format libgmock-dev libgtest-dev python3 python3-venv"

@@ -187,6 +187,61 @@ def test_headers_have_a_limit(server):
         assert raw.recv(99).startswith(b"HTTP/1.1 431")
 
 
+def exchange(server, *pieces):
+    """All that the server sends until it closes the connection."""
+    with raw_connection(server) as raw:
+        for piece in pieces:
+            raw.sendall(piece)
+        return b"".join(iter(lambda: raw.recv(1 << 16), b""))
+
+
+def post(body, version="1.1", more=""):
+    return f"POST {CHAT} HTTP/{version}\r\nHost: localhost\r\n{more}Content-Length: {len(body)}\r\n\r\n".encode() + body
+
+
+def test_requests_that_come_together_or_byte_by_byte_are_answered_in_order(server):
+    asked = post(json.dumps(chat("hello")).encode()) + b"\r\nHEAD /v1/models/plain%2Egguf HTTP/1.1\r\n\r\n"
+    asked += b"GET /health HTTP/1.1\r\nconnection: close\r\n\r\n"
+    for pieces in ([asked], [bytes([byte]) for byte in asked]):
+        _, answer, head, health = exchange(server, *pieces).split(b"HTTP/1.1 200 OK\r\n")
+        assert b'"choices"' in answer and answer.endswith(b"\r\n0\r\n\r\n")
+        assert b"Content-Length" in head and head.endswith(b"\r\n\r\n")
+        assert json.loads(health.partition(b"\r\n\r\n")[2]) == {"status": "ok"}
+
+
+def test_http_1_0_gets_no_chunks(server):
+    reply = exchange(server, post(json.dumps(chat("hello")).encode(), "1.0"))
+    assert json.loads(reply.partition(b"\r\n\r\n")[2])["usage"]["completion_tokens"] == 8
+
+
+def test_a_client_that_asks_first_is_told_to_go_on(server):
+    body = json.dumps(chat("hello")).encode()
+    with raw_connection(server) as raw:
+        raw.sendall(post(body, more="Expect: 100-continue\r\n").removesuffix(body))
+        assert raw.recv(99) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        raw.sendall(body)
+        assert raw.recv(99).startswith(b"HTTP/1.1 200")
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        b"hello\r\n\r\n",
+        b"GET /health HTTP/1.1\n\n",
+        post(b"{}", more="Content-Length: 3\r\n"),
+        post(b"{}", more="Transfer-Encoding: chunked\r\n"),
+        f"POST {CHAT} HTTP/1.1\r\nTransfer-Encoding: gzip\r\n\r\nGET /health HTTP/1.1\r\n\r\n".encode(),
+        f"POST {CHAT} HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n".encode(),
+        f"POST {CHAT} HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1;{'a' * 9000}".encode(),
+    ],
+    ids=range(7),
+)
+def test_what_is_not_http_gets_one_error_and_the_connection_ends(server, asked):
+    head, _, body = exchange(server, asked).partition(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.1 400")
+    assert json.loads(body)["error"]["code"] == "bad_http"
+
+
 def test_a_request_waits_with_keep_alives_or_is_told_to_come_back(start):
     with start("--parallel", 1, "--queue", 2) as server:
         expected = text_of(server.json(CHAT, chat("next")))

@@ -157,7 +157,7 @@ void warn_if_it_cannot_chat(const Model& model) {
 }
 
 serve::ServerOptions server_options(const Arguments& arguments, const OwnServerFlags& flags,
-                                    const serve::Listener& listener) {
+                                    const os::ListeningSocket& listener) {
   serve::ServerOptions options{.enable_thinking = arguments.thinking,
                                .access = {.hosts = flags.hosts, .origins = flags.origins}};
   if (arguments.api_key) options.access.api_keys = split_keys(*arguments.api_key);
@@ -183,7 +183,7 @@ void warn_of_open_port(const std::string& host) {
 
 int serve_on_own_engine(const Arguments& arguments, const OwnServerFlags& flags) {
   serve::Server::share_one_heap();
-  const serve::Listener listener(arguments.host, arguments.port);
+  const os::ListeningSocket listener(arguments.host, arguments.port);
   serve::ServerOptions options = server_options(arguments, flags, listener);
   Model model = open_model(arguments);
   if (!arguments.ignore_unsupported) model.defaults().refuse_unsupported();

@@ -14,7 +14,7 @@
 #include "cli/plan_json.h"
 #include "cli/setup.h"
 #include "external/process.h"
-#include "serve/listener.h"
+#include "os/socket.h"
 
 namespace plimsoll {
 namespace {
@@ -92,7 +92,7 @@ int become_other_server(const Arguments& arguments, ExternalEngine engine) {
 
   if (arguments.api_key) {
     command.environment.emplace_back(variable, *arguments.api_key);
-  } else if (!serve::is_loopback(arguments.host)) {
+  } else if (!os::is_loopback(arguments.host)) {
     warn_of_open_port(arguments.host);
   }
   replace_process(command);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/ascii.h"
-#include "serve/listener.h"
+#include "os/socket.h"
 
 namespace plimsoll::serve {
 namespace {
@@ -31,7 +31,7 @@ bool is_same_secret(std::string_view given, std::string_view secret) {
 
 bool AccessRules::allows_host(std::string_view host) const {
   const std::string name = name_in_host(host);
-  return takes_any_host || name == "localhost" || name.ends_with(".localhost") || is_numeric_address(name) ||
+  return takes_any_host || name == "localhost" || name.ends_with(".localhost") || os::is_numeric_address(name) ||
          std::ranges::count(hosts, name) > 0;
 }
 

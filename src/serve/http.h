@@ -1,6 +1,6 @@
 #pragma once
 
-// HTTP on one thread, within fixed memory. libmicrohttpd stays behind this header.
+// An HTTP/1.1 server on one thread, within fixed memory.
 
 #include <chrono>
 #include <memory>
@@ -10,23 +10,12 @@
 #include <utility>
 #include <vector>
 
+#include "os/socket.h"
+#include "serve/http_request.h"
 #include "serve/limits.h"
 #include "serve/outbox.h"
 
-struct MHD_Connection;
-
 namespace plimsoll::serve {
-
-struct HttpRequest {
-  std::string_view method;
-  std::string_view path;
-  MHD_Connection* connection;
-
-  std::optional<std::string_view> header(const char* name) const;
-  std::optional<std::string_view> query(const char* name) const;
-  /// Its 4 or 16 bytes.
-  std::string client_address() const;
-};
 
 struct HttpResponse {
   int status = 200;
@@ -35,6 +24,7 @@ struct HttpResponse {
   std::string_view lasting_body;   ///< Instead: bytes that outlive the server, and are not copied.
   std::shared_ptr<Outbox> outbox;  ///< Instead: bytes that are yet to be written.
   bool awaits_status = false;      ///< The headers wait for the outbox's first bytes, and take its status.
+  bool closes_connection = false;
   std::vector<std::pair<const char*, std::string>> headers;
 };
 
@@ -54,8 +44,9 @@ class HttpHandler {
 
 class HttpServer {
  public:
-  /// `patience` is how long a client may take over its headers, over its body, or holding up its own answer.
-  HttpServer(int listening_socket, const Limits& limits, std::chrono::seconds patience, HttpHandler& handler);
+  /// `timeout` is how long a client may take over its headers, over its body, or holding up its own answer.
+  HttpServer(const os::ListeningSocket& listener, const Limits& limits, std::chrono::seconds timeout,
+             HttpHandler& handler);
   ~HttpServer();
 
   /// Waits a short while for something to do, and does it.

@@ -21,7 +21,7 @@ constexpr int kLargestAtOnce = 4;
 
 /// A connection's records, and a reply that is not generated: an error, the plan, the metrics.
 constexpr uint64_t kConnectionRecordBytes = 16 * kKiB;
-/// The server's own code and libmicrohttpd's, which have not run when the plan is made.
+/// The server's code, which has not run when the plan is made.
 constexpr uint64_t kServerCodeBytes = kMiB;
 /// Free memory goes back to the system after each request, but a page stays while any block on it is in use.
 constexpr uint64_t kPinnedBytesPerRequest = 32 * kKiB;
@@ -44,7 +44,8 @@ uint64_t serving_bytes(const Choices& choices, size_t vocabulary, int queue) {
   using wire::Translator;
   const Limits limits(choices, queue);
   const uint64_t fixed = kServerCodeBytes + http_stack_bytes() + Translator::resident_bytes(vocabulary);
-  const uint64_t connections = limits.connections * (Limits::kConnectionPoolBytes + kConnectionRecordBytes);
+  const uint64_t connections =
+      limits.connections * (Limits::kHeaderBytes + Limits::kPieceBytes + kConnectionRecordBytes);
   const uint64_t pools = BlockPool::resident_bytes(limits.upload_bytes, limits.connections) +
                          BlockPool::resident_bytes(Limits::kOutputBytes, limits.connections);
   // One body at a time is joined, parsed, rendered and tokenized.

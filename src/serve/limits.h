@@ -10,8 +10,10 @@ namespace plimsoll::serve {
 /// The size of everything in a server that clients could make grow. The server enforces these figures and the plan
 /// adds up the same ones.
 struct Limits {
-  /// One connection's request line, headers and buffers. Above 32 KiB libmicrohttpd maps it, and so gives it back.
-  static constexpr size_t kConnectionPoolBytes = size_t{36} * 1024;
+  /// A request's line and headers.
+  static constexpr size_t kHeaderBytes = size_t{32} * 1024;
+  /// What a connection reads or writes at once.
+  static constexpr size_t kPieceBytes = size_t{4} * 1024;
   /// Output that has been made and not yet read, of all replies together.
   static constexpr size_t kOutputBytes = size_t{1024} * 1024;
 

@@ -103,7 +103,7 @@ std::optional<size_t> Routes::find_key(const HttpRequest& request) const {
 /// No header that names another address is believed, since any client could send it.
 std::string Routes::client_of(const HttpRequest& request) const {
   const std::optional<size_t> key = find_key(request);
-  const std::string name = key ? std::to_string(*key) : request.client_address();
+  const std::string name = key ? std::to_string(*key) : request.client_address;
   return fmt::format("{}:{}", name.size(), name);
 }
 
@@ -151,7 +151,7 @@ void Routes::complete(const HttpRequest& request, HttpResponse& response) {
   headers.insert(headers.end(), {{"Cache-Control", "no-store"}, {"X-Content-Type-Options", "nosniff"}});
   if (response.status == 429 || response.status == 503)
     headers.emplace_back("Retry-After", std::to_string(metrics_.retry_after_seconds(scheduler_.running())));
-  if (is_draining_) headers.emplace_back("Connection", "close");
+  response.closes_connection = is_draining_;
   if (const auto origin = request.header("Origin"); origin && options_.access.is_listed_origin(*origin)) {
     headers.emplace_back("Access-Control-Allow-Origin", *origin);
     headers.emplace_back("Access-Control-Expose-Headers", "Retry-After");
@@ -210,7 +210,7 @@ HttpResponse Routes::look_up(const HttpRequest& request) {
 /// As `plan -p -n -d`, but the answer follows the prompt, as in a request.
 Workload Routes::asked_workload(const HttpRequest& request) const {
   const auto count = [&](const char* name, int usual, int most) {
-    const std::optional<std::string_view> text = request.query(name);
+    const std::optional<std::string> text = request.query(name);
     const uint64_t value = text ? parse_count(*text) : std::min(usual, most);
     if (value > static_cast<uint64_t>(most)) {
       fail(ErrorKind::kUsage, "context_length_exceeded", "{} is {}, past the context of {}; give at most {}", name,

@@ -23,11 +23,11 @@ constexpr double kLastWordsSeconds = 1;
 }  // namespace
 
 struct Server::Parts {
-  Parts(const Model& model, Engine& engine, const Listener& listener, const ServerOptions& options)
+  Parts(const Model& model, Engine& engine, const os::ListeningSocket& listener, const ServerOptions& options)
       : patience(options.patience),
         scheduler(engine, [this] { http.wake(); }),
         routes(model, engine.program().choices, options, scheduler, [this] { return http.connections(); }),
-        http(listener.descriptor(), routes.limits(), patience, routes) {}
+        http(listener, routes.limits(), patience, routes) {}
 
   /// Requests are admitted on this thread, so none can slip in after the scheduler has been closed.
   void speak_http() {
@@ -59,7 +59,7 @@ void Server::share_one_heap() {
 #endif
 }
 
-Server::Server(const Model& model, Engine& engine, const Listener& listener, const ServerOptions& options)
+Server::Server(const Model& model, Engine& engine, const os::ListeningSocket& listener, const ServerOptions& options)
     : parts_(std::make_unique<Parts>(model, engine, listener, options)) {}
 
 Server::~Server() = default;

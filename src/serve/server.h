@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "serve/listener.h"
+#include "os/socket.h"
 #include "serve/options.h"
 
 namespace plimsoll {
@@ -19,7 +19,7 @@ class Server {
   static void share_one_heap();
 
   /// The arguments must outlive the server, and the engine's sequences must be empty.
-  Server(const Model& model, Engine& engine, const Listener& listener, const ServerOptions& options);
+  Server(const Model& model, Engine& engine, const os::ListeningSocket& listener, const ServerOptions& options);
   ~Server();
 
   /// Serves until it is stopped. Throws if the engine fails.

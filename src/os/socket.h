@@ -1,0 +1,87 @@
+#pragma once
+
+// TCP sockets that never block, and the wait for several of them.
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/file_descriptor.h"
+
+namespace plimsoll::os {
+
+/// Whether a host is "localhost", or the numbers of an address that only this machine can reach. No name is looked up.
+bool is_loopback(const std::string& host);
+/// Whether a host is an IPv4 or IPv6 address in numbers, without brackets.
+bool is_numeric_address(const std::string& host);
+
+class Socket {
+ public:
+  explicit Socket(FileDescriptor descriptor = FileDescriptor()) : descriptor_(std::move(descriptor)) {}
+
+  /// Both give the number of bytes, which is 0 if they would have to wait; or nothing once the connection has ended.
+  std::optional<size_t> receive(std::span<char> out) const;
+  std::optional<size_t> send(std::string_view bytes) const;
+  void end_sending() const;
+
+ private:
+  friend class ListeningSocket;
+  friend class SocketPoller;
+  FileDescriptor descriptor_;
+};
+
+/// It is opened before the model is loaded, so that a port in use is reported at once.
+class ListeningSocket {
+ public:
+  struct Client {
+    Socket socket;
+    std::string address;  ///< Its 4 or 16 bytes.
+  };
+
+  /// Port 0 takes any free one. Throws kFailed.
+  ListeningSocket(const std::string& host, int port);
+
+  /// Nothing if none is waiting, or if the process has no descriptor to spare.
+  std::optional<Client> accept() const;
+
+  const Socket& socket() const { return socket_; }
+  bool is_on_loopback() const { return is_on_loopback_; }
+  /// "http://127.0.0.1:8080"
+  const std::string& url() const { return url_; }
+
+ private:
+  Socket socket_;
+  bool is_on_loopback_ = false;
+  std::string url_;
+};
+
+class SocketPoller {
+ public:
+  struct Events {
+    bool reads = false;  ///< Also set when the connection has ended.
+    bool writes = false;
+  };
+
+  /// Throws kFailed.
+  SocketPoller();
+  ~SocketPoller();
+
+  /// Starts a new list. The sockets are numbered from 0 as they are added.
+  void clear();
+  void add(const Socket& socket, Events wanted);
+  /// A negative time is no limit.
+  void wait(int milliseconds);
+  Events events_of(size_t index) const;
+
+  /// Ends the present or the next wait. For any thread, and for signal handlers.
+  void wake() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace plimsoll::os
