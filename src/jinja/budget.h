@@ -80,7 +80,7 @@ using Vector = std::vector<T, Metered<T>>;
 /// Reports a fault of the template at the current line. Quote its text through `printable`, which bounds the size.
 template <class... Args>
 [[noreturn]] void reject(fmt::format_string<Args...> format, Args&&... args) {
-  throw_template_error(format, fmt::make_format_args(args...));
+  throw_template_error(text_of_format(format), fmt::make_format_args(args...));
 }
 
 }  // namespace plimsoll::jinja
