@@ -42,13 +42,6 @@ include(cmake/instruction_sets.cmake)
 # With its loops unrolled, xxHash is twice as fast as the system's library.
 set_source_files_properties(src/engine/panel_checksums.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
-# None of these is in a forward pass. Optimised for size, they compile in three fifths of the time.
-if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT PLIMSOLL_SANITIZE)
-  foreach(name device jinja hub chat validator wire external history api cli library)
-    target_compile_options(plimsoll_${name} PRIVATE -Os)
-  endforeach()
-endif()
-
 add_executable(plimsoll src/cli/main.cc)
 target_link_libraries(plimsoll PRIVATE plimsoll_cli)
 if(NOT PLIMSOLL_SANITIZE) # A sanitizer's runtime belongs to the program, so a library has none to link.
