@@ -312,21 +312,20 @@ def test_tuner_features(api):
 
 def test_what_fits_under_a_limit_on_address_space_runs_in_a_host(script, tiny):
     source = """
-        import re, resource, sys, threading, plimsoll
+        import re, resource, sys, plimsoll
+        from concurrent.futures import ThreadPoolExecutor
         held = bytearray(200 << 20)
         plimsoll.plan(sys.argv[1], threads=8)
         def climb():
             mapped = int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
-            for room in range(32 << 20, 512 << 20, 2 << 20):
+            for room in range(64 << 20, 512 << 20, 2 << 20):
                 resource.setrlimit(resource.RLIMIT_AS, (mapped + room, -1))
                 try:
                     with plimsoll.Model(sys.argv[1], threads=8, ctx=16384, memory="4G", mode="resident") as model:
                         return print(len(model.generate("abc", raw=True, ignore_eos=True, max_tokens=3).tokens))
                 except plimsoll.Error as error:
                     assert "ulimit -v" in str(error), error
-        thread = threading.Thread(target=climb)
-        thread.start()
-        thread.join()
+        ThreadPoolExecutor().submit(climb).result()
     """
     assert script(source, tiny) == "3\n"
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "base/json_lexer.h"
 #include "base/reading_meter.h"
 #include "base/utf8.h"
 
@@ -15,8 +16,6 @@ namespace plimsoll {
 namespace {
 
 constexpr size_t kDeepestNesting = 64;
-/// The lexer holds a token as it was written and as it was read, each in a buffer that doubles.
-constexpr uint64_t kJsonLexerCopies = 4;
 constexpr size_t kMostValues = 1'000'000;  // A value takes up to about 200 bytes while the tree is built.
 
 [[noreturn]] void fail_json(std::string_view name, std::string_view fault) {
@@ -32,7 +31,6 @@ constexpr size_t kMostValues = 1'000'000;  // A value takes up to about 200 byte
 struct StandardJson {
   std::string text;          ///< Empty if the text was standard already.
   std::vector<float> nulls;  ///< The number that each `null` in the text stands for, in order; 0 for a true null.
-  size_t longest_token = 0;  ///< A string, or a number with the white space around it.
 };
 
 /// The length of the string that `text` starts with, quotes included.
@@ -52,7 +50,6 @@ StandardJson standardize(std::string_view text, std::string_view name) {
   StandardJson result;
   const std::string_view whole = text;
   size_t copied = 0;
-  size_t run = 0;
   while (!text.empty()) {
     // The parser would take a zero byte for the end, and accept a file that goes on.
     if (text[0] == '\0') fail_json(name, "is not valid JSON (it holds a zero byte)");
@@ -70,10 +67,7 @@ StandardJson standardize(std::string_view text, std::string_view name) {
       result.nulls.push_back(word->second);
       text.remove_prefix(word->first.size());
     } else {
-      const size_t length = text[0] == '"' ? string_length(text) : 1;
-      run = std::string_view("\"[]{},").find(text[0]) == std::string_view::npos ? run + 1 : 0;
-      result.longest_token = std::max({result.longest_token, length, run});
-      text.remove_prefix(length);
+      text.remove_prefix(text[0] == '"' ? string_length(text) : 1);
     }
   }
   if (copied > 0) result.text += whole.substr(copied);
@@ -197,6 +191,16 @@ class TreeBuilder {
 
 }  // namespace
 
+uint64_t json_lexer_bytes(std::string_view text) {
+  size_t longest = 0;
+  while (!text.empty()) {
+    const size_t length = text[0] == '"' ? string_length(text) : std::min(text.find_first_of("\",", 1), text.size());
+    longest = std::max(longest, length);
+    text.remove_prefix(length);
+  }
+  return 4 * longest;  // As it was written and as it was read, each in a buffer that doubles.
+}
+
 Json parse_json(std::string_view text, std::string_view name) {
   uint64_t text_bytes = text.size();
   std::optional<std::string> decoded;
@@ -208,8 +212,7 @@ Json parse_json(std::string_view text, std::string_view name) {
     text = *decoded;
   }
   const StandardJson standard = standardize(text, name);
-  text_bytes +=
-      standard.text.capacity() + sizeof(float) * standard.nulls.capacity() + kJsonLexerCopies * standard.longest_token;
+  text_bytes += standard.text.capacity() + sizeof(float) * standard.nulls.capacity() + json_lexer_bytes(text);
   ReadingMeter::report(name, 0, text_bytes);
   if (!standard.text.empty()) text = standard.text;
   TreeBuilder builder(name, standard.nulls, text_bytes);

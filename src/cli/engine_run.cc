@@ -2,12 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/weight_names.h"
 #include "base/units.h"
 #include "cli/console.h"
 #include "cli/engine_launch.h"
 #include "cli/input.h"
 #include "cli/json_values.h"
+#include "cli/model_choice.h"
 #include "cli/plan_json.h"
 #include "cli/run_recorder.h"
 #include "cli/setup.h"
@@ -118,7 +118,7 @@ int run_on_engine(const Arguments& given, ExternalEngine engine) {
   if (prompt && prompt->empty())
     fail(ErrorKind::kUsage, "empty_prompt", "the prompt is empty; give one with -p TEXT, or chat in a terminal");
 
-  const std::string name = model_with_weights(given.model, given.weights_name);
+  const std::string name = model_to_load(given, show_downloads());
   ModelLocation location(name, show_downloads());
   const Arguments arguments = with_modelfile(given, location.open_headers(), is_chat);
   EnginePlan planned = plan_for_engine(arguments, engine, EngineUse::kGenerate, name, location, prompt);

@@ -33,6 +33,13 @@ std::optional<uint64_t> soft_limit(int resource) {
   return limit.rlim_cur;
 }
 
+void raise_soft_limit(int resource, rlim_t useful) {
+  if (rlimit limit{}; ::getrlimit(resource, &limit) == 0 && limit.rlim_cur < useful) {
+    limit.rlim_cur = std::min(limit.rlim_max, useful);
+    ::setrlimit(resource, &limit);
+  }
+}
+
 void tighten(std::optional<Room>& room, uint64_t amount, std::string limit, bool is_shared = false) {
   if (!room || amount < room->amount) room = {amount, std::move(limit), is_shared};
 }
@@ -118,7 +125,8 @@ uint64_t files_of_others(const fs::path& root, uint64_t limit) {
 }  // namespace
 
 ResourceLimits read_resource_limits() {
-  return {soft_limit(RLIMIT_AS), soft_limit(RLIMIT_DATA), soft_limit(RLIMIT_NPROC), soft_limit(RLIMIT_NOFILE)};
+  return {soft_limit(RLIMIT_AS), soft_limit(RLIMIT_DATA), soft_limit(RLIMIT_NPROC), soft_limit(RLIMIT_NOFILE),
+          soft_limit(RLIMIT_STACK)};
 }
 
 ProcessRoom read_process_room(const ResourceLimits& limits, const fs::path& root) {
@@ -128,15 +136,14 @@ ProcessRoom read_process_room(const ResourceLimits& limits, const fs::path& root
     room.files = {excess_of(*limit, files_of_others(root, *limit)),
                   fmt::format("the limit of {} open files (ulimit -n)", *limit)};
   }
+  if (const std::optional<uint64_t> limit = limits.stack_bytes; limit && !is_hosted)
+    room.stack = {*limit, fmt::format("the limit of {} on the stack (ulimit -s)", format_bytes(*limit))};
   return room;
 }
 
 void adapt_to_process_limits() {
-  constexpr rlim_t kUsefulFiles = 8192;
-  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < kUsefulFiles) {
-    files.rlim_cur = std::min(files.rlim_max, kUsefulFiles);
-    ::setrlimit(RLIMIT_NOFILE, &files);
-  }
+  raise_soft_limit(RLIMIT_NOFILE, 8192);
+  raise_soft_limit(RLIMIT_STACK, 8 * kMiB);
 #if defined(__GLIBC__)
   if (soft_limit(RLIMIT_AS)) ::mallopt(M_ARENA_MAX, 1);
 #endif

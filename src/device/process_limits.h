@@ -15,6 +15,7 @@ struct ResourceLimits {
   std::optional<uint64_t> data_bytes;
   std::optional<uint64_t> user_threads;
   std::optional<uint64_t> open_files;
+  std::optional<uint64_t> stack_bytes;
 };
 
 /// What a limit leaves for a run.
@@ -31,6 +32,7 @@ struct ProcessRoom {
   std::optional<Room> bytes;    ///< That may be mapped, touched or not, beside the program's code.
   std::optional<Room> threads;  ///< That may yet be started. Nothing if it is more than any plan starts.
   std::optional<Room> files;    ///< That may be open, beside those that the process was started with.
+  std::optional<Room> stack;    ///< In bytes. Nothing in a library, which runs on its host's threads.
 
   bool operator==(const ProcessRoom&) const = default;
 };
@@ -40,8 +42,8 @@ ResourceLimits read_resource_limits();
 /// Under `limits`, strict overcommit and control groups' limits on tasks. `root` is the folder that holds proc and sys.
 ProcessRoom read_process_room(const ResourceLimits& limits, const std::filesystem::path& root);
 
-/// For a program, before it starts threads: takes the open files that its hard limit allows, and keeps threads from
-/// reserving address space that a limit would count.
+/// For a program, before it starts threads: takes the files and the stack that its hard limits allow, and keeps threads
+/// from reserving address space that a limit would count.
 void adapt_to_process_limits();
 
 }  // namespace plimsoll

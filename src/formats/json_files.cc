@@ -1,10 +1,10 @@
 #include "formats/json_files.h"
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/json_lexer.h"
 #include "base/reading_meter.h"
 #include "formats/sniff.h"
 
@@ -19,8 +19,8 @@ using Kind = JsonEvent::Kind;
 /// nlohmann's SAX interface.
 class Scanner {
  public:
-  Scanner(std::string_view name, uint64_t text_bytes, const std::function<void(const JsonEvent&)>& visit)
-      : name_(name), text_bytes_(text_bytes), visit_(visit) {}
+  Scanner(std::string_view name, uint64_t held_bytes, const std::function<void(const JsonEvent&)>& visit)
+      : name_(name), held_bytes_(held_bytes), visit_(visit) {}
 
   bool null() { return emit(Kind::kOtherValue); }
   bool boolean(bool /*value*/) { return emit(Kind::kOtherValue); }
@@ -43,9 +43,8 @@ class Scanner {
 
  private:
   bool emit(Kind kind, std::string_view text = {}, uint64_t number = 0) {
-    // The lexer holds a string twice, in buffers that double, and the visitor may keep each key until the end.
-    key_bytes_ += key_.size();
-    ReadingMeter::report(name_, 0, text_bytes_ + key_bytes_ + 5 * std::max(key_.size(), text.size()));
+    held_bytes_ += key_.size();  // The visitor may keep each key until the end.
+    ReadingMeter::report(name_, 0, held_bytes_);
     visit_({kind, depth_, key_, text, number});
     key_.clear();
     return true;
@@ -64,8 +63,7 @@ class Scanner {
   }
 
   std::string_view name_;
-  uint64_t text_bytes_;
-  uint64_t key_bytes_ = 0;
+  uint64_t held_bytes_;
   const std::function<void(const JsonEvent&)>& visit_;
   std::string key_;
   size_t depth_ = 0;
@@ -85,7 +83,9 @@ std::shared_ptr<const Json> read_json_object(const ByteSource& source) {
 bool names_model_type(const Json& object) { return object.contains("model_type"); }
 
 void scan_json(std::string_view text, std::string_view name, const std::function<void(const JsonEvent&)>& visit) {
-  Scanner scanner(name, text.size(), visit);
+  const uint64_t held_bytes = text.size() + json_lexer_bytes(text);
+  ReadingMeter::report(name, 0, held_bytes);
+  Scanner scanner(name, held_bytes, visit);
   Json::sax_parse(text.begin(), text.end(), &scanner);
 }
 

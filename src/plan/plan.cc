@@ -75,7 +75,7 @@ class Planner {
     plan.most_sequences = most_sequences(as_planned, context);
     if (!plan.fits) {
       explain_shortfall(plan);
-    } else if (std::optional<Finding> lack = lack_of_threads_or_files(plan.program, device_, runtime_, request_)) {
+    } else if (std::optional<Finding> lack = exceeded_limit(plan.program, device_, runtime_, request_)) {
       plan.fits = false;
       notes_.push_back(*std::move(lack));
     }
@@ -314,7 +314,8 @@ class Planner {
   void explain_shortfall(const Plan& plan) {
     const uint64_t peak = plan.memory.peak_bytes;
     const std::string more_memory =
-        peak > mappable_ ? fmt::format("raise {} by {}", device_.room.bytes->limit, format_bytes(peak - mappable_))
+        peak > mappable_ ? fmt::format("raise {} by {}{}", device_.room.bytes->limit,
+                                       mappable_ == 0 ? "more than " : "", format_bytes(peak - mappable_))
                          : fmt::format("allow --memory {}M{}", ceil_div(peak, kMiB),
                                        peak > device_.available_bytes ? " (more than is available now)" : "");
     note(Level::kError, "does_not_fit",

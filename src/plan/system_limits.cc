@@ -16,6 +16,8 @@ constexpr uint64_t kStackGuardBytes = 64 * kKiB;
 constexpr uint64_t kOwnFiles = 5;
 /// The listening socket twice, epoll, two events and a client.
 constexpr uint64_t kServerFiles = 6;
+/// Twice what a template may use.
+constexpr uint64_t kLeastStackBytes = 512 * kKiB;
 
 bool is_for_a_server(const PlanRequest& request) { return request.work_bytes != nullptr; }
 
@@ -28,8 +30,8 @@ uint64_t mappable_bytes(const Device& device, const RuntimeNeeds& runtime, const
   return excess_of(device.room.bytes->amount, stacks + runtime.untouched_bytes);
 }
 
-std::optional<Finding> lack_of_threads_or_files(const Program& program, const Device& device,
-                                                const RuntimeNeeds& runtime, const PlanRequest& request) {
+std::optional<Finding> exceeded_limit(const Program& program, const Device& device, const RuntimeNeeds& runtime,
+                                      const PlanRequest& request) {
   const bool serves = is_for_a_server(request);
   // One reader is enough, but they all start before a server's thread does.
   const uint64_t readers = program.choices.streaming.mode == WeightMode::kResident ? 0
@@ -51,6 +53,10 @@ std::optional<Finding> lack_of_threads_or_files(const Program& program, const De
     return Finding{Finding::Level::kError, "too_many_files",
                    fmt::format("the run opens up to {} files, and {} leaves {}; raise it by {}", files, room->limit,
                                room->amount, files - room->amount)};
+  }
+  if (const std::optional<Room>& room = device.room.stack; room && room->amount < kLeastStackBytes) {
+    return Finding{Finding::Level::kError, "stack_too_small",
+                   fmt::format("{} is too low for a run; raise it to {} KiB", room->limit, kLeastStackBytes / kKiB)};
   }
   return std::nullopt;
 }
