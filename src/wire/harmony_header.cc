@@ -57,9 +57,13 @@ std::optional<HarmonyHeader> take_harmony_header(Cursor& cursor, const ToolTypes
       is_marked = true;
     } else if (take_any(ahead, {"analysis"})) {
       header.is_analysis = has_channel = true;
-    } else if (take_any(ahead, {"commentary", "final"})) {
-      header.is_analysis = false;
+      header.is_final = false;
+    } else if (take_any(ahead, {"commentary"})) {
+      header.is_analysis = header.is_final = false;
       has_channel = true;
+    } else if (take_any(ahead, {"final"})) {
+      header.is_final = has_channel = true;
+      header.is_analysis = false;
     } else if (!take_any(ahead, {"assistant"}) && !(!header.tool.empty() && take_any(ahead, {"json"})) &&
                !(is_marked && take_other_word(ahead))) {
       // The model has skipped the last marker, or its turn has ended.

@@ -12,6 +12,7 @@ namespace plimsoll::wire {
 
 struct HarmonyHeader {
   bool is_analysis = false;
+  bool is_final = false;
   std::string_view tool;      ///< Empty if the message is not a call.
   bool is_ambiguous = false;  ///< It names two tools.
 };

@@ -121,6 +121,7 @@ Splitter::Step Splitter::read_header() {
   const size_t start = cursor.position();
   const std::optional<HarmonyHeader> header = take_harmony_header(cursor, format_.tools);
   if (cursor.is_starved()) return Step::kWait;
+  is_final_message_ = header && header->is_final;
   if (!header) return enter(State::kAnswer, start);
   if (header->tool.empty() || format_.calls == nullptr)
     return enter(header->is_analysis ? State::kThought : State::kAnswer, cursor.position());
@@ -154,7 +155,8 @@ Splitter::Step Splitter::read_channel_marker() {
   if (pending_[scanned_] != '<' || !reads_calls_) return Step::kText;
   Cursor cursor = cursor_at(scanned_);
   if (!has_words_ && cursor.starts_with(kBodyStart)) return enter(state_, scanned_ + kBodyStart.size());
-  if (!is_reasoning() && quotes_.is_quoted()) {
+  // Other messages are there to be followed, so their ends count even in a quote.
+  if (is_final_message_ && quotes_.is_quoted()) {
     const bool shows_header = cursor.starts_with("<|start|>") || cursor.starts_with("<|channel|>");
     if (cursor.is_starved()) return Step::kWait;
     if (shows_header) quotes_.note_call();

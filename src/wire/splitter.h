@@ -103,6 +103,7 @@ class Splitter {
   bool drops_space_ = false;
   bool has_words_ = false;        ///< In this thought or answer.
   bool may_be_thinking_ = false;  ///< The answer has opened what is either a late thought or XML.
+  bool is_final_message_ = false;
   bool follows_call_ = false;
   bool continues_list_ = false;
   bool has_partial_call_ = false;

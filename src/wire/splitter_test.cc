@@ -271,8 +271,8 @@ TEST(Splitter, TellsStrayMarkersFromQuotedOnes) {
                 {"qwen_xml", late + "\n" + kQwenHi + "\nDone.", "", late + "\nDone.", kWroteHi},
                 {"harmony", "<|channel|>final<|message|>" + quoted, "", quoted},
                 {"harmony", "<|channel|>final<|message|>It is `<|end|>`.", "", "It is `<|end|>`."},
-                {"harmony", "<|channel|>commentary<|message|>```\nx<|end|><|start|>assistant" + header + kHarmonyBody,
-                 "", "```\nx", kWroteHi},
+                {"harmony", "<|channel|>commentary<|message|>A `<|end|><|start|>assistant" + header + kHarmonyBody, "",
+                 "A `", kWroteHi},
                 {"harmony", header + "?" + kHarmonyBody, "", "", kWroteHi}});
 }
 
