@@ -126,6 +126,13 @@ def test_a_continued_answer_may_close_its_code_block_and_then_call(scripted, pub
     assert (played["message"]["content"], calls_of(played)) == (" 1\n```", HI)
 
 
+@pytest.mark.parametrize(("thought", "may_end"), [("Let me write.\n", True), ("So:\n```\n", False)])
+def test_a_required_call_may_end_an_open_thought_unless_it_is_quoted(scripted, published, thought, may_end):
+    ask = {"tools": ASK["tools"], "tool_choice": "required", "max_tokens": 200}
+    played = scripted.chat(thought + qwen("a.txt", "hi"), model={"template": published("Qwen3.5-4B")}, **ask)
+    assert (played["overruled"], calls_of(played)) == (not may_end, HI * may_end)
+
+
 def test_log_probabilities_that_cannot_all_be_kept_are_refused_first(scripted):
     ask = {"input": "Hello", "top_logprobs": 20}
     assert scripted.refusal(ask | {"max_output_tokens": 2000}, "/v1/responses")["code"] == "reply_too_large"

@@ -38,9 +38,9 @@ class AnswerGrammar {
     const NodeId whole =
         has_channels
             ? after_analysis(builder_.either(builder_.literal(kFinalHeader, text), call))
-            : after_thought(start, allows_text()
-                                       ? text
-                                       : short_space(builder_.call(builder_.either(text, call), short_space(kReturn))));
+            : after_thought(
+                  start, call,
+                  allows_text() ? text : short_space(builder_.call(builder_.either(text, call), short_space(kReturn))));
     const std::vector<bool> live = builder_.live_nodes();
     for (const auto& [name, part] : promised_) {
       if (!live[part])
@@ -157,9 +157,15 @@ class AnswerGrammar {
     return builder_.repeat(builder_.byte(grammar::bytes_of(" \n"), kReturn), 0, 2, next);
   }
 
-  NodeId after_thought(AnswerStart start, NodeId answer) {
+  NodeId after_thought(AnswerStart start, NodeId call, NodeId answer) {
     if (start.thought == nullptr) return answer;
-    const NodeId thought = builder_.text_until(start.thought->close, answer, allows_text() ? kReturn : kNever);
+    NodeId thought = builder_.text_until(start.thought->close, answer, allows_text() ? kReturn : kNever);
+    if (must_call(request_)) {
+      // A model may end its turn with its calls, and never close the thought.
+      const std::string ends =
+          grammar::loose_pattern(start.thought->close) + "|" + grammar::loose_pattern(syntax_.opener);
+      thought = builder_.either(thought, text_without(ends, builder_.call(call, short_space(kReturn))));
+    }
     if (start.kind == AnswerStart::Kind::kThinking) return thought;
     return builder_.either(answer, builder_.literal(start.thought->open, thought));
   }

@@ -171,8 +171,12 @@ class ModelReply final : public Reply, Splitter::Sink {
 
   void mask(std::span<float> logits) {
     std::vector<std::pair<Token, float>> endings;
+    // The grammar does not know whether a call in a thought is quoted.
+    const ToolChoice choice = setup_.options.tool_choice;
+    const bool lacks_call = (choice == ToolChoice::kRequired || choice == ToolChoice::kNamed) &&
+                            splitter_.is_reasoning() && !splitter_.holds_call();
     for (const Token token : model_.stop_tokens) {
-      if (matcher().is_complete() && static_cast<size_t>(token) < logits.size())
+      if (matcher().is_complete() && !lacks_call && static_cast<size_t>(token) < logits.size())
         endings.emplace_back(token, logits[token]);
     }
     matcher().mask(logits);
