@@ -37,7 +37,7 @@ bool is_control(std::string_view piece, const ChatTemplate& chat) {
   if (piece.size() < 3 || !is_bracket(piece.front()) || !is_bracket(piece.back())) return false;
   if (holds(piece, "<|") || holds(piece, "|>") || holds(piece, "<｜")) return true;
   if (std::ranges::none_of(piece, is_ascii_letter)) return false;
-  return has_any_word(piece, {"think>", "think]", "tool_", "arg_"}) || chat.mentions(piece);
+  return has_any_word(piece, {"<s>", "</s>", "think>", "think]", "tool_", "arg_"}) || chat.mentions(piece);
 }
 
 }  // namespace
