@@ -260,7 +260,7 @@ def test_the_printed_table_of_quantizations(plimsoll, online):
     text = plimsoll.run("plan", REPO, "--ctx", 256, "--memory", "70M").stdout
     rows = {line.split()[0]: line for line in text.splitlines() if re.match(r"(F16|Q\d\w+) ", line)}
     assert list(rows) == ["F16", "Q8_0", "Q4_K_M", "Q2_K"]
-    assert re.search(r" streamed .* estimated +not all in memory$", rows["F16"])
+    assert re.search(r" streamed .* estimated +too large a download for its gain$", rows["F16"])
     assert re.search(r" yes .*\d +<- recommended$", rows["Q4_K_M"])
     assert text.endswith(f"plimsoll run {REPO}:Q4_K_M --ctx 256 --memory 70M\n")
 
@@ -268,7 +268,7 @@ def test_the_printed_table_of_quantizations(plimsoll, online):
 def test_the_budget_and_the_speed_decide_the_quantization(plimsoll, online):
     tight = by_label(plan(plimsoll, REPO, "--ctx", 256, "--memory", "70M"))
     reasons = [row["rejected_because"] for row in tight.values()]
-    assert reasons == ["not all in memory", "not all in memory", None, "lower precision"]
+    assert reasons == ["too large a download for its gain", "not all in memory", None, "lower precision"]
 
     roomy = by_label(plan(plimsoll, REPO, "--ctx", 256, "--memory", "1G"))
     speeds = {quant: row["predicted"]["decode_tps"]["value"] for quant, row in roomy.items()}
