@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the tuner on this machine, which should be otherwise idle. docs/tuning.md has the results.
+"""Measures the tuner on this machine, which should be otherwise idle. docs/performance.md has the results.
 
     tuner.py models FOLDER    writes the models, of real shapes cut to a few layers, with random weights (4 GB)
     tuner.py train FOLDER     adds a pass over the training models to FOLDER/trained; make a few, minutes apart
@@ -147,7 +147,7 @@ class Bench:
 
     def priors(self) -> None:
         """The fit moves each scale from its present value, so a first estimate is worth repeating."""
-        print("#pragma once\n\n// Written by `bench/tuner.py priors`, from runs on one machine: see docs/tuning.md.\n")
+        print("#pragma once\n\n// Written by `bench/tuner.py priors`, from runs on one machine: see docs/history.md.\n")
         print('#include "plan/regression.h"\n\nnamespace plimsoll {\n\n// clang-format off')
         for fit in self.call("trained", "runs", "evaluate")["fits"]:
             print(f"inline Prior own_{fit['phase']}_prior() {{\n  return {{{{")

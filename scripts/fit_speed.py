@@ -143,7 +143,7 @@ def header(phases: list[Phase]) -> str:
 
     lines = [
         "#pragma once\n",
-        "// Written by scripts/fit_speed.py, from the published measurements that docs/engines.md credits. A row has a",
+        "// Written by scripts/fit_speed.py, from the published measurements in docs/performance.md. A row has a",
         "// class's coefficients in the order of SpeedTerm. The traits are stacked memory and several GPUs.\n",
         '#include "external/speed.h"',
         '#include "plan/regression.h"\n',

@@ -1,6 +1,6 @@
 #pragma once
 
-// JSON schemas as grammars. docs/schemas.md lists the keywords.
+// JSON schemas as grammars. docs/tools.md lists the keywords.
 
 #include <map>
 #include <optional>

@@ -1,6 +1,6 @@
 #pragma once
 
-// Written by `bench/tuner.py priors`, from runs on one machine: see docs/tuning.md.
+// Written by `bench/tuner.py priors`, from runs on one machine: see docs/history.md.
 
 #include "plan/regression.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a lower precision costs in quality. docs/quantizing.md has the measurements.
+// What a lower precision costs in quality. docs/performance.md has the measurements.
 
 #include <optional>
 #include <string>

@@ -1,6 +1,6 @@
 #pragma once
 
-// Checks a JSON text against a whole schema, with valijson. docs/schemas.md has the limits.
+// Checks a JSON text against a whole schema, with valijson. docs/tools.md has the limits.
 
 #include <cstdint>
 #include <optional>

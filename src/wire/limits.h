@@ -1,6 +1,6 @@
 #pragma once
 
-// What one request may hold. docs/apis.md states these, and the bounds on memory follow from them.
+// What one request may hold. docs/serving.md and docs/tools.md state these, and the memory bounds follow.
 
 #include <cstdint>
 
