@@ -9,10 +9,10 @@
 
 #include "api/model_disk.h"
 #include "base/arithmetic.h"
-#include "base/thread_pool.h"
 #include "base/units.h"
 #include "kernels/kernel_set.h"
 #include "model/quantized_spec.h"
+#include "os/thread_pool.h"
 #include "plan/quality.h"
 #include "plan/sizing.h"
 #include "tune/calibration_store.h"
@@ -117,7 +117,7 @@ class Adviser {
     const uint64_t room =
         excess_of(within_ == ProbeWithin::kPeak ? probe_room(present_)
                                                 : std::max(probe_room(present_), inputs_.device.available_bytes / 2),
-                  more_threads * (Probe::kThreadBytes + ThreadPool::kThreadBytes));
+                  more_threads * (Probe::kThreadBytes + os::ThreadPool::kThreadBytes));
     if (room < Probe::kLeastBytes) return;
     const Plan plan = replan(changed, workload_, room, &now_).plan;
     if (!plan.predicted) return;

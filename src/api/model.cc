@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "device/process_memory.h"
 #include "hub/disk.h"
 #include "model/describe_model.h"
+#include "os/memory.h"
 
 namespace plimsoll {
 namespace {
@@ -155,7 +155,7 @@ Checkpoint open_planned(ModelLocation& location, const Checkpoint& planned, cons
 
 const Checkpoint& Model::fetch_weights() {
   checkpoint_ = open_planned(location_, checkpoint_, name_);
-  release_free_memory();  // The first reading's.
+  os::release_free_memory();  // The first reading's.
   return checkpoint_;
 }
 

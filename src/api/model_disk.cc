@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "base/disk_file.h"
 #include "device/disk_speed.h"
 #include "hub/hub_settings.h"
 #include "model/quantized_spec.h"
+#include "os/disk_file.h"
 #include "plan/disk_time.h"
 
 namespace plimsoll {
@@ -26,9 +26,9 @@ Observed<double> speed_of_disk_at(const std::filesystem::path& path, bool probe_
 }  // namespace
 
 std::string weights_path(const Checkpoint& checkpoint) {
-  const DiskFile* largest = nullptr;
+  const os::DiskFile* largest = nullptr;
   for (const ByteSourcePtr& shard : checkpoint.shards) {
-    const DiskFile* file = DiskFile::of(*shard);
+    const os::DiskFile* file = os::DiskFile::of(*shard);
     if (file != nullptr && (largest == nullptr || file->size() > largest->size())) largest = file;
   }
   return largest == nullptr ? "" : largest->name();

@@ -8,9 +8,10 @@
 #include "api/quantizing.h"
 #include "base/arithmetic.h"
 #include "base/hosting.h"
-#include "device/process_memory.h"
 #include "history/history.h"
 #include "kernels/kernel_set.h"
+#include "os/memory.h"
+#include "os/process_memory.h"
 #include "plan/speed.h"
 #include "text/sampler.h"
 #include "tune/calibration_store.h"
@@ -80,11 +81,11 @@ RuntimeNeeds runtime_needs(const ModelOverhead& overhead, int vocabulary, TextUs
 }
 
 ModelOverhead following_this_process(ModelOverhead overhead) {
-  release_free_memory();
+  os::release_free_memory();
   if (is_hosted) return overhead;
-  overhead.held_bytes = std::max(overhead.held_bytes, round_up(resident_bytes() + kUntouchedCodeBytes, kMiB));
-  overhead.opening_peak_bytes = std::max(overhead.opening_peak_bytes, round_up(peak_resident_bytes(), kMiB));
-  overhead.untouched_bytes = round_up(excess_of(mapped_data_bytes().value_or(0), overhead.held_bytes), kMiB);
+  overhead.held_bytes = std::max(overhead.held_bytes, round_up(os::resident_bytes() + kUntouchedCodeBytes, kMiB));
+  overhead.opening_peak_bytes = std::max(overhead.opening_peak_bytes, round_up(os::peak_resident_bytes(), kMiB));
+  overhead.untouched_bytes = round_up(excess_of(os::mapped_data_bytes().value_or(0), overhead.held_bytes), kMiB);
   return overhead;
 }
 

@@ -1,17 +1,13 @@
 #include "api/weight_cache.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/stat.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <random>
 
 #include "api/fingerprint.h"
 #include "api/weight_cache_file.h"
 #include "api/weight_cache_store.h"
-#include "base/disk_file.h"
 #include "base/fail.h"
 #include "base/fnv_hash.h"
 #include "base/units.h"
@@ -19,6 +15,9 @@
 #include "formats/quantize.h"
 #include "hub/disk.h"
 #include "model/quantized_spec.h"
+#include "os/disk_file.h"
+#include "os/file.h"
+#include "os/replacement.h"
 
 namespace plimsoll {
 namespace {
@@ -41,11 +40,12 @@ uint64_t sample_hash(TensorType type) {
 
 /// No write escapes the time of change, even one that puts the time of modification back. Empty unless it is a file.
 std::string file_version(const ByteSource& source) {
-  const DiskFile* file = DiskFile::of(source);
-  struct stat status {};
-  if (file == nullptr || ::fstat(file->descriptor(), &status) != 0) return "";
-  return fmt::format("{} {} {}.{} {}.{}", status.st_ino, status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
-                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  const os::DiskFile* file = os::DiskFile::of(source);
+  if (file == nullptr) return "";
+  const os::FileStatus status = file->file().status();
+  if (status.error) return "";
+  return fmt::format("{} {} {}.{} {}.{}", status.id, status.size, status.modified.seconds, status.modified.nanoseconds,
+                     status.changed.seconds, status.changed.nanoseconds);
 }
 
 /// The same however the model was named.
@@ -151,7 +151,7 @@ Checkpoint WeightCache::write(const Program& program, const WeightCacheOptions& 
   if (path_.empty()) {
     fail(ErrorKind::kFailed, "write_failed", "there is no home folder for the quantized weights; set PLIMSOLL_HOME");
   }
-  const std::filesystem::path partial = partial_cache_path(path_, std::random_device()());
+  const os::Replacement replacement(path_, partial_cache_path(path_, std::random_device()()));
   try {
     const CacheLock lock(path_, [&] {
       if (options.on_writing) options.on_writing(0, cached_bytes_of(spec_));
@@ -159,20 +159,19 @@ Checkpoint WeightCache::write(const Program& program, const WeightCacheOptions& 
     if (std::optional<Checkpoint> cache = open()) return *std::move(cache);
     remove_cache_files(path_);  // A stale one would need its room as well.
     const std::string key_before = key();
-    write_cache_file(open_for_update(partial).get(), path_,
+    write_cache_file(open_for_update(replacement.partial()), path_,
                      {{"general.architecture", "plimsoll-weight-cache"},
                       {"general.type", "cache"},
                       {kCacheKeyField, key_before},
                       {kCacheSourceField, printable(first_file_of(source_).string(), 4096)}},
                      program, source_, options);
     if (key() == key_before) {
-      if (::rename(partial.c_str(), path_.c_str()) != 0) fail_write(path_, {errno, std::generic_category()});
+      check_write(path_, replacement.commit());
       if (std::optional<Checkpoint> cache = open()) return *std::move(cache);
     }
     fail(ErrorKind::kFailed, "model_changed", "{} changed while it was being quantized; run the command again",
          source_.path);
   } catch (const Error& error) {
-    ::unlink(partial.c_str());
     if (error.code() != "disk_full" && error.code() != "write_failed") throw;
     fail(error.kind(), error.code(),
          "{}; the quantized weights take {}, so make room, or set PLIMSOLL_HOME to another folder", cause_of(error),

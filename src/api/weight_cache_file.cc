@@ -1,20 +1,15 @@
 #include "api/weight_cache_file.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
-#include <cerrno>
-#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
-#include "base/thread_pool.h"
 #include "engine/panel_checksums.h"
 #include "engine/weight_quantizer.h"
 #include "formats/gguf_writer.h"
 #include "hub/disk.h"
+#include "os/thread_pool.h"
 #include "text/page_vector.h"
 
 namespace plimsoll {
@@ -26,21 +21,15 @@ constexpr uint64_t kMostUnflushedBytes = 32 * kMiB;
 
 class CacheWriter {
  public:
-  CacheWriter(int descriptor, const std::filesystem::path& path, const Program& program, uint64_t checksums_offset)
-      : descriptor_(descriptor), path_(path), checksums_offset_(checksums_offset), pool_(program.choices.threads) {
+  CacheWriter(const os::File& file, const std::filesystem::path& path, const Program& program,
+              uint64_t checksums_offset)
+      : file_(file), path_(path), checksums_offset_(checksums_offset), pool_(program.choices.threads) {
     for (const Weight& weight : program.spec->weights) {
       if (weight.unquantized) thread_bytes_ = std::max(thread_bytes_, weight.staging_bytes());
     }
     staging_.resize(thread_bytes_ * pool_.threads());
     const uint64_t room = program.layout.total_bytes - std::min<uint64_t>(program.layout.total_bytes, staging_.size());
     most_unflushed_ = std::min(kMostUnflushedBytes, room / 4);
-  }
-
-  /// A full disk then shows before the work rather than after it.
-  void reserve(uint64_t bytes) const {
-    if (::fallocate(descriptor_, 0, 0, static_cast<off_t>(bytes)) == 0) return;
-    check((errno == EOPNOTSUPP || errno == ENOSYS || errno == EINTR) &&
-          ::ftruncate(descriptor_, static_cast<off_t>(bytes)) == 0);
   }
 
   /// Calls on_written(the offset that has been reached) now and then.
@@ -68,27 +57,23 @@ class CacheWriter {
 
   /// Written pages would otherwise stay in the page cache, outside the budget.
   void flush() {
-    check(::fdatasync(descriptor_) == 0);
-    ::posix_fadvise(descriptor_, 0, 0, POSIX_FADV_DONTNEED);
+    check_write(path_, file_.sync_and_uncache());
     unflushed_ = 0;
   }
 
  private:
-  void check(bool succeeded) const {
-    if (!succeeded) fail_write(path_, {errno, std::generic_category()});
-  }
+  void write(uint64_t offset, std::string_view bytes) const { check_write(path_, file_.write_at(offset, bytes)); }
 
   void write_checksum(int panel, std::span<const std::byte> rows) const {
     const uint64_t index = panels_written_ + panel;
     const uint32_t checksum = panel_checksum(rows, index);
-    write_at(descriptor_, checksums_offset_ + index * sizeof checksum,
-             {reinterpret_cast<const char*>(&checksum), sizeof checksum}, path_);
+    write(checksums_offset_ + index * sizeof checksum, {reinterpret_cast<const char*>(&checksum), sizeof checksum});
   }
 
   void read_back(const MatrixShape& shape, uint64_t offset, int panel) {
     const uint64_t bytes = std::min(kPanelRows, shape.rows - panel * kPanelRows) * shape.row_bytes();
-    const auto start = static_cast<off_t>(offset + panel * shape.panel_bytes());
-    check(std::cmp_equal(::pread(descriptor_, staging_.data(), bytes, start), bytes));
+    const auto [count, error] = file_.read_at(offset + panel * shape.panel_bytes(), {staging_.data(), bytes});
+    if (count != bytes) check_write(path_, error ? error : std::make_error_code(std::errc::io_error));
     write_checksum(panel, {staging_.data(), bytes});
     unflushed_ += bytes;
     if (unflushed_ >= most_unflushed_) flush();
@@ -102,20 +87,19 @@ class CacheWriter {
     const auto* data = reinterpret_cast<const char*>(blocks.rows);
     offset += first_row * row_bytes + stored_bytes(shape.type, blocks.first_column);
     if (bytes == row_bytes) {
-      write_at(descriptor_, offset, {data, rows * bytes}, path_);
+      write(offset, {data, rows * bytes});
       return write_checksum(blocks.panel, {blocks.rows, rows * bytes});
     }
     has_strips_ = true;
-    for (int row = 0; row < rows; ++row)
-      write_at(descriptor_, offset + row * row_bytes, {data + row * bytes, bytes}, path_);
+    for (int row = 0; row < rows; ++row) write(offset + row * row_bytes, {data + row * bytes, bytes});
   }
 
-  int descriptor_;
+  const os::File& file_;
   const std::filesystem::path& path_;
   uint64_t checksums_offset_;
   uint64_t panels_written_ = 0;
   std::atomic<bool> has_strips_ = false;
-  ThreadPool pool_;
+  os::ThreadPool pool_;
   uint64_t thread_bytes_ = 0;
   PageVector<std::byte> staging_;
   uint64_t most_unflushed_ = 0;
@@ -149,7 +133,7 @@ std::vector<TensorInfo> cache_tensors(const ModelSpec& spec, const Checkpoint& s
   return tensors;
 }
 
-void write_cache_file(int descriptor, const std::filesystem::path& path,
+void write_cache_file(const os::File& file, const std::filesystem::path& path,
                       const std::map<std::string, std::string>& texts, const Program& program, const Checkpoint& source,
                       const WeightCacheOptions& options) {
   std::vector<TensorInfo> tensors = cache_tensors(*program.spec, source);
@@ -158,9 +142,9 @@ void write_cache_file(int descriptor, const std::filesystem::path& path,
   const auto show = [&](uint64_t done) {
     if (options.on_writing) options.on_writing(done, size);
   };
-  CacheWriter writer(descriptor, path, program, tensors.front().offset);
-  ::posix_fadvise(descriptor, 0, 0, POSIX_FADV_RANDOM);  // Reading ahead would fill the page cache.
-  writer.reserve(size);
+  CacheWriter writer(file, path, program, tensors.front().offset);
+  file.stop_reading_ahead();              // That would fill the page cache.
+  check_write(path, file.reserve(size));  // A full disk then shows before the work rather than after it.
   auto tensor = tensors.begin() + 1;
   for (const Weight& weight : program.spec->weights) {
     if (!weight.unquantized) continue;
@@ -171,7 +155,7 @@ void write_cache_file(int descriptor, const std::filesystem::path& path,
     }
     ++tensor;
   }
-  write_at(descriptor, 0, header, path);
+  check_write(path, file.write_at(0, header));
   writer.flush();
   show(size);
 }

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "api/weight_cache.h"
+#include "os/file.h"
 
 namespace plimsoll {
 
@@ -18,7 +19,7 @@ uint64_t cached_panels(const ModelSpec& spec);
 std::vector<TensorInfo> cache_tensors(const ModelSpec& spec, const Checkpoint& source);
 
 /// Fills an empty file and flushes it to the disk. The header comes last, so an unfinished file is no GGUF file.
-void write_cache_file(int descriptor, const std::filesystem::path& path,
+void write_cache_file(const os::File& file, const std::filesystem::path& path,
                       const std::map<std::string, std::string>& texts, const Program& program, const Checkpoint& source,
                       const WeightCacheOptions& options);
 

@@ -34,7 +34,10 @@ CacheLock::CacheLock(const std::filesystem::path& path, const Heartbeat& while_w
     : path_(path.string() + ".lock"), file_(lock_file(path_, while_waiting)) {}
 
 // lock_file() notices that its file has lost its name, and starts again.
-CacheLock::~CacheLock() { ::unlink(path_.c_str()); }
+CacheLock::~CacheLock() {
+  std::error_code ignored;
+  std::filesystem::remove(path_, ignored);
+}
 
 std::filesystem::path partial_cache_path(const std::filesystem::path& path, uint32_t writer) {
   return fmt::format("{}.{:08x}{}", path.string(), writer, kPartialSuffix);

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "base/file_descriptor.h"
 #include "hub/model_store.h"
 #include "hub/retry.h"
+#include "os/file.h"
 
 namespace plimsoll {
 
@@ -22,7 +22,7 @@ class CacheLock {
 
  private:
   std::filesystem::path path_;
-  FileDescriptor file_;
+  os::File file_;
 };
 
 /// Each writer has a file of its own, so that two cannot mix their bytes even where locks do not work.

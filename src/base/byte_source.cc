@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/disk_file.h"
 #include "base/fail.h"
 #include "base/reading_meter.h"
 
@@ -39,7 +38,9 @@ std::string ByteSource::read_all(uint64_t limit) const {
   return bytes;
 }
 
-ByteSourcePtr open_file(const std::filesystem::path& path) { return std::make_shared<DiskFile>(path); }
+void fail_cut_short(const std::string& name, uint64_t offset) {
+  fail(ErrorKind::kBadModel, "truncated_file", "{} is cut short at byte {}; download it again", name, offset);
+}
 
 ByteSourcePtr memory_source(std::string name, std::string bytes) {
   return std::make_shared<MemorySource>(std::move(name), std::move(bytes));

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <span>
 #include <string>
@@ -26,8 +25,8 @@ class ByteSource {
 
 using ByteSourcePtr = std::shared_ptr<const ByteSource>;
 
-/// Opens a regular file for reading. Never blocks on a pipe or a device.
-ByteSourcePtr open_file(const std::filesystem::path& path);
 ByteSourcePtr memory_source(std::string name, std::string bytes);
+
+[[noreturn]] void fail_cut_short(const std::string& name, uint64_t offset);
 
 }  // namespace plimsoll

@@ -2,9 +2,9 @@
 
 #include <cmath>
 #include <ctime>
+#include <iterator>
 #include <nlohmann/json.hpp>
 
-#include "base/byte_source.h"
 #include "base/test_support.h"
 
 namespace plimsoll {
@@ -57,7 +57,8 @@ TEST(ParseJson, ReadsPublishedConfigsWithInfinity) {
   if (!std::filesystem::exists(folder)) GTEST_SKIP() << "NOT TESTED: " << folder << " is absent";
   for (const char* name :
        {"nvidia--Nemotron-H-56B-Base-8K.json", "nvidia--NVIDIA-Nemotron-3-Super-120B-A12B-FP8.json"}) {
-    const Json config = parse_json(open_file(folder / name)->read_all(1 << 20), name);
+    std::ifstream file(folder / name);
+    const Json config = parse_json(std::string(std::istreambuf_iterator<char>(file), {}), name);
     EXPECT_EQ(config.at("time_step_limit"), Json::array({0.0, HUGE_VAL})) << name;
   }
 }

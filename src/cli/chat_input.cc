@@ -1,20 +1,16 @@
 #include "cli/chat_input.h"
 
-#include <sys/ioctl.h>
-#include <termios.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdio>
 
 #include "base/fail.h"
 #include "cli/console.h"
 #include "cli/input.h"
+#include "os/signals.h"
+#include "os/terminal.h"
 
 namespace plimsoll {
 namespace {
-
-std::atomic<bool> interrupt_pressed = false;
 
 /// Linux drops the rest of a longer line, and tells nobody.
 constexpr size_t kLongestTerminalLine = 4095;
@@ -23,23 +19,6 @@ struct Typed {
   std::optional<std::string> text;
   size_t longest_line = 0;
 };
-
-int waiting_bytes() {
-  int count = 0;
-  return ::ioctl(STDIN_FILENO, FIONREAD, &count) == 0 ? count : 0;
-}
-
-/// Counts an unfinished line too, which the terminal shows only outside its line mode.
-int waiting_bytes_of_a_paste() {
-  termios lines{};
-  if (::tcgetattr(STDIN_FILENO, &lines) != 0) return 0;
-  termios bytes = lines;
-  bytes.c_lflag &= ~static_cast<tcflag_t>(ICANON);
-  ::tcsetattr(STDIN_FILENO, TCSANOW, &bytes);
-  const int count = waiting_bytes();
-  ::tcsetattr(STDIN_FILENO, TCSANOW, &lines);
-  return count;
-}
 
 /// `joins_pastes`: text that arrives together with a line break was pasted, and the message goes on until Enter.
 Typed read_lines(size_t limit, bool is_terminal, bool joins_pastes) {
@@ -51,7 +30,7 @@ Typed read_lines(size_t limit, bool is_terminal, bool joins_pastes) {
     bool is_text = byte != '\n' || pasted > 0;
     if (pasted > 0) --pasted;
     if (!is_text && joins_pastes) {
-      pasted = waiting_bytes_of_a_paste();
+      pasted = os::typed_bytes_of_any_line();
       is_text = pasted > 0;
     }
     line = byte == '\n' ? 0 : line + 1;
@@ -66,7 +45,7 @@ Typed read_lines(size_t limit, bool is_terminal, bool joins_pastes) {
       return {std::move(message), longest};
     }
   }
-  if (is_terminal && !interrupt_pressed) print_note("\n");
+  if (is_terminal && !os::InterruptGuard::pressed()) print_note("\n");
   return {message.empty() ? std::nullopt : std::optional(message), longest};
 }
 
@@ -83,30 +62,18 @@ void require_text_message(std::string& message, size_t limit, std::string_view n
 
 }  // namespace
 
-InterruptGuard::InterruptGuard() {
-  interrupt_pressed = false;
-  struct sigaction action {};
-  action.sa_handler = [](int /*signal*/) { interrupt_pressed = true; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND);
-  ::sigaction(SIGINT, &action, &previous_);
-}
-
-InterruptGuard::~InterruptGuard() { ::sigaction(SIGINT, &previous_, nullptr); }
-
-const std::atomic<bool>& InterruptGuard::pressed() { return interrupt_pressed; }
-
 std::optional<std::string> read_chat_message(size_t limit) {
-  if (::isatty(STDIN_FILENO) == 0) {
+  if (!os::is_terminal(os::Stream::kInput)) {
     std::optional<std::string> message = read_lines(limit, false, false).text;
     if (message) require_text_message(*message, limit, "a message on standard input");
     return message;
   }
   while (true) {
-    const InterruptGuard guard;
-    const bool typed_ahead = waiting_bytes() > 0;  // Lines typed during an answer are separate messages.
+    const os::InterruptGuard guard;
+    const bool typed_ahead = os::typed_bytes() > 0;  // Lines typed during an answer are separate messages.
     print_note("\n> ");
     Typed typed = read_lines(limit, true, !typed_ahead);
-    if (InterruptGuard::pressed()) {
+    if (os::InterruptGuard::pressed()) {
       std::clearerr(stdin);
       print_note("\n/exit or Ctrl-D leaves.\n");
     } else if (typed.longest_line >= kLongestTerminalLine) {

@@ -1,25 +1,9 @@
 #pragma once
 
-#include <atomic>
-#include <csignal>
 #include <optional>
 #include <string>
 
 namespace plimsoll {
-
-/// While it lives, the first Ctrl-C sets a flag. A second one ends the process as usual.
-class InterruptGuard {
- public:
-  InterruptGuard();
-  InterruptGuard(const InterruptGuard&) = delete;
-  InterruptGuard& operator=(const InterruptGuard&) = delete;
-  ~InterruptGuard();
-
-  static const std::atomic<bool>& pressed();
-
- private:
-  struct sigaction previous_ {};
-};
 
 /// The user's next message: a line, or several that end in a backslash. Nothing at the end of the input. Of a message
 /// longer than `limit` bytes it keeps one byte more, which is enough to refuse it. In a terminal, Ctrl-C drops what

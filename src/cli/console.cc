@@ -1,37 +1,20 @@
 #include "cli/console.h"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <cstdlib>
-#include <cstring>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/hosting.h"
 #include "base/units.h"
 #include "base/utf8.h"
+#include "os/terminal.h"
 
 namespace plimsoll {
 namespace {
 
 bool bar_is_showing = false;
 thread_local std::string* result_capture = nullptr;
-
-bool write_all(int descriptor, std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t count = ::write(descriptor, text.data(), text.size());
-    if (count < 0 && errno != EINTR) return false;
-    text.remove_prefix(std::max<ssize_t>(count, 0));
-  }
-  return true;
-}
-
-size_t terminal_columns() {
-  winsize size{};
-  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
 
 }  // namespace
 
@@ -41,15 +24,15 @@ void print_result(std::string_view text) {
     return;
   }
   ProgressBar::erase();
-  if (!write_all(STDOUT_FILENO, text)) {
-    fail(ErrorKind::kFailed, "write_failed", "cannot write the output: {}; check where it goes", std::strerror(errno));
+  if (const std::error_code error = os::write_to(os::Stream::kOutput, text)) {
+    fail(ErrorKind::kFailed, "write_failed", "cannot write the output: {}; check where it goes", error.message());
   }
 }
 
 void print_json(const Json& json) { print_result(dump_json(json) + "\n"); }
 
 void print_generated(std::string_view text) {
-  static const bool is_terminal = ::isatty(STDOUT_FILENO) != 0;
+  static const bool is_terminal = os::is_terminal(os::Stream::kOutput);
   for (size_t at = 0; is_terminal && at < text.size();) {
     const Utf8Char next = decode_utf8(text.substr(at));
     const char32_t code = next.code_point;
@@ -66,7 +49,7 @@ void print_generated(std::string_view text) {
 void print_note(std::string_view text) {
   if (is_hosted) return;
   ProgressBar::erase();
-  write_all(STDERR_FILENO, text);
+  os::write_to(os::Stream::kErrors, text);
 }
 
 std::string captured_results(const std::function<void()>& print) {
@@ -83,12 +66,12 @@ std::string captured_results(const std::function<void()>& print) {
 bool results_may_have_colour() {
   const char* no_colour = std::getenv("NO_COLOR");
   const char* terminal = std::getenv("TERM");
-  return ::isatty(STDOUT_FILENO) != 0 && (no_colour == nullptr || *no_colour == '\0') && terminal != nullptr &&
+  return os::is_terminal(os::Stream::kOutput) && (no_colour == nullptr || *no_colour == '\0') && terminal != nullptr &&
          std::string_view(terminal) != "dumb";
 }
 
 void ProgressBar::erase() {
-  if (std::exchange(bar_is_showing, false)) write_all(STDERR_FILENO, "\r\x1b[K");
+  if (std::exchange(bar_is_showing, false)) os::write_to(os::Stream::kErrors, "\r\x1b[K");
 }
 
 void ProgressBar::update(std::string_view label, uint64_t done_bytes, uint64_t total_bytes) {
@@ -100,7 +83,7 @@ void ProgressBar::update(std::string_view label, uint64_t done_bytes, uint64_t t
   }
   if (done_bytes >= total_bytes) return erase();
 
-  const bool is_terminal = ::isatty(STDERR_FILENO) != 0;
+  const bool is_terminal = os::is_terminal(os::Stream::kErrors);
   const double seconds = elapsed_.seconds();
   const double share = static_cast<double>(done_bytes) / static_cast<double>(total_bytes);
   const auto tenth = static_cast<uint64_t>(10 * share);
@@ -115,8 +98,8 @@ void ProgressBar::update(std::string_view label, uint64_t done_bytes, uint64_t t
   constexpr size_t kBarWidth = 20;
   const std::string filled(static_cast<size_t>(share * kBarWidth), '#');
   const std::string tail = fmt::format(" [{:{}}] {}", filled, kBarWidth, figures);
-  const size_t room = terminal_columns() - std::min(terminal_columns(), tail.size() + 8);
-  write_all(STDERR_FILENO, "\r" + printable(label, room) + tail + "\x1b[K");
+  const size_t room = os::terminal_columns() - std::min(os::terminal_columns(), tail.size() + 8);
+  os::write_to(os::Stream::kErrors, "\r" + printable(label, room) + tail + "\x1b[K");
   bar_is_showing = true;
 }
 

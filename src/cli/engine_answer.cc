@@ -1,7 +1,6 @@
 // Giving a prompt to llama.cpp or vLLM, and reading the answer.
 
 #include <cmath>
-#include <csignal>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
@@ -11,8 +10,8 @@
 #include "cli/input.h"
 #include "external/completion_output.h"
 #include "external/llama_cpp_command.h"
-#include "external/private_file.h"
-#include "external/process.h"
+#include "os/private_file.h"
+#include "os/process.h"
 
 namespace plimsoll {
 namespace {
@@ -21,7 +20,7 @@ namespace {
 constexpr size_t kKeptLogBytes = 16 * kKiB;
 constexpr const char* kDecodeLabel = "  eval time =";
 
-void check_end(const ProcessEnd& end, const EngineCommand& command) {
+void check_end(const os::ProcessEnd& end, const EngineCommand& command) {
   if (end.succeeded()) return;
   const std::string how = end.signal != 0 ? fmt::format("was ended by signal {}", end.signal)
                                           : fmt::format("failed with status {}", end.status);
@@ -72,9 +71,9 @@ Json vllm_request(const EngineCommand& command, const Arguments& arguments, cons
 
 }  // namespace
 
-std::vector<PrivateFile> add_llama_cpp_generation(EngineCommand& command, const Arguments& arguments,
-                                                  const std::optional<InstalledEngine>& installed, int context,
-                                                  const std::optional<std::string>& prompt) {
+std::vector<os::PrivateFile> add_llama_cpp_generation(EngineCommand& command, const Arguments& arguments,
+                                                      const std::optional<InstalledEngine>& installed, int context,
+                                                      const std::optional<std::string>& prompt) {
   const auto add_if_listed = [&](std::initializer_list<std::string_view> spellings) {
     if (const std::string_view flag = listed_flag(installed, spellings); !flag.empty()) command.add(std::string(flag));
   };
@@ -83,7 +82,7 @@ std::vector<PrivateFile> add_llama_cpp_generation(EngineCommand& command, const 
   };
   // A command that is only printed outlives our files, so it has the texts themselves.
   const bool is_printed = arguments.engine.emit;
-  std::vector<PrivateFile> files;
+  std::vector<os::PrivateFile> files;
   const auto pass_text = [&](const char* flag, const char* file_flag, const std::string& text) {
     if (is_printed) return command.add(flag, text);
     if (!listed_flag(installed, {flag}).empty() && listed_flag(installed, {file_flag}).empty()) {
@@ -128,7 +127,7 @@ std::vector<PrivateFile> add_llama_cpp_generation(EngineCommand& command, const 
 EngineAnswer answer_with_llama_cpp(const EngineCommand& command, const Arguments& arguments, bool is_chat) {
   constexpr int kInterruptedStatus = 130;
   if (is_chat) {
-    const ProcessEnd end = run_process(command, {});
+    const os::ProcessEnd end = os::run_process(command.argv, command.environment, {});
     if (end.status != kInterruptedStatus) check_end(end, command);  // Ctrl-C is how its chat is left.
     return {.peak_rss_bytes = end.peak_resident_bytes};
   }
@@ -146,11 +145,12 @@ EngineAnswer answer_with_llama_cpp(const EngineCommand& command, const Arguments
     if (log.size() > 2 * kKeptLogBytes) log.erase(0, kKeptLogBytes);
   };
   const auto met_stop_string = [&] { return output.stop_reason() == "stop"; };
-  const ProcessEnd end = run_process(command, {on_output, on_errors, false, std::nullopt, met_stop_string});
+  const os::ProcessEnd end =
+      os::run_process(command.argv, command.environment, {on_output, on_errors, false, std::nullopt, met_stop_string});
   take(output.finish());
   if (met_stop_string()) {
     answer.stop_reason = "stop";
-  } else if (end.status == kInterruptedStatus || end.signal == SIGINT) {
+  } else if (end.status == kInterruptedStatus || end.was_interrupted()) {
     answer.stop_reason = "interrupted";
   } else {
     check_end(end, command);
@@ -180,14 +180,15 @@ EngineAnswer answer_with_llama_cpp(const EngineCommand& command, const Arguments
 }
 
 EngineAnswer answer_with_vllm(EngineCommand command, const Arguments& arguments, const std::string& prompt) {
-  const PrivateFile request(dump_json(vllm_request(command, arguments, prompt), -1) + "\n");
-  const PrivateFile written("");
+  const os::PrivateFile request(dump_json(vllm_request(command, arguments, prompt), -1) + "\n");
+  const os::PrivateFile written("");
   command.add("-i", request.path());
   command.add("-o", written.path());
-  std::optional<PrivateFile> chat_template;
+  std::optional<os::PrivateFile> chat_template;
   if (arguments.chat_template_file)
     command.add("--chat-template", chat_template.emplace(template_text(*arguments.chat_template_file)).path());
-  check_end(run_process(command, {.on_output = print_note, .reads_input = false}), command);  // It logs to its output.
+  check_end(os::run_process(command.argv, command.environment, {.on_output = print_note, .reads_input = false}),
+            command);  // It logs to its output.
 
   const Json response = Json::parse(std::ifstream(written.path()), nullptr, false);
   const Json::json_pointer content("/response/body/choices/0/message/content");

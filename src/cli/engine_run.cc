@@ -125,7 +125,7 @@ int run_on_engine(const Arguments& given, ExternalEngine engine) {
   auto& [request, plan, report] = planned;
   if (!plan.fits) return refuse_launch(arguments, report);
   check_launch(arguments, plan);
-  std::vector<PrivateFile> texts;
+  std::vector<os::PrivateFile> texts;
   if (engine == ExternalEngine::kLlamaCpp)
     texts = add_llama_cpp_generation(plan.command, arguments, request.installed, plan.context, prompt);
   if (!prepare_launch(arguments, planned, location)) return 0;

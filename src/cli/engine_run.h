@@ -8,7 +8,7 @@
 
 #include "cli/arguments.h"
 #include "external/external_plan.h"
-#include "external/private_file.h"
+#include "os/private_file.h"
 
 namespace plimsoll {
 
@@ -29,9 +29,10 @@ struct EngineAnswer {
 
 /// Adds the prompt and the sampling flags to a plan's command. Without a prompt, it chats. The command names the
 /// returned files, which hold the user's texts.
-[[nodiscard]] std::vector<PrivateFile> add_llama_cpp_generation(EngineCommand& command, const Arguments& arguments,
-                                                                const std::optional<InstalledEngine>& installed,
-                                                                int context, const std::optional<std::string>& prompt);
+[[nodiscard]] std::vector<os::PrivateFile> add_llama_cpp_generation(EngineCommand& command, const Arguments& arguments,
+                                                                    const std::optional<InstalledEngine>& installed,
+                                                                    int context,
+                                                                    const std::optional<std::string>& prompt);
 
 /// These print the answer as it comes, unless it is for JSON. They throw kFailed if the engine fails.
 EngineAnswer answer_with_llama_cpp(const EngineCommand& command, const Arguments& arguments, bool is_chat);

@@ -1,21 +1,16 @@
 #include "cli/input.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <charconv>
-#include <cstring>
 #include <utility>
 
 #include "base/arithmetic.h"
-#include "base/file_descriptor.h"
 #include "base/units.h"
 #include "base/utf8.h"
 #include "cli/command_line.h"
 #include "cli/console.h"
+#include "os/file.h"
+#include "os/terminal.h"
 
 namespace plimsoll {
 namespace {
@@ -26,22 +21,23 @@ std::string name_of_file(const std::string& path) { return path == "-" ? "standa
 std::string read_decoded(const std::string& path, uint64_t limit_bytes, std::string_view waiting_note) {
   constexpr int kPatienceMs = 1000;
   const std::string name = name_of_file(path);
-  const FileDescriptor file(path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const os::File file = path == "-" ? os::standard_input() : os::File(path, os::File::Mode::kRead);
   std::string bytes;
   char buffer[16 * kKiB];
-  for (ssize_t count = 1; count != 0;) {
+  while (true) {
     // Waiting here, and not in read, also serves a pipe that its other reader has made non-blocking.
-    pollfd wanted{.fd = file.get(), .events = POLLIN};
-    if (file && ::poll(&wanted, 1, waiting_note.empty() ? -1 : kPatienceMs) == 0) {
+    if (!file.wait_for_input(waiting_note.empty() ? -1 : kPatienceMs)) {
       print_note(std::exchange(waiting_note, {}));
       continue;
     }
-    count = file ? ::read(file.get(), buffer, sizeof(buffer)) : -1;
-    if (count < 0 && (errno == EINTR || errno == EAGAIN)) continue;
-    if (count < 0) {
-      fail(errno == ENOENT || errno == EISDIR ? ErrorKind::kUsage : ErrorKind::kFailed, "cannot_open",
-           "cannot read {}: {}; check the path and its permissions", name, std::strerror(errno));
+    const auto [count, error] = file.read(buffer);
+    if (error == std::errc::resource_unavailable_try_again) continue;
+    if (error) {
+      const bool is_misnamed = error == std::errc::no_such_file_or_directory || error == std::errc::is_a_directory;
+      fail(is_misnamed ? ErrorKind::kUsage : ErrorKind::kFailed, "cannot_open",
+           "cannot read {}: {}; check the path and its permissions", name, error.message());
     }
+    if (count == 0) break;
     bytes.append(buffer, count);
     if (bytes.size() > limit_bytes) {
       fail(ErrorKind::kUsage, "text_too_long", "{} is longer than the limit of {}; split it", name,
@@ -72,20 +68,17 @@ std::string with_line_feeds(std::string text) {
 
 /// Whether standard input is a pipe or a file that no flag names. A terminal, /dev/null and a closed one are not.
 bool stdin_may_hold_more(const Arguments& arguments) {
-  struct stat input {};
-  if (::fstat(STDIN_FILENO, &input) != 0 || S_ISCHR(input.st_mode) || S_ISDIR(input.st_mode)) return false;
-  // Were it closed at the start, its number would now be that of a file of ours, and those close on exec.
-  if ((::fcntl(STDIN_FILENO, F_GETFD) & FD_CLOEXEC) != 0) return false;
+  using Type = std::filesystem::file_type;
+  const os::FileStatus input = os::standard_input_status();
+  if (input.error || input.type == Type::character || input.type == Type::directory) return false;
   const auto names_it = [&](const std::optional<std::string>& path) {
-    struct stat named {};
-    return path == "-" ||
-           (path && ::stat(path->c_str(), &named) == 0 && named.st_dev == input.st_dev && named.st_ino == input.st_ino);
+    return path == "-" || (path && os::status_of(*path).is_same_file(input));
   };
   return !names_it(arguments.file) && !names_it(arguments.chat_template_file) && !names_it(arguments.plan_file);
 }
 
 std::string read_stdin_alone(const Arguments& arguments, Nuls nuls = Nuls::kRefused) {
-  if (arguments.no_stdin || ::isatty(STDIN_FILENO) != 0) {
+  if (arguments.no_stdin || os::is_terminal(os::Stream::kInput)) {
     fail(ErrorKind::kUsage, "usage", "there is no text; give one with -p TEXT or -f FILE");
   }
   if (!arguments.joins_stdin) return read_text("-", {}, nuls);
@@ -127,7 +120,7 @@ bool has_input(const Arguments& arguments) {
 }
 
 bool wants_chat(const Arguments& arguments) {
-  return arguments.chat || (!has_input(arguments) && !arguments.no_stdin && ::isatty(STDIN_FILENO) != 0);
+  return arguments.chat || (!has_input(arguments) && !arguments.no_stdin && os::is_terminal(os::Stream::kInput));
 }
 
 std::string read_input_text(const Arguments& arguments) {

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <csignal>
 #include <new>
 #include <span>
 
@@ -8,11 +7,9 @@
 #include "cli/completions.h"
 #include "cli/console.h"
 #include "cli/json_reports.h"
-#include "device/process_limits.h"
-
-#if defined(__GLIBC__)
-#include <malloc.h>
-#endif
+#include "os/memory.h"
+#include "os/resource_limits.h"
+#include "os/signals.h"
 
 namespace plimsoll {
 namespace {
@@ -71,11 +68,8 @@ int run_program(int argc, const char* const* argv) {
 }  // namespace plimsoll
 
 int main(int argc, char** argv) {
-  plimsoll::adapt_to_process_limits();
-  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error that names its file.
-#if defined(__GLIBC__)
-  // Left to itself, glibc raises this threshold and keeps large freed blocks resident, which no plan could bound.
-  ::mallopt(M_MMAP_THRESHOLD, 128 * 1024);
-#endif
+  plimsoll::os::adapt_to_process_limits();
+  plimsoll::os::survive_file_size_limit();
+  plimsoll::os::map_large_blocks();
   return plimsoll::run_program(argc, argv);
 }

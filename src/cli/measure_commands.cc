@@ -11,7 +11,7 @@
 #include "cli/run_recorder.h"
 #include "cli/setup.h"
 #include "cli/text_reports.h"
-#include "device/process_memory.h"
+#include "os/process_memory.h"
 
 namespace plimsoll {
 namespace {
@@ -59,7 +59,7 @@ int bench_command(const Arguments& arguments) {
   std::optional<Session> session(std::in_place, model, run, show_loading());
   const BenchResult result = bench(session->engine(), workload, arguments.repetitions);
   const Measured measured{session->load_ms(), median_of(result.prefill_tps), median_of(result.decode_tps),
-                          peak_resident_bytes(), disk_read_bytes()};
+                          os::peak_resident_bytes(), os::disk_read_bytes()};
   session.reset();
   recorder.keep(run, result, measured);
   if (arguments.json) {
@@ -97,7 +97,7 @@ int score_command(const Arguments& arguments) {
   });
   if (logits) logits->finish();
   const Measured measured{session->load_ms(), tokens_per_second(tokens.size(), result.profile.prefill_ms), std::nullopt,
-                          peak_resident_bytes(), disk_read_bytes()};
+                          os::peak_resident_bytes(), os::disk_read_bytes()};
   session.reset();  // The report is built in memory that the layout has given back.
   if (arguments.json) {
     print_score_json(result, tokens, run, measured);

@@ -1,38 +1,20 @@
 #include "cli/output_file.h"
 
-#include <fcntl.h>
-#include <fnmatch.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
 #include <filesystem>
 #include <random>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
-#include "base/file_descriptor.h"
 #include "device/device.h"
+#include "os/file.h"
+#include "os/patterns.h"
 
 namespace plimsoll {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// The end of a chain of links, which need not exist. A link in /proc, as /dev/stdout is, names an open descriptor
-/// and not a place, so the chain ends there.
-fs::path link_target(fs::path path) {
-  constexpr int kMostLinks = 40;
-  std::error_code error;
-  for (int links = 0; links < kMostLinks && fs::is_symlink(path, error); ++links) {
-    const fs::path folder = fs::canonical(fs::absolute(path, error).parent_path(), error);
-    if (folder.string().starts_with("/proc/")) break;
-    path = folder / fs::read_symlink(path, error);
-  }
-  return path;
-}
 
 bool can_be_replaced(const fs::path& target) {
   std::error_code ignored;
@@ -41,9 +23,9 @@ bool can_be_replaced(const fs::path& target) {
 }
 
 bool starts_as_gguf(const std::string& path) {
-  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   char magic[4] = {};
-  return file && ::pread(file.get(), magic, sizeof magic, 0) > 0 && std::string_view(magic, sizeof magic) == "GGUF";
+  os::File(path, os::File::Mode::kPeek).read_at(0, std::as_writable_bytes(std::span(magic)));
+  return std::string_view(magic, sizeof magic) == "GGUF";
 }
 
 bool is_named_as_model_file(const fs::path& path) {
@@ -51,13 +33,13 @@ bool is_named_as_model_file(const fs::path& path) {
                                        "*.bin",         "tokenizer.*",     "vocab.*",      "merges.txt",
                                        "*tokens*.json", "chat_template.*", "*.jinja"};
   return std::ranges::any_of(kPatterns,
-                             [&](const char* each) { return ::fnmatch(each, path.filename().c_str(), 0) == 0; });
+                             [&](const char* each) { return os::matches_glob(each, path.filename().c_str()); });
 }
 
 /// Whichever model it is part of, a slip in a flag must not cost it.
 void refuse_model_file(const std::string& path) {
   std::error_code error;
-  for (const fs::path& each : {fs::absolute(path, error), fs::absolute(link_target(path), error)}) {
+  for (const fs::path& each : {fs::absolute(path, error), fs::absolute(os::link_target(path), error)}) {
     const bool is_file = fs::is_regular_file(each, error);
     if (is_file && (each.extension() == ".safetensors" || starts_as_gguf(each))) {
       fail(ErrorKind::kUsage, "usage", "{} holds a model's weights; write to another file", path);
@@ -100,17 +82,10 @@ void refuse_own_file(const std::string& path) {
     fail(ErrorKind::kUsage, "usage", "{} is the history itself; name another file", path);
   }
   std::error_code error;
-  const std::string within = fs::relative(fs::absolute(link_target(path), error), fs::absolute(home, error), error);
+  const std::string within = fs::relative(fs::absolute(os::link_target(path), error), fs::absolute(home, error), error);
   for (const char* start : {"history.sqlite3", "calibration-v", "disks-v", "quantized/"}) {
     if (within.starts_with(start)) fail(ErrorKind::kUsage, "usage", "{} is Plimsoll's own; name another file", path);
   }
-}
-
-/// Where the group cannot be kept, its rights must not pass to another.
-void copy_access(const struct stat& from, int to) {
-  const bool keeps_group =
-      ::fchown(to, from.st_uid, from.st_gid) == 0 || ::fchown(to, static_cast<uid_t>(-1), from.st_gid) == 0;
-  ::fchmod(to, from.st_mode & (keeps_group ? 0777 : 0707));
 }
 
 }  // namespace
@@ -119,7 +94,7 @@ bool are_one_file(const std::string& first, const std::string& second) {
   std::error_code error;
   if (fs::equivalent(first, second, error)) return true;
   const auto resolved = [&](const std::string& path) {
-    return fs::weakly_canonical(fs::absolute(link_target(path), error), error);
+    return fs::weakly_canonical(fs::absolute(os::link_target(path), error), error);
   };
   return !resolved(first).empty() && resolved(first) == resolved(second);
 }
@@ -141,44 +116,38 @@ void check_output(const std::string& path, const Arguments& arguments) {
   const OutputFile discarded(path);
 }
 
-OutputFile::OutputFile(std::string path, Readers readers) : path_(std::move(path)), target_(link_target(path_)) {
-  // Appending keeps what a shell's >> has put in the file behind /dev/stdout.
-  const int descriptor =
-      can_be_replaced(target_) ? open_partial(readers) : ::open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
-  check(descriptor >= 0);
-  file_ = ::fdopen(descriptor, "wb");
-  check(file_ != nullptr);
-}
-
-int OutputFile::open_partial(Readers readers) {
-  struct stat old {};
-  const bool replaces = ::stat(target_.c_str(), &old) == 0;
-  if (replaces && ::access(target_.c_str(), W_OK) != 0) return -1;
-  partial_path_ = fmt::format("{}.{:08x}.partial", target_, std::random_device()());
-  const mode_t mode = replaces || readers == Readers::kOwner ? 0600 : 0666;
-  const int descriptor = ::open(partial_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-  if (descriptor >= 0 && replaces) copy_access(old, descriptor);
-  return descriptor;
-}
-
-OutputFile::~OutputFile() {
-  if (file_ != nullptr) std::fclose(file_);
-  if (!partial_path_.empty()) std::remove(partial_path_.c_str());
+OutputFile::OutputFile(std::string path, Readers readers) : path_(std::move(path)) {
+  if (const fs::path target = os::link_target(path_); can_be_replaced(target)) {
+    if (!os::status_of(target).error) check(os::check_access(target, {.writes = true}));
+    replacement_.emplace(target, fmt::format("{}.{:08x}.partial", target.string(), std::random_device()()));
+    file_ = replacement_->create(readers);
+  } else {
+    // Appending keeps what a shell's >> has put in the file behind /dev/stdout.
+    file_ = os::File(path_, os::File::Mode::kAppend);
+  }
+  check(file_.error());
 }
 
 void OutputFile::write(std::string_view bytes) {
-  check(std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size());
+  if (unwritten_.size() + bytes.size() <= 4 * kKiB) {
+    unwritten_ += bytes;
+    return;
+  }
+  check(file_.write(unwritten_));
+  unwritten_.clear();
+  check(file_.write(bytes));
 }
 
 void OutputFile::finish() {
-  check(std::fclose(std::exchange(file_, nullptr)) == 0);
-  check(partial_path_.empty() || std::rename(partial_path_.c_str(), target_.c_str()) == 0);
+  check(file_.write(unwritten_));
+  check(file_.close());
+  if (replacement_) check(replacement_->commit());
 }
 
-void OutputFile::check(bool succeeded) const {
-  if (succeeded) return;
+void OutputFile::check(std::error_code error) const {
+  if (!error) return;
   fail(ErrorKind::kFailed, "write_failed", "cannot write {}: {}; check the folder, its permissions and its free space",
-       path_, std::strerror(errno));
+       path_, error.message());
 }
 
 }  // namespace plimsoll

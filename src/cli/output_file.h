@@ -2,11 +2,13 @@
 
 // The files that commands write for the user.
 
-#include <cstdio>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "cli/arguments.h"
+#include "os/file.h"
+#include "os/replacement.h"
 
 namespace plimsoll {
 
@@ -22,24 +24,20 @@ bool are_one_file(const std::string& first, const std::string& second);
 class OutputFile {
  public:
   /// Who may read a new file. What holds the user's text, or gives it away, is private.
-  enum class Readers { kUsual, kOwner };
+  using Readers = os::Replacement::Readers;
 
   explicit OutputFile(std::string path, Readers readers = Readers::kUsual);
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
-  ~OutputFile();
 
   void write(std::string_view bytes);
   void finish();
 
  private:
-  int open_partial(Readers readers);
-  void check(bool succeeded) const;
+  void check(std::error_code error) const;
 
   std::string path_;
-  std::string target_;        ///< Where its links lead.
-  std::string partial_path_;  ///< Empty when the target is a pipe or a device, which is written directly.
-  std::FILE* file_ = nullptr;
+  std::optional<os::Replacement> replacement_;  ///< Nothing for a pipe or a device, which is written directly.
+  os::File file_;
+  std::string unwritten_;
 };
 
 }  // namespace plimsoll

@@ -1,9 +1,6 @@
 #include "cli/own_server.h"
 
-#include <unistd.h>
-
 #include <atomic>
-#include <csignal>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
@@ -14,6 +11,9 @@
 #include "cli/plan_json.h"
 #include "cli/setup.h"
 #include "hub/disk.h"
+#include "os/memory.h"
+#include "os/signals.h"
+#include "os/terminal.h"
 #include "serve/limits.h"
 #include "serve/server.h"
 
@@ -25,34 +25,15 @@ constexpr int kAgentContext = 32768;
 constexpr int kChatContext = 8192;
 constexpr int kMostChosenSequences = 4;
 
-/// While it lives, SIGTERM and SIGINT stop the server.
-class StopSignals {
- public:
-  explicit StopSignals(serve::Server& server) {
-    server_ = &server;
-    handle_with([](int /*signal*/) {
-      constexpr std::string_view kNote = "finishing the requests in hand; a second signal stops them\n";
-      const int saved_errno = errno;
-      if (!was_signalled_.exchange(true)) std::ignore = ::write(STDERR_FILENO, kNote.data(), kNote.size());
-      server_.load()->stop();
-      errno = saved_errno;
-    });
-  }
-  StopSignals(const StopSignals&) = delete;
-  StopSignals& operator=(const StopSignals&) = delete;
-  ~StopSignals() { handle_with(SIG_IGN); }
+std::atomic<serve::Server*> running_server;
 
- private:
-  static void handle_with(void (*handler)(int)) {
-    struct sigaction action {};
-    action.sa_handler = handler;
-    action.sa_flags = SA_RESTART;
-    for (const int signal : {SIGTERM, SIGINT}) ::sigaction(signal, &action, nullptr);
-  }
-
-  static inline std::atomic<serve::Server*> server_;
-  static inline std::atomic<bool> was_signalled_;
-};
+/// Runs as a signal handler.
+void stop_running_server() {
+  static constinit std::atomic<bool> was_signalled = false;
+  if (!was_signalled.exchange(true))
+    os::write_to(os::Stream::kErrors, "finishing the requests in hand; a second signal stops them\n");
+  running_server.load()->stop();
+}
 
 std::string last_name_in(const std::string& path_text) {
   const std::filesystem::path path = std::filesystem::absolute(path_text).lexically_normal();
@@ -182,7 +163,7 @@ void warn_of_open_port(const std::string& host) {
 }
 
 int serve_on_own_engine(const Arguments& arguments, const OwnServerFlags& flags) {
-  serve::Server::share_one_heap();
+  os::share_one_heap();
   const os::ListeningSocket listener(arguments.host, arguments.port);
   serve::ServerOptions options = server_options(arguments, flags, listener);
   Model model = open_model(arguments);
@@ -202,14 +183,15 @@ int serve_on_own_engine(const Arguments& arguments, const OwnServerFlags& flags)
   };
   Session session(model, run, show_loading());
   serve::Server server(model, session.engine(), listener, options);
-  const StopSignals signals(server);
+  running_server = &server;
+  const os::StopSignals signals(stop_running_server);
   if (arguments.json) {
     Json document = plan_json(report_of(run));
     document["url"] = listener.url();
     print_json(document);
   }
   print_note(fmt::format("listening on {}\n", listener.url()));
-  std::signal(SIGPIPE, SIG_IGN);  // Whoever read that line may have closed the pipe.
+  os::survive_broken_pipes();  // Whoever read that line may have closed the pipe.
   server.run();
   return 0;
 }

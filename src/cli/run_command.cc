@@ -1,7 +1,5 @@
 // `run`: one prompt, or a chat.
 
-#include <unistd.h>
-
 #include "api/conversation.h"
 #include "api/measuring.h"
 #include "cli/channel_printer.h"
@@ -16,7 +14,9 @@
 #include "cli/run_recorder.h"
 #include "cli/setup.h"
 #include "cli/text_reports.h"
-#include "device/process_memory.h"
+#include "os/process_memory.h"
+#include "os/signals.h"
+#include "os/terminal.h"
 
 namespace plimsoll {
 namespace {
@@ -29,8 +29,8 @@ Generation answer(Session& session, PlannedRun& run, std::span<const Token> prom
   if (options.on_text && tokenizer != nullptr && ChannelPrinter::suits(prompt, *tokenizer)) {
     options.on_text = [&](std::string_view text) { channels.push(text); };
   }
-  const InterruptGuard guard;
-  options.interrupt = &InterruptGuard::pressed();
+  const os::InterruptGuard guard;
+  options.interrupt = &os::InterruptGuard::pressed();
   Generation generation = session.generate(prompt, options);
   channels.finish();
   run.predict_for(workload_of(generation, prompt));
@@ -39,7 +39,8 @@ Generation answer(Session& session, PlannedRun& run, std::span<const Token> prom
 
 Measured measure(const Session& session, const GenerateProfile& profile) {
   return {session.load_ms(), tokens_per_second(profile.prefill.tokens, profile.prefill_ms),
-          tokens_per_second(profile.decode.tokens, profile.decode_ms), peak_resident_bytes(), disk_read_bytes()};
+          tokens_per_second(profile.decode.tokens, profile.decode_ms), os::peak_resident_bytes(),
+          os::disk_read_bytes()};
 }
 
 void print_ending(const Generation& generation, const PlannedRun& run, const Measured& measured) {
@@ -99,7 +100,7 @@ bool chat_turn(const Model& model, Session& session, PlannedRun& run, RunRecorde
     return true;
   } catch (const Error& error) {
     // A person can try another message, which spares loading the model again. A script needs the exit status.
-    const bool can_retry = error.kind() == ErrorKind::kUsage && ::isatty(STDIN_FILENO) != 0;
+    const bool can_retry = error.kind() == ErrorKind::kUsage && os::is_terminal(os::Stream::kInput);
     if (error.kind() != ErrorKind::kDoesNotFit && !can_retry) throw;
     conversation.remove_last();
     print_note(fmt::format("plimsoll: {}. The message was not sent; /clear starts a new chat.\n", error.what()));
@@ -130,7 +131,7 @@ int chat(const Arguments& arguments) {
       is_all_answered &= chat_turn(model, session, run, recorder, conversation, std::move(*message), options);
     }
   }
-  return is_all_answered || ::isatty(STDIN_FILENO) != 0 ? 0 : kDoesNotFitStatus;
+  return is_all_answered || os::is_terminal(os::Stream::kInput) ? 0 : kDoesNotFitStatus;
 }
 
 int run_command(Arguments arguments) {

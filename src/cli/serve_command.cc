@@ -13,7 +13,7 @@
 #include "cli/own_server.h"
 #include "cli/plan_json.h"
 #include "cli/setup.h"
-#include "external/process.h"
+#include "os/process.h"
 #include "os/socket.h"
 
 namespace plimsoll {
@@ -95,7 +95,7 @@ int become_other_server(const Arguments& arguments, ExternalEngine engine) {
   } else if (!os::is_loopback(arguments.host)) {
     warn_of_open_port(arguments.host);
   }
-  replace_process(command);
+  os::replace_process(command.argv, command.environment);
 }
 
 int serve_command(Arguments arguments, const OwnServerFlags& flags) {

@@ -9,6 +9,7 @@
 #include "cli/json_reports.h"
 #include "cli/setup.h"
 #include "cli/text_reports.h"
+#include "os/disk_file.h"
 
 #include <nlohmann/json.hpp>
 
@@ -21,7 +22,7 @@ Tokenizer open_tokenizer(const std::string& model) {
   std::error_code ignored;
   for (const fs::path& path : {fs::path(model), fs::path(model) / "tokenizer.json"}) {
     if (path.filename() == "tokenizer.json" && fs::is_regular_file(path, ignored))
-      return Tokenizer::from_json(*open_file(path));
+      return Tokenizer::from_json(*os::open_file(path));
   }
   const std::optional<Tokenizer> tokenizer = Tokenizer::load(ModelLocation(model, show_downloads()).open_headers());
   if (!tokenizer) fail(ErrorKind::kBadModel, "no_tokenizer", "{} has no tokenizer; add its tokenizer.json", model);

@@ -15,7 +15,7 @@
 #include "cli/plan_text.h"
 #include "cli/run_recorder.h"
 #include "cli/setup.h"
-#include "device/process_memory.h"
+#include "os/process_memory.h"
 
 namespace plimsoll {
 namespace {
@@ -81,8 +81,8 @@ Json contests_json(const std::vector<Contest>& contests) {
 Measured record_tuning(const Model& model, PlannedRun run, const TuningRun& tuned) {
   const GenerateProfile profile = GenerateProfile::from_phases(tuned.found.prefill, tuned.found.decode);
   const Measured measured{tuned.load_ms, tokens_per_second(profile.prefill.tokens, profile.prefill_ms),
-                          tokens_per_second(profile.decode.tokens, profile.decode_ms), peak_resident_bytes(),
-                          disk_read_bytes()};
+                          tokens_per_second(profile.decode.tokens, profile.decode_ms), os::peak_resident_bytes(),
+                          os::disk_read_bytes()};
   if (!tuned.is_kept) return measured;  // The plan is then not the one that was timed.
   run.predict_for({.prefill_tokens = static_cast<int>(profile.prefill.tokens),
                    .decode_tokens = static_cast<int>(profile.decode.tokens),

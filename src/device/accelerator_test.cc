@@ -5,9 +5,9 @@
 #include "base/arithmetic.h"
 #include "base/test_support.h"
 #include "device/catalogue.h"
-#include "device/child_process.h"
 #include "device/gpu_drivers.h"
 #include "device/system_files.h"
+#include "os/process.h"
 
 namespace plimsoll {
 namespace {
@@ -116,7 +116,8 @@ TEST(ChildProcess, KeepsItsMemoryOutOfThisProcessPeak) {
     [[maybe_unused]] const std::string ballast(before * kKiB + 64 * kMiB, 'x');
     child_peak = peak_kib();
   };
-  ASSERT_EQ(fill_in_child(std::as_writable_bytes(std::span(&child_peak, 1)), fill, 60), ChildOutcome::kAnswered);
+  ASSERT_EQ(os::fill_in_child(std::as_writable_bytes(std::span(&child_peak, 1)), fill, 60),
+            os::ChildOutcome::kAnswered);
   EXPECT_GT(child_peak, before + 56 * kKiB);
   EXPECT_LT(peak_kib(), before + 8 * kKiB);
 }

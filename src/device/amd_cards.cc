@@ -1,7 +1,4 @@
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <map>
 
 #include "base/arithmetic.h"
@@ -11,6 +8,7 @@
 #include "device/gpu_precision.h"
 #include "device/system_files.h"
 #include "device/system_memory.h"
+#include "os/file.h"
 
 namespace plimsoll {
 namespace {
@@ -119,8 +117,8 @@ std::vector<Accelerator> read_amd_cards(const fs::path& root, std::vector<Findin
     if (!name.starts_with(kPrefix) || read_attribute(device / "vendor") != "0x1002") continue;
     if (!leading_number(read_attribute(device / "mem_info_vram_total"))) continue;  // The old radeon driver.
     // A container sees all the host's cards in sysfs, and only its own in /dev.
-    if (::access((root / "dev/dri" / name).c_str(), R_OK | W_OK) != 0) {
-      if (errno != EACCES) continue;
+    if (const std::error_code error = os::check_access(root / "dev/dri" / name, {.reads = true, .writes = true})) {
+      if (error != std::errc::permission_denied) continue;
       findings.push_back({Finding::Level::kWarning, "gpu_unreadable",
                           fmt::format("the AMD card /dev/dri/{} may not be opened, so it is left out; join the group "
                                       "that owns it, usually render",

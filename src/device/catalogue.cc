@@ -9,6 +9,7 @@
 #include "device/gpu_precision.h"
 #include "device/system_files.h"
 #include "device/table.h"
+#include "os/disk_file.h"
 
 namespace plimsoll {
 namespace {
@@ -196,7 +197,7 @@ std::vector<Accelerator> load_catalogue() {
   if (file.empty()) return parse_catalogue();
   std::string bytes;
   try {
-    const ByteSourcePtr source = open_file(file);
+    const ByteSourcePtr source = os::open_file(file);
     if (source->size() > kLargestFile) {
       fail(ErrorKind::kUsage, "", "{} is larger than 256 KiB; keep only the devices that you need", file.string());
     }

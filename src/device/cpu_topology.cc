@@ -10,6 +10,8 @@
 #include <thread>
 #include <vector>
 
+#include "os/system_info.h"
+
 namespace plimsoll {
 namespace {
 
@@ -23,10 +25,10 @@ Topology start_without_plugins() {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   const bool was_set = std::getenv(kVariable) != nullptr;
-  if (!was_set) ::setenv(kVariable, "/dev/null", 0);
+  if (!was_set) os::set_environment(kVariable, "/dev/null");
   hwloc_topology_t topology = nullptr;
   if (hwloc_topology_init(&topology) != 0) topology = nullptr;
-  if (!was_set) ::unsetenv(kVariable);
+  if (!was_set) os::set_environment(kVariable, nullptr);
   return {topology, hwloc_topology_destroy};
 }
 

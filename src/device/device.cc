@@ -10,6 +10,7 @@
 #include "device/cpu_topology.h"
 #include "device/system_files.h"
 #include "device/system_memory.h"
+#include "os/resource_limits.h"
 
 namespace plimsoll {
 namespace {
@@ -65,7 +66,7 @@ PrecisionCapabilities cpu_precision(const fs::path& root, uint64_t available_byt
 
 }  // namespace
 
-Device describe_device(const CpuTopology& cpu, const fs::path& root, const ResourceLimits& limits) {
+Device describe_device(const CpuTopology& cpu, const fs::path& root, const os::ResourceLimits& limits) {
   SystemMemory memory = read_system_memory(root);
   const ProcessRoom room = read_process_room(limits, root);
   uint64_t beyond_limit_bytes = 0;
@@ -91,7 +92,7 @@ Device describe_device(const CpuTopology& cpu, const fs::path& root, const Resou
   return device;
 }
 
-Device detect_device() { return describe_device(read_cpu_topology(), "/", read_resource_limits()); }
+Device detect_device() { return describe_device(read_cpu_topology(), "/", os::read_resource_limits()); }
 
 PrecisionCapabilities PrecisionCapabilities::detect() {
   std::vector<Finding> ignored;

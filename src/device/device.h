@@ -5,6 +5,7 @@
 #include <string>
 
 #include "device/process_limits.h"
+#include "os/resource_limits.h"
 #include "plimsoll/observed.h"
 #include "plimsoll/precision.h"
 
@@ -38,7 +39,8 @@ Device detect_device();
 struct CpuTopology;
 
 /// The same from the /proc and /sys under `root`.
-Device describe_device(const CpuTopology& cpu, const std::filesystem::path& root, const ResourceLimits& limits = {});
+Device describe_device(const CpuTopology& cpu, const std::filesystem::path& root,
+                       const os::ResourceLimits& limits = {});
 
 /// Where calibration and history are kept: PLIMSOLL_HOME, else "plimsoll" in the XDG state folder. Empty if there is no
 /// home. The folder may not exist yet.

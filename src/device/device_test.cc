@@ -10,8 +10,8 @@
 #include "base/test_support.h"
 #include "device/accelerator.h"
 #include "device/cpu_topology.h"
-#include "device/process_memory.h"
 #include "device/system_files.h"
+#include "os/process_memory.h"
 #include "plimsoll/json.h"
 
 namespace plimsoll {
@@ -269,18 +269,18 @@ TEST(ThisMachine, AgreesWithTheCLibrary) {
 TEST(ThisMachine, PeakRemembersMemoryThatWasReturned) {
   constexpr uint64_t kBytes = 64 * kMiB;
   constexpr uint64_t kSlack = 8 * kMiB;  // The kernel batches its counters for each CPU.
-  const uint64_t before = resident_bytes();
+  const uint64_t before = os::resident_bytes();
   void* memory = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
   ASSERT_NE(memory, MAP_FAILED);
-  EXPECT_GT(resident_bytes(), before + kBytes - kSlack);
+  EXPECT_GT(os::resident_bytes(), before + kBytes - kSlack);
   munmap(memory, kBytes);
-  EXPECT_LT(resident_bytes(), before + kSlack);
-  EXPECT_GT(peak_resident_bytes(), before + kBytes - kSlack);
+  EXPECT_LT(os::resident_bytes(), before + kSlack);
+  EXPECT_GT(os::peak_resident_bytes(), before + kBytes - kSlack);
 }
 
 TEST(ThisMachine, DiskReadsAreTheKernelsCount) {
   const std::optional<uint64_t> before = number_after(read_text("/proc/self/io"), "read_bytes:");
-  const std::optional<uint64_t> reported = disk_read_bytes();
+  const std::optional<uint64_t> reported = os::disk_read_bytes();
   EXPECT_LE(before, reported);
   EXPECT_LE(reported, number_after(read_text("/proc/self/io"), "read_bytes:"));
 }

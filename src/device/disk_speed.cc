@@ -1,22 +1,16 @@
 #include "device/disk_speed.h"
 
-#include <fcntl.h>
-#include <linux/magic.h>
-#include <sys/stat.h>
-#include <sys/statvfs.h>
-#include <sys/vfs.h>
-
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <cstring>
 #include <new>
 
-#include "base/arena.h"
-#include "base/file_descriptor.h"
 #include "base/stopwatch.h"
 #include "base/units.h"
 #include "device/system_files.h"
+#include "os/arena.h"
+#include "os/file.h"
+#include "os/replacement.h"
+#include "os/thread_pool.h"
 
 namespace plimsoll {
 namespace {
@@ -27,11 +21,10 @@ constexpr uint64_t kLargestDiskProbe = 128 * kMiB;
 constexpr uint64_t kMostTimedBytes = kGiB;
 constexpr double kDiskProbeSeconds = 0.4;
 
-/// Large enough for the kernel to split it into several requests at once, and aligned as O_DIRECT needs.
+/// Large enough for the kernel to split it into several requests at once, and aligned as direct reads need.
 struct alignas(4096) DiskBlock {
   std::array<uint64_t, 4 * kMiB / sizeof(uint64_t)> words;
 };
-constexpr auto kDiskBlockBytes = static_cast<ssize_t>(sizeof(DiskBlock));
 
 fs::path nearest_existing(const fs::path& wanted) {
   std::error_code ignored;
@@ -40,49 +33,39 @@ fs::path nearest_existing(const fs::path& wanted) {
   return path;
 }
 
-Observed<double> disk_fault(std::string_view action, const fs::path& path) {
-  const char* cause = errno == EINVAL ? "its file system has no direct reads" : std::strerror(errno);
+Observed<double> disk_fault(std::string_view action, const fs::path& path, std::error_code error) {
+  const std::string cause =
+      error == std::errc::invalid_argument ? "its file system has no direct reads" : error.message();
   return Observed<double>::unavailable(fmt::format("cannot {} {}: {}", action, printable(path.native(), 400), cause));
 }
 
-/// Without a name, so that nothing is left behind, however the process ends.
-FileDescriptor open_probe_file(const fs::path& folder) {
-  FileDescriptor file(::open(folder.c_str(), O_TMPFILE | O_RDWR | O_DIRECT | O_CLOEXEC, 0600));
-  if (file || errno != EOPNOTSUPP) return file;
-  std::string name = folder / ".plimsoll-probe-XXXXXX";
-  file = FileDescriptor(::mkostemp(name.data(), O_CLOEXEC));
-  if (file && (::unlink(name.c_str()) != 0 || ::fcntl(file.get(), F_SETFL, O_DIRECT) != 0)) return FileDescriptor();
-  return file;
-}
-
 /// Writes noise, since a file system that compresses would hardly touch the disk for anything else.
-bool write_probe_file(int file, DiskBlock& block) {
+std::error_code write_probe_file(const os::File& file, DiskBlock& block) {
   const Stopwatch writing;
   uint64_t noise = 1;
   for (uint64_t done = 0; done < kLargestDiskProbe && writing.seconds() < kDiskProbeSeconds; done += sizeof block) {
     for (uint64_t& word : block.words) word = noise = noise * 6364136223846793005U + 1442695040888963407U;
-    errno = ENOSPC;  // What a short write means.
-    if (::write(file, &block, sizeof block) != kDiskBlockBytes) return false;
+    if (const std::error_code error = file.write({reinterpret_cast<const char*>(&block), sizeof block})) return error;
   }
-  return ::fdatasync(file) == 0;
+  return file.sync_and_uncache();
 }
 
-Observed<double> time_direct_reads(int file, DiskBlock& block, const fs::path& path) {
+Observed<double> time_direct_reads(const os::File& file, DiskBlock& block, const fs::path& path) {
   // A streamed model's slices lie all over its file, so these do too.
-  const auto blocks = static_cast<uint64_t>(std::max<off_t>(0, ::lseek(file, 0, SEEK_END))) / sizeof block;
+  const uint64_t blocks = file.status().size / sizeof block;
   const uint64_t apart = std::max<uint64_t>(1, blocks / (kMostTimedBytes / sizeof block));
   double seconds = 0;
   uint64_t done = 0;
   while (done < kMostTimedBytes && seconds < kDiskProbeSeconds) {
     const Stopwatch reading;
-    const ssize_t count = ::pread(file, &block, sizeof block, static_cast<off_t>(done * apart));
-    if (count < 0) return disk_fault("read", path);
+    const auto [count, error] = file.read_at(done * apart, std::as_writable_bytes(std::span(block.words)));
+    if (error) return disk_fault("read", path, error);
     seconds += reading.seconds();
-    done += static_cast<uint64_t>(count);
+    done += count;
     // Its buffers have just been used as well, and a disk can be slower to fill memory that the CPU has cached.
     const volatile uint64_t* words = block.words.data();
     for (size_t i = 0; i < block.words.size(); i += 8) static_cast<void>(words[i]);
-    if (count < kDiskBlockBytes) break;
+    if (count < sizeof block) break;
   }
   if (done < sizeof block) return Observed<double>::unavailable("a file under 4 MiB is too small to time");
   return Observed<double>::available(
@@ -92,10 +75,10 @@ Observed<double> time_direct_reads(int file, DiskBlock& block, const fs::path& p
 
 /// Empty if the file system cannot be told from others.
 fs::path disk_record(const fs::path& path, const fs::path& home) {
-  struct stat status {};
-  struct statvfs system {};
-  if (home.empty() || ::stat(path.c_str(), &status) != 0 || ::statvfs(path.c_str(), &system) != 0) return {};
-  return home / "disks-v1" / fmt::format("{:x}-{:x}", system.f_fsid, status.st_dev);
+  const os::FileStatus status = os::status_of(path);
+  const os::FileSystemStatus system = os::file_system_of(path);
+  if (home.empty() || status.error || system.error) return {};
+  return home / "disks-v1" / fmt::format("{:x}-{:x}", system.id, status.device);
 }
 
 }  // namespace
@@ -103,49 +86,43 @@ fs::path disk_record(const fs::path& path, const fs::path& home) {
 Observed<double> measure_disk_read(const fs::path& folder_or_file) {
   const fs::path path = nearest_existing(folder_or_file);
   const std::string shown = printable(path.native(), 400);
-  struct stat status {};
-  struct statfs system {};
-  if (::stat(path.c_str(), &status) != 0 || ::statfs(path.c_str(), &system) != 0) return disk_fault("examine", path);
-  const bool is_folder = S_ISDIR(status.st_mode);
-  if (!is_folder && !S_ISREG(status.st_mode))
-    return Observed<double>::unsupported(shown + " is not a file or a folder");
-  if (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC) {
+  const os::FileStatus status = os::status_of(path);
+  const os::FileSystemStatus system = os::file_system_of(path);
+  if (status.error || system.error) return disk_fault("examine", path, status.error ? status.error : system.error);
+  const bool is_folder = status.type == fs::file_type::directory;
+  if (!is_folder && !status.is_regular()) return Observed<double>::unsupported(shown + " is not a file or a folder");
+  if (system.is_in_memory) {
     return Observed<double>::unsupported(shown + " is in memory, not on a disk");
   }
-  if (is_folder && system.f_bavail * static_cast<uint64_t>(system.f_bsize) < 4 * kLargestDiskProbe) {
+  if (is_folder && system.free_bytes < 4 * kLargestDiskProbe) {
     return Observed<double>::unavailable(shown + " has too little free space for a probe");
   }
-  if (!is_folder && status.st_blocks * 512 < status.st_size / 2) {
+  if (!is_folder && status.stored_bytes < status.size / 2) {
     return Observed<double>::unavailable(shown + " is sparse or compressed, so reading it would not time the disk");
   }
   // On huge pages, as the engine's buffers are. Small ones cut a read into so many pieces that it can take twice as
   // long.
-  ThreadPool caller(1);
-  const Arena buffer(sizeof(DiskBlock), caller);
+  os::ThreadPool caller(1);
+  const os::Arena buffer(sizeof(DiskBlock), caller);
   auto* block = new (buffer.data()) DiskBlock;
-  const FileDescriptor file =
-      is_folder ? open_probe_file(path) : FileDescriptor(::open(path.c_str(), O_RDONLY | O_DIRECT | O_CLOEXEC));
-  if (is_folder && (!file || !write_probe_file(file.get(), *block))) return disk_fault("write a probe in", path);
-  return file ? time_direct_reads(file.get(), *block, path) : disk_fault("open", path);
+  const os::File file = is_folder ? os::File::nameless(path, true) : os::File(path, os::File::Mode::kReadDirect);
+  if (const std::error_code error = is_folder ? write_probe_file(file, *block) : file.error())
+    return disk_fault(is_folder ? "write a probe in" : "open", path, error);
+  return time_direct_reads(file, *block, path);
 }
 
 Observed<double> disk_read_speed(const fs::path& folder_or_file, const fs::path& home, bool probe_again) {
   const fs::path path = nearest_existing(folder_or_file);
   const fs::path record = disk_record(path, home);
-  // Only a whole line counts, so a record that is damaged or half written is measured again.
+  // Only a whole line counts, so a record that is damaged is measured again.
   const std::string kept = probe_again ? "" : read_text(record, kKiB);
   if (const uint64_t rate = leading_number(kept).value_or(0); rate > 0 && kept.ends_with(" bytes/s\n")) {
     return Observed<double>::available(static_cast<double>(rate) / 1e9, ObservationKind::kObservational,
                                        "earlier direct reads from the disk of " + printable(path.native(), 400));
   }
   Observed<double> speed = measure_disk_read(path);
-  if (speed.has_value() && !record.empty()) {
-    std::error_code ignored;
-    fs::create_directories(record.parent_path(), ignored);
-    const FileDescriptor file(::open(record.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
-    const std::string line = fmt::format("{:.0f} bytes/s\n", speed.value() * 1e9);
-    if (file && ::write(file.get(), line.data(), line.size()) < 0) fs::remove(record, ignored);
-  }
+  if (speed.has_value() && !record.empty())
+    os::replace_file(os::link_target(record), fmt::format("{:.0f} bytes/s\n", speed.value() * 1e9));
   return speed;
 }
 

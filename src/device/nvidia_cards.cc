@@ -2,11 +2,11 @@
 #include <memory>
 
 #include "base/fail.h"
-#include "device/child_process.h"
 #include "device/gpu_drivers.h"
 #include "device/gpu_precision.h"
 #include "device/nvml.h"
 #include "device/system_memory.h"
+#include "os/process.h"
 
 namespace plimsoll {
 namespace {
@@ -45,13 +45,13 @@ Accelerator describe_nvidia_card(const NvmlCard& read, int index) {
   return card;
 }
 
-std::string nvml_fault(ChildOutcome outcome, const NvmlReport& report, double seconds) {
+std::string nvml_fault(os::ChildOutcome outcome, const NvmlReport& report, double seconds) {
   switch (outcome) {
-    case ChildOutcome::kAnswered:
+    case os::ChildOutcome::kAnswered:
       return report.error[0] == '\0' ? "" : fmt::format("failed ({})", printable(report.error.data()));
-    case ChildOutcome::kCrashed: return "crashed";
-    case ChildOutcome::kTimedOut: return fmt::format("did not answer within PLIMSOLL_GPU_TIMEOUT, {:g} s", seconds);
-    case ChildOutcome::kNotStarted: break;
+    case os::ChildOutcome::kCrashed: return "crashed";
+    case os::ChildOutcome::kTimedOut: return fmt::format("did not answer within PLIMSOLL_GPU_TIMEOUT, {:g} s", seconds);
+    case os::ChildOutcome::kNotStarted: break;
   }
   return "could not be asked, since no process could be started";
 }
@@ -61,7 +61,7 @@ std::string nvml_fault(ChildOutcome outcome, const NvmlReport& report, double se
 std::vector<Accelerator> read_nvidia_cards(double seconds, std::vector<Finding>& findings) {
   const auto report = std::make_unique<NvmlReport>();
   const auto fill = [&] { read_nvml(*report); };
-  const ChildOutcome outcome = fill_in_child(std::as_writable_bytes(std::span(report.get(), 1)), fill, seconds);
+  const os::ChildOutcome outcome = os::fill_in_child(std::as_writable_bytes(std::span(report.get(), 1)), fill, seconds);
   if (const std::string fault = nvml_fault(outcome, *report, seconds); !fault.empty()) {
     findings.push_back({Finding::Level::kWarning, "gpu_driver_failed",
                         fmt::format("NVIDIA's driver {}, so its cards are left out; check nvidia-smi", fault)});

@@ -1,8 +1,8 @@
 #include "device/nvml.h"
 
-#include <dlfcn.h>
-
 #include <cstdio>
+
+#include "os/dynamic_library.h"
 
 namespace plimsoll {
 namespace {
@@ -22,12 +22,12 @@ struct NvmlLibrary {
   /// The arguments must have exactly the types that nvml.h declares. Older drivers lack some of the functions.
   template <class... Args>
   int operator()(const char* name, Args... args) const {
-    const auto function = reinterpret_cast<int (*)(Args...)>(::dlsym(handle, name));
+    const auto function = reinterpret_cast<int (*)(Args...)>(os::find_symbol(handle, name));
     return function == nullptr ? kNvmlFunctionNotFound : function(args...);
   }
 
   NvmlText describe(int status) const {
-    const auto function = reinterpret_cast<const char* (*)(int)>(::dlsym(handle, "nvmlErrorString"));
+    const auto function = reinterpret_cast<const char* (*)(int)>(os::find_symbol(handle, "nvmlErrorString"));
     const char* words = function == nullptr ? nullptr : function(status);
     NvmlText text{};
     std::snprintf(text.data(), text.size(), "%.70s, error %d", words == nullptr ? "unknown" : words, status);
@@ -63,7 +63,7 @@ int read_nvml_card(const NvmlLibrary& nvml, unsigned index, NvmlCard& card) {
 }  // namespace
 
 void read_nvml(NvmlReport& report) {
-  const NvmlLibrary nvml{::dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL)};
+  const NvmlLibrary nvml{os::load_library("libnvidia-ml.so.1")};
   if (nvml.handle == nullptr) return;
   unsigned count = 0;
   int status = nvml("nvmlInit_v2");

@@ -1,8 +1,6 @@
 #include "device/process_limits.h"
 
 #include <fmt/format.h>
-#include <pthread.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 
@@ -11,10 +9,6 @@
 #include "base/units.h"
 #include "device/cgroup.h"
 #include "device/system_files.h"
-
-#if defined(__GLIBC__)
-#include <malloc.h>
-#endif
 
 namespace plimsoll {
 namespace {
@@ -26,19 +20,6 @@ constexpr uint64_t kUntouchedMappingBytes = 16 * kMiB;
 /// glibc reserves a thread's heap in steps of this size, and a library may not change that.
 constexpr uint64_t kThreadHeapBytes = 64 * kMiB;
 constexpr uint64_t kPlentyOfThreads = 2048;
-
-std::optional<uint64_t> soft_limit(int resource) {
-  rlimit limit{};
-  if (::getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;
-  return limit.rlim_cur;
-}
-
-void raise_soft_limit(int resource, rlim_t useful) {
-  if (rlimit limit{}; ::getrlimit(resource, &limit) == 0 && limit.rlim_cur < useful) {
-    limit.rlim_cur = std::min(limit.rlim_max, useful);
-    ::setrlimit(resource, &limit);
-  }
-}
 
 void tighten(std::optional<Room>& room, uint64_t amount, std::string limit, bool is_shared = false) {
   if (!room || amount < room->amount) room = {amount, std::move(limit), is_shared};
@@ -59,7 +40,7 @@ uint64_t uncommitted_bytes(const fs::path& root) {
   return left - std::min(left / 32, kKiB * kernel_setting(root, "vm/user_reserve_kbytes").value_or(0));
 }
 
-std::optional<Room> room_to_map(const ResourceLimits& limits, const fs::path& root, const std::string& status) {
+std::optional<Room> room_to_map(const os::ResourceLimits& limits, const fs::path& root, const std::string& status) {
   const uint64_t data = bytes_after(status, "VmData:") + bytes_after(status, "VmStk:");
   const uint64_t in_plan = is_hosted ? 0 : data;
   std::optional<Room> room;
@@ -94,7 +75,8 @@ uint64_t threads_of_machine(const fs::path& root) {
   return leading_number(std::string_view(load).substr(load.find('/') + 1)).value_or(0);
 }
 
-std::optional<Room> room_for_threads(const ResourceLimits& limits, const fs::path& root, const std::string& status) {
+std::optional<Room> room_for_threads(const os::ResourceLimits& limits, const fs::path& root,
+                                     const std::string& status) {
   std::optional<Room> room;
   const uint64_t running = threads_of_machine(root);
   const uint64_t user = number_after(status, "Uid:").value_or(0);
@@ -124,12 +106,7 @@ uint64_t files_of_others(const fs::path& root, uint64_t limit) {
 
 }  // namespace
 
-ResourceLimits read_resource_limits() {
-  return {soft_limit(RLIMIT_AS), soft_limit(RLIMIT_DATA), soft_limit(RLIMIT_NPROC), soft_limit(RLIMIT_NOFILE),
-          soft_limit(RLIMIT_STACK)};
-}
-
-ProcessRoom read_process_room(const ResourceLimits& limits, const fs::path& root) {
+ProcessRoom read_process_room(const os::ResourceLimits& limits, const fs::path& root) {
   const std::string status = read_text(root / "proc/self/status");
   ProcessRoom room{room_to_map(limits, root, status), room_for_threads(limits, root, status)};
   if (const std::optional<uint64_t> limit = limits.open_files) {
@@ -139,22 +116,6 @@ ProcessRoom read_process_room(const ResourceLimits& limits, const fs::path& root
   if (const std::optional<uint64_t> limit = limits.stack_bytes; limit && !is_hosted)
     room.stack = {*limit, fmt::format("the limit of {} on the stack (ulimit -s)", format_bytes(*limit))};
   return room;
-}
-
-void adapt_to_process_limits() {
-  raise_soft_limit(RLIMIT_NOFILE, 8192);
-  raise_soft_limit(RLIMIT_STACK, 8 * kMiB);
-#if defined(__GLIBC__)
-  if (soft_limit(RLIMIT_AS)) ::mallopt(M_ARENA_MAX, 1);
-#endif
-#if defined(__GLIBC__) && !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
-  // Threads that download would get stacks of `ulimit -s`, which glibc keeps mapped after they end.
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, kMiB);
-  pthread_setattr_default_np(&attributes);
-  pthread_attr_destroy(&attributes);
-#endif
 }
 
 }  // namespace plimsoll

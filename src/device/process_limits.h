@@ -7,16 +7,9 @@
 #include <optional>
 #include <string>
 
-namespace plimsoll {
+#include "os/resource_limits.h"
 
-/// The soft limits of getrlimit. Nothing where there is none.
-struct ResourceLimits {
-  std::optional<uint64_t> address_space_bytes;
-  std::optional<uint64_t> data_bytes;
-  std::optional<uint64_t> user_threads;
-  std::optional<uint64_t> open_files;
-  std::optional<uint64_t> stack_bytes;
-};
+namespace plimsoll {
 
 /// What a limit leaves for a run.
 struct Room {
@@ -37,13 +30,7 @@ struct ProcessRoom {
   bool operator==(const ProcessRoom&) const = default;
 };
 
-ResourceLimits read_resource_limits();
-
 /// Under `limits`, strict overcommit and control groups' limits on tasks. `root` is the folder that holds proc and sys.
-ProcessRoom read_process_room(const ResourceLimits& limits, const std::filesystem::path& root);
-
-/// For a program, before it starts threads: takes the files and the stack that its hard limits allow, and keeps threads
-/// from reserving address space that a limit would count.
-void adapt_to_process_limits();
+ProcessRoom read_process_room(const os::ResourceLimits& limits, const std::filesystem::path& root);
 
 }  // namespace plimsoll

@@ -1,23 +1,21 @@
 #include "device/system_files.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
 
-#include "base/file_descriptor.h"
+#include "os/file.h"
 
 namespace plimsoll {
 
 std::string read_text(const std::filesystem::path& path, size_t limit) {
-  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const os::File file(path, os::File::Mode::kRead);
   std::string text;
   char buffer[4096];
-  while (file && text.size() < limit) {
-    const ssize_t count = ::read(file.get(), buffer, std::min(sizeof buffer, limit - text.size()));
-    if (count <= 0) break;
-    text.append(buffer, static_cast<size_t>(count));
+  while (text.size() < limit) {
+    const size_t count = file.read({buffer, std::min(sizeof buffer, limit - text.size())}).bytes;
+    if (count == 0) break;
+    text.append(buffer, count);
   }
   return text;
 }

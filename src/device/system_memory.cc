@@ -1,7 +1,6 @@
 #include "device/system_memory.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -9,6 +8,7 @@
 #include "base/units.h"
 #include "device/cgroup.h"
 #include "device/system_files.h"
+#include "os/memory.h"
 
 namespace plimsoll {
 namespace {
@@ -20,9 +20,8 @@ SystemMemory read_machine_memory(const fs::path& root) {
   const std::optional<uint64_t> total = number_after(meminfo, "MemTotal:");
   const std::optional<uint64_t> available = number_after(meminfo, "MemAvailable:");
   if (total && available) return {*total * kKiB, *available * kKiB, "the kernel's MemAvailable"};
-
-  const auto pages = [](int name) { return static_cast<uint64_t>(::sysconf(name) * ::sysconf(_SC_PAGESIZE)); };
-  return {pages(_SC_PHYS_PAGES), pages(_SC_AVPHYS_PAGES), "free memory alone, as /proc/meminfo gives no MemAvailable"};
+  return {os::physical_memory_bytes(), os::free_memory_bytes(),
+          "free memory alone, as /proc/meminfo gives no MemAvailable"};
 }
 
 /// ZFS keeps its own cache, which MemAvailable leaves out although it shrinks on demand to `c_min`.

@@ -5,11 +5,11 @@
 #include <optional>
 #include <span>
 
-#include "base/arena.h"
 #include "base/stopwatch.h"
-#include "base/thread_pool.h"
 #include "engine/resident_weights.h"
 #include "engine/state_store.h"
+#include "os/arena.h"
+#include "os/thread_pool.h"
 #include "plimsoll/generate_profile.h"
 #include "program/batch.h"
 
@@ -77,10 +77,10 @@ class Engine {
 
   Program program_;
   const KernelSet& kernels_;
-  std::optional<ThreadPool> own_pool_;
-  std::optional<Arena> own_arena_;
-  ThreadPool& pool_;
-  Arena& arena_;
+  std::optional<os::ThreadPool> own_pool_;
+  std::optional<os::Arena> own_arena_;
+  os::ThreadPool& pool_;
+  os::Arena& arena_;
   std::unique_ptr<WeightStream> stream_;  ///< After the arena, which its reads fill. Null for resident weights.
   std::exception_ptr failure_;
   StateStore state_;

@@ -5,10 +5,10 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
-#include "base/disk_file.h"
 #include "engine/panel_checksums.h"
 #include "engine/streaming/stored_weights.h"
 #include "engine/weight_reader.h"
+#include "os/disk_file.h"
 
 namespace plimsoll {
 namespace {
@@ -88,7 +88,7 @@ class Loader {
     const uint64_t from = first * panel_bytes;
     const uint64_t to = std::min(end * panel_bytes, shape.rows * shape.row_bytes());
 
-    const DiskFile* file = DiskFile::of(source);
+    const os::DiskFile* file = os::DiskFile::of(source);
     const bool is_cached = file != nullptr && file->uses_cache(start + from, to - from);
     if (!is_cached) source.read(start + from, {out + from, to - from});
     PanelChecksums::Window window;
@@ -117,7 +117,7 @@ class Loader {
 
 }  // namespace
 
-void load_resident_weights(const Program& program, const Checkpoint& checkpoint, std::byte* arena, ThreadPool& pool,
+void load_resident_weights(const Program& program, const Checkpoint& checkpoint, std::byte* arena, os::ThreadPool& pool,
                            const OnLoadProgress& on_progress) {
   const Loader loader(program, checkpoint, arena);
   const uint64_t total = program.layout.weights.bytes;
@@ -147,7 +147,7 @@ void cache_files_if_room(const Checkpoint& checkpoint, uint64_t spare_bytes) {
     header_bytes[tensor.shard] = std::min(header_bytes[tensor.shard], tensor.offset);
   }
   for (size_t i = 0; i < header_bytes.size(); ++i) {
-    if (const DiskFile* file = DiskFile::of(*checkpoint.shards[i])) file->allow_caching(header_bytes[i]);
+    if (const os::DiskFile* file = os::DiskFile::of(*checkpoint.shards[i])) file->allow_caching(header_bytes[i]);
   }
 }
 

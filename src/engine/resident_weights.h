@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "base/thread_pool.h"
 #include "formats/checkpoint.h"
+#include "os/thread_pool.h"
 #include "program/program.h"
 
 namespace plimsoll {
@@ -12,7 +12,7 @@ using OnLoadProgress = std::function<void(uint64_t done_bytes, uint64_t total_by
 
 /// Fills the layout's region for weights, the pools of experts included. Panels are packed as they are read, so the
 /// stored form is never held beside the packed one. `on_progress` is called on the caller's thread.
-void load_resident_weights(const Program& program, const Checkpoint& checkpoint, std::byte* arena, ThreadPool& pool,
+void load_resident_weights(const Program& program, const Checkpoint& checkpoint, std::byte* arena, os::ThreadPool& pool,
                            const OnLoadProgress& on_progress);
 
 /// If `spare_bytes` of the budget hold the model's files too, lets loading leave them in the page cache, where the next

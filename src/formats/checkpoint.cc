@@ -7,6 +7,7 @@
 #include "formats/json_files.h"
 #include "formats/sniff.h"
 #include "formats/split_name.h"
+#include "os/disk_file.h"
 
 namespace plimsoll {
 namespace {
@@ -19,7 +20,7 @@ using Names = std::vector<std::string>;
 OpenModelFile files_in(const fs::path& folder) {
   return [folder](const std::string& name) {
     std::error_code error;
-    return fs::status(folder / name, error).type() == fs::file_type::not_found ? nullptr : open_file(folder / name);
+    return fs::status(folder / name, error).type() == fs::file_type::not_found ? nullptr : os::open_file(folder / name);
   };
 }
 
@@ -66,7 +67,7 @@ Names gguf_models(const fs::path& folder, const Names& files) {
   Names models = ending_in(files, ".gguf");
   if (models.empty()) {
     models = files;
-    std::erase_if(models, [&](const std::string& name) { return !has_gguf_magic(*open_file(folder / name)); });
+    std::erase_if(models, [&](const std::string& name) { return !has_gguf_magic(*os::open_file(folder / name)); });
   }
   std::set<std::string> seen;
   std::erase_if(models, [&](const std::string& name) {
@@ -111,7 +112,7 @@ Checkpoint open_folder(const fs::path& folder) {
 }
 
 Checkpoint open_named_file(const fs::path& path) {
-  const ByteSourcePtr source = open_file(path);
+  const ByteSourcePtr source = os::open_file(path);
   const fs::path folder = path.parent_path();
   const std::string name = path.filename().string();
   if (!has_gguf_magic(*source)) {

@@ -6,6 +6,7 @@
 #include "base/test_support.h"
 #include "formats/checkpoint.h"
 #include "formats/dequantize.h"
+#include "os/disk_file.h"
 
 namespace plimsoll {
 namespace {
@@ -35,7 +36,7 @@ std::string listing(const TensorCatalog& catalog) {
 void expect_values(const Checkpoint& checkpoint, const std::filesystem::path& file) {
   const TensorInfo* tensor = checkpoint.tensors.find(file.filename().string());
   ASSERT_NE(tensor, nullptr) << file;
-  const std::vector<float> expected = read_values<float>(*open_file(file), 0, std::filesystem::file_size(file));
+  const std::vector<float> expected = read_values<float>(*os::open_file(file), 0, std::filesystem::file_size(file));
   std::vector<float> actual(tensor->elements());
   dequantize(tensor->type,
              read_values<std::byte>(*checkpoint.shards[tensor->shard], tensor->offset, tensor->bytes).data(), actual);
@@ -53,7 +54,7 @@ TEST(Reference, MatchesThePythonPackages) {
   if (variable == nullptr) GTEST_SKIP() << "NOT TESTED HERE: tests/test_formats.py writes the files and runs this test";
   const std::filesystem::path folder = variable;
   const Checkpoint checkpoint = open_checkpoint(folder / "model");
-  EXPECT_EQ(listing(checkpoint.tensors), open_file(folder / "listing")->read_all(1 << 20));
+  EXPECT_EQ(listing(checkpoint.tensors), os::open_file(folder / "listing")->read_all(1 << 20));
   for (const auto& entry : std::filesystem::directory_iterator(folder / "values"))
     expect_values(checkpoint, entry.path());
 }

@@ -2,48 +2,17 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <set>
-#include <span>
 
 #include "base/arithmetic.h"
-
-#if defined(__linux__)
-#include <link.h>
-#endif
+#include "os/dynamic_library.h"
+#include "os/memory.h"
 
 namespace plimsoll {
 namespace {
-
-#if defined(__linux__)
-/// Stops at the program or library that holds this very function, and writes the start of its build id to `id`.
-int read_build_id(dl_phdr_info* object, size_t /*size*/, void* id) {
-  const std::span segments(object->dlpi_phdr, object->dlpi_phnum);
-  const uintptr_t here = reinterpret_cast<uintptr_t>(&read_build_id) - object->dlpi_addr;
-  const auto holds_this = [&](const ElfW(Phdr) & segment) {
-    return segment.p_type == PT_LOAD && here >= segment.p_vaddr && here < segment.p_vaddr + segment.p_memsz;
-  };
-  if (std::ranges::none_of(segments, holds_this)) return 0;
-  for (const ElfW(Phdr) & segment : segments) {
-    if (segment.p_type != PT_NOTE) continue;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers.
-    const auto* notes = reinterpret_cast<const unsigned char*>(object->dlpi_addr + segment.p_vaddr);
-    ElfW(Nhdr) note{};
-    for (uint64_t at = 0; at + sizeof(note) <= segment.p_memsz; at += round_up(note.n_descsz, 4)) {
-      std::memcpy(&note, notes + at, sizeof(note));
-      at += sizeof(note) + round_up(note.n_namesz, 4);
-      if (note.n_type != NT_GNU_BUILD_ID || note.n_descsz < 4 || at + 4 > segment.p_memsz) continue;
-      *static_cast<std::string*>(id) =
-          fmt::format("+{:02x}{:02x}{:02x}{:02x}", notes[at], notes[at + 1], notes[at + 2], notes[at + 3]);
-    }
-  }
-  return 1;
-}
-#endif
 
 template <class T>
 std::optional<double> known_figure(const Observed<T>& figure, double unit = 1) {
@@ -69,16 +38,13 @@ PhaseRecord predicted_phase(int tokens, int depth, const std::optional<Estimate>
 
 std::string machine_key(const Device& device) {
   // Not the device's own figure, which follows a container's limit.
-  const double bytes = static_cast<double>(::sysconf(_SC_PHYS_PAGES)) * static_cast<double>(::sysconf(_SC_PAGESIZE));
+  const auto bytes = static_cast<double>(os::physical_memory_bytes());
   return fmt::format("{:.120}, {} CPUs, {} GiB", device.name, device.logical_cpus, std::lround(bytes / kGiB));
 }
 
 std::string build_key() {
-  std::string id;
-#if defined(__linux__)
-  ::dl_iterate_phdr(read_build_id, &id);
-#endif
-  return PLIMSOLL_VERSION + id;
+  const std::string id = os::build_id();
+  return id.empty() ? PLIMSOLL_VERSION : PLIMSOLL_VERSION "+" + id;
 }
 
 std::string without_folders(std::string_view path) {

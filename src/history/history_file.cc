@@ -1,16 +1,11 @@
 #include "history/history_file.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-
-#include <cerrno>
 #include <chrono>
 #include <thread>
 
 #include "base/fail.h"
-#include "base/file_descriptor.h"
 #include "history/history.h"
+#include "os/file.h"
 
 namespace plimsoll {
 namespace {
@@ -26,23 +21,23 @@ constexpr int kPatientWaitMs = 30000;
 /// name, so renaming a file that is in use could damage its successor. Where folders cannot be locked, it does nothing.
 class HomeLock {
  public:
-  HomeLock(const fs::path& folder, int kind, int wait_ms) : folder_(::open(folder.c_str(), O_RDONLY | O_CLOEXEC)) {
+  HomeLock(const fs::path& folder, os::File::Lock kind, int wait_ms) : folder_(folder, os::File::Mode::kRead) {
     constexpr int kPauseMs = 5;
-    for (int waited = 0; folder_ && ::flock(folder_.get(), kind | LOCK_NB) != 0 && errno == EWOULDBLOCK;) {
+    for (int waited = 0; folder_.try_lock(kind) == os::File::LockResult::kBusy;) {
       if ((waited += kPauseMs) > wait_ms) throw DatabaseFault(DatabaseFault::Kind::kBusy, "its folder is locked");
       std::this_thread::sleep_for(std::chrono::milliseconds(kPauseMs));
     }
   }
 
  private:
-  FileDescriptor folder_;
+  os::File folder_;
 };
 
-std::optional<ino_t> inode_of(const fs::path& file) {
-  struct stat status {};
-  if (::stat(file.c_str(), &status) != 0) return std::nullopt;
-  if (!S_ISREG(status.st_mode)) throw DatabaseFault(DatabaseFault::Kind::kOther, "it is not a file");
-  return status.st_ino;
+std::optional<uint64_t> inode_of(const fs::path& file) {
+  const os::FileStatus status = os::status_of(file);
+  if (status.error) return std::nullopt;
+  if (!status.is_regular()) throw DatabaseFault(DatabaseFault::Kind::kOther, "it is not a file");
+  return status.id;
 }
 
 void create_tables(Database& database) {
@@ -107,14 +102,12 @@ bool use_or_set_aside(const fs::path& file, HistoryAccess access, std::vector<Fi
                       const std::function<void(Database&)>& work) {
   const bool writes = access == HistoryAccess::kWrite;
   const int wait_ms = access <= HistoryAccess::kGlance ? kGlanceWaitMs : kPatientWaitMs;
-  std::optional<ino_t> inode;
+  std::optional<uint64_t> inode;
   const auto attempt = [&] {
-    const HomeLock shared(file.parent_path(), LOCK_SH, wait_ms);
+    const HomeLock shared(file.parent_path(), os::File::Lock::kShared, wait_ms);
     inode = inode_of(file);
     // It tells what was run and when, so only its owner may read it. SQLite gives the journal the same mode.
-    if (!inode && writes) {
-      const FileDescriptor created(::open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-    }
+    if (!inode && writes) os::File(file, os::File::Mode::kCreatePrivate).close();
     if (inode || writes) transact(file, writes, wait_ms, work);
   };
   try {
@@ -122,7 +115,7 @@ bool use_or_set_aside(const fs::path& file, HistoryAccess access, std::vector<Fi
     return false;
   } catch (const DatabaseFault& fault) {
     if (fault.kind != DatabaseFault::Kind::kDamaged || access == HistoryAccess::kPeek) throw;
-    const HomeLock alone(file.parent_path(), LOCK_EX, wait_ms);
+    const HomeLock alone(file.parent_path(), os::File::Lock::kExclusive, wait_ms);
     // Another process may have been first, and then this is a new file.
     if (inode && inode_of(file) == inode) set_aside(file, fault.what(), findings);
   }

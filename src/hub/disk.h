@@ -8,8 +8,8 @@
 #include <system_error>
 #include <vector>
 
-#include "base/file_descriptor.h"
 #include "hub/retry.h"
+#include "os/file.h"
 
 namespace plimsoll {
 
@@ -23,11 +23,11 @@ std::string read_note(const std::filesystem::path& path, uint64_t limit);
 /// A broken link counts, and so does a path that we may not look at: the reader says what is wrong with them.
 bool is_local_path(const std::string& model);
 
-[[noreturn]] void fail_write(const std::filesystem::path& path, std::error_code error);
+/// Throws if there is an error: "disk_full" or "write_failed".
+void check_write(const std::filesystem::path& path, std::error_code error);
 
 /// Opens for reading and writing, making the file and its folders if need be.
-FileDescriptor open_for_update(const std::filesystem::path& path);
-void write_at(int descriptor, uint64_t offset, std::string_view bytes, const std::filesystem::path& path);
+os::File open_for_update(const std::filesystem::path& path);
 
 /// These are atomic: another process sees the old or the new.
 void replace_file(const std::filesystem::path& path, std::string_view bytes);
@@ -38,7 +38,7 @@ void replace_by_move(const std::filesystem::path& path, const std::filesystem::p
 /// Throws unless the disk that holds `folder`, which need not exist yet, has `bytes` free.
 void require_free_space(const std::filesystem::path& folder, uint64_t bytes);
 
-/// Waits for an exclusive flock, which lasts as long as the descriptor.
-FileDescriptor lock_file(const std::filesystem::path& path, const Heartbeat& while_waiting);
+/// Waits for an exclusive lock, which lasts as long as the file is open.
+os::File lock_file(const std::filesystem::path& path, const Heartbeat& while_waiting);
 
 }  // namespace plimsoll

@@ -1,12 +1,13 @@
 #include "hub/download.h"
 
 #include <algorithm>
-#include <cerrno>
 
 #include "base/arithmetic.h"
 #include "base/byte_source.h"
 #include "hub/digest.h"
 #include "hub/disk.h"
+#include "os/disk_file.h"
+#include "os/file.h"
 
 namespace plimsoll {
 namespace {
@@ -47,7 +48,7 @@ Digest digest_for(const RemoteFile& file) {
 
 void add_file_to_digest(Digest& digest, const std::filesystem::path& path, uint64_t bytes,
                         const std::function<void(uint64_t done_bytes)>& on_progress) {
-  const ByteSourcePtr source = open_file(path);
+  const ByteSourcePtr source = os::open_file(path);
   std::string buffer;
   for (uint64_t offset = 0; offset < bytes; offset += buffer.size()) {
     buffer.resize(std::min(bytes - offset, 512 * kKiB));
@@ -61,7 +62,7 @@ void add_file_to_digest(Digest& digest, const std::filesystem::path& path, uint6
 class PartialFile {
  public:
   PartialFile(const Download& download, const Heartbeat& heartbeat)
-      : download_(download), descriptor_(open_for_update(download.partial)), digest_(digest_for(download.file)) {
+      : download_(download), file_(open_for_update(download.partial)), digest_(digest_for(download.file)) {
     size_ = resumable_bytes(download);
     if (size_ == 0) clear();
     if (size_ > 0) add_file_to_digest(digest_, download.partial, size_, [&](uint64_t) { heartbeat(); });
@@ -70,13 +71,13 @@ class PartialFile {
   uint64_t size() const { return size_; }
 
   void append(std::string_view bytes) {
-    write_at(descriptor_.get(), size_, bytes, download_.partial);
+    check_write(download_.partial, file_.write_at(size_, bytes));
     digest_.add(bytes);
     size_ += bytes.size();
   }
 
   void clear() {
-    if (::ftruncate(descriptor_.get(), 0) != 0) fail_write(download_.partial, {errno, std::generic_category()});
+    check_write(download_.partial, file_.resize(0));
     digest_ = digest_for(download_.file);
     size_ = 0;
   }
@@ -85,17 +86,13 @@ class PartialFile {
 
   /// Syncs first, or a power cut could leave a hollow file under the final name.
   void publish() const {
-    if (::fsync(descriptor_.get()) != 0 && errno != EINVAL) {
-      fail_write(download_.partial, {errno, std::generic_category()});
-    }
-    std::error_code error;
-    std::filesystem::rename(download_.partial, download_.whole, error);
-    if (error) fail_write(download_.whole, error);
+    check_write(download_.partial, file_.sync());
+    replace_by_move(download_.whole, download_.partial);
   }
 
  private:
   const Download& download_;
-  FileDescriptor descriptor_;
+  os::File file_;
   Digest digest_;
   uint64_t size_ = 0;
 };
@@ -115,14 +112,14 @@ bool Download::is_whole() const { return regular_file_size(whole) == file.size; 
 
 uint64_t Download::missing_bytes() const { return is_whole() ? 0 : file.size - resumable_bytes(*this); }
 
-FileDescriptor Download::take_turn(const HttpClient& client, const OnDownload& on_download) const {
+os::File Download::take_turn(const HttpClient& client, const OnDownload& on_download) const {
   if (client.settings().offline && !is_whole()) {
     fail(ErrorKind::kFailed, "offline", "{} is not in the cache, and HF_HUB_OFFLINE is set; unset it to download",
          file.name);
   }
   ProgressReporter progress(file, on_download);
   bool has_waited = false;
-  FileDescriptor held = lock_file(lock, [&] {
+  os::File held = lock_file(lock, [&] {
     has_waited = true;
     progress.update(resumable_bytes(*this));
   });
@@ -146,7 +143,8 @@ std::string Download::fetch(HttpClient& client, const OnDownload& on_download) c
     checksum = received.checksum();
   }
   if (is_wrong()) {
-    ::unlink(partial.c_str());
+    std::error_code ignored;
+    std::filesystem::remove(partial, ignored);
     fail(ErrorKind::kFailed, "wrong_checksum",
          "{} arrived with the wrong checksum and was discarded; run this again, and suspect a proxy if it recurs",
          file.name);

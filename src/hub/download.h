@@ -6,9 +6,9 @@
 #include <filesystem>
 #include <string>
 
-#include "base/file_descriptor.h"
 #include "hub/model_location.h"
 #include "hub/remote_file.h"
+#include "os/file.h"
 
 namespace plimsoll {
 
@@ -22,7 +22,7 @@ struct Download {
   bool is_whole() const;
   uint64_t missing_bytes() const;
   /// Throws if the network is turned off. Waits for any other process that is at this file, which may then be whole.
-  FileDescriptor take_turn(const HttpClient& client, const OnDownload& on_download) const;
+  os::File take_turn(const HttpClient& client, const OnDownload& on_download) const;
   /// For the one whose turn it is. Resumes from `partial`, replaces whatever is at `whole`, and gives the checksum.
   std::string fetch(HttpClient& client, const OnDownload& on_download) const;
 };

@@ -1,15 +1,11 @@
 #include "hub/eraser.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <utility>
 
 #include "base/fail.h"
 #include "hub/disk.h"
+#include "os/file.h"
 
 namespace plimsoll {
 namespace {
@@ -36,8 +32,8 @@ Eraser::Eraser(const fs::path& fence) {
 
 void Eraser::lock(const fs::path& lock_path) {
   // Whoever downloads makes the lock's file first.
-  FileDescriptor file(::open(lock_path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
-  if (file && ::flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  os::File file(lock_path, os::File::Mode::kPeekNoLink);
+  if (file.try_lock(os::File::Lock::kExclusive) == os::File::LockResult::kBusy) {
     fail(ErrorKind::kFailed, "download_in_progress",
          "another process is downloading this model, so nothing was removed; stop it or let it finish");
   }
@@ -67,7 +63,7 @@ uint64_t Eraser::erase() {
            error.message());
     }
     fs::path folder = path.parent_path();
-    while (folder != fence_ && ::rmdir(folder.c_str()) == 0) folder = folder.parent_path();
+    while (folder != fence_ && fs::remove(folder, error)) folder = folder.parent_path();
   }
   return freed;
 }

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "base/file_descriptor.h"
+#include "os/file.h"
 
 namespace plimsoll {
 
@@ -22,7 +22,7 @@ class Eraser {
 
  private:
   std::filesystem::path fence_;
-  std::vector<FileDescriptor> locks_;
+  std::vector<os::File> locks_;
   std::vector<std::filesystem::path> marked_;
 };
 

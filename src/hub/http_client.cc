@@ -10,13 +10,10 @@
 #include "base/arithmetic.h"
 #include "base/ascii.h"
 #include "base/fail.h"
-#include "hub/held_sigpipe.h"
 #include "hub/names.h"
 #include "hub/url_secrets.h"
-
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
+#include "os/memory.h"
+#include "os/signals.h"
 
 namespace plimsoll {
 namespace {
@@ -184,12 +181,10 @@ class HttpClient::Session {
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session() {
-    const HeldSigpipe held;
+    const os::BrokenPipeGuard guard;
     curl_easy_cleanup(curl_);
     curl_global_cleanup();
-#ifdef __GLIBC__
-    ::malloc_trim(0);  // The certificate store is megabytes of small blocks, which free() alone keeps resident.
-#endif
+    os::release_free_memory();  // The certificate store is megabytes of small blocks.
   }
 
   void perform(const std::string& url, const std::string& token, const std::string& ca_bundle, Exchange& exchange) {
@@ -203,7 +198,7 @@ class HttpClient::Session {
     curl_easy_setopt(curl_, CURLOPT_HTTPHEADER, headers.get());
     if (!ca_bundle.empty()) curl_easy_setopt(curl_, CURLOPT_CAINFO, ca_bundle.c_str());
 
-    const HeldSigpipe held;
+    const os::BrokenPipeGuard guard;
     const CURLcode code = curl_easy_perform(curl_);
     const std::string cause = error_[0] != '\0' ? error_ : curl_easy_strerror(code);
     char* redirect = nullptr;

@@ -1,8 +1,5 @@
 #include "hub/hub_settings.h"
 
-#include <pwd.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
@@ -10,6 +7,7 @@
 #include "base/ascii.h"
 #include "base/fail.h"
 #include "hub/names.h"
+#include "os/system_info.h"
 
 namespace plimsoll {
 namespace {
@@ -31,10 +29,10 @@ bool is_on(std::initializer_list<const char*> names) {
 }
 
 fs::path user_home() {
-  if (std::string home = variable({"HOME"}); !home.empty()) return home;
-  const passwd* user = ::getpwuid(::getuid());
-  if (user == nullptr) fail(ErrorKind::kFailed, "no_home", "there is no home folder for the cache; set HF_HOME");
-  return user->pw_dir;
+  fs::path home = variable({"HOME"});
+  if (home.empty()) home = os::account_home();
+  if (home.empty()) fail(ErrorKind::kFailed, "no_home", "there is no home folder for the cache; set HF_HOME");
+  return home;
 }
 
 fs::path path_in_hf_home(std::initializer_list<const char*> overrides, const char* name) {

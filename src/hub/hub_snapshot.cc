@@ -8,6 +8,8 @@
 #include "hub/names.h"
 #include "hub/range_source.h"
 #include "hub/shared_blobs.h"
+#include "os/disk_file.h"
+#include "os/file.h"
 
 namespace plimsoll {
 
@@ -112,7 +114,7 @@ void HubSnapshot::store(const Download& download) {
   // Before the download, so that `list` and `rm` can name what an interrupted one leaves.
   note_listing();
   if (!cache_.commit_of(reference_.revision)) adopt();
-  const FileDescriptor turn = download.take_turn(*client_, on_download_);
+  const os::File turn = download.take_turn(*client_, on_download_);
   if (!is_linked(download.file.name)) {
     if (!download.is_whole()) download.fetch(*client_, on_download_);
     cache_.place(commit_, download.file.name, download.file.checksum, client_->settings().uses_symlinks);
@@ -129,7 +131,7 @@ std::optional<RemoteFile> HubSnapshot::mend(const std::string& name) {
     fail(ErrorKind::kBadModel, "damaged_file", "{} is damaged, and HF_HUB_OFFLINE is set; unset it to mend the file",
          name);
   }
-  const FileDescriptor turn = download.take_turn(*client_, on_download_);
+  const os::File turn = download.take_turn(*client_, on_download_);
   // A shared payload is replaced where it is, which mends it for the other repositories too.
   if (std::filesystem::path payload = shared_payload(download.whole); !payload.empty()) {
     download.whole = std::move(payload);
@@ -151,7 +153,7 @@ std::map<std::string, ByteSourcePtr> HubSnapshot::open_weights(const std::vector
   std::vector<RemoteFile> remote;
   for (const std::string& name : names) {
     if (is_on_disk(name)) {
-      sources[name] = open_file(is_linked(name) ? path_of(name) : download_of(name).whole);
+      sources[name] = os::open_file(is_linked(name) ? path_of(name) : download_of(name).whole);
     } else if (const auto opened = opened_by_url_.find(download_of(name).file.url); opened != opened_by_url_.end()) {
       sources[name] = opened->second;
     } else {
@@ -167,13 +169,13 @@ std::map<std::string, ByteSourcePtr> HubSnapshot::open_weights(const std::vector
 ByteSourcePtr HubSnapshot::open_small(const std::string& name) {
   if (!is_safe_relative_path(name)) return nullptr;
   const std::lock_guard lock(small_files_mutex_);
-  if (regular_file_size(path_of(name))) return open_file(path_of(name));
+  if (regular_file_size(path_of(name))) return os::open_file(path_of(name));
   const std::optional<Download> download = download_of_small(name);
   if (!download) return nullptr;
   return open_lazily(name, download->file.size, [self = shared_from_this(), download = *download] {
     const std::lock_guard held(self->small_files_mutex_);
     self->store(download);
-    return open_file(self->path_of(download.file.name));
+    return os::open_file(self->path_of(download.file.name));
   });
 }
 

@@ -1,5 +1,4 @@
 // Logic that needs no server. tests/test_hub.py covers the rest against a mock hub.
-#include <fcntl.h>
 
 #include "base/test_support.h"
 #include "hub/digest.h"
@@ -9,6 +8,7 @@
 #include "hub/model_reference.h"
 #include "hub/names.h"
 #include "hub/url_secrets.h"
+#include "os/file.h"
 
 namespace plimsoll {
 namespace {
@@ -165,9 +165,9 @@ TEST(Listing, DamagedNotesAreIgnored) {
 }
 
 TEST(Disk, RunningOutOfSpaceIsExplained) {
-  const FileDescriptor full(::open("/dev/full", O_WRONLY | O_CLOEXEC));
+  const os::File full("/dev/full", os::File::Mode::kAppend);
   if (!full) GTEST_SKIP() << "NOT TESTED: there is no /dev/full";
-  const Error error = error_from([&] { write_at(full.get(), 0, "x", "model.gguf"); });
+  const Error error = error_from([&] { check_write("model.gguf", full.write_at(0, "x")); });
   EXPECT_EQ(error.kind(), ErrorKind::kFailed);
   EXPECT_EQ(error.code(), "disk_full");
 }

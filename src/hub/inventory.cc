@@ -11,6 +11,7 @@
 #include "hub/model_reference.h"
 #include "hub/names.h"
 #include "hub/safetensors_files.h"
+#include "os/disk_file.h"
 
 namespace plimsoll {
 namespace {
@@ -78,7 +79,7 @@ class InventoryTaker {
   Names safetensors_weights(const std::set<std::string>& names) const {
     if (names.contains(kSafetensorsFile)) return {kSafetensorsFile};
     try {
-      Names shards = indexed_shards(*open_file(cache_.snapshot(commit_) / kSafetensorsIndex));
+      Names shards = indexed_shards(*os::open_file(cache_.snapshot(commit_) / kSafetensorsIndex));
       std::erase_if(shards, [](const std::string& name) { return !is_safe_relative_path(name); });
       return shards;
     } catch (const Error&) {

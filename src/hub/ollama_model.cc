@@ -12,6 +12,7 @@
 #include "hub/ollama_store.h"
 #include "hub/ollama_templates.h"
 #include "hub/remote_model.h"
+#include "os/disk_file.h"
 
 namespace plimsoll {
 namespace {
@@ -68,7 +69,7 @@ class OllamaModel final : public RemoteModel {
   }
 
   ByteSourcePtr open_blob(const OllamaLayer& layer) const {
-    if (regular_file_size(layer.blob) == layer.bytes) return open_file(layer.blob);
+    if (regular_file_size(layer.blob) == layer.bytes) return os::open_file(layer.blob);
     fail(ErrorKind::kBadModel, "missing_blob",
          "the {} layer of {} is missing or not of its {} bytes ({}); fetch the model again with `ollama pull`",
          layer.kind, name_, layer.bytes, layer.blob.string());

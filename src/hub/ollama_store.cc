@@ -2,21 +2,20 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdlib>
 #include <map>
 
 #include "base/arithmetic.h"
 #include "base/ascii.h"
-#include "base/byte_source.h"
 #include "base/fail.h"
 #include "formats/json_files.h"
 #include "hub/disk.h"
 #include "hub/hub_settings.h"
 #include "hub/names.h"
+#include "os/disk_file.h"
+#include "os/file.h"
 
 namespace plimsoll {
 namespace {
@@ -102,7 +101,7 @@ Manifest read_manifest(const OllamaEntry& entry, const fs::path& path) {
   Manifest manifest;
   std::string section;
   LayerFields fields;
-  scan_json(open_file(path)->read_all(kLargestManifest), path.string(), [&](const JsonEvent& event) {
+  scan_json(os::open_file(path)->read_all(kLargestManifest), path.string(), [&](const JsonEvent& event) {
     if (event.depth == 1 && event.kind != JsonEvent::Kind::kEnd) section = event.key;
     const bool is_config = section == "config";
     if (!is_config && section != "layers" && section != "manifests") return;
@@ -144,7 +143,7 @@ void add_entries(const fs::path& store, const fs::path& top, std::vector<OllamaE
   for (const fs::path& store : ollama_stores()) {
     places.push_back(store.string());
     const auto is_closed = [&](const char* folder) {
-      return ::access((store / folder).c_str(), R_OK | X_OK) != 0 && errno == EACCES;
+      return os::check_access(store / folder, {.reads = true, .executes = true}) == std::errc::permission_denied;
     };
     if (std::ranges::none_of(kManifestFolders, is_closed)) continue;
     fail(ErrorKind::kFailed, "cannot_open",

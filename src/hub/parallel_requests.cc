@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
-#include <system_error>
-#include <thread>
 #include <vector>
+
+#include "os/threads.h"
 
 namespace plimsoll {
 
@@ -24,17 +24,10 @@ void request_in_parallel(size_t count, const std::function<void(size_t)>& reques
     }
   };
 
-  std::vector<std::thread> threads;
-  threads.reserve(kMostAtOnce);
-  for (size_t i = 1; i < std::min(count, kMostAtOnce); ++i) {
-    try {
-      threads.emplace_back(work);
-    } catch (const std::system_error&) {
-      break;  // Fewer threads only take longer.
-    }
-  }
+  os::Threads threads;
+  threads.start(static_cast<int>(std::min(count, kMostAtOnce)) - 1, {}, work);  // Fewer threads only take longer.
   work();
-  for (std::thread& thread : threads) thread.join();
+  threads.join();
 
   for (const std::exception_ptr& failure : failures) {
     if (failure) std::rethrow_exception(failure);

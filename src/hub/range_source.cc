@@ -1,16 +1,13 @@
 #include "hub/range_source.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <cstdlib>
-#include <cstring>
 #include <set>
 
 #include "base/arithmetic.h"
 #include "hub/disk.h"
 #include "hub/parallel_requests.h"
+#include "os/file.h"
 
 namespace plimsoll {
 namespace {
@@ -20,17 +17,15 @@ constexpr uint64_t kBlockBytes = 64 * kKiB;
 constexpr uint64_t kLeastBlocksAhead = 2;
 constexpr uint64_t kMostBlocksAhead = 8;
 
-[[noreturn]] void fail_temporary_file() {
+[[noreturn]] void fail_temporary_file(std::error_code error) {
   fail(ErrorKind::kFailed, "write_failed", "cannot use a temporary file: {}; point TMPDIR at a writable folder",
-       std::strerror(errno));
+       error.message());
 }
 
-FileDescriptor nameless_file() {
+os::File nameless_file() {
   const char* folder = std::getenv("TMPDIR");
-  std::string path = std::string(folder != nullptr && *folder != '\0' ? folder : "/tmp") + "/plimsoll-XXXXXX";
-  FileDescriptor file(::mkostemp(path.data(), O_CLOEXEC));
-  if (!file) fail_temporary_file();
-  ::unlink(path.c_str());
+  os::File file = os::File::nameless(folder != nullptr && *folder != '\0' ? folder : "/tmp");
+  if (!file) fail_temporary_file(file.error());
   return file;
 }
 
@@ -49,9 +44,8 @@ class RangeSource final : public ByteSource {
     }
     const std::lock_guard lock(mutex_);
     fetch_missing(offset, offset + out.size());
-    if (::pread(copy_.get(), out.data(), out.size(), static_cast<off_t>(offset)) != std::ssize(out)) {
-      fail_temporary_file();
-    }
+    const auto [count, error] = copy_.read_at(offset, out);
+    if (count != out.size()) fail_temporary_file(error ? error : std::make_error_code(std::errc::io_error));
   }
 
   /// A safetensors file starts with its header's length. Of a GGUF file, all parts but the first have short headers.
@@ -83,7 +77,7 @@ class RangeSource final : public ByteSource {
   void fetch_blocks(uint64_t first, uint64_t end) const {
     uint64_t position = first * kBlockBytes;
     const auto keep = [&](std::string_view bytes) {
-      write_at(copy_.get(), position, bytes, "a temporary file");
+      check_write("a temporary file", copy_.write_at(position, bytes));
       position += bytes.size();
     };
     client_->retry(name(), {}, [&] {
@@ -94,7 +88,7 @@ class RangeSource final : public ByteSource {
 
   std::shared_ptr<HttpClient> client_;
   RemoteFile file_;
-  FileDescriptor copy_;  ///< The fetched blocks, at their own offsets.
+  os::File copy_;  ///< The fetched blocks, at their own offsets.
   mutable std::set<uint64_t> fetched_;
   mutable bool honours_ranges_ = true;
   mutable std::mutex mutex_;

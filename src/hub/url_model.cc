@@ -11,6 +11,8 @@
 #include "hub/remote_model.h"
 #include "hub/url_cache.h"
 #include "hub/url_secrets.h"
+#include "os/disk_file.h"
+#include "os/file.h"
 
 namespace plimsoll {
 namespace {
@@ -29,7 +31,7 @@ class UrlModel final : public RemoteModel {
     const std::vector<ByteSourcePtr> remote = open_by_ranges(client_, missing_parts());
     return open_gguf(path, cache_.name(), [&](const std::string& name) {
       const auto found = std::ranges::find(remote, name, &ByteSource::name);
-      return found != remote.end() ? *found : open_file(cache_.folder() / name);
+      return found != remote.end() ? *found : os::open_file(cache_.folder() / name);
     });
   }
 
@@ -45,7 +47,7 @@ class UrlModel final : public RemoteModel {
       const RemoteFile noted{.name = part, .size = *size, .checksum = read_note(checksum_note(part), kKiB)};
       if (is_intact(cache_.folder() / part, noted, on_download_)) continue;
       const Download download = download_of(probe(part));
-      const FileDescriptor turn = download.take_turn(*client_, on_download_);
+      const os::File turn = download.take_turn(*client_, on_download_);
       fetch(download);
       mended.push_back(download.file);
     }
@@ -62,7 +64,7 @@ class UrlModel final : public RemoteModel {
     const std::vector<Download> downloads = missing_files();
     if (!downloads.empty()) replace_file(UrlCache::note_of(cache_.folder()), first_url());
     for (const Download& download : downloads) {
-      const FileDescriptor turn = download.take_turn(*client_, on_download_);
+      const os::File turn = download.take_turn(*client_, on_download_);
       if (!download.is_whole()) fetch(download);
     }
   }

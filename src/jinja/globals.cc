@@ -5,6 +5,7 @@
 #include "jinja/builtins.h"
 #include "jinja/repr.h"
 #include "jinja/text.h"
+#include "os/system_info.h"
 
 namespace plimsoll::jinja {
 namespace {
@@ -131,9 +132,7 @@ Value raise_exception(const Value& /*self*/, const Arguments& arguments) {
 Value strftime_now(const Value& /*self*/, const Arguments& arguments) {
   const std::string_view format = Parameters(arguments, {"format"})[0].text();
   const auto now = std::chrono::system_clock::now();
-  const std::time_t seconds = std::chrono::system_clock::to_time_t(now);
-  std::tm local = {};
-  ::localtime_r(&seconds, &local);
+  const std::tm local = os::local_time(std::chrono::system_clock::to_time_t(now));
 
   // Python fills in microseconds itself, and its datetime.now() has no time zone to print.
   Text pattern;

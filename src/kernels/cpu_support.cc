@@ -3,11 +3,10 @@
 #include "kernels/isa/instruction_sets.h"
 #include "kernels/kernel_set.h"
 #include "kernels/schedule.h"
+#include "os/system_info.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__aarch64__)
-#include <sys/auxv.h>
 #endif
 
 namespace plimsoll {
@@ -82,7 +81,7 @@ Schedule usual_schedule() noexcept { return {0, kPrefetchBytes, Fetch::kToL2}; }
 std::vector<const KernelSet*> available_kernels() {
   std::vector<const KernelSet*> sets = {&kScalarKernels};
 #if defined(__aarch64__)
-  if ((::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) sets.push_back(&kNeonKernels);
+  if (os::has_arm_dot_product()) sets.push_back(&kNeonKernels);
 #endif
   return sets;
 }

@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <mutex>
 #include <thread>
 
@@ -11,9 +9,10 @@
 #include "cli/json_reports.h"
 #include "cli/plan_json.h"
 #include "cli/setup.h"
-#include "device/process_memory.h"
 #include "library/boundary.h"
 #include "library/options.h"
+#include "os/process.h"
+#include "os/process_memory.h"
 
 namespace plimsoll {
 namespace {
@@ -83,7 +82,7 @@ class LoadedModel::State {
         text_limit_(chat_text_limit(run_.plan.program.choices.context)) {}
 
   const Document& plan() const { return plan_; }
-  bool is_in_forked_child() const { return ::getpid() != process_; }
+  bool is_in_forked_child() const { return os::process_id() != process_; }
 
   /// Runs `ask` once no other thread is using the model.
   template <class Ask>
@@ -174,8 +173,8 @@ class LoadedModel::State {
     run_.predict_for(workload_of(generation, prompt));
     const GenerateProfile& profile = generation.profile;
     const Measured measured{session_.load_ms(), tokens_per_second(profile.prefill.tokens, profile.prefill_ms),
-                            tokens_per_second(profile.decode.tokens, profile.decode_ms), peak_resident_bytes(),
-                            disk_read_bytes()};
+                            tokens_per_second(profile.decode.tokens, profile.decode_ms), os::peak_resident_bytes(),
+                            os::disk_read_bytes()};
     Reply reply{.profile = profile};
     reply.report = Document::parse(
         captured_results([&] { print_generation_json(generation, prompt, options.sampling, true, run_, measured); }));
@@ -192,7 +191,7 @@ class LoadedModel::State {
   Document plan_;
   Session session_;
   uint64_t text_limit_;
-  pid_t process_ = ::getpid();
+  int64_t process_ = os::process_id();
   std::mutex mutex_;
   std::atomic<std::thread::id> answering_;
 };

@@ -20,14 +20,14 @@ namespace {
 /// The kernel doubles it. Left alone it grows to megabytes for each slow reader, which a container's limit counts.
 constexpr int kSendBufferBytes = 64 * 1024;
 
-FileDescriptor listen_at(const addrinfo& address) {
-  FileDescriptor socket(::socket(address.ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+File listen_at(const addrinfo& address) {
+  File socket(::socket(address.ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   const int yes = 1;
   const bool is_listening =
-      socket && ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes) == 0 &&
-      ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDBUF, &kSendBufferBytes, sizeof kSendBufferBytes) == 0 &&
-      ::bind(socket.get(), address.ai_addr, address.ai_addrlen) == 0 && ::listen(socket.get(), SOMAXCONN) == 0;
-  return is_listening ? std::move(socket) : FileDescriptor();
+      socket && ::setsockopt(socket.handle(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes) == 0 &&
+      ::setsockopt(socket.handle(), SOL_SOCKET, SO_SNDBUF, &kSendBufferBytes, sizeof kSendBufferBytes) == 0 &&
+      ::bind(socket.handle(), address.ai_addr, address.ai_addrlen) == 0 && ::listen(socket.handle(), SOMAXCONN) == 0;
+  return is_listening ? std::move(socket) : File(-1);
 }
 
 std::optional<size_t> bytes_moved(ssize_t result) {
@@ -39,14 +39,14 @@ std::optional<size_t> bytes_moved(ssize_t result) {
 }  // namespace
 
 std::optional<size_t> Socket::receive(std::span<char> out) const {
-  return bytes_moved(::recv(descriptor_.get(), out.data(), out.size(), 0));
+  return bytes_moved(::recv(descriptor_.handle(), out.data(), out.size(), 0));
 }
 
 std::optional<size_t> Socket::send(std::string_view bytes) const {
-  return bytes_moved(::send(descriptor_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL));
+  return bytes_moved(::send(descriptor_.handle(), bytes.data(), bytes.size(), MSG_NOSIGNAL));
 }
 
-void Socket::end_sending() const { ::shutdown(descriptor_.get(), SHUT_WR); }
+void Socket::end_sending() const { ::shutdown(descriptor_.handle(), SHUT_WR); }
 
 bool is_numeric_address(const std::string& host) {
   in6_addr address{};
@@ -73,9 +73,10 @@ ListeningSocket::ListeningSocket(const std::string& host, int port) {
   const addrinfo* chosen = found;
   while (chosen != nullptr && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
   socket_ = Socket(listen_at(chosen == nullptr ? *found : *chosen));
-  if (!socket_.descriptor_) {
+  if (const std::error_code error = socket_.descriptor_.error()) {
     fail(ErrorKind::kFailed, "cannot_listen", "cannot listen on port {} of {}: {}; choose another {}", port, host,
-         std::strerror(errno), errno == EADDRINUSE || errno == EACCES ? "--port" : "--host");
+         error.message(),
+         error == std::errc::address_in_use || error == std::errc::permission_denied ? "--port" : "--host");
   }
 
   sockaddr_storage storage{};
@@ -83,7 +84,7 @@ ListeningSocket::ListeningSocket(const std::string& host, int port) {
   socklen_t length = sizeof storage;
   char address[NI_MAXHOST] = "";
   char service[NI_MAXSERV] = "";
-  ::getsockname(socket_.descriptor_.get(), bound, &length);
+  ::getsockname(socket_.descriptor_.handle(), bound, &length);
   ::getnameinfo(bound, length, address, sizeof address, service, sizeof service, NI_NUMERICHOST | NI_NUMERICSERV);
   is_on_loopback_ = is_loopback(address);
   url_ = storage.ss_family == AF_INET6 ? fmt::format("http://[{}]:{}", address, service)
@@ -93,11 +94,11 @@ ListeningSocket::ListeningSocket(const std::string& host, int port) {
 std::optional<ListeningSocket::Client> ListeningSocket::accept() const {
   sockaddr_storage storage{};
   socklen_t length = sizeof storage;
-  FileDescriptor accepted(::accept4(socket_.descriptor_.get(), reinterpret_cast<sockaddr*>(&storage), &length,
-                                    SOCK_NONBLOCK | SOCK_CLOEXEC));
+  File accepted(::accept4(socket_.descriptor_.handle(), reinterpret_cast<sockaddr*>(&storage), &length,
+                          SOCK_NONBLOCK | SOCK_CLOEXEC));
   if (!accepted) return std::nullopt;
   const int yes = 1;  // A token's event must not wait for the next one.
-  ::setsockopt(accepted.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
+  ::setsockopt(accepted.handle(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
   const auto bytes = [](const auto& number) {
     return std::string(reinterpret_cast<const char*>(&number), sizeof number);
   };
@@ -118,8 +119,8 @@ SocketPoller::SocketPoller() : state_(std::make_unique<State>()) {
     fail(ErrorKind::kFailed, "cannot_listen", "the server cannot open a socket: {}; check the limit on open files",
          std::strerror(errno));
   }
-  state_->woken = Socket(FileDescriptor(pair[0]));
-  state_->waker = Socket(FileDescriptor(pair[1]));
+  state_->woken = Socket(File(pair[0]));
+  state_->waker = Socket(File(pair[1]));
   add(state_->woken, {.reads = true});
 }
 
@@ -129,7 +130,7 @@ void SocketPoller::clear() { state_->watched.resize(1); }
 
 void SocketPoller::add(const Socket& socket, Events wanted) {
   const auto events = static_cast<short>((wanted.reads ? POLLIN : 0) | (wanted.writes ? POLLOUT : 0));
-  state_->watched.push_back({events != 0 ? socket.descriptor_.get() : -1, events, 0});
+  state_->watched.push_back({events != 0 ? socket.descriptor_.handle() : -1, events, 0});
 }
 
 void SocketPoller::wait(int milliseconds) {

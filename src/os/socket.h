@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/file_descriptor.h"
+#include "os/file.h"
 
 namespace plimsoll::os {
 
@@ -20,7 +20,7 @@ bool is_numeric_address(const std::string& host);
 
 class Socket {
  public:
-  explicit Socket(FileDescriptor descriptor = FileDescriptor()) : descriptor_(std::move(descriptor)) {}
+  explicit Socket(File descriptor = File()) : descriptor_(std::move(descriptor)) {}
 
   /// Both give the number of bytes, which is 0 if they would have to wait; or nothing once the connection has ended.
   std::optional<size_t> receive(std::span<char> out) const;
@@ -30,7 +30,7 @@ class Socket {
  private:
   friend class ListeningSocket;
   friend class SocketPoller;
-  FileDescriptor descriptor_;
+  File descriptor_;
 };
 
 /// It is opened before the model is loaded, so that a port in use is reported at once.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "base/thread_pool.h"
+#include "os/thread_pool.h"
 #include "program/drafter_program.h"
 
 namespace plimsoll {
@@ -13,7 +13,7 @@ namespace {
 uint64_t streaming_overhead(const Program& program) {
   const Streaming& streaming = program.choices.streaming;
   if (streaming.mode == WeightMode::kResident) return 0;
-  uint64_t bytes = Streaming::kReaderThreads * ThreadPool::kThreadBytes + 6 * kKiB * (2 * streaming.read_depth + 1);
+  uint64_t bytes = Streaming::kReaderThreads * os::ThreadPool::kThreadBytes + 6 * kKiB * (2 * streaming.read_depth + 1);
   for (const ExpertPool& pool : program.layout.placement.pools) bytes += uint64_t{40} * pool.experts;
   return bytes;
 }
@@ -37,7 +37,7 @@ Plan size_plan(Program program, const Device& device, const RuntimeNeeds& runtim
   const uint64_t programs =
       6 * sizeof(Step) * (plan.program.steps.size() + (drafter == nullptr ? 0 : drafter->steps.size()));
   const uint64_t held = checked_add(runtime.held_bytes, programs + streaming_overhead(plan.program) +
-                                                            ThreadPool::kThreadBytes * (choices.threads - 1));
+                                                            os::ThreadPool::kThreadBytes * (choices.threads - 1));
   const uint64_t page_tables =
       uint64_t{4} * sizeof(int32_t) * layout.pages_per_sequence * (choices.parallel + (drafter == nullptr ? 0 : 1));
   const uint64_t texts = checked_mul(runtime.bytes_per_context_token, choices.context);

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "base/thread_pool.h"
+#include "os/thread_pool.h"
 
 namespace plimsoll {
 namespace {
@@ -26,7 +26,7 @@ bool is_for_a_server(const PlanRequest& request) { return request.work_bytes != 
 uint64_t mappable_bytes(const Device& device, const RuntimeNeeds& runtime, const PlanRequest& request) {
   if (!device.room.bytes) return UINT64_MAX;
   const uint64_t threads = request.threads.value_or(device.threads) + Streaming::kReaderThreads;
-  const uint64_t stacks = threads * (ThreadPool::kStackBytes + kStackGuardBytes - ThreadPool::kThreadBytes);
+  const uint64_t stacks = threads * (os::ThreadPool::kStackBytes + kStackGuardBytes - os::ThreadPool::kThreadBytes);
   return excess_of(device.room.bytes->amount, stacks + runtime.untouched_bytes);
 }
 

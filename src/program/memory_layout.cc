@@ -1,7 +1,7 @@
 #include "program/memory_layout.h"
 
 #include "base/arithmetic.h"
-#include "base/disk_file.h"
+#include "os/disk_file.h"
 
 namespace plimsoll {
 namespace {
@@ -69,7 +69,7 @@ MemoryLayout lay_out(const ModelSpec& spec, const Choices& choices, const std::v
     region->offset = append(layout.total_bytes, checked_add(region->bytes, kCacheOverreadBytes));
   }
   if (placement.buffer_bytes() > 0) {
-    layout.total_bytes = round_up(layout.total_bytes, kDirectAlignment);
+    layout.total_bytes = round_up(layout.total_bytes, os::kDirectAlignment);
     layout.read_buffers = {append(layout.total_bytes, placement.buffer_bytes() + kCacheOverreadBytes),
                            placement.buffer_bytes()};
   }

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
-#include "base/disk_file.h"
+#include "os/disk_file.h"
 
 namespace plimsoll {
 namespace {
@@ -144,7 +144,7 @@ class Placer {
     const uint64_t bytes = std::min({kLargestRing, limit, streaming_.room_bytes / kRingShare});
     const uint64_t depth = std::max(2, streaming_.read_depth);
     const uint64_t wanted = std::min({kLongestSlice, longest_order, bytes / depth});
-    const uint64_t slot = std::max(least_slot, wanted / kDirectAlignment * kDirectAlignment);
+    const uint64_t slot = std::max(least_slot, wanted / os::kDirectAlignment * os::kDirectAlignment);
     return {static_cast<int>(std::clamp<uint64_t>(bytes / slot, 2, depth)), slot};
   }
 
@@ -176,7 +176,7 @@ class Placer {
       for (const WeightPair& weights : {layer.expand, WeightPair{layer.down, kNoWeight}}) {
         least = std::max(least, least_slot_bytes(weights));
         const uint64_t bytes = checked_mul(panel_bytes_of(spec_, weights), spec_.weights[weights[0]].shape.panels());
-        longest = std::max(longest, 2 * widened_read_bytes(ceil_div(bytes, 2)) + 2 * kDirectAlignment);
+        longest = std::max(longest, 2 * widened_read_bytes(ceil_div(bytes, 2)) + 2 * os::kDirectAlignment);
         need_packing(weights);
       }
     }
@@ -298,7 +298,9 @@ class Placer {
 
 }  // namespace
 
-uint64_t widened_read_bytes(uint64_t bytes) { return checked_add(round_up(bytes, kDirectAlignment), kDirectAlignment); }
+uint64_t widened_read_bytes(uint64_t bytes) {
+  return checked_add(round_up(bytes, os::kDirectAlignment), os::kDirectAlignment);
+}
 
 uint64_t panel_bytes_of(const ModelSpec& spec, const WeightPair& weights) {
   uint64_t bytes = 0;

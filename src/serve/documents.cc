@@ -1,6 +1,6 @@
 #include "serve/documents.h"
 
-#include <ctime>
+#include <fmt/chrono.h>
 
 #include "base/json.h"
 #include "plimsoll/json.h"
@@ -9,10 +9,7 @@ namespace plimsoll::serve {
 namespace {
 
 Json card_json(const ModelCard& card) {
-  const std::time_t started = card.started_at;
-  std::tm parts{};
-  char date[32] = "";
-  std::strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%SZ", ::gmtime_r(&started, &parts));
+  const std::string date = fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(card.started_at));
   return {{"id", card.id},
           {"object", "model"},
           {"created", card.started_at},

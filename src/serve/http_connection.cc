@@ -9,10 +9,7 @@
 
 #include "base/arithmetic.h"
 #include "base/ascii.h"
-
-#if defined(__GLIBC__)
-#include <malloc.h>
-#endif
+#include "os/memory.h"
 
 namespace plimsoll::serve {
 namespace {
@@ -27,13 +24,6 @@ constexpr double kLingerSeconds = 2;
 constexpr uint64_t kMostDiscardedBytes = 64 * kMiB;
 /// Then the other connections have their turn.
 constexpr int kMostPiecesInTurn = 64;
-
-/// What one request freed would otherwise stay resident beside what the next one maps.
-void return_free_memory() {
-#if defined(__GLIBC__)
-  ::malloc_trim(0);
-#endif
-}
 
 }  // namespace
 
@@ -73,7 +63,8 @@ void HttpConnection::end_request() {
   received_bytes_ = 0;
   held_up_seconds_ = 0;
   has_head_ = has_whole_body_ = false;
-  if (has_generated) return_free_memory();
+  // What one request freed would otherwise stay resident beside what the next one maps.
+  if (has_generated) os::release_free_memory();
 }
 
 os::SocketPoller::Events HttpConnection::wanted_events() const {
@@ -183,7 +174,7 @@ void HttpConnection::answer() {
     body_.pop(body);
     respond(shared_.handler.answer(request_, body));
   }
-  if (received_bytes_ > 0) return_free_memory();
+  if (received_bytes_ > 0) os::release_free_memory();
 }
 
 /// The rest of the request is never read, so the connection cannot carry another.

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "device/process_memory.h"
+#include "os/process_memory.h"
 
 namespace plimsoll::serve {
 
@@ -50,8 +50,8 @@ std::string Metrics::text(const Gauges& now) const {
   single("requests_waiting", now.waiting, "Requests in the queue.");
   single("connections", now.connections, "Open connections.");
   single("memory_planned_bytes", now.planned_bytes, "The plan's peak.");
-  single("memory_resident_bytes", resident_bytes(), "The process's resident memory.");
-  single("memory_peak_bytes", peak_resident_bytes(), "The most that has been resident.");
+  single("memory_resident_bytes", os::resident_bytes(), "The process's resident memory.");
+  single("memory_peak_bytes", os::peak_resident_bytes(), "The most that has been resident.");
   single("passes_total", now.passes, "Forward passes.");
   single("busy_seconds_total", now.busy_seconds, "Time spent in forward passes and sampling.");
   single("prompt_tokens_computed_total", now.computed_prompt_tokens, "Tokens of prompts that were computed.");

@@ -1,18 +1,12 @@
 #include "serve/server.h"
 
-#include <pthread.h>
-
 #include <atomic>
-#include <cstring>
 #include <exception>
 
 #include "base/fail.h"
 #include "base/stopwatch.h"
+#include "os/threads.h"
 #include "serve/routes.h"
-
-#if defined(__GLIBC__)
-#include <malloc.h>
-#endif
 
 namespace plimsoll::serve {
 namespace {
@@ -53,32 +47,16 @@ struct Server::Parts {
   std::atomic<bool> has_engine_ended = false;
 };
 
-void Server::share_one_heap() {
-#if defined(__GLIBC__)
-  ::mallopt(M_ARENA_MAX, 1);
-#endif
-}
-
 Server::Server(const Model& model, Engine& engine, const os::ListeningSocket& listener, const ServerOptions& options)
     : parts_(std::make_unique<Parts>(model, engine, listener, options)) {}
 
 Server::~Server() = default;
 
 void Server::run() {
-  // Not a std::thread, whose stack of 8 MiB could be backed by huge pages that the plan would have to count.
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, http_stack_bytes());
-  const auto start = [](void* parts) -> void* {
-    static_cast<Parts*>(parts)->speak_http();
-    return nullptr;
-  };
-  pthread_t thread{};
-  const int error = pthread_create(&thread, &attributes, start, parts_.get());
-  pthread_attr_destroy(&attributes);
-  if (error != 0) {
+  os::Threads http;
+  if (const std::error_code error = http.start(1, {http_stack_bytes()}, [this] { parts_->speak_http(); })) {
     fail(ErrorKind::kFailed, "cannot_start_threads", "cannot start the server's thread: {}; lower --threads",
-         std::strerror(error));
+         error.message());
   }
 
   std::exception_ptr failure;
@@ -89,7 +67,7 @@ void Server::run() {
   }
   parts_->has_engine_ended = true;
   parts_->http.wake();
-  pthread_join(thread, nullptr);
+  http.join();
   if (!failure) return;
   // Tasks that came in after the failure must go before the pools that they use.
   parts_->scheduler.abort_all(503, {ErrorKind::kFailed, "shutting_down", "the server has failed; start it again"});

@@ -15,9 +15,6 @@ namespace plimsoll::serve {
 /// The OpenAI and Anthropic APIs over one loaded model. The caller's thread runs the engine, and one more speaks HTTP.
 class Server {
  public:
-  /// Call it before starting any thread. With an arena for each thread, what one has freed is of no use to another.
-  static void share_one_heap();
-
   /// The arguments must outlive the server, and the engine's sequences must be empty.
   Server(const Model& model, Engine& engine, const os::ListeningSocket& listener, const ServerOptions& options);
   ~Server();

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <cstdint>
 #include <new>
 #include <vector>
 
 #include "base/arithmetic.h"
+#include "os/memory.h"
 
 namespace plimsoll {
 
@@ -24,20 +22,14 @@ struct PageAllocator {
 
   T* allocate(size_t count) {
     const size_t bytes = count * sizeof(T);
-    if (bytes <= kSmallBytes) return static_cast<T*>(::operator new(bytes));
-    void* pages = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED) throw std::bad_alloc();
-#ifdef MADV_NOHUGEPAGE
-    ::madvise(pages, bytes, MADV_NOHUGEPAGE);
-#endif
-    return static_cast<T*>(pages);
+    return static_cast<T*>(bytes <= kSmallBytes ? ::operator new(bytes) : os::map_pages(bytes));
   }
 
   void deallocate(T* block, size_t count) {
     if (count * sizeof(T) <= kSmallBytes) {
       ::operator delete(block);
     } else {
-      ::munmap(block, count * sizeof(T));
+      os::unmap_pages(block, count * sizeof(T));
     }
   }
 
@@ -50,7 +42,7 @@ using PageVector = std::vector<T, PageAllocator<T>>;
 /// The pages under the elements of vectors that have never shrunk.
 template <class... T>
 uint64_t page_bytes(const PageVector<T>&... vectors) {
-  const auto page = static_cast<uint64_t>(::sysconf(_SC_PAGESIZE));
+  const uint64_t page = os::page_size();
   return (round_up(vectors.size() * sizeof(T), page) + ...);
 }
 

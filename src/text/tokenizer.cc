@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <utility>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
+#include "os/memory.h"
 #include "text/encoding.h"
 #include "text/tokenizer_config.h"
 #include "text/tokenizer_parts.h"
@@ -71,9 +69,7 @@ Tokenizer::Tokenizer(TokenizerParts parts)
   for (const Token token : parts_->prompt_prefix) {
     if (static_cast<size_t>(token) >= size()) fail_damaged_tokenizer("it starts a prompt with an id that has no token");
   }
-#ifdef __GLIBC__
-  ::malloc_trim(0);  // What the readers freed would otherwise stay resident.
-#endif
+  os::release_free_memory();  // What the readers freed.
 }
 
 std::optional<Tokenizer> Tokenizer::load(const Checkpoint& checkpoint) {

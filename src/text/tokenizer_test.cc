@@ -6,6 +6,7 @@
 
 #include "base/test_support.h"
 #include "formats/test_files.h"
+#include "os/disk_file.h"
 #include "text/generation_defaults.h"
 #include "text/limits.h"
 #include "text/spelling.h"
@@ -78,7 +79,7 @@ TEST(Tokenizer, MatchesTheSharedVocabularies) {
   for (const std::string name : {"gpt-2", "llama-spm", "phi-3"}) {
     const std::string path = vocabularies / ("ggml-vocab-" + name + ".gguf");
     const Tokenizer tokenizer = loaded(open_checkpoint(path));
-    std::string texts = open_file(path + ".inp")->read_all(kMiB);
+    std::string texts = os::open_file(path + ".inp")->read_all(kMiB);
     std::ifstream lines(path + ".out");
     for (std::string line; std::getline(lines, line);) {
       const std::string text = texts.substr(0, texts.find(kSeparator));

@@ -1,20 +1,18 @@
 #include "tune/calibration_store.h"
 
-#include <unistd.h>
-
 #include <cmath>
-#include <fstream>
 #include <map>
 #include <mutex>
 #include <nlohmann/json.hpp>
 
 #include "base/arithmetic.h"
-#include "base/byte_source.h"
 #include "base/json.h"
 #include "base/stopwatch.h"
 #include "device/system_files.h"
 #include "history/describe.h"
 #include "history/history.h"
+#include "os/disk_file.h"
+#include "os/replacement.h"
 #include "tune/learning.h"
 #include "tune/stored_rates.h"
 
@@ -38,7 +36,7 @@ fs::path file_for(const Device& device, const KernelSet& kernels, const Calibrat
 /// Anything unreadable is simply measured again.
 StoredRates load(const fs::path& file) {
   try {
-    return StoredRates(parse_json(open_file(file)->read_all(kMiB), file.string()));
+    return StoredRates(parse_json(os::open_file(file)->read_all(kMiB), file.string()));
   } catch (const Error&) {
     return {};
   }
@@ -47,18 +45,7 @@ StoredRates load(const fs::path& file) {
 bool save(const fs::path& file, const StoredRates& rates) {
   Json document{{"schema_version", kSchemaVersion}};
   document.update(rates.to_json());
-  std::error_code error;
-  fs::create_directories(file.parent_path(), error);
-  const fs::path partial = fmt::format("{}.{}.partial", file.string(), ::getpid());
-  std::ofstream out(partial);
-  if (const fs::file_status old = fs::status(file, error); fs::exists(old))
-    fs::permissions(partial, old.permissions(), error);
-  out << dump_json(document) << '\n';
-  out.close();
-  if (out) fs::rename(partial, file, error);
-  const bool saved = out && !error;
-  fs::remove(partial, error);
-  return saved;
+  return !os::replace_file(os::link_target(file), dump_json(document) + "\n");
 }
 
 /// Once a process has predicted from a file's rates, its next predictions, such as advice, are compared with that one.

@@ -2,17 +2,18 @@
 
 #include <algorithm>
 #include <cstring>
-#include <ctime>
 #include <functional>
 #include <numeric>
 
-#include "base/arena.h"
 #include "base/arithmetic.h"
 #include "base/median.h"
 #include "base/stopwatch.h"
 #include "engine/streaming/parcel.h"
 #include "kernels/kernel_set.h"
 #include "kernels/packed_matrix.h"
+#include "os/arena.h"
+#include "os/thread_pool.h"
+#include "os/threads.h"
 
 namespace plimsoll {
 namespace {
@@ -29,12 +30,6 @@ constexpr double kSecondsInAll = 1.6;
 /// Does a little work, and returns how much.
 using Round = std::function<double()>;
 
-double own_cpu_seconds() {
-  timespec time{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
-}
-
 class Prober {
  public:
   Prober(const KernelSet& kernels, int threads, uint64_t bytes)
@@ -48,7 +43,7 @@ class Prober {
     const Round round = round_for(probe);
     const bool is_shared = probe.kind != Probe::Kind::kRows;
     // The process's clock would count a host's threads too.
-    const auto cpu_seconds = [&] { return own_cpu_seconds() + (is_shared ? pool_.worker_cpu_seconds() : 0); };
+    const auto cpu_seconds = [&] { return os::own_cpu_seconds() + (is_shared ? pool_.worker_cpu_seconds() : 0); };
     const double cpu_before = cpu_seconds();
     const Stopwatch stopwatch;
     double amount = 0;
@@ -188,9 +183,9 @@ class Prober {
   }
 
   const KernelSet& kernels_;
-  ThreadPool pool_;
+  os::ThreadPool pool_;
   uint64_t bytes_;
-  Arena arena_;
+  os::Arena arena_;
   std::array<int32_t, kDepth / kPageTokens> pages_{};
   uint64_t cursor_ = 0;  ///< Shared by the streams, so that none rereads what another left in the cache.
 };

@@ -16,7 +16,8 @@
 #include "cli/run_recorder.h"
 #include "cli/setup.h"
 #include "cli/text_reports.h"
-#include "device/process_memory.h"
+#include "os/process_memory.h"
+#include "os/signals.h"
 
 namespace plimsoll {
 namespace {
@@ -69,8 +70,8 @@ class Profiling {
     profile_ = work(session, recorder);
     recording_ = recorder.take();
     report.measured = {session.load_ms(), tokens_per_second(profile_.prefill.tokens, profile_.prefill_ms),
-                       tokens_per_second(profile_.decode.tokens, profile_.decode_ms), peak_resident_bytes(),
-                       disk_read_bytes()};
+                       tokens_per_second(profile_.decode.tokens, profile_.decode_ms), os::peak_resident_bytes(),
+                       os::disk_read_bytes()};
     const auto analyse = [&](Phase phase, const PhaseProfile& timed, const PhaseRecording& record) {
       if (timed.tokens == 0 || !run_.plan.predicted) return;
       report.phases.push_back(analyse_phase(phase, timed, record, *run_.plan.predicted, report.limits));
@@ -125,8 +126,8 @@ int profile_prompt(const Arguments& arguments, const ProfileFlags& flags) {
   RunRecorder history("profile", model, profiling.run());
   Generation generation;
   ProfileReport report = profiling.measure([&](Session& session, ProfileRecorder& recorder) {
-    const InterruptGuard guard;
-    options.interrupt = &InterruptGuard::pressed();
+    const os::InterruptGuard guard;
+    options.interrupt = &os::InterruptGuard::pressed();
     recorder.start_generation(static_cast<int>(prompt.size()));
     generation = session.generate(prompt, options);
     recorder.stop();

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/thread_pool.h"
 #include "engine/state_store.h"
+#include "os/thread_pool.h"
 #include "program/batch.h"
 #include "program/program.h"
 
@@ -15,7 +15,7 @@ class WeightStream;
 struct Pass {
   const Program& program;
   const KernelSet& kernels;
-  ThreadPool& pool;
+  os::ThreadPool& pool;
   WeightStream* stream;  ///< Null if every weight is resident.
   StateStore& state;
   std::byte* arena;

@@ -5,7 +5,7 @@
 #include <stdexcept>
 
 #include "base/arithmetic.h"
-#include "base/disk_file.h"
+#include "os/disk_file.h"
 
 namespace plimsoll {
 namespace {
@@ -37,16 +37,16 @@ void Parcel::clear() {
 }
 
 bool Parcel::add_bytes(const FilePlace& place, uint64_t bytes) {
-  const uint64_t start = place.offset / kDirectAlignment * kDirectAlignment;
-  Read* read = read_count_ == 0 ? nullptr : &reads_[read_count_ - 1];
+  const uint64_t start = place.offset / os::kDirectAlignment * os::kDirectAlignment;
+  os::Read* read = read_count_ == 0 ? nullptr : &reads_[read_count_ - 1];
   if (read == nullptr || read->source != place.source || start < read->offset ||
-      start > read->offset + round_up(read->bytes, kDirectAlignment)) {
+      start > read->offset + round_up(read->bytes, os::kDirectAlignment)) {
     if (read_count_ == reads_.size()) return false;
     read = &reads_[read_count_++];
     *read = {.source = place.source, .offset = start, .out = buffer_.data() + used_};
   }
   read->bytes = std::max(read->bytes, place.offset + bytes - read->offset);
-  used_ = read->out - buffer_.data() + round_up(read->bytes, kDirectAlignment);
+  used_ = read->out - buffer_.data() + round_up(read->bytes, os::kDirectAlignment);
   return used_ <= buffer_.size();
 }
 
@@ -75,7 +75,7 @@ bool Parcel::add_panels(WeightId id, int first, int end) {
 void Parcel::plan_panels(const PanelRun& wanted) {
   const ModelSpec& spec = stored_->spec();
   const auto [one, other] = wanted.weights;
-  const uint64_t fitting = excess_of(buffer_.size(), 4 * kDirectAlignment) / panel_bytes_of(spec, wanted.weights);
+  const uint64_t fitting = excess_of(buffer_.size(), 4 * os::kDirectAlignment) / panel_bytes_of(spec, wanted.weights);
   auto count = static_cast<int>(std::clamp<uint64_t>(fitting, 1, wanted.size()));
   if (spec.weights[one].source_row || (other != kNoWeight && spec.weights[other].source_row)) {
     count = std::min(count, kMostScatteredPanels);
@@ -102,7 +102,7 @@ int Parcel::plan_rows(WeightId table, std::span<const Token> rows) {
 }
 
 const std::byte* Parcel::find(const FilePlace& place, uint64_t bytes) const {
-  for (const Read& read : std::span(reads_.data(), read_count_)) {
+  for (const os::Read& read : std::span(reads_.data(), read_count_)) {
     if (read.source == place.source && read.offset <= place.offset &&
         place.offset + bytes <= read.offset + read.bytes) {
       return read.out + (place.offset - read.offset);

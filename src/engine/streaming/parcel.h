@@ -4,8 +4,8 @@
 
 #include "base/token.h"
 
-#include "engine/streaming/read_queue.h"
 #include "engine/streaming/stored_weights.h"
+#include "os/read_queue.h"
 
 namespace plimsoll {
 
@@ -33,7 +33,7 @@ class Parcel {
   int plan_rows(WeightId table, std::span<const Token> rows);
 
   const PanelRun& panels() const { return panels_; }
-  std::span<Read> reads() { return {reads_.data(), read_count_}; }
+  std::span<os::Read> reads() { return {reads_.data(), read_count_}; }
   uint64_t bytes() const { return used_; }
 
   /// Once the reads of panels have ended, and before they are used. Throws if a weight cache is damaged.
@@ -54,7 +54,7 @@ class Parcel {
   const StoredWeights* stored_;
   std::span<std::byte> buffer_;
   PanelRun panels_;
-  std::array<Read, WeightPlacement::kMostReads> reads_;
+  std::array<os::Read, WeightPlacement::kMostReads> reads_;
   size_t read_count_ = 0;
   uint64_t used_ = 0;
 };

@@ -4,22 +4,23 @@
 #include <stdexcept>
 
 #include "base/stopwatch.h"
+#include "os/read_queue.h"
 
 namespace plimsoll {
 
 void Courier::send(Parcel& parcel) {
-  for (Read& read : parcel.reads()) queue_->add(read);
+  for (os::Read& read : parcel.reads()) queue_->add(read);
   queue_->submit();
 }
 
 bool Courier::has_arrived(Parcel& parcel) {
-  return std::ranges::all_of(parcel.reads(), [&](const Read& read) { return queue_->has_ended(read); });
+  return std::ranges::all_of(parcel.reads(), [&](const os::Read& read) { return queue_->has_ended(read); });
 }
 
 void Courier::wait_for(Parcel& parcel) {
   if (has_arrived(parcel)) return;
   const Stopwatch waiting;
-  for (const Read& read : parcel.reads()) queue_->wait_for(read);
+  for (const os::Read& read : parcel.reads()) queue_->wait_for(read);
   tally_.waited_seconds += waiting.seconds();
 }
 

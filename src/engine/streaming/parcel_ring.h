@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/streaming/parcel.h"
+#include "os/read_queue.h"
 
 namespace plimsoll {
 
@@ -15,7 +16,7 @@ class Courier {
     uint64_t bytes = 0;  ///< Of the parcels that have been used.
   };
 
-  explicit Courier(std::unique_ptr<ReadQueue> queue) : queue_(std::move(queue)) {}
+  explicit Courier(std::unique_ptr<os::ReadQueue> queue) : queue_(std::move(queue)) {}
 
   const char* method() const { return queue_->name(); }
   void send(Parcel& parcel);
@@ -26,7 +27,7 @@ class Courier {
   Tally take_tally() { return std::exchange(tally_, {}); }
 
  private:
-  std::unique_ptr<ReadQueue> queue_;
+  std::unique_ptr<os::ReadQueue> queue_;
   Tally tally_;
 };
 

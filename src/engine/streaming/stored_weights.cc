@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "base/disk_file.h"
+#include "os/disk_file.h"
 
 namespace plimsoll {
 
@@ -52,7 +52,7 @@ void StoredWeights::check_once(WeightId id, int slice, int panel, const std::byt
 
 void check_unchanged(std::span<const ByteSourcePtr> files) {
   for (const ByteSourcePtr& source : files) {
-    if (const DiskFile* file = DiskFile::of(*source)) file->check_unchanged();
+    if (const os::DiskFile* file = os::DiskFile::of(*source)) file->check_unchanged();
   }
 }
 

@@ -10,6 +10,7 @@
 #include "engine/sample_model.h"
 #include "engine/streaming/expert_cache.h"
 #include "kernels/kernel_set.h"
+#include "os/disk_file.h"
 
 namespace plimsoll {
 namespace {
@@ -25,7 +26,7 @@ class ModelOnDisk {
     path_ = folder_.write("model.gguf", checkpoint_.shards[0]->read_all(kGiB));
     std::filesystem::last_write_time(path_, std::filesystem::last_write_time(path_) - std::chrono::hours(1));
     ::setenv("PLIMSOLL_READS", method, 1);
-    checkpoint_.shards[0] = open_file(path_);
+    checkpoint_.shards[0] = os::open_file(path_);
   }
   ~ModelOnDisk() { ::unsetenv("PLIMSOLL_READS"); }
 

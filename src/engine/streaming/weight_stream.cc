@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "os/read_queue.h"
+
 namespace plimsoll {
 namespace {
 
@@ -29,7 +31,8 @@ WeightStream::WeightStream(const Program& program, const Checkpoint& checkpoint,
     : placement_(program.layout.placement),
       stored_(program, checkpoint),
       parcels_(parcels_in(program.layout, stored_, arena)),
-      courier_(open_read_queue(stored_.files(), static_cast<int>(parcels_.size()) * WeightPlacement::kMostReads)),
+      courier_(os::open_read_queue(stored_.files(), static_cast<int>(parcels_.size()) * WeightPlacement::kMostReads,
+                                   Streaming::kReaderThreads)),
       products_(std::span(parcels_).first(placement_.stream_ring.slots), 2 * placement_.products.size(), courier_),
       missing_experts_(std::span(parcels_).subspan(placement_.stream_ring.slots, placement_.expert_ring.slots),
                        2 * most_experts_in(placement_), courier_),

@@ -1,7 +1,5 @@
 #include "model/sizing/module_patterns.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <optional>
 
@@ -42,14 +40,9 @@ std::optional<std::string> as_posix(std::string_view python) {
   return posix + ")";
 }
 
-std::shared_ptr<regex_t> compile_expression(std::string_view python) {
+os::RegexSearch compile_expression(std::string_view python) {
   const std::optional<std::string> posix = as_posix(python);
-  auto expression = std::make_unique<regex_t>();
-  if (!posix || regcomp(expression.get(), posix->c_str(), REG_EXTENDED | REG_NOSUB) != 0) return nullptr;
-  return {expression.release(), [](regex_t* compiled) {
-            regfree(compiled);
-            delete compiled;
-          }};
+  return posix ? os::compile_extended_regex(*posix) : nullptr;
 }
 
 }  // namespace
@@ -89,11 +82,9 @@ bool ModulePatterns::match_spelling(const std::string& module) const {
       if ((begin == 0 || name[begin - 1] == '.') && names_.contains(name.substr(begin, end - begin))) return true;
     }
   }
-  const auto fits = [&](const std::string& glob) { return fnmatch(glob.c_str(), dotted.c_str(), 0) == 0; };
+  const auto fits = [&](const std::string& glob) { return os::matches_glob(glob.c_str(), dotted.c_str()); };
   if (std::ranges::any_of(globs_, fits)) return true;
-  return std::ranges::any_of(expressions_, [&](const auto& expression) {
-    return regexec(expression.get(), module.c_str(), 0, nullptr, 0) == 0;
-  });
+  return std::ranges::any_of(expressions_, [&](const os::RegexSearch& search) { return search(module); });
 }
 
 }  // namespace plimsoll::sizing

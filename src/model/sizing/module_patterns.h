@@ -1,13 +1,11 @@
 #pragma once
 
-#include <regex.h>
-
-#include <memory>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "model/settings.h"
+#include "os/patterns.h"
 
 namespace plimsoll::sizing {
 
@@ -27,7 +25,7 @@ class ModulePatterns {
 
   std::set<std::string, std::less<>> names_;
   std::vector<std::string> globs_;
-  std::vector<std::shared_ptr<regex_t>> expressions_;
+  std::vector<os::RegexSearch> expressions_;
 };
 
 }  // namespace plimsoll::sizing

@@ -1,16 +1,14 @@
-#include "engine/streaming/read_queue.h"
+#include "os/read_queue.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdlib>
-#include <cstring>
 
-#include "base/disk_file.h"
 #include "base/fail.h"
+#include "os/disk_file.h"
 
-namespace plimsoll {
+namespace plimsoll::os {
 
-std::unique_ptr<ReadQueue> open_read_queue(std::span<const ByteSourcePtr> sources, int most_reads) {
+std::unique_ptr<ReadQueue> open_read_queue(std::span<const ByteSourcePtr> sources, int most_reads, int threads) {
   const char* setting = std::getenv("PLIMSOLL_READS");
   const std::string_view method = setting == nullptr ? "" : setting;
   if (!method.empty() && method != "io_uring" && method != "threads" && method != "buffered") {
@@ -18,16 +16,17 @@ std::unique_ptr<ReadQueue> open_read_queue(std::span<const ByteSourcePtr> source
   }
   const bool is_direct = std::ranges::all_of(sources, [](const ByteSourcePtr& source) {
     const DiskFile* file = DiskFile::of(*source);
-    return file != nullptr && file->direct_descriptor() >= 0;
+    return file != nullptr && file->direct_file();
   });
+  std::error_code error;
   if (is_direct && method != "threads") {
-    if (std::unique_ptr<ReadQueue> queue = open_uring_queue(most_reads)) return queue;
+    if (std::unique_ptr<ReadQueue> queue = open_uring_queue(most_reads, error)) return queue;
   }
   if (method == "io_uring") {
     fail(ErrorKind::kFailed, "no_io_uring", "PLIMSOLL_READS asks for io_uring, which cannot be used ({}); unset it",
-         is_direct ? std::strerror(errno) : "the model's file system has no direct reads");
+         is_direct ? error.message() : "the model's file system has no direct reads");
   }
-  return open_thread_queue(is_direct ? "threads" : "buffered");
+  return open_thread_queue(is_direct ? "threads" : "buffered", threads);
 }
 
-}  // namespace plimsoll
+}  // namespace plimsoll::os

@@ -1,9 +1,8 @@
-#include "base/disk_file.h"
+#include "os/disk_file.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -13,71 +12,61 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "os/memory.h"
 
-namespace plimsoll {
+namespace plimsoll::os {
 namespace {
 
 /// Such a file is within the margin of the plan's bound on the process itself.
 constexpr uint64_t kSmallFileBytes = 256 * kKiB;
 
-uint64_t system_page_bytes() {
-  static const auto bytes = static_cast<uint64_t>(::sysconf(_SC_PAGESIZE));
-  return bytes;
-}
-
 /// Sets the lowest bit for each page from `first_page` that is in the cache. The mapping is never touched.
 bool find_cached_pages(int file, uint64_t first_page, std::span<unsigned char> cached) {
-  const uint64_t bytes = cached.size() * system_page_bytes();
-  void* mapped =
-      ::mmap(nullptr, bytes, PROT_NONE, MAP_SHARED, file, static_cast<off_t>(first_page * system_page_bytes()));
+  const uint64_t bytes = cached.size() * page_size();
+  void* mapped = ::mmap(nullptr, bytes, PROT_NONE, MAP_SHARED, file, static_cast<off_t>(first_page * page_size()));
   if (mapped == MAP_FAILED) return false;
   const bool found = ::mincore(mapped, bytes, cached.data()) == 0;
   ::munmap(mapped, bytes);
   return found;
 }
 
-bool is_same_file(const struct stat& a, const struct stat& b) { return a.st_dev == b.st_dev && a.st_ino == b.st_ino; }
-
 }  // namespace
 
-void fail_cut_short(const std::string& name, uint64_t offset) {
-  fail(ErrorKind::kBadModel, "truncated_file", "{} is cut short at byte {}; download it again", name, offset);
+void fail_unreadable(const std::string& name, std::error_code error) {
+  fail(ErrorKind::kFailed, "read_failed", "cannot read {}: {}; check the disk", name, error.message());
 }
 
-void fail_unreadable(const std::string& name, int error) {
-  fail(ErrorKind::kFailed, "read_failed", "cannot read {}: {}; check the disk", name, std::strerror(error));
-}
+ByteSourcePtr open_file(const std::filesystem::path& path) { return std::make_shared<DiskFile>(path); }
 
 DiskFile::DiskFile(const std::filesystem::path& path)
-    : name_(path.string()), file_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (!file_ || ::fstat(file_.get(), &opened_) != 0) {
+    : name_(path.string()), file_(path, File::Mode::kPeek), opened_(file_.status()) {
+  if (opened_.error) {
     fail(ErrorKind::kFailed, "cannot_open", "cannot open {}: {}; check the path and its permissions", name_,
-         std::strerror(errno));
+         opened_.error.message());
   }
-  if (!S_ISREG(opened_.st_mode)) {
+  if (!opened_.is_regular()) {
     fail(ErrorKind::kFailed, "cannot_open", "{} is not a regular file; name the file itself", name_);
   }
   std::error_code error;
-  absolute_path_ = std::filesystem::absolute(path, error).string();
+  absolute_path_ = std::filesystem::absolute(path, error);
   if (error) absolute_path_ = name_;
   may_cache_ = size() <= kSmallFileBytes;
   if (may_cache_) return;
-  ::posix_fadvise(file_.get(), 0, 0, POSIX_FADV_RANDOM);  // No readahead.
+  file_.stop_reading_ahead();
   // To someone who may not write a file, Linux calls every page cached, even one far past the end.
   unsigned char beyond = 0;
-  shows_its_pages_ =
-      find_cached_pages(file_.get(), (size() + kGiB) / system_page_bytes(), {&beyond, 1}) && beyond % 2 == 0;
+  shows_its_pages_ = find_cached_pages(file_.handle(), (size() + kGiB) / page_size(), {&beyond, 1}) && beyond % 2 == 0;
 }
 
 bool DiskFile::uses_cache(uint64_t offset, uint64_t bytes) const {
   if (may_cache_) return true;
   // Without direct reads, a cached page may be another reader's, who is about to drop it.
-  if (!shows_its_pages_ || direct_descriptor() < 0) return false;
+  if (!shows_its_pages_ || !direct_file()) return false;
   std::array<unsigned char, 1024> room{};
-  const uint64_t end = ceil_div(offset + bytes, system_page_bytes());
-  for (uint64_t page = offset / system_page_bytes(); page < end; page += room.size()) {
+  const uint64_t end = ceil_div(offset + bytes, page_size());
+  for (uint64_t page = offset / page_size(); page < end; page += room.size()) {
     const std::span cached(room.data(), std::min<uint64_t>(room.size(), end - page));
-    if (!find_cached_pages(file_.get(), page, cached)) return false;
+    if (!find_cached_pages(file_.handle(), page, cached)) return false;
     if (std::ranges::any_of(cached, [](unsigned char bits) { return bits % 2 == 0; })) return false;
   }
   return true;
@@ -90,20 +79,17 @@ void DiskFile::read(uint64_t offset, std::span<std::byte> out) const {
 
 void DiskFile::read_through_cache(uint64_t offset, std::span<std::byte> out) const {
   while (!out.empty()) {
-    const ssize_t count = ::pread(file_.get(), out.data(), out.size(), static_cast<off_t>(offset));
+    const auto [count, error] = file_.read_at(offset, out);
+    if (error) fail_unreadable(name_, error);
     if (count == 0) fail_cut_short(name_, offset);
-    if (count < 0) {
-      if (errno == EINTR) continue;
-      fail_unreadable(name_, errno);
-    }
-    offset += static_cast<uint64_t>(count);
-    out = out.subspan(static_cast<size_t>(count));
+    offset += count;
+    out = out.subspan(count);
   }
 }
 
 void DiskFile::read_past_cache(uint64_t offset, std::span<std::byte> out) const {
   if (out.empty()) return;
-  if (direct_descriptor() < 0) return read_and_drop(offset, out);
+  if (!direct_file()) return read_and_drop(offset, out);
 
   // One read fills the aligned inside of `out` and spills onto the stack. Then the bytes slide into place.
   const uint64_t lead = offset % kDirectAlignment;
@@ -125,9 +111,9 @@ void DiskFile::read_direct(uint64_t offset, std::span<std::byte> first, std::spa
     const std::span<std::byte> tail = second.subspan(excess_of(done, first.size()));
     const iovec buffers[] = {{head.data(), head.size()}, {tail.data(), tail.size()}};
     const int unused = head.empty() ? 1 : 0;
-    const ssize_t count = ::preadv(direct_.get(), buffers + unused, 2 - unused, static_cast<off_t>(offset + done));
+    const ssize_t count = ::preadv(direct_.handle(), buffers + unused, 2 - unused, static_cast<off_t>(offset + done));
     if (count < 0 && errno == EINTR) continue;
-    if (count < 0) fail_unreadable(name_, errno);
+    if (count < 0) fail_unreadable(name_, {errno, std::generic_category()});
     done += static_cast<uint64_t>(count);
     // Only the end of the file stops a direct read within a block.
     if (done < needed && (count == 0 || done % kDirectAlignment != 0)) fail_cut_short(name_, offset + done);
@@ -135,7 +121,7 @@ void DiskFile::read_direct(uint64_t offset, std::span<std::byte> first, std::spa
 }
 
 void DiskFile::read_and_drop(uint64_t offset, std::span<std::byte> out) const {
-  const uint64_t page_bytes = system_page_bytes();
+  const uint64_t page_bytes = page_size();
   std::array<unsigned char, 32> cached{};
   while (!out.empty()) {
     const uint64_t first = offset / page_bytes;
@@ -145,12 +131,12 @@ void DiskFile::read_and_drop(uint64_t offset, std::span<std::byte> out) const {
     const std::lock_guard lock(window_locks_[window % window_locks_.size()]);
     const uint64_t pages = ceil_div(offset + count, page_bytes) - first;
     // Where we cannot tell whose the pages are, the budget comes first.
-    if (!shows_its_pages_ || !find_cached_pages(file_.get(), first, {cached.data(), pages})) cached.fill(0);
+    if (!shows_its_pages_ || !find_cached_pages(file_.handle(), first, {cached.data(), pages})) cached.fill(0);
     read_through_cache(offset, out.first(count));
     for (uint64_t page = 0, end = 0; page < pages; page = end + 1) {
       for (end = page; end < pages && cached[end] % 2 == 0;) ++end;
       if (end == page) continue;
-      ::posix_fadvise(file_.get(), static_cast<off_t>((first + page) * page_bytes),
+      ::posix_fadvise(file_.handle(), static_cast<off_t>((first + page) * page_bytes),
                       static_cast<off_t>((end - page) * page_bytes), POSIX_FADV_DONTNEED);
     }
     offset += count;
@@ -160,41 +146,40 @@ void DiskFile::read_and_drop(uint64_t offset, std::span<std::byte> out) const {
 
 void DiskFile::allow_caching(uint64_t header_bytes) const {
   if (may_cache_.exchange(true)) return;
-  ::posix_fadvise(file_.get(), 0, 0, POSIX_FADV_SEQUENTIAL);
+  ::posix_fadvise(file_.handle(), 0, 0, POSIX_FADV_SEQUENTIAL);
   constexpr uint64_t kLongestAdvice = 128 * kKiB;  // The kernel cuts each down to its readahead window.
   for (uint64_t offset = 0; offset < header_bytes; offset += kLongestAdvice) {
-    ::posix_fadvise(file_.get(), static_cast<off_t>(offset), kLongestAdvice, POSIX_FADV_WILLNEED);
+    ::posix_fadvise(file_.handle(), static_cast<off_t>(offset), kLongestAdvice, POSIX_FADV_WILLNEED);
   }
 }
 
-int DiskFile::direct_descriptor() const {
+const File& DiskFile::direct_file() const {
   std::call_once(direct_opened_, [this] {
     const char* method = std::getenv("PLIMSOLL_READS");
     if (method != nullptr && std::string_view(method) == "buffered") return;
     // Opened by name, which may lead elsewhere by now. Some file systems accept the flag and refuse the reads.
-    FileDescriptor file(::open(absolute_path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_DIRECT));
-    struct stat status {};
+    File file(::open(absolute_path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_DIRECT));
     alignas(kDirectAlignment) std::byte block[kDirectAlignment];
-    if (file && ::fstat(file.get(), &status) == 0 && is_same_file(status, opened_) &&
-        ::fcntl(file.get(), F_SETFL, O_DIRECT) == 0 && ::pread(file.get(), block, sizeof block, 0) >= 0) {
+    if (file.status().is_same_file(opened_) && ::fcntl(file.handle(), F_SETFL, O_DIRECT) == 0 &&
+        !file.read_at(0, block).error) {
       direct_ = std::move(file);
     }
   });
-  return direct_.get();
+  return direct_;
 }
 
 void DiskFile::check_unchanged() const {
-  struct stat now {};
+  const FileStatus now = status_of(absolute_path_);
   const char* change = nullptr;
-  if (::stat(absolute_path_.c_str(), &now) != 0) {
-    if (errno != ENOENT && errno != ENOTDIR) fail_unreadable(name_, errno);
+  if (now.error) {
+    if (now.error != std::errc::no_such_file_or_directory && now.error != std::errc::not_a_directory)
+      fail_unreadable(name_, now.error);
     change = "moved or removed";
-  } else if (!is_same_file(now, opened_)) {
+  } else if (!now.is_same_file(opened_)) {
     change = "replaced";
-  } else if (now.st_size < opened_.st_size) {
+  } else if (now.size < opened_.size) {
     change = "truncated";
-  } else if (now.st_size != opened_.st_size || now.st_mtim.tv_sec != opened_.st_mtim.tv_sec ||
-             now.st_mtim.tv_nsec != opened_.st_mtim.tv_nsec) {
+  } else if (now.size != opened_.size || now.modified != opened_.modified) {
     change = "written to";
   }
   if (change == nullptr) return;
@@ -202,4 +187,4 @@ void DiskFile::check_unchanged() const {
        name_, change);
 }
 
-}  // namespace plimsoll
+}  // namespace plimsoll::os

@@ -1,14 +1,15 @@
-#include "base/disk_file.h"
+#include "os/disk_file.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstring>
 #include <random>
 
 #include "base/test_support.h"
 
-namespace plimsoll {
+namespace plimsoll::os {
 namespace {
 
 std::string noise_of(size_t bytes) {
@@ -19,14 +20,14 @@ std::string noise_of(size_t bytes) {
 }
 
 void evict(const DiskFile& file) {
-  ::fsync(file.descriptor());
-  ::posix_fadvise(file.descriptor(), 0, 0, POSIX_FADV_DONTNEED);
+  ::fsync(file.file().handle());
+  ::posix_fadvise(file.file().handle(), 0, 0, POSIX_FADV_DONTNEED);
 }
 
 /// The offsets of the file's pages that the kernel holds.
 std::vector<size_t> cached_offsets(const DiskFile& file, size_t page) {
   std::vector<unsigned char> states((file.size() + page - 1) / page);
-  void* mapped = ::mmap(nullptr, file.size(), PROT_NONE, MAP_SHARED, file.descriptor(), 0);
+  void* mapped = ::mmap(nullptr, file.size(), PROT_NONE, MAP_SHARED, file.file().handle(), 0);
   EXPECT_EQ(::mincore(mapped, file.size(), states.data()), 0);
   ::munmap(mapped, file.size());
   std::vector<size_t> offsets;
@@ -85,4 +86,4 @@ TEST(DiskFile, NoticesEachWayOfChangingIt) {
 }
 
 }  // namespace
-}  // namespace plimsoll
+}  // namespace plimsoll::os

@@ -1,49 +1,25 @@
-#include <pthread.h>
-
 #include <condition_variable>
-#include <csignal>
-#include <cstring>
 #include <mutex>
 #include <utility>
-#include <vector>
 
 #include "base/arithmetic.h"
-#include "base/disk_file.h"
-#include "engine/streaming/read_queue.h"
-#include "program/choices.h"
+#include "base/fail.h"
+#include "os/disk_file.h"
+#include "os/read_queue.h"
+#include "os/threads.h"
 
-namespace plimsoll {
+namespace plimsoll::os {
 namespace {
 
 class ThreadQueue final : public ReadQueue {
  public:
-  explicit ThreadQueue(const char* name) : name_(name) {
-    readers_.reserve(Streaming::kReaderThreads);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
-    pthread_attr_setstacksize(&attributes, 256 * kKiB);  // Too small for a huge page.
-#endif
-    // Readers inherit this mask, which leaves signals to the threads that expect them.
-    sigset_t all;
-    sigset_t previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &previous);
-    const auto start = [](void* queue) -> void* {
-      static_cast<ThreadQueue*>(queue)->serve();
-      return nullptr;
-    };
-    int error = 0;
-    for (int i = 0; i < Streaming::kReaderThreads && error == 0; ++i) {
-      pthread_t reader{};
-      error = pthread_create(&reader, &attributes, start, this);
-      if (error == 0) readers_.push_back(reader);
-    }
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-    pthread_attr_destroy(&attributes);
-    if (readers_.empty()) {
+  ThreadQueue(const char* name, int threads) : name_(name) {
+    constexpr size_t kStackBytes = 256 * kKiB;  // Too small for a huge page.
+    const std::error_code error =
+        readers_.start(threads, {kStackBytes, Threads::Blocks::kAllSignals}, [this] { serve(); });
+    if (readers_.size() == 0) {
       fail(ErrorKind::kFailed, "cannot_start_threads", "cannot start a thread to read weights: {}; lower --threads",
-           std::strerror(error));
+           error.message());
     }
   }
   ThreadQueue(const ThreadQueue&) = delete;
@@ -55,7 +31,7 @@ class ThreadQueue final : public ReadQueue {
       stopping_ = true;
     }
     added_.notify_all();
-    for (const pthread_t reader : readers_) pthread_join(reader, nullptr);
+    readers_.join();
   }
 
   const char* name() const override { return name_; }
@@ -113,7 +89,7 @@ class ThreadQueue final : public ReadQueue {
   }
 
   const char* name_;
-  std::vector<pthread_t> readers_;
+  Threads readers_;
   std::mutex mutex_;
   std::condition_variable added_;
   std::condition_variable ended_;
@@ -125,6 +101,8 @@ class ThreadQueue final : public ReadQueue {
 
 }  // namespace
 
-std::unique_ptr<ReadQueue> open_thread_queue(const char* name) { return std::make_unique<ThreadQueue>(name); }
+std::unique_ptr<ReadQueue> open_thread_queue(const char* name, int threads) {
+  return std::make_unique<ThreadQueue>(name, threads);
+}
 
-}  // namespace plimsoll
+}  // namespace plimsoll::os

@@ -1,11 +1,13 @@
 #pragma once
 
+// The one block of memory that holds a model's weights, state and scratch.
+
 #include <cstddef>
 #include <cstdint>
 
-#include "base/thread_pool.h"
+#include "os/thread_pool.h"
 
-namespace plimsoll {
+namespace plimsoll::os {
 
 /// One mapping of zeroed memory, on huge pages where the system gives them. It can never keep more than its size,
 /// rounded up to a small page, resident: a tail shorter than a huge page stays on small ones.
@@ -25,4 +27,4 @@ class Arena {
   uint64_t bytes_;
 };
 
-}  // namespace plimsoll
+}  // namespace plimsoll::os

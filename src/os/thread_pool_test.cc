@@ -1,4 +1,4 @@
-#include "base/thread_pool.h"
+#include "os/thread_pool.h"
 
 #include <gtest/gtest.h>
 
@@ -10,7 +10,7 @@
 
 #include "base/stopwatch.h"
 
-namespace plimsoll {
+namespace plimsoll::os {
 namespace {
 
 using namespace std::chrono_literals;
@@ -115,4 +115,4 @@ TEST(ThreadPool, KeepsToItsLimit) {
 }
 
 }  // namespace
-}  // namespace plimsoll
+}  // namespace plimsoll::os

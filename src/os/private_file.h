@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
-#include "base/file_descriptor.h"
+#include "os/file.h"
 
-namespace plimsoll {
+namespace plimsoll::os {
 
 /// A file in memory that only this user can open. It is in no folder, so it goes with this process however that ends.
 class PrivateFile {
@@ -19,7 +19,7 @@ class PrivateFile {
   std::string path() const;
 
  private:
-  FileDescriptor file_;
+  File file_;
 };
 
-}  // namespace plimsoll
+}  // namespace plimsoll::os

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <sys/stat.h>
+// Reading a large file without growing the page cache.
 
 #include <array>
 #include <atomic>
@@ -8,15 +8,17 @@
 #include <mutex>
 
 #include "base/byte_source.h"
-#include "base/file_descriptor.h"
+#include "os/file.h"
 
-namespace plimsoll {
+namespace plimsoll::os {
 
-/// What O_DIRECT asks of offsets, lengths and addresses, on any usual disk.
+/// What direct reads ask of offsets, lengths and addresses, on any usual disk.
 constexpr uint64_t kDirectAlignment = 4096;
 
-[[noreturn]] void fail_cut_short(const std::string& name, uint64_t offset);
-[[noreturn]] void fail_unreadable(const std::string& name, int error);
+[[noreturn]] void fail_unreadable(const std::string& name, std::error_code error);
+
+/// Opens a regular file for reading. Never blocks on a pipe or a device.
+ByteSourcePtr open_file(const std::filesystem::path& path);
 
 /// A regular file, opened for reading. Pages that a process brings into the page cache count against its budget, so
 /// unless the file is small, read() uses the pages that are there and neither adds nor drops any.
@@ -27,7 +29,7 @@ class DiskFile final : public ByteSource {
   static const DiskFile* of(const ByteSource& source) { return dynamic_cast<const DiskFile*>(&source); }
 
   const std::string& name() const override { return name_; }
-  uint64_t size() const override { return static_cast<uint64_t>(opened_.st_size); }
+  uint64_t size() const override { return opened_.size; }
   void read(uint64_t offset, std::span<std::byte> out) const override;
 
   /// Whether read() would go through the page cache for all of these bytes.
@@ -38,9 +40,9 @@ class DiskFile final : public ByteSource {
   /// From now on read() leaves its pages in the cache, for the next start. The first `header_bytes` are fetched too.
   void allow_caching(uint64_t header_bytes) const;
 
-  int descriptor() const { return file_.get(); }
-  /// With O_DIRECT; -1 if the file system refuses that, or PLIMSOLL_READS is "buffered".
-  int direct_descriptor() const;
+  const File& file() const { return file_; }
+  /// For direct reads. Not open if the file system refuses them, or PLIMSOLL_READS is "buffered".
+  const File& direct_file() const;
 
   /// Throws kFailed if the file has been written to, or its name no longer leads to it. Allocates nothing otherwise.
   void check_unchanged() const;
@@ -51,14 +53,14 @@ class DiskFile final : public ByteSource {
   void read_and_drop(uint64_t offset, std::span<std::byte> out) const;
 
   std::string name_;
-  std::string absolute_path_;
-  FileDescriptor file_;
-  struct stat opened_ {};
+  std::filesystem::path absolute_path_;
+  File file_;
+  FileStatus opened_;
   bool shows_its_pages_ = false;
   mutable std::atomic<bool> may_cache_ = false;
   mutable std::once_flag direct_opened_;
-  mutable FileDescriptor direct_;
+  mutable File direct_;
   mutable std::array<std::mutex, 17> window_locks_;  ///< A prime, since slices are often a power of two apart.
 };
 
-}  // namespace plimsoll
+}  // namespace plimsoll::os

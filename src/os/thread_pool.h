@@ -1,14 +1,15 @@
 #pragma once
 
-#include <pthread.h>
+// The threads that compute a forward pass.
 
 #include <atomic>
 #include <cstdint>
 #include <exception>
 #include <mutex>
-#include <vector>
 
-namespace plimsoll {
+#include "os/threads.h"
+
+namespace plimsoll::os {
 
 /// Shares loops among threads that spin briefly and then sleep. A loop ends when its items are done, not when every
 /// thread has checked in, so a thread that the system has put aside holds nothing up.
@@ -31,7 +32,7 @@ class ThreadPool {
   void limit(int threads);
 
   /// The CPU time that the workers have had so far, without the caller's.
-  double worker_cpu_seconds() const;
+  double worker_cpu_seconds() const { return workers_.cpu_seconds(); }
 
   /// Calls body(item, thread) for each item in [0, count), in runs of at least `grain`, and rethrows the first
   /// exception. Allocates nothing. Only one thread may call it at a time.
@@ -66,7 +67,7 @@ class ThreadPool {
   void stop();
 
   std::atomic<int> active_;
-  std::vector<pthread_t> workers_;
+  Threads workers_;
   std::atomic<int> next_thread_ = 1;
   std::atomic<bool> stopping_ = false;
   std::mutex failure_mutex_;
@@ -82,4 +83,4 @@ class ThreadPool {
   std::atomic<uint32_t> wakeups_ = 0;
 };
 
-}  // namespace plimsoll
+}  // namespace plimsoll::os

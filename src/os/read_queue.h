@@ -1,11 +1,14 @@
 #pragma once
 
+// Queues of reads from a disk that go on while their caller computes.
+
 #include <memory>
 #include <span>
+#include <system_error>
 
 #include "base/byte_source.h"
 
-namespace plimsoll {
+namespace plimsoll::os {
 
 /// It stays in place from ReadQueue::add until it has ended.
 struct Read {
@@ -33,11 +36,11 @@ class ReadQueue {
   virtual void wait_for(const Read& read) = 0;
 };
 
-/// io_uring with O_DIRECT, and reader threads where either is refused. PLIMSOLL_READS can insist on one.
-std::unique_ptr<ReadQueue> open_read_queue(std::span<const ByteSourcePtr> sources, int most_reads);
+/// io_uring with direct reads, and `threads` readers where either is refused. PLIMSOLL_READS can insist on one.
+std::unique_ptr<ReadQueue> open_read_queue(std::span<const ByteSourcePtr> sources, int most_reads, int threads);
 
-/// Null, with the cause in errno, if the kernel refuses. Every source must have a direct descriptor.
-std::unique_ptr<ReadQueue> open_uring_queue(int most_reads);
-std::unique_ptr<ReadQueue> open_thread_queue(const char* name);
+/// Null, with the cause in `error`, if the kernel refuses. Every source must have a direct file.
+std::unique_ptr<ReadQueue> open_uring_queue(int most_reads, std::error_code& error);
+std::unique_ptr<ReadQueue> open_thread_queue(const char* name, int threads);
 
-}  // namespace plimsoll
+}  // namespace plimsoll::os

@@ -1,7 +1,6 @@
-#include "base/arena.h"
+#include "os/arena.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -9,12 +8,13 @@
 
 #include "base/arithmetic.h"
 #include "base/units.h"
+#include "os/memory.h"
 
-namespace plimsoll {
+namespace plimsoll::os {
 
 Arena::Arena(uint64_t bytes, ThreadPool& pool, uint64_t filled_bytes) {
   constexpr uint64_t kHugePage = 2 * kMiB;
-  const auto page = static_cast<uint64_t>(::sysconf(_SC_PAGESIZE));
+  const uint64_t page = page_size();
   bytes_ = round_up(std::max<uint64_t>(bytes, 1), page);
 
   void* mapped = ::mmap(nullptr, bytes_ + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -38,4 +38,4 @@ Arena::Arena(uint64_t bytes, ThreadPool& pool, uint64_t filled_bytes) {
 
 Arena::~Arena() { ::munmap(data_, bytes_); }
 
-}  // namespace plimsoll
+}  // namespace plimsoll::os

@@ -5,10 +5,10 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
-#include "base/disk_file.h"
-#include "engine/streaming/read_queue.h"
+#include "os/disk_file.h"
+#include "os/read_queue.h"
 
-namespace plimsoll {
+namespace plimsoll::os {
 namespace {
 
 class UringQueue final : public ReadQueue {
@@ -64,7 +64,7 @@ class UringQueue final : public ReadQueue {
       complete(*completion);
     }
     if (failed_ == nullptr) return read.arrived >= read.bytes;
-    if (error_ != 0) fail_unreadable(failed_->source->name(), error_);
+    if (error_ != 0) fail_unreadable(failed_->source->name(), {error_, std::generic_category()});
     fail_cut_short(failed_->source->name(), failed_->offset + failed_->arrived);
   }
 
@@ -85,7 +85,7 @@ class UringQueue final : public ReadQueue {
     if (::io_uring_sq_space_left(&ring_) == 0) submit();
     io_uring_sqe* request = ::io_uring_get_sqe(&ring_);
     const uint64_t bytes = std::min(kGiB, round_up(read.bytes, kDirectAlignment) - read.arrived);
-    ::io_uring_prep_read(request, DiskFile::of(*read.source)->direct_descriptor(), read.out + read.arrived,
+    ::io_uring_prep_read(request, DiskFile::of(*read.source)->direct_file().handle(), read.out + read.arrived,
                          static_cast<unsigned>(bytes), read.offset + read.arrived);
     ::io_uring_sqe_set_data(request, &read);
     ++under_way_;
@@ -118,13 +118,11 @@ class UringQueue final : public ReadQueue {
 
 }  // namespace
 
-std::unique_ptr<ReadQueue> open_uring_queue(int most_reads) {
+std::unique_ptr<ReadQueue> open_uring_queue(int most_reads, std::error_code& error) {
   auto queue = std::make_unique<UringQueue>();
-  const int error = queue->open(most_reads);
-  if (error == 0) return queue;
-  queue.reset();
-  errno = error;
-  return nullptr;
+  error = {queue->open(most_reads), std::generic_category()};
+  if (error) return nullptr;
+  return queue;
 }
 
-}  // namespace plimsoll
+}  // namespace plimsoll::os

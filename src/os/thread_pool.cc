@@ -1,10 +1,7 @@
-#include "base/thread_pool.h"
+#include "os/thread_pool.h"
 
 #include <algorithm>
 #include <climits>
-#include <csignal>
-#include <cstring>
-#include <ctime>
 #include <span>
 #include <thread>
 #include <utility>
@@ -12,7 +9,7 @@
 #include "base/fail.h"
 #include "base/stopwatch.h"
 
-namespace plimsoll {
+namespace plimsoll::os {
 namespace {
 
 /// Longer than the gap between two tokens, so that a generation never pays for a wake-up.
@@ -31,54 +28,19 @@ void relax(int spins) {
 }  // namespace
 
 ThreadPool::ThreadPool(int threads) : active_(threads) {
-  workers_.reserve(threads);
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
-  pthread_attr_setstacksize(&attributes, kStackBytes);
-#endif
-  // Workers inherit this mask, which leaves Ctrl-C to the caller's thread.
-  sigset_t interrupt;
-  sigset_t previous;
-  sigemptyset(&interrupt);
-  sigaddset(&interrupt, SIGINT);
-  pthread_sigmask(SIG_BLOCK, &interrupt, &previous);
-
-  const auto start = [](void* pool) -> void* {
-    static_cast<ThreadPool*>(pool)->work();
-    return nullptr;
-  };
-  int error = 0;
-  for (int i = 1; i < threads && error == 0; ++i) {
-    pthread_t worker{};
-    error = pthread_create(&worker, &attributes, start, this);
-    if (error == 0) workers_.push_back(worker);
-  }
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  pthread_attr_destroy(&attributes);
-  if (error != 0) {
+  if (const std::error_code error =
+          workers_.start(threads - 1, {kStackBytes, Threads::Blocks::kInterrupt}, [this] { work(); })) {
     stop();
     fail(ErrorKind::kFailed, "cannot_start_threads", "cannot start {} threads: {}; lower --threads", threads,
-         std::strerror(error));
+         error.message());
   }
 }
 
 ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::limit(int threads) {
-  threads = std::clamp(threads, 1, static_cast<int>(workers_.size()) + 1);
+  threads = std::clamp(threads, 1, workers_.size() + 1);
   if (active_.exchange(threads) < threads) active_.notify_all();
-}
-
-double ThreadPool::worker_cpu_seconds() const {
-  double seconds = 0;
-  for (const pthread_t worker : workers_) {
-    clockid_t clock{};
-    timespec time{};
-    if (pthread_getcpuclockid(worker, &clock) == 0 && clock_gettime(clock, &time) == 0)
-      seconds += static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
-  }
-  return seconds;
 }
 
 void ThreadPool::stop() {
@@ -86,7 +48,7 @@ void ThreadPool::stop() {
   limit(INT_MAX);
   ++wakeups_;
   wakeups_.notify_all();
-  for (const pthread_t worker : workers_) pthread_join(worker, nullptr);
+  workers_.join();
 }
 
 void ThreadPool::share(const Job& job, int grain) {
@@ -168,4 +130,4 @@ void ThreadPool::work() {
   }
 }
 
-}  // namespace plimsoll
+}  // namespace plimsoll::os

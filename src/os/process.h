@@ -1,17 +1,22 @@
 #pragma once
 
-// Starting other programs, never through a shell.
+// Starting other programs, never through a shell, and copies of this one.
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
-#include "external/engine_command.h"
+namespace plimsoll::os {
 
-namespace plimsoll {
+/// Variables to add to the inherited ones.
+using Environment = std::vector<std::pair<std::string, std::string>>;
 
 struct ProcessOptions {
   /// These get the program's standard output and error. Without them, those go to ours.
@@ -29,14 +34,24 @@ struct ProcessEnd {
   uint64_t peak_resident_bytes = 0;
 
   bool succeeded() const { return status == 0 && signal == 0; }
+  /// By Ctrl-C.
+  bool was_interrupted() const;
 };
 
 /// Runs the program at `argv[0]` to its end. Ctrl-C is left to the program, and it is ended if this process is.
 /// Throws kFailed if it cannot be started.
-ProcessEnd run_process(const EngineCommand& command, const ProcessOptions& options);
+ProcessEnd run_process(std::vector<std::string> argv, const Environment& environment, const ProcessOptions& options);
 
 /// Turns this process into the program, so that signals and the exit status are its own. All its output goes to
 /// standard error. Throws kFailed if it cannot be started.
-[[noreturn]] void replace_process(const EngineCommand& command);
+[[noreturn]] void replace_process(std::vector<std::string> argv, const Environment& environment);
 
-}  // namespace plimsoll
+enum class ChildOutcome { kAnswered, kCrashed, kTimedOut, kNotStarted };
+
+/// Runs `fill` in a forked copy of this process, and brings back what it wrote to `answer`. Whatever it loads,
+/// allocates, prints or breaks goes with the copy.
+ChildOutcome fill_in_child(std::span<std::byte> answer, const std::function<void()>& fill, double seconds);
+
+int64_t process_id();
+
+}  // namespace plimsoll::os

@@ -1,31 +1,24 @@
-#include "device/process_memory.h"
+#include "os/process_memory.h"
 
-#include <fcntl.h>
 #include <sys/resource.h>
 
 #include <string_view>
 
 #include "base/arithmetic.h"
-#include "base/file_descriptor.h"
+#include "os/file.h"
 
-#if defined(__GLIBC__)
-#include <malloc.h>
-#endif
-
-namespace plimsoll {
+namespace plimsoll::os {
 namespace {
 
 /// The number on the line that starts with `label`, which includes the newline before it. The file is matched as it
 /// streams by, since a long list of groups can push the line beyond any fixed buffer.
 std::optional<uint64_t> read_counter(const char* path, std::string_view label) {
-  const FileDescriptor file(::open(path, O_RDONLY | O_CLOEXEC));
+  const File file(path, File::Mode::kRead);
   char buffer[2048];
   size_t matched = 0;
   std::optional<uint64_t> number;
-  while (file) {
-    const ssize_t count = ::read(file.get(), buffer, sizeof buffer);
-    if (count <= 0) break;
-    for (const char c : std::string_view(buffer, static_cast<size_t>(count))) {
+  while (const size_t count = file.read(buffer).bytes) {
+    for (const char c : std::string_view(buffer, count)) {
       if (matched < label.size()) {
         matched = c == label[matched] ? matched + 1 : c == '\n' ? 1 : 0;
       } else if (c == '\n') {
@@ -58,12 +51,6 @@ std::optional<uint64_t> mapped_data_bytes() {
   return data && stack ? std::optional((*data + *stack) * kKiB) : std::nullopt;
 }
 
-void release_free_memory() {
-#if defined(__GLIBC__)
-  ::malloc_trim(0);
-#endif
-}
-
 std::optional<uint64_t> disk_read_bytes() { return read_counter("/proc/self/io", "\nread_bytes:"); }
 
-}  // namespace plimsoll
+}  // namespace plimsoll::os

@@ -1,0 +1,34 @@
+# cmake -DROOT=<checkout> -P check_includes.cmake
+#
+# Fails if the product includes a system header anywhere but in src/os/*.cc, so that a port changes only those files.
+cmake_minimum_required(VERSION 3.22)
+
+# These build on every system. A new library is added here.
+set(libraries "(boost|CLI|curl|embedded|fmt|nlohmann|openssl|plimsoll|valijson)/.*|(hwloc|pcre2|sqlite3|utf8proc|xxhash)\\.h")
+set(standard "[a-z_]+|stddef\\.h|stdint\\.h")
+set(only_for_system_calls "cerrno|csignal")
+set(intrinsics "(arm_neon|cpuid|immintrin)\\.h")
+
+file(GLOB modules RELATIVE ${ROOT}/src ${ROOT}/src/*)
+list(JOIN modules "|" modules)
+file(GLOB_RECURSE files RELATIVE ${ROOT} ${ROOT}/src/*.cc ${ROOT}/src/*.h ${ROOT}/include/*.h)
+list(FILTER files EXCLUDE REGEX "^src/os/.*\\.cc$|_(test|fuzz|driver)\\.cc$|/test_[a-z_]*\\.h$")
+
+set(refused "")
+foreach(file IN LISTS files)
+  file(STRINGS ${ROOT}/${file} headers REGEX "^[ \t]*#[ \t]*include")
+  list(TRANSFORM headers REPLACE "^[^<\"]*[<\"]([^>\"]*).*" "\\1")
+  list(TRANSFORM headers REPLACE "^(${only_for_system_calls})$" "<\\1>")
+  list(FILTER headers EXCLUDE REGEX "^((${modules})/.*|${libraries}|${standard})$")
+  if(file MATCHES "^src/kernels/")
+    list(FILTER headers EXCLUDE REGEX "^${intrinsics}$")
+  endif()
+  foreach(header IN LISTS headers)
+    string(APPEND refused "  ${file} includes ${header}\n")
+  endforeach()
+endforeach()
+
+if(refused)
+  message(FATAL_ERROR "System headers belong in src/os/*.cc alone, but:\n${refused}"
+                      "Call a function of src/os, or add one. A portable library is listed in cmake/check_includes.cmake.")
+endif()

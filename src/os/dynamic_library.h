@@ -1,0 +1,17 @@
+#pragma once
+
+// Shared libraries that are loaded at run time, and the identity of the one that holds this code.
+
+#include <string>
+
+namespace plimsoll::os {
+
+/// Null if it cannot be loaded. It stays loaded.
+void* load_library(const char* name);
+/// Null if the library has no such symbol.
+void* find_symbol(void* library, const char* name);
+
+/// The first eight hex digits of the linker's build id for this program or library. Empty if it has none.
+std::string build_id();
+
+}  // namespace plimsoll::os

@@ -1,0 +1,78 @@
+#include "os/signals.h"
+
+#include <cerrno>
+#include <csignal>
+#include <ctime>
+#include <initializer_list>
+
+namespace plimsoll::os {
+namespace {
+
+using SignalHandler = void (*)(int);
+
+std::atomic<bool> interrupt_pressed = false;
+std::atomic<void (*)()> stop_handler = nullptr;
+
+/// Gives the one before.
+SignalHandler handle_signal(int signal, SignalHandler handler, unsigned flags = 0) {
+  struct sigaction action {};
+  struct sigaction previous {};
+  action.sa_handler = handler;
+  action.sa_flags = static_cast<int>(flags);
+  ::sigaction(signal, &action, &previous);
+  return previous.sa_handler;
+}
+
+sigset_t only_sigpipe() {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, SIGPIPE);
+  return set;
+}
+
+}  // namespace
+
+InterruptGuard::InterruptGuard() {
+  interrupt_pressed = false;
+  previous_ = handle_signal(
+      SIGINT, [](int /*signal*/) { interrupt_pressed = true; }, SA_RESETHAND);
+}
+
+InterruptGuard::~InterruptGuard() { handle_signal(SIGINT, previous_); }
+
+const std::atomic<bool>& InterruptGuard::pressed() { return interrupt_pressed; }
+
+StopSignals::StopSignals(void (*on_stop)()) {
+  stop_handler = on_stop;
+  const auto handler = [](int /*signal*/) {
+    const int saved = errno;
+    stop_handler.load()();
+    errno = saved;
+  };
+  for (const int signal : {SIGTERM, SIGINT}) handle_signal(signal, handler, SA_RESTART);
+}
+
+StopSignals::~StopSignals() {
+  for (const int signal : {SIGTERM, SIGINT}) handle_signal(signal, SIG_IGN);
+}
+
+BrokenPipeGuard::BrokenPipeGuard() {
+  const sigset_t pipe = only_sigpipe();
+  sigset_t before;
+  pthread_sigmask(SIG_BLOCK, &pipe, &before);
+  was_blocked_ = sigismember(&before, SIGPIPE) == 1;
+}
+
+BrokenPipeGuard::~BrokenPipeGuard() {
+  if (was_blocked_) return;
+  const sigset_t pipe = only_sigpipe();
+  const timespec no_wait{};
+  sigtimedwait(&pipe, nullptr, &no_wait);
+  pthread_sigmask(SIG_UNBLOCK, &pipe, nullptr);
+}
+
+void survive_broken_pipes() { handle_signal(SIGPIPE, SIG_IGN); }
+
+void survive_file_size_limit() { handle_signal(SIGXFSZ, SIG_IGN); }
+
+}  // namespace plimsoll::os

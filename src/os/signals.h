@@ -1,0 +1,49 @@
+#pragma once
+
+// Ctrl-C, requests to stop, and the signals that a failed write raises.
+
+#include <atomic>
+
+namespace plimsoll::os {
+
+/// While it lives, the first Ctrl-C sets a flag. A second one ends the process as usual.
+class InterruptGuard {
+ public:
+  InterruptGuard();
+  InterruptGuard(const InterruptGuard&) = delete;
+  InterruptGuard& operator=(const InterruptGuard&) = delete;
+  ~InterruptGuard();
+
+  static const std::atomic<bool>& pressed();
+
+ private:
+  void (*previous_)(int);
+};
+
+/// While it lives, Ctrl-C and a request to terminate call `on_stop`, as a signal handler. Afterwards they do nothing.
+class StopSignals {
+ public:
+  explicit StopSignals(void (*on_stop)());
+  StopSignals(const StopSignals&) = delete;
+  StopSignals& operator=(const StopSignals&) = delete;
+  ~StopSignals();
+};
+
+/// While it lives, a write to a closed socket fails on this thread and raises no signal. libcurl's own way is to swap
+/// the process's handler, which races between threads and is not ours to touch in a host.
+class BrokenPipeGuard {
+ public:
+  BrokenPipeGuard();
+  BrokenPipeGuard(const BrokenPipeGuard&) = delete;
+  BrokenPipeGuard& operator=(const BrokenPipeGuard&) = delete;
+  ~BrokenPipeGuard();
+
+ private:
+  bool was_blocked_;
+};
+
+/// For a program: from now on a write to a closed pipe, or past the limit on a file's size, is only an error.
+void survive_broken_pipes();
+void survive_file_size_limit();
+
+}  // namespace plimsoll::os
