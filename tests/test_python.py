@@ -320,11 +320,13 @@ def test_what_fits_under_a_limit_on_address_space_runs_in_a_host(script, tiny):
             mapped = int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
             for room in range(64 << 20, 512 << 20, 2 << 20):
                 resource.setrlimit(resource.RLIMIT_AS, (mapped + room, -1))
+                stages = []
                 try:
-                    with plimsoll.Model(sys.argv[1], threads=8, ctx=16384, memory="4G", mode="resident") as model:
+                    options = {"threads": 8, "ctx": 16384, "memory": "4G", "mode": "resident"}
+                    with plimsoll.Model(sys.argv[1], **options, on_progress=lambda *now: stages.append(now)) as model:
                         return print(len(model.generate("abc", raw=True, ignore_eos=True, max_tokens=3).tokens))
                 except plimsoll.Error as error:
-                    assert "ulimit -v" in str(error), error
+                    assert "ulimit -v" in str(error) and not stages, error
         ThreadPoolExecutor().submit(climb).result()
     """
     assert script(source, tiny) == "3\n"

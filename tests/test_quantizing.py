@@ -65,7 +65,9 @@ def cached_tensors(plimsoll, plimsoll_home, tmp_path):
         _, logits = score(plimsoll, path, TOKENS, tmp_path, "--weights", weights, "--weights-cache", "on")
         (file,) = plimsoll_home.glob("quantized/*.gguf")
         tensors = gguf.GGUFReader(file).tensors
-        return logits, {tensor.name.split(":", 1)[1]: tensor for tensor in tensors}
+        return logits, {
+            tensor.name.split(":", 1)[1]: tensor for tensor in tensors if tensor.name != "plimsoll.checksums"
+        }
 
     return run
 

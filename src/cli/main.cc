@@ -7,6 +7,7 @@
 #include "cli/completions.h"
 #include "cli/console.h"
 #include "cli/json_reports.h"
+#include "device/process_limits.h"
 #include "os/memory.h"
 #include "os/resource_limits.h"
 #include "os/signals.h"
@@ -55,9 +56,7 @@ int run_program(int argc, const char* const* argv) {
   } catch (const Error& error) {
     return report(error, as_json);
   } catch (const std::bad_alloc&) {
-    return report(
-        {ErrorKind::kDoesNotFit, "out_of_memory", "the system refused more memory; free some, or lower --ctx"},
-        as_json);
+    return report(out_of_memory_error(), as_json);
   } catch (const std::exception& error) {
     return report({ErrorKind::kFailed, "internal_error", printable(error.what(), 400) + "; please report this"},
                   as_json);

@@ -118,4 +118,13 @@ ProcessRoom read_process_room(const os::ResourceLimits& limits, const fs::path& 
   return room;
 }
 
+Error out_of_memory_error() {
+  const os::ResourceLimits limits = os::read_resource_limits();
+  const char* remedy = limits.address_space_bytes ? "raise the limit on address space (ulimit -v)"
+                       : limits.data_bytes        ? "raise the limit on data (ulimit -d)"
+                                                  : "free some";
+  return {ErrorKind::kDoesNotFit, "out_of_memory",
+          fmt::format("the system refused more memory; {}, or lower --ctx", remedy)};
+}
+
 }  // namespace plimsoll

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "os/resource_limits.h"
+#include "plimsoll/error.h"
 
 namespace plimsoll {
 
@@ -32,5 +33,8 @@ struct ProcessRoom {
 
 /// Under `limits`, strict overcommit and control groups' limits on tasks. `root` is the folder that holds proc and sys.
 ProcessRoom read_process_room(const os::ResourceLimits& limits, const std::filesystem::path& root);
+
+/// For an allocation that the system has refused. It names the limit on mappings, if one is set.
+Error out_of_memory_error();
 
 }  // namespace plimsoll

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/hosting.h"
+#include "device/process_limits.h"
 
 namespace plimsoll {
 
@@ -16,7 +17,7 @@ auto as_library(const Call& call) {
   } catch (const Error&) {
     throw;
   } catch (const std::bad_alloc&) {
-    throw Error(ErrorKind::kDoesNotFit, "out_of_memory", "the system refused more memory; free some, or lower --ctx");
+    throw out_of_memory_error();
   } catch (const std::exception& error) {
     fail(ErrorKind::kFailed, "internal_error", "{}; please report this", printable(error.what(), 400));
   }

@@ -14,7 +14,7 @@ namespace {
 constexpr uint64_t kStackGuardBytes = 64 * kKiB;
 /// The history with its journal and folder, io_uring, and a file that is being read or written.
 constexpr uint64_t kOwnFiles = 5;
-/// The listening socket twice, epoll, two events and a client.
+/// The listening socket, the pair that wakes its thread, and a few clients.
 constexpr uint64_t kServerFiles = 6;
 /// Twice what a template may use.
 constexpr uint64_t kLeastStackBytes = 512 * kKiB;
