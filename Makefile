@@ -6,10 +6,11 @@ JOBS := $(shell nproc)
 CXX_FILES = $(shell find bench examples include src tests -name '*.cc' -o -name '*.h')
 # Version 22 skips the system's headers, and so takes a third of the time.
 CLANG_TIDY = $$(command -v clang-tidy-22 || echo clang-tidy)
+QUICK_TESTS := api_shapes cli logits real_calls serve tool_calls
 SECONDS := 600
 FUZZ_FLAGS = --seconds $(SECONDS)
 
-.PHONY: build run test packages test-neon test-toolchains lint format fuzz sanitize check-all help
+.PHONY: build run check test packages test-neon test-toolchains lint format fuzz sanitize check-all help
 .NOTPARALLEL:
 
 build: ## Build the optimised, portable binary at build/release/plimsoll
@@ -23,6 +24,9 @@ run: build ## Download a small chat model, plan it, and answer a question
 	  status=$$?; [ $$status -eq 1 ] || exit $$status; \
 	  echo "Trying openai-community/gpt2 instead, which continues a text." >&2; \
 	  $(PLIMSOLL) run openai-community/gpt2 -p "The line painted on a ship's hull shows" -n 48; }
+
+check: PYTEST_FLAGS = $(QUICK_TESTS:%=tests/test_%.py) -k 'not real_model'
+check: test ## Build what has changed, and run the unit tests and the quick Python ones
 
 test: ## Run the unit tests, then the comparisons with Python's libraries (PYTEST_FLAGS='-k qwen3')
 	@scripts/install-deps.sh build test
