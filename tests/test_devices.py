@@ -314,7 +314,7 @@ def test_the_disk_is_timed_once_and_nothing_is_left(plimsoll, tmp_path):
 
     first = disk("--probe")
     if first["status"] != "available":
-        pytest.skip(f"NOT TESTED: {first['reason']}")
+        pytest.skip(f"NOT TESTED: the disk cannot be timed: {first['reason']}")
     assert 0.001 < first["value"] < 200 and first["source"].startswith("direct reads")
     assert not list(tmp_path.iterdir())
     kept = disk()
