@@ -99,6 +99,18 @@ def test_the_parse_helpers(clients):
         assert parsed.city == "Paris"
 
 
+def test_a_small_model_does_not_answer_with_the_schema_that_it_was_shown(clients):
+    gpt, _ = clients
+    person = {"type": "object", "properties": {"name": {"type": "string"}, "age": {"type": "integer"}}}
+    ask = GREEDY | {"messages": [{"role": "user", "content": "Extract: Ann is 31 years old."}], "max_tokens": 60}
+    shape = {"type": "json_schema", "json_schema": {"name": "person", "schema": person}}
+    answer = gpt.chat.completions.create(**ask, response_format=shape).choices[0].message.content
+    assert json.loads(answer) == {"name": "Ann", "age": 31}
+    forced = {"tools": [tool("save", person)], "tool_choice": "required", "parallel_tool_calls": False}
+    [call] = gpt.chat.completions.create(**ask, **forced).choices[0].message.tool_calls
+    assert json.loads(call.function.arguments).keys() <= {"name", "age"}
+
+
 def test_errors(clients):
     gpt, claude = clients
     too_long = [{"role": "user", "content": "word " * 1100}]

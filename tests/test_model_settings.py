@@ -38,6 +38,8 @@ def test_lengths(plimsoll, tmp_path):
     result = plimsoll.json("run", short, "--raw", "-p", "????")
     assert (result["text"], result["stop_reason"]) == ("aaa", "length")
     assert plimsoll.json("run", short, "--raw", "-p", "????", "-n", 5)["text"] == "aaaaa"
+    unstated = write_folder(tmp_path / "unstated", {"max_length": 20})  # transformers' own default.
+    assert plimsoll.json("run", unstated, "--raw", "-p", "????", "--ctx", 32)["stop_reason"] == "context"
 
 
 @pytest.mark.parametrize(

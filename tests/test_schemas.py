@@ -242,7 +242,7 @@ def test_required_keys_of_an_answer_keep_their_order(scripted):
         text = json.dumps(dict.fromkeys(keys, 1))
         is_in_order = keys.index("why") < keys.index("answer")
         assert is_allowed(scripted, schema | {"additionalProperties": True}, text) == is_in_order
-        assert is_allowed(scripted, schema, text) == (is_in_order and keys.index("answer") < keys.index("other"))
+        assert not is_allowed(scripted, schema, text)
 
 
 def test_white_space_is_free_but_bounded(scripted):

@@ -174,7 +174,7 @@ def test_the_limit_on_a_body_is_exact_however_it_is_sent(server):
     for body in (largest + b" ", iter([largest, b" "]), largest * 20):
         status, error = error_of(server.open(CHAT, body))
         assert status == 413 and str(BODY_LIMIT) in error["message"]
-    for more in (f"Content-Length: {2**40}", f"Content-Length: {BODY_LIMIT + 1}\r\nExpect: 100-continue"):
+    for more in (f"Content-Length: {2**40}", f"Content-Length: {2**27}\r\nExpect: 100-continue"):
         with raw_connection(server) as raw:
             raw.sendall(f"POST {CHAT} HTTP/1.1\r\nHost: localhost\r\n{more}\r\n\r\n".encode())
             assert raw.recv(99).startswith(b"HTTP/1.1 413"), "it is refused before any of it is sent"
@@ -215,7 +215,9 @@ def test_http_1_0_gets_no_chunks(server):
 
 
 def test_a_client_that_asks_first_is_told_to_go_on(server):
-    body = json.dumps(chat("hello")).encode()
+    """As curl does with a large body, which here is an image that the server will drop."""
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A" * 2 * BODY_LIMIT}}
+    body = json.dumps(chat([image], "Seen.", "hello")).encode()
     with raw_connection(server) as raw:
         raw.sendall(post(body, more="Expect: 100-continue\r\n").removesuffix(body))
         assert raw.recv(99) == b"HTTP/1.1 100 Continue\r\n\r\n"

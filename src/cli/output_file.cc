@@ -30,7 +30,7 @@ bool starts_as_gguf(const std::string& path) {
 
 bool is_named_as_model_file(const fs::path& path) {
   constexpr const char* kPatterns[] = {"config.json",   "*_config.json",   "*.index.json", "*.safetensors",
-                                       "*.bin",         "tokenizer.*",     "vocab.*",      "merges.txt",
+                                       "*model*.bin",   "tokenizer.*",     "vocab.*",      "merges.txt",
                                        "*tokens*.json", "chat_template.*", "*.jinja"};
   return std::ranges::any_of(kPatterns,
                              [&](const char* each) { return os::matches_glob(each, path.filename().c_str()); });

@@ -41,13 +41,14 @@ SchemaCompiler::SchemaCompiler(Builder& builder, const Notation& arguments, std:
 
 NodeId SchemaCompiler::add_answer(const Json* schema, Enforcement enforcement) {
   enforcement_ = enforcement;
-  is_answer_ = true;
+  is_answer_ = is_recited_ = true;
   return add(schema, schema != nullptr ? kAllTypes : kObjectType, kJsonNotation);
 }
 
-NodeId SchemaCompiler::add_arguments(const Json* schema, Enforcement enforcement) {
+NodeId SchemaCompiler::add_arguments(const Json* schema, Enforcement enforcement, bool is_recited) {
   enforcement_ = enforcement;
   is_answer_ = false;
+  is_recited_ = is_recited;
   if (schema == nullptr && enforcement == Enforcement::kStrict) return object({}, {}, arguments_);
   return add(schema, kObjectType, arguments_);
 }
@@ -356,7 +357,11 @@ NodeId SchemaCompiler::object(const Shape& shape, const Notation& notation) {
                        property.required ? required : Presence::kOptional});
     names.push_back(property.name);
   }
-  if (!shape.others.empty()) {
+  // A small model would copy the schema's own keys from the prompt, in place of those that it describes.
+  const bool keeps_to_names =
+      is_recited_ && !shape.invites_others && shape.property_count.least <= shape.properties.size() &&
+      std::ranges::any_of(shape.properties, [](const Property& property) { return !property.value.is_open(); });
+  if (!shape.others.empty() && !keeps_to_names) {
     const Language unnamed = Language::of_texts(std::move(names), work_).negated(work_);
     // Otherwise a required key that comes too early would be bent into some other key, which nobody has asked for.
     const Presence presence =

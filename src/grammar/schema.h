@@ -32,7 +32,8 @@ class SchemaCompiler {
   /// A part to call, for JSON whose required keys keep the schema's order. A null schema allows any object.
   NodeId add_answer(const Json* schema, Enforcement enforcement);
   /// The same for arguments, whose keys come in any order. Unless strict, what is malformed is left open.
-  NodeId add_arguments(const Json* schema, Enforcement enforcement);
+  /// `is_recited` says that the model is shown the schema as plain text, as it always is for an answer.
+  NodeId add_arguments(const Json* schema, Enforcement enforcement, bool is_recited);
 
   /// White space, or none.
   NodeId space(NodeId next) { return builder_.call(space_, next); }
@@ -90,6 +91,7 @@ class SchemaCompiler {
   std::optional<SchemaReader> reader_;
   Enforcement enforcement_ = Enforcement::kStrict;
   bool is_answer_ = false;
+  bool is_recited_ = false;
 };
 
 }  // namespace plimsoll::grammar

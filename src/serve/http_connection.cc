@@ -144,7 +144,7 @@ void HttpConnection::screen() {
   const uint64_t length = request_.body_bytes.value_or(0);
   const bool asks_first = lower_ascii(request_.header("Expect").value_or("")) == "100-continue";
   refusal_ = shared_.handler.screen(request_);
-  if (!refusal_ && length > (asks_first ? limit : kMostDiscardedBytes)) refusal_ = too_large();
+  if (!refusal_ && length > kMostDiscardedBytes) refusal_ = too_large();
   if (refusal_ && (asks_first || length > kMostDiscardedBytes)) return respond_early(std::move(*refusal_));
   if (!request_.body_bytes || length > limit) media_filter_.emplace();
   if (asks_first && !request_.is_http_1_0) output_ = "HTTP/1.1 100 Continue\r\n\r\n";

@@ -146,6 +146,8 @@ void read_generation_config(const Json& object, GenerationDefaults& defaults, To
   config.read_sampling("temperature", "repetition_penalty");
   defaults.max_tokens = config.length("max_new_tokens");
   defaults.max_length = config.length("max_length");
+  constexpr int kLibraryMaxLength = 20;  // transformers' own default, which says nothing of the model.
+  if (defaults.max_length == kLibraryMaxLength) defaults.max_length.reset();
   read_bans(config, bans);
   if (const Json* do_sample = config.find("do_sample")) {
     if (!do_sample->is_boolean()) config.refuse("do_sample");

@@ -64,7 +64,8 @@ class AnswerGrammar {
 
   NodeId arguments(const Tool& tool) {
     try {
-      const NodeId part = compiler_.add_arguments(tool.parameters, tool.strict ? Enforcement::kStrict : enforcement_);
+      const NodeId part =
+          compiler_.add_arguments(tool.parameters, tool.strict ? Enforcement::kStrict : enforcement_, !knows_tools_);
       const bool is_only_choice = request_.reply.tool_choice == ToolChoice::kNamed || request_.tools.size() == 1;
       if (tool.strict || (must_call(request_) && is_only_choice)) promised_.emplace_back(tool.name, part);
       return part;
