@@ -283,7 +283,6 @@ def test_the_real_llama_bench(home, tmp_path):
     model = tmp_path / "tiny.gguf"
     shaped_gguf.write(shaped_gguf.SHAPES["tiny"], "q8_0", model)
     flags = ["-m", model, "-p", "8", "-n", "2", "-r", "2", "-t", "1", "-dev", "none", "--progress"]
-    flags += ["-ngl", "0"]  # A table leaves out the default, which differs between builds.
     for output, errors in [("json", "md"), ("csv", "jsonl")]:
         printed = subprocess.run([program, *flags, "-o", output, "-oe", errors], capture_output=True, check=True)
         given = ("--device", "cpu", "--host-bandwidth", 20)

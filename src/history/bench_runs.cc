@@ -70,10 +70,12 @@ std::optional<CacheType> cache_type_of(const BenchRow& row) {
 /// From what every format of llama-bench says, then the device, and then the time. See History::add.
 std::string bench_run_id(const BenchRow& row, const RunRecord& run) {
   const auto part = [](const std::string& text) { return fnv_hash(lower_ascii(text)); };
+  // A table leaves the layers out when it has no GPU to put them on.
+  const bool uses_gpus = !row.backends.empty() && !(row.gpus_used && row.gpus_used->empty());
   std::string id = fmt::format(
       "b{:016x}", part(fmt::format("{}/{}/{}/{}/{:.2f}/{:.2f}/{}/{}/{}/{}", row.description, row.prompt_tokens,
                                    row.generated_tokens, row.depth, row.tps, row.deviation, row.chunk, run.kv,
-                                   row.cpu_expert_layers, row.backends.empty() ? 0 : row.gpu_layers)));
+                                   row.cpu_expert_layers, uses_gpus ? row.gpu_layers : 0)));
   if (run.device.empty()) return id;
   id += fmt::format(".{:08x}", static_cast<uint32_t>(part(fmt::format("{}:{}", run.device, run.device_count))));
   return row.time_ms ? fmt::format("{}.{:x}", id, *row.time_ms / 1000) : id;

@@ -30,8 +30,8 @@ struct PlanRequest {
   /// From a saved plan. With it, `snapshots` is fixed too.
   std::optional<int> chunk;
 
-  int needed_context = 0;  ///< The planner picks no less: a prompt's length.
-  int wanted_context = 0;  ///< It picks this much if that fits: a prompt and its answer.
+  int needed_context = 0;             ///< The planner picks no less: a prompt's length.
+  int wanted_context = 0;             ///< It picks this much if that fits: a prompt and its answer.
   std::optional<int> stated_context;  ///< By the model's makers. It replaces the usual choice if it is enough.
   bool only_needed_context = false;
   int logit_rows = 1;
