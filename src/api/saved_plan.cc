@@ -31,7 +31,7 @@ class PlanFields {
 
   std::vector<std::string> texts(const char* key) const {
     const Json& list = typed(key, &Json::is_array);
-    if (!std::ranges::all_of(list, &Json::is_string)) refuse(key);
+    if (!std::all_of(list.begin(), list.end(), [](const Json& item) { return item.is_string(); })) refuse(key);
     return list.get<std::vector<std::string>>();
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <tuple>
 #include <utility>
 
 #include "base/fail.h"
@@ -49,7 +50,7 @@ void print_generated(std::string_view text) {
 void print_note(std::string_view text) {
   if (is_hosted) return;
   ProgressBar::erase();
-  os::write_to(os::Stream::kErrors, text);
+  std::ignore = os::write_to(os::Stream::kErrors, text);
 }
 
 std::string captured_results(const std::function<void()>& print) {
@@ -71,7 +72,7 @@ bool results_may_have_colour() {
 }
 
 void ProgressBar::erase() {
-  if (std::exchange(bar_is_showing, false)) os::write_to(os::Stream::kErrors, "\r\x1b[K");
+  if (std::exchange(bar_is_showing, false)) std::ignore = os::write_to(os::Stream::kErrors, "\r\x1b[K");
 }
 
 void ProgressBar::update(std::string_view label, uint64_t done_bytes, uint64_t total_bytes) {
@@ -99,7 +100,7 @@ void ProgressBar::update(std::string_view label, uint64_t done_bytes, uint64_t t
   const std::string filled(static_cast<size_t>(share * kBarWidth), '#');
   const std::string tail = fmt::format(" [{:{}}] {}", filled, kBarWidth, figures);
   const size_t room = os::terminal_columns() - std::min(os::terminal_columns(), tail.size() + 8);
-  os::write_to(os::Stream::kErrors, "\r" + printable(label, room) + tail + "\x1b[K");
+  std::ignore = os::write_to(os::Stream::kErrors, "\r" + printable(label, room) + tail + "\x1b[K");
   bar_is_showing = true;
 }
 

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <tuple>
 
 #include "api/saved_plan.h"
 #include "base/arithmetic.h"
@@ -31,7 +32,7 @@ std::atomic<serve::Server*> running_server;
 void stop_running_server() {
   static constinit std::atomic<bool> was_signalled = false;
   if (!was_signalled.exchange(true))
-    os::write_to(os::Stream::kErrors, "finishing the requests in hand; a second signal stops them\n");
+    std::ignore = os::write_to(os::Stream::kErrors, "finishing the requests in hand; a second signal stops them\n");
   running_server.load()->stop();
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <new>
+#include <tuple>
 
 #include "base/stopwatch.h"
 #include "base/units.h"
@@ -122,7 +123,7 @@ Observed<double> disk_read_speed(const fs::path& folder_or_file, const fs::path&
   }
   Observed<double> speed = measure_disk_read(path);
   if (speed.has_value() && !record.empty())
-    os::replace_file(os::link_target(record), fmt::format("{:.0f} bytes/s\n", speed.value() * 1e9));
+    std::ignore = os::replace_file(os::link_target(record), fmt::format("{:.0f} bytes/s\n", speed.value() * 1e9));
   return speed;
 }
 

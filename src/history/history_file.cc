@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <thread>
+#include <tuple>
 
 #include "base/fail.h"
 #include "history/history.h"
@@ -107,7 +108,7 @@ bool use_or_set_aside(const fs::path& file, HistoryAccess access, std::vector<Fi
     const HomeLock shared(file.parent_path(), os::File::Lock::kShared, wait_ms);
     inode = inode_of(file);
     // It tells what was run and when, so only its owner may read it. SQLite gives the journal the same mode.
-    if (!inode && writes) os::File(file, os::File::Mode::kCreatePrivate).close();
+    if (!inode && writes) std::ignore = os::File(file, os::File::Mode::kCreatePrivate).close();
     if (inode || writes) transact(file, writes, wait_ms, work);
   };
   try {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <tuple>
 #include <vector>
 
 #include "os/threads.h"
@@ -25,7 +26,8 @@ void request_in_parallel(size_t count, const std::function<void(size_t)>& reques
   };
 
   os::Threads threads;
-  threads.start(static_cast<int>(std::min(count, kMostAtOnce)) - 1, {}, work);  // Fewer threads only take longer.
+  // Fewer threads only take longer.
+  std::ignore = threads.start(static_cast<int>(std::min(count, kMostAtOnce)) - 1, {}, work);
   work();
   threads.join();
 

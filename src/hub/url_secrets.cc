@@ -52,7 +52,7 @@ std::string without_url_secrets(std::string_view text) {
 
 std::string withhold_url_secrets(const std::string& model) {
   if (is_local_path(model)) return model;
-  const std::string shown = without_url_secrets(model);
+  std::string shown = without_url_secrets(model);
   if (shown.find("://") == std::string::npos) return shown;  // Nothing is downloaded by such secrets.
   WithheldUrls& urls = withheld_urls();
   const std::lock_guard lock(urls.mutex);

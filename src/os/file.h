@@ -8,6 +8,7 @@
 #include <span>
 #include <string_view>
 #include <system_error>
+#include <tuple>
 #include <utility>
 
 namespace plimsoll::os {
@@ -91,7 +92,7 @@ class File {
     error_ = other.error_;
     return *this;
   }
-  ~File() { close(); }
+  ~File() { std::ignore = close(); }
 
   explicit operator bool() const { return handle_ != kNoHandle; }
   /// Why it could not be opened.

@@ -193,7 +193,7 @@ ProcessEnd run_process(std::vector<std::string> argv, const Environment& environ
            failure.writing.handle());
   int error = id < 0 ? errno : 0;
   Child child(id, !options.time_limit);
-  for (Pipe* pipe : {&output, &errors, &failure}) pipe->writing.close();
+  for (Pipe* pipe : {&output, &errors, &failure}) std::ignore = pipe->writing.close();
   if (id < 0 || ::read(failure.reading.handle(), &error, sizeof(error)) > 0) {
     fail(ErrorKind::kFailed, "cannot_launch", "cannot start {}: {}; check the program", argv[0], std::strerror(error));
   }
@@ -213,7 +213,7 @@ ChildOutcome fill_in_child(std::span<std::byte> answer, const std::function<void
   const pid_t child = pipe.reading ? fork_child(SIGKILL) : -1;
   if (child < 0) return ChildOutcome::kNotStarted;
   if (child == 0) answer_as_child(pipe.writing, answer, fill);
-  pipe.writing.close();
+  std::ignore = pipe.writing.close();
   const ChildOutcome outcome = receive_answer(pipe.reading, answer, seconds);
   reap_child(child);
   return outcome;

@@ -211,8 +211,8 @@ TEST(Splitter, FindsCallsAfterCarelessMarkdown) {
 TEST(Splitter, LeavesCallsThatAreQuotedAfterOtherText) {
   for (const std::string& call : {kHermesHi, kQwenHi}) {
     expect_parts({{"qwen_xml", "```\n# Example\n" + call + "\n```", "", "="},
-                  {"qwen_xml", "```\n" + call + "\n" + call, "", "="},
-                  {"qwen_xml", "```\nA:\n" + call + "\nB:\n" + call, "", "="},
+                  {"qwen_xml", fmt::format("```\n{0}\n{0}", call), "", "="},
+                  {"qwen_xml", fmt::format("```\nA:\n{0}\nB:\n{0}", call), "", "="},
                   {"qwen_xml", "Here: ```xml\n" + call + "\n```\nSee?", "", "="},
                   {"qwen_xml", "```md\n```sh\nls\n```\n" + call + "\n```", "", "="}});
   }
@@ -288,7 +288,7 @@ TEST(Splitter, CountsBraces) {
 TEST(Splitter, DoesNotEndAStringBetweenItsOwnQuotes) {
   for (const std::string code : {R"x(print("a", end=""))x", R"x(x = [f("a"), g("b", "c")])x", "5\" tall"}) {
     expect_parts(
-        {{"lfm2", "<|tool_call_start|>[write(path=\"" + code + "\", content=\"" + code + "\")]<|tool_call_end|>", "",
+        {{"lfm2", fmt::format(R"x(<|tool_call_start|>[write(path="{0}", content="{0}")]<|tool_call_end|>)x", code), "",
           "", wrote({{code, code}})}});
   }
 }
@@ -441,7 +441,7 @@ TEST(Splitter, GivesTheRightCallsOrTextAndNeverAnotherCall) {
       }
       if (kind == kCut) text.resize(generator.below(text.size()));
       if (kind == kCut) text.resize(std::min(find_invalid_utf8(text), text.size()));
-      if (kind == kQuoted) text = "``````\n" + text + "\n``````";
+      if (kind == kQuoted) text = fmt::format("``````\n{}\n``````", text);
       if (kind == kDrafted) text.append(format.thought->close).append("No.");
       if (!has_channels && generator.below(2) == 0) text.insert(0, "Let me see.\n");
       SCOPED_TRACE(fmt::format("{}, seed {}: {}", syntax.name, seed, text));

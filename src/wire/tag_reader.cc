@@ -203,7 +203,9 @@ TagReader::Verdict TagReader::judge_later_text(Cursor after, bool is_whole_end) 
   while (after.has_more()) {
     if (!may_start_tag(after)) {
       after.skip(1);
-    } else if (take_call_start(after)) {
+      continue;
+    }
+    if (take_call_start(after)) {
       ++open_calls;
       has_calls = true;
     } else if (starts_closer(after)) {
