@@ -68,10 +68,12 @@ ToolTypes::Counts ToolTypes::counts_of(std::string_view tool) const {
 
 ToolTypes::Parameter ToolTypes::parameter(std::string_view tool, std::string_view name) const {
   Parameter found{.types = 0};
-  for (const Entry& entry : std::ranges::equal_range(entries_, hash_of(tool, name), {}, &Entry::hash)) {
-    found.types |= entry.types;
+  const uint64_t hash = hash_of(tool, name);
+  auto entry = std::ranges::lower_bound(entries_, hash, {}, &Entry::hash);
+  for (; entry != entries_.end() && entry->hash == hash; ++entry) {
+    found.types |= entry->types;
     found.is_declared = true;
-    found.is_required |= entry.is_required;
+    found.is_required |= entry->is_required;
   }
   if (const Named* named = find(tool); named != nullptr && !found.is_declared) found.types = named->other_types;
   if (found.types == 0) found.types = grammar::kAllTypes;
