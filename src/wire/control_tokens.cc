@@ -1,9 +1,9 @@
 #include "wire/control_tokens.h"
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 
+#include "base/ascii.h"
 #include "wire/cursor.h"
 
 namespace plimsoll::wire {
@@ -16,8 +16,7 @@ bool is_ascii_letter(char byte) { return (byte >= 'a' && byte <= 'z') || (byte >
 bool is_bracket(char byte) { return is_name_byte(byte) ? !is_ascii_letter(byte) : !holds(kSpace, {&byte, 1}); }
 
 bool has_any_word(std::string_view marker, std::initializer_list<std::string_view> words) {
-  std::string lower(marker);
-  for (char& byte : lower) byte = static_cast<char>(std::tolower(static_cast<unsigned char>(byte)));
+  const std::string lower = lower_ascii(marker);
   return std::ranges::any_of(words, [&](std::string_view word) { return holds(lower, word); });
 }
 
