@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/fnv_hash.h"
 #include "chat/answer_form.h"
 #include "grammar/schema_reader.h"
 #include "wire/control_tokens.h"
@@ -32,11 +33,7 @@ std::string instructions_for(const Request& request, const TemplateTraits& trait
 }
 
 /// Mistral's templates insist on nine letters and digits.
-std::string short_id(std::string_view id) {
-  uint64_t hash = 0xcbf29ce484222325;  // FNV-1a.
-  for (const char byte : id) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  return fmt::format("{:09x}", hash >> 28);
-}
+std::string short_id(std::string_view id) { return fmt::format("{:09x}", fnv_hash(id) >> 28); }
 
 class History {
  public:
