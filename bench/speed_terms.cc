@@ -25,7 +25,7 @@ namespace {
 class Runs {
  public:
   std::string describe(const std::vector<std::string>& fields) {
-    const Footprint& model = model_for(fields.at(0), fields.at(1), fields.at(2));
+    const ModelSizes& model = model_for(fields.at(0), fields.at(1), fields.at(2));
     const SpeedPhase phase = fields.at(7) == "decode" ? SpeedPhase::kDecode : SpeedPhase::kPrefill;
     const int tokens = std::stoi(fields.at(8));
     const int depth = std::stoi(fields.at(9));
@@ -51,11 +51,11 @@ class Runs {
   }
 
  private:
-  const Footprint& model_for(const std::string& config, const std::string& recipe, const std::string& bytes) {
+  const ModelSizes& model_for(const std::string& config, const std::string& recipe, const std::string& bytes) {
     const auto [place, is_new] = models_.try_emplace(fmt::format("{}\t{}\t{}", config, recipe, bytes));
     if (is_new)
-      place->second = scaled_to(with_weights(footprint_of(open_checkpoint(config, Weights::kOptional)), recipe),
-                                std::stoull(bytes));
+      place->second =
+          scaled_to(with_weights(sizes_of(open_checkpoint(config, Weights::kOptional)), recipe), std::stoull(bytes));
     return place->second;
   }
 
@@ -75,7 +75,7 @@ class Runs {
 
   std::vector<Accelerator> catalogue_ = load_catalogue();
   std::map<std::string, AcceleratorChoice> devices_;
-  std::map<std::string, Footprint> models_;
+  std::map<std::string, ModelSizes> models_;
 };
 
 Sample read_sample(std::istream& words) {

@@ -106,14 +106,14 @@ class Adviser {
   }
 
  private:
-  const Choices& choices() const { return present_.program.choices; }
+  const RunConfig& config() const { return present_.program.config; }
   /// Probes take seconds, so a change is tried only if the work that it speeds up is enough to matter.
   bool matters(std::initializer_list<std::string_view> parts) const {
     return share_of_parts(*present_.predicted, parts) > 0.1;
   }
 
   void consider(const PlanInputs& changed, Advice advice) {
-    const int more_threads = std::max(0, changed.request.threads.value_or(0) - choices().threads);
+    const int more_threads = std::max(0, changed.request.threads.value_or(0) - config().threads);
     const uint64_t room =
         excess_of(within_ == ProbeWithin::kPeak ? probe_room(present_)
                                                 : std::max(probe_room(present_), inputs_.device.available_bytes / 2),
@@ -126,14 +126,14 @@ class Adviser {
   }
 
   void try_memory() {
-    if (choices().streaming.mode == WeightMode::kResident) return;
+    if (config().streaming.mode == WeightMode::kResident) return;
     PlanInputs changed = inputs_;
     const uint64_t most = inputs_.device.available_bytes - reserve_of(inputs_.device.available_bytes);
     changed.request.budget_bytes = most;
     changed.request.mode.reset();
     const Plan roomy = make_tuned_plan(changed);
     if (!roomy.fits) return;
-    const bool is_resident = roomy.program.choices.streaming.mode == WeightMode::kResident;
+    const bool is_resident = roomy.program.config.streaming.mode == WeightMode::kResident;
     // With a little to spare, since a chat or a long prompt needs more than this plan.
     const uint64_t budget = std::min(most, roomy.memory.peak_bytes + 32 * kMiB) / kMiB * kMiB;
     Advice advice{is_resident ? "keep all the weights in memory" : "keep more of the weights in memory"};
@@ -147,21 +147,20 @@ class Adviser {
   void try_threads() {
     std::set<int> counts;
     if (inputs_.request.threads) counts.insert(inputs_.device.threads);
-    if (matters({"dispatch"})) counts.insert({1, (std::min(choices().threads, inputs_.device.threads) + 1) / 2});
-    counts.erase(choices().threads);
+    if (matters({"dispatch"})) counts.insert({1, (std::min(config().threads, inputs_.device.threads) + 1) / 2});
+    counts.erase(config().threads);
     for (const int threads : counts) {
       PlanInputs changed = inputs_;
       changed.request.threads = threads;
-      consider(changed,
-               {.action = threads > choices().threads ? "use every core" : "share the work among fewer threads",
-                .arguments = {"--threads", std::to_string(threads)},
-                .quality = kSameQuality});
+      consider(changed, {.action = threads > config().threads ? "use every core" : "share the work among fewer threads",
+                         .arguments = {"--threads", std::to_string(threads)},
+                         .quality = kSameQuality});
     }
   }
 
   void try_caches() {
     if (!matters({"attention"})) return;
-    for (const auto* kv = std::ranges::find(kKvTypes, choices().kv) + 1; kv != std::end(kKvTypes); ++kv) {
+    for (const auto* kv = std::ranges::find(kKvTypes, config().kv) + 1; kv != std::end(kKvTypes); ++kv) {
       PlanInputs changed = inputs_;
       changed.request.kv = *kv;
       try {
@@ -213,13 +212,13 @@ Replanned replan(const PlanInputs& inputs, const Workload& workload, uint64_t pr
   Plan& plan = result.plan;
   if (!plan.fits) return result;
   plan.probe_working_set = std::min(plan.probe_working_set, std::bit_floor(probe_bytes));
-  const int threads = plan.program.choices.threads;
-  const bool has_learned = earlier != nullptr && earlier->plan.program.choices.threads == threads;
+  const int threads = plan.program.config.threads;
+  const bool has_learned = earlier != nullptr && earlier->plan.program.config.threads == threads;
   result.calibration = calibrate(
       probes_for(plan.program, plan.probe_working_set), inputs.device, select_kernels(),
       {.home = plimsoll_home(), .threads = threads, .learns = !has_learned, .finds_drift = false}, plan.explanation);
   if (has_learned) result.calibration.learned = earlier->calibration.learned;
-  if (plan.program.choices.streaming.mode != WeightMode::kResident)
+  if (plan.program.config.streaming.mode != WeightMode::kResident)
     ModelDisks(false).add_rate(result.calibration, plan, inputs.weights_path);
   plan.predicted = predict(plan.program, result.calibration, plan.probe_working_set, workload);
   return result;
@@ -229,12 +228,12 @@ std::vector<Advice> advise(const PlanInputs& inputs, int context, const Workload
   return Adviser(inputs, context, workload, within).advise();
 }
 
-std::vector<Advice> advise(const Footprint& model, ExternalRequest request) {
+std::vector<Advice> advise(const ModelSizes& model, ExternalRequest request) {
   const ExternalPlan plan = plan_external(model, request);
   std::vector<Advice> list;
   if (!plan.fits || !plan.predicted || workload_seconds(*plan.predicted) == 0) return list;
   request.context = plan.context;
-  const auto consider = [&](const Footprint& weights, const ExternalRequest& changed, Advice advice) {
+  const auto consider = [&](const ModelSizes& weights, const ExternalRequest& changed, Advice advice) {
     try {
       const ExternalPlan other = plan_external(weights, changed);
       if (!other.fits || !other.predicted || workload_seconds(*other.predicted) == 0) return;

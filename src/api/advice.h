@@ -42,6 +42,6 @@ enum class ProbeWithin { kPeak, kAvailable };
 std::vector<Advice> advise(const PlanInputs& inputs, int context, const Workload& workload,
                            ProbeWithin within = ProbeWithin::kPeak);
 /// The same for another engine. A pure function.
-std::vector<Advice> advise(const Footprint& model, ExternalRequest request);
+std::vector<Advice> advise(const ModelSizes& model, ExternalRequest request);
 
 }  // namespace plimsoll

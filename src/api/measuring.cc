@@ -56,7 +56,7 @@ class Bench {
 
   void decode(PhaseProfile& profile) {
     const int sequences = workload_.sequences;
-    const int most_together = engine_.program().choices.logit_rows;
+    const int most_together = engine_.program().config.logit_rows;
     std::vector<Span> spans(sequences);
     for (int position = workload_.decode_depth; position < workload_.decode_depth + workload_.decode_tokens;
          ++position) {
@@ -108,7 +108,7 @@ Score score(Engine& engine, std::span<const Token> tokens,
   Score result;
   result.logprobs.reserve(tokens.size());
   PhaseProfile profile;
-  const size_t slice = engine.program().choices.logit_rows;
+  const size_t slice = engine.program().config.logit_rows;
   for (size_t first = 0; first < tokens.size(); first += slice) {
     const auto rows = static_cast<int>(std::min(slice, tokens.size() - first));
     engine.append(0, tokens.subspan(first, rows), rows, profile);

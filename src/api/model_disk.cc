@@ -41,16 +41,16 @@ void ModelDisks::add_rate(Calibration& rates, Plan& plan, const std::string& sto
   const Observed<double>& speed = speeds_[path];
   if (speed.has_value()) {
     rates[kDiskRate] = speed.value() * 1e9;
-    if (plan.program.choices.streaming.mode == WeightMode::kResident) return;
+    if (plan.program.config.streaming.mode == WeightMode::kResident) return;
     plan.disk_read_gbs = speed.value();
     add_note(plan.explanation, {Finding::Level::kInfo, "disk",
                                 fmt::format("the disk reads {:.2f} GB/s; --probe measures it again", speed.value())});
   } else {
-    add_note(plan.explanation,
-             {plan.program.choices.streaming.mode == WeightMode::kResident ? Finding::Level::kInfo
-                                                                           : Finding::Level::kWarning,
-              "disk_unknown",
-              fmt::format("the speeds leave out any wait for the disk, which was not timed: {}", speed.reason())});
+    add_note(
+        plan.explanation,
+        {plan.program.config.streaming.mode == WeightMode::kResident ? Finding::Level::kInfo : Finding::Level::kWarning,
+         "disk_unknown",
+         fmt::format("the speeds leave out any wait for the disk, which was not timed: {}", speed.reason())});
   }
 }
 

@@ -18,33 +18,32 @@ std::optional<double> PlanReport::decode_tps() const {
 
 PlanReport report_of(const PlannedRun& run) {
   const Plan& plan = run.plan;
-  const Choices& choices = plan.program.choices;
+  const RunConfig& config = plan.program.config;
   PlanReport report{.model = run.model,
                     .fits = plan.fits,
                     .engine = "plimsoll",
-                    .mode = name_of(choices.streaming.mode),
+                    .mode = name_of(config.streaming.mode),
                     .weights = run.weights,
                     .is_quantized_at_load = is_quantized_at_load(*plan.program.spec),
-                    .kv = name_of(choices.kv),
+                    .kv = name_of(config.kv),
                     .budget_bytes = plan.budget_bytes,
-                    .context = choices.context,
+                    .context = config.context,
                     .largest_context = plan.largest_context,
                     .trained_context = plan.program.spec->trained_context,
-                    .parallel = choices.parallel,
-                    .threads = choices.threads,
+                    .parallel = config.parallel,
+                    .threads = config.threads,
                     .memory = plan.memory,
                     .predicted = plan.predicted,
                     .explanation = plan.explanation};
-  report.own = {choices.chunk, choices.snapshots / choices.parallel, plan.most_sequences, run.kernels->name,
-                plan.draft};
+  report.own = {config.chunk, config.snapshots / config.parallel, plan.most_sequences, run.kernels->name, plan.draft};
   report.inputs = plan.inputs;
   report.devices.push_back({"cpu", plan.budget_bytes, plan.memory});
   for (const auto& [what, bytes] : plan.memory.parts()) {
     if (bytes > 0) report.placement.push_back({"cpu", what, bytes});
   }
-  if (choices.streaming.mode != WeightMode::kResident) {
+  if (config.streaming.mode != WeightMode::kResident) {
     const WeightPlacement& placed = plan.program.layout.placement;
-    report.own->streamed = {choices.streaming, placed.stream_ring.bytes() + placed.expert_ring.bytes(),
+    report.own->streamed = {config.streaming, placed.stream_ring.bytes() + placed.expert_ring.bytes(),
                             placed.pool_bytes, disk_bytes_per_token(plan.program), plan.disk_read_gbs};
     for (const auto& [what, bytes] : {std::pair("streamed_weights", placed.streamed_bytes),
                                       {"experts", placed.expert_bytes - placed.pool_bytes},
@@ -53,22 +52,22 @@ PlanReport report_of(const PlannedRun& run) {
     }
   }
   for (const Alternative& other : plan.alternatives) {
-    report.alternatives.push_back({other.choices.context, report.kv, name_of(other.choices.streaming.mode), other.fits,
+    report.alternatives.push_back({other.config.context, report.kv, name_of(other.config.streaming.mode), other.fits,
                                    other.peak_bytes, other.decode_tps, other.first_token_s});
   }
   return report;
 }
 
-PlanReport report_of(const ExternalPlan& plan, const std::string& model_name, const Footprint& footprint) {
-  PlanReport report{.model = identity_of(footprint, model_name),
-                    .estimated = footprint.estimated,
+PlanReport report_of(const ExternalPlan& plan, const std::string& model_name, const ModelSizes& model_sizes) {
+  PlanReport report{.model = identity_of(model_sizes, model_name),
+                    .estimated = model_sizes.estimated,
                     .fits = plan.fits,
                     .engine = std::string(engine_name(plan.engine)),
                     .mode = plan.mode,
                     .kv = plan.kv,
                     .budget_bytes = plan.budget_bytes,
                     .context = plan.context,
-                    .trained_context = footprint.trained_context,
+                    .trained_context = model_sizes.trained_context,
                     .parallel = plan.parallel,
                     .threads = plan.threads,
                     .memory = plan.memory,
@@ -83,15 +82,15 @@ PlanReport report_of(const ExternalPlan& plan, const std::string& model_name, co
   return report;
 }
 
-ModelIdentity identity_of(const Footprint& footprint, const std::string& name) {
+ModelIdentity identity_of(const ModelSizes& model_sizes, const std::string& name) {
   std::map<std::string, uint64_t> parameters;
-  for (const FootprintPart& part : footprint.parts) {
-    if (part.place == FootprintPart::Place::kLayer || part.place == FootprintPart::Place::kExperts) {
+  for (const ModelPart& part : model_sizes.parts) {
+    if (part.place == ModelPart::Place::kLayer || part.place == ModelPart::Place::kExperts) {
       parameters[part.storage] += part.amount.parameters;
     }
   }
-  const Amount text = footprint.text();
-  return {name, footprint.family.empty() ? footprint.architecture : footprint.family, text.parameters,
+  const Amount text = model_sizes.text();
+  return {name, model_sizes.family.empty() ? model_sizes.architecture : model_sizes.family, text.parameters,
           main_precision(parameters),
           8 * static_cast<double>(text.bytes) / static_cast<double>(std::max<uint64_t>(1, text.parameters))};
 }

@@ -15,7 +15,7 @@ namespace plimsoll {
 struct PlanReport {
   /// For weights that are not all resident.
   struct Streamed {
-    Streaming choices;
+    Streaming config;
     uint64_t ring_bytes = 0;
     uint64_t pool_bytes = 0;
     uint64_t read_bytes_per_token = 0;
@@ -69,9 +69,9 @@ struct PlanReport {
 };
 
 PlanReport report_of(const PlannedRun& run);
-PlanReport report_of(const ExternalPlan& plan, const std::string& model_name, const Footprint& footprint);
+PlanReport report_of(const ExternalPlan& plan, const std::string& model_name, const ModelSizes& model_sizes);
 
-ModelIdentity identity_of(const Footprint& footprint, const std::string& name);
+ModelIdentity identity_of(const ModelSizes& model_sizes, const std::string& name);
 Standing standing_of(const PlanReport& report, bool has_min_tps);
 
 }  // namespace plimsoll

@@ -126,8 +126,8 @@ PlannedRun plan_run(const Model& model, const Device& device, const PlanRequest&
   if (!run.plan.fits || options.skips_speed) return run;  // Unless it fits, probes would go past the budget.
   const Program& program = run.plan.program;
   run.calibration = calibrate(probes_for(program, run.plan.probe_working_set), device, *run.kernels,
-                              {plimsoll_home(), program.choices.threads, options.probe_again}, run.plan.explanation);
-  if (program.choices.streaming.mode != WeightMode::kResident) {
+                              {plimsoll_home(), program.config.threads, options.probe_again}, run.plan.explanation);
+  if (program.config.streaming.mode != WeightMode::kResident) {
     ModelDisks(options.probe_again).add_rate(run.calibration, run.plan, weights_path(model.checkpoint()));
   }
   add_speed(run.plan, run.calibration, workload, options.min_tps);

@@ -29,7 +29,7 @@ ModelShape shape_as_it_runs(const Model& model, const ModelSpec& spec) {
                    .layers = spec.layers.size(),
                    .vocabulary = spec.vocabulary};
   try {
-    shape = shape_of(footprint_of(model.checkpoint()));
+    shape = shape_of(sizes_of(model.checkpoint()));
   } catch (const Error&) {  // The engine can run it, and the other figures stay unknown.
   }
   shape.weight_bytes = 0;
@@ -59,9 +59,9 @@ RunRecord record_of(const Model& model, const Device& device, const PlannedRun& 
                    .context = plan.context,
                    .parallel = plan.parallel,
                    .threads = plan.threads,
-                   .chunk = run.plan.program.choices.chunk,
+                   .chunk = run.plan.program.config.chunk,
                    .planned_peak_bytes = plan.memory.peak_bytes};
-  if (const Streaming& streaming = run.plan.program.choices.streaming; streaming.mode != WeightMode::kResident) {
+  if (const Streaming& streaming = run.plan.program.config.streaming; streaming.mode != WeightMode::kResident) {
     record.settings = {{"read_depth", std::to_string(streaming.read_depth)},
                        {"room_bytes", std::to_string(streaming.room_bytes)}};
   }
@@ -70,7 +70,7 @@ RunRecord record_of(const Model& model, const Device& device, const PlannedRun& 
   return record;
 }
 
-RunRecord record_of(const ModelIdentity& model, const Footprint& footprint, const Device& device,
+RunRecord record_of(const ModelIdentity& model, const ModelSizes& model_sizes, const Device& device,
                     const ExternalRequest& request, const ExternalPlan& plan, const Workload& ran) {
   RunRecord record{.machine = machine_key(device),
                    .engine = std::string(engine_name(plan.engine)),
@@ -79,9 +79,9 @@ RunRecord record_of(const ModelIdentity& model, const Footprint& footprint, cons
                    .hardware = hardware_of(device, plan.threads, {}),
                    .model = recorded_name(model.name),
                    .fingerprint = model.fingerprint,
-                   .family = footprint.architecture,
+                   .family = model_sizes.architecture,
                    .precision = model.precision,
-                   .shape = shape_of(footprint),
+                   .shape = shape_of(model_sizes),
                    .mode = plan.mode,
                    .kv = plan.kv,
                    .context = plan.context,
@@ -99,7 +99,7 @@ RunRecord record_of(const ModelIdentity& model, const Footprint& footprint, cons
     record.settings["cpu_expert_layers"] = std::to_string(plan.placement_choices.cpu_expert_layers);
   }
   if (!request.rpc_hosts.empty()) record.settings["rpc_hosts"] = std::to_string(request.rpc_hosts.size());
-  describe_prediction(record, predict_route(footprint, plan.route, ran));
+  describe_prediction(record, predict_route(model_sizes, plan.route, ran));
   return record;
 }
 

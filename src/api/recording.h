@@ -14,7 +14,7 @@ namespace plimsoll {
 RunRecord record_of(const Model& model, const Device& device, const PlannedRun& run);
 
 /// The same for a run on another engine, of the lengths in `ran`.
-RunRecord record_of(const ModelIdentity& model, const Footprint& footprint, const Device& device,
+RunRecord record_of(const ModelIdentity& model, const ModelSizes& model_sizes, const Device& device,
                     const ExternalRequest& request, const ExternalPlan& plan, const Workload& ran);
 
 /// The speed of each phase, and where its time went. A phase that did not run is cleared.

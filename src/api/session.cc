@@ -49,7 +49,7 @@ Session::Session(Model& model, const PlannedRun& run, const OnLoadProgress& on_p
   }
   if (run.plan.draft.is_on()) speculator_ = make_speculator(run.plan.draft, *engine_, drafts_from, *run.kernels);
   load_ms_ = 1000 * stopwatch.seconds();
-  history_.reserve(run.plan.program.choices.context + 1);
+  history_.reserve(run.plan.program.config.context + 1);
 }
 
 Session::~Session() = default;
@@ -63,7 +63,7 @@ int Session::rewind_to_shared_prefix(std::span<const Token> prompt) {
 }
 
 bool Session::prefill(std::span<const Token> prompt, const GenerateOptions& options, PhaseProfile& profile) {
-  const size_t chunk = engine_->program().choices.chunk;
+  const size_t chunk = engine_->program().config.chunk;
   while (history_.size() < prompt.size()) {
     if (is_interrupted(options)) return false;
     const std::span<const Token> rest = prompt.subspan(history_.size());
@@ -98,7 +98,7 @@ void Session::decode(Sampler& sampler, int most, const GenerateOptions& options,
 }
 
 Generation Session::generate(std::span<const Token> prompt, const GenerateOptions& options) {
-  const int context = engine_->program().choices.context;
+  const int context = engine_->program().config.context;
   if (prompt.empty()) fail(ErrorKind::kUsage, "empty_prompt", "the prompt has no tokens; give some text");
   if (std::ssize(prompt) > context) {
     fail(ErrorKind::kDoesNotFit, "context_length_exceeded",

@@ -32,7 +32,7 @@ void measure(Subject& subject, const Checkpoint& checkpoint) {
     subject.tensor_bytes = checked_add(subject.tensor_bytes, tensor.bytes);
   }
   try {
-    subject.footprint = footprint_of(checkpoint);
+    subject.model_sizes = sizes_of(checkpoint);
   } catch (const Error& error) {
     if (subject.spec && is_unsupported(error)) return;
     throw;
@@ -82,7 +82,7 @@ Subject open_subject(const std::string& name, const OnDownload& on_download, boo
   }
   if (!spec) {
     measure(subject, checkpoint);
-    subject.identity = identity_of(*subject.footprint, subject.identity.name);
+    subject.identity = identity_of(*subject.model_sizes, subject.identity.name);
     if (!subject.is_config_only) subject.identity.fingerprint = fingerprint_of(checkpoint);
     return subject;
   }

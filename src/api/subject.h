@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "api/planning.h"
-#include "model/footprint.h"
+#include "model/model_sizes.h"
 #include "plimsoll/error.h"
 
 namespace plimsoll {
@@ -18,7 +18,7 @@ struct Subject {
   bool is_config_only = false;
   bool has_fixed_file = true;             ///< False for a repository that was named without :QUANT.
   std::optional<ModelLocation> location;  ///< Empty for a built-in model.
-  std::optional<Footprint> footprint;     ///< Empty only if there is a `spec`.
+  std::optional<ModelSizes> model_sizes;  ///< Empty only if there is a `spec`.
   std::shared_ptr<const ModelSpec> spec;  ///< Null unless our engine runs these very weights.
   std::optional<ModelOverhead> overhead;  ///< With `spec`.
   std::optional<Error> refusal;           ///< Why our engine does not, unless it is that there are none.

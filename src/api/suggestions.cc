@@ -75,17 +75,17 @@ std::vector<Subject> suggested_models(bool as_safetensors) {
   for (const KnownModel& model : kKnownModels) {
     const std::string name = as_safetensors ? model.repository : model.gguf_repository;
     const auto config = std::make_shared<const Json>(parse_json(config_of(model), name));
-    Footprint footprint = footprint_of({.path = name,
-                                        .format = ArtifactFormat::kSafeTensors,
-                                        .config = config,
-                                        .open_sibling = [](const std::string&) { return nullptr; }});
+    ModelSizes model_sizes = sizes_of({.path = name,
+                                       .format = ArtifactFormat::kSafeTensors,
+                                       .config = config,
+                                       .open_sibling = [](const std::string&) { return nullptr; }});
     // GGUF files mostly come at four bits, which is also what `run` takes from a repository.
-    const bool is_q4 = !as_safetensors && !footprint.bytes_by_type.contains("MXFP4");
-    if (is_q4) footprint = with_weights(footprint, "q4_k_m");
-    if (!as_safetensors) footprint.format = ArtifactFormat::kGguf;
-    subjects.push_back({.identity = identity_of(footprint, name), .is_config_only = true});
+    const bool is_q4 = !as_safetensors && !model_sizes.bytes_by_type.contains("MXFP4");
+    if (is_q4) model_sizes = with_weights(model_sizes, "q4_k_m");
+    if (!as_safetensors) model_sizes.format = ArtifactFormat::kGguf;
+    subjects.push_back({.identity = identity_of(model_sizes, name), .is_config_only = true});
     if (is_q4) subjects.back().identity.precision = "Q4_K_M";
-    subjects.back().footprint = std::move(footprint);
+    subjects.back().model_sizes = std::move(model_sizes);
   }
   return subjects;
 }

@@ -51,7 +51,7 @@ void try_quantizing(Search& search, const SurveyRequest& request) {
 
 Search start_search(Subject& subject, const SurveyRequest& request) {
   Search search{.subject = &subject, .engine = request.engine, .findings = subject.findings};
-  if (search.engine && !subject.footprint) {
+  if (search.engine && !subject.model_sizes) {
     fail(ErrorKind::kBadModel, "unsupported_architecture", "{} can be sized only for Plimsoll's engine; drop --engine",
          subject.identity.name);
   }
@@ -170,7 +170,7 @@ void explain_estimate(const Variant& variant, PlanReport& plan) {
 }
 
 void mention_idle_gpu(const Subject& subject, const Variant& variant, const SurveyRequest& request, PlanReport& plan) {
-  if (!variant.footprint) return;
+  if (!variant.model_sizes) return;
   std::optional<PlanReport> other;
   try {
     other = start_trial(subject, variant, ExternalEngine::kLlamaCpp, request).candidate.report;

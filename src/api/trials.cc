@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "hub/model_reference.h"
 #include "kernels/kernel_set.h"
-#include "model/footprint_spec.h"
+#include "model/sized_spec.h"
 #include "plan/largest_that.h"
 #include "plan/sizing.h"
 #include "plan/speed.h"
@@ -33,26 +33,26 @@ void warn_if_a_chat_would_not_fit(Plan& plan, const ModelOverhead& overhead, con
   const std::shared_ptr<const ModelSpec>& spec = plan.program.spec;
   const RuntimeNeeds needs = runtime_needs(overhead, spec->vocabulary, TextUse::kChat);
   if (!plan.fits || size_plan(plan.program, device, needs).memory.peak_bytes <= plan.budget_bytes) return;
-  request.context = plan.program.choices.context;
+  request.context = plan.program.config.context;
   if (const Plan chat = make_plan(spec, device, needs, request); !chat.fits) {
     add_note(plan.explanation, {Finding::Level::kWarning, "no_room_for_chat",
                                 "this fits one prompt (-p), but in a chat " + chat.explanation.back().detail});
-  } else if (chat.program.choices.streaming.mode != plan.program.choices.streaming.mode) {
+  } else if (chat.program.config.streaming.mode != plan.program.config.streaming.mode) {
     add_note(plan.explanation,
              {Finding::Level::kWarning, "chat_streams",
               "this fits one prompt (-p), but a chat needs more, and would read weights from the disk"});
   }
 }
 
-std::shared_ptr<const ModelSpec> stand_in_for(const Footprint& footprint) {
-  ModelSpec spec = approximate_spec(footprint);
-  if (has_position_table(footprint)) spec.position_embedding = spec.embedding;
+std::shared_ptr<const ModelSpec> stand_in_for(const ModelSizes& model_sizes) {
+  ModelSpec spec = approximate_spec(model_sizes);
+  if (has_position_table(model_sizes)) spec.position_embedding = spec.embedding;
   return std::make_shared<const ModelSpec>(std::move(spec));
 }
 
 Plan own_plan(const Subject& subject, const Variant& variant, const SurveyRequest& survey) {
   auto spec = variant.quantized_spec ? variant.quantized_spec : subject.spec;
-  if (is_estimate(subject, variant)) spec = stand_in_for(*variant.footprint);
+  if (is_estimate(subject, variant)) spec = stand_in_for(*variant.model_sizes);
   PlanRequest request = survey.request;
   request.kv = own_kv_type(survey.kv);
   request.stated_context = subject.stated_context;
@@ -78,27 +78,27 @@ ModelAddress address_for_a_file_to_make(const Variant& variant, ExternalEngine e
 }
 
 /// The longest context that keeps the plan's placement mode and cache precision, to the nearest 1024 tokens.
-int largest_external_context(const Footprint& footprint, ExternalRequest request, const ExternalPlan& plan) {
+int largest_external_context(const ModelSizes& model_sizes, ExternalRequest request, const ExternalPlan& plan) {
   constexpr int kStep = 1024;
   if (plan.fits) request.kv = plan.kv;
   request.needed_context = request.wanted_context = 0;
   request.workload = {};
   request.min_tps.reset();
-  const int most = std::clamp(footprint.trained_context, plan.context, PlanRequest::kLargestContext);
+  const int most = std::clamp(model_sizes.trained_context, plan.context, PlanRequest::kLargestContext);
   const auto context = [&](int steps) { return std::min(most, steps * kStep); };
   const int found = context(largest_that(static_cast<int>(ceil_div(most, kStep)), [&](int steps) {
     request.context = context(steps);
-    const ExternalPlan other = plan_external(footprint, request);
+    const ExternalPlan other = plan_external(model_sizes, request);
     return other.fits && (!plan.fits || plan.mode == "offload" || other.mode == plan.mode);
   }));
   return std::max(found, plan.fits ? plan.context : 0);
 }
 
 PlanReport external_report(const Variant& variant, const ExternalRequest& request) {
-  const ExternalPlan plan = plan_external(*variant.footprint, request);
-  PlanReport report = report_of(plan, variant.identity.name, *variant.footprint);
+  const ExternalPlan plan = plan_external(*variant.model_sizes, request);
+  PlanReport report = report_of(plan, variant.identity.name, *variant.model_sizes);
   describe_variant(report, variant);
-  report.largest_context = largest_external_context(*variant.footprint, request, plan);
+  report.largest_context = largest_external_context(*variant.model_sizes, request, plan);
   return report;
 }
 
@@ -141,10 +141,10 @@ void finish_trials(std::span<Trial* const> trials, const SurveyRequest& request)
     for (const Finding& finding : findings) add_note(plan.explanation, finding);
     if (can_probe(plan, request.device)) {
       Calibration rates =
-          plan.program.choices.threads == threads
+          plan.program.config.threads == threads
               ? usual_rates  // Unless `tune` has added some.
               : calibrate(probes_with_alternatives(plan), request.device, kernels,
-                          {plimsoll_home(), plan.program.choices.threads, request.probe_again}, plan.explanation);
+                          {plimsoll_home(), plan.program.config.threads, request.probe_again}, plan.explanation);
       if (reads_from_disk_at_any_context(plan)) disks.add_rate(rates, plan, trial->weights_path);
       add_speed(plan, rates, request.workload, request.min_tps);
       add_alternative_speeds(plan, rates);
@@ -171,7 +171,7 @@ PlanReport addressed_report(Subject& subject, const Variant& variant, ExternalEn
                             const SurveyRequest& request) {
   ModelAddress address = address_for_a_file_to_make(variant, engine);
   bool exists = !is_estimate(subject, variant) &&
-                (engine == ExternalEngine::kVllm || variant.footprint->format == ArtifactFormat::kGguf);
+                (engine == ExternalEngine::kVllm || variant.model_sizes->format == ArtifactFormat::kGguf);
   if (exists) address = subject.location->address();
   if (variant.basis == Variant::Basis::kListing) {
     address = ModelLocation(variant.identity.name).address();
@@ -188,7 +188,7 @@ PlanReport addressed_report(Subject& subject, const Variant& variant, ExternalEn
   if (engine == ExternalEngine::kVllm && subject.location)
     describe_chat_template(subject.location->open_headers(Weights::kOptional), addressed.model);
   PlanReport report = external_report(variant, addressed);
-  report.advice = advise(*variant.footprint, addressed);
+  report.advice = advise(*variant.model_sizes, addressed);
   if (!exists && std::ranges::count(report.command.argv, address.path) > 0) {
     add_note(report.explanation,
              {Finding::Level::kWarning, "no_such_file",

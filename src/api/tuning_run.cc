@@ -36,7 +36,7 @@ TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double s
   const uint64_t probe_bytes = probe_room(run.plan);
   const int prompt = tuned_prompt_tokens(workload);
   run.predict_for({.prefill_tokens = prompt, .decode_tokens = kSearchDecodeTokens});
-  SearchRequest request{.defaults = untuned.choices,
+  SearchRequest request{.defaults = untuned.config,
                         .has_fixed_threads = inputs.request.threads.has_value(),
                         .prompt_tokens = prompt,
                         .prefill_tps = run.plan.predicted->prefill_tps->value,
@@ -47,9 +47,9 @@ TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double s
   const Stopwatch stopwatch;
   std::optional<Session> session(std::in_place, model, run, on_progress);
   TuningRun result{.load_ms = session->load_ms(), .planned_peak_bytes = run.plan.memory.peak_bytes};
-  const Tuning room = *run.plan.program.choices.tuning;
-  request.defaults.chunk = std::min(request.defaults.chunk, run.plan.program.choices.chunk);
-  request.defaults.threads = std::min(request.defaults.threads, run.plan.program.choices.threads);
+  const Tuning room = *run.plan.program.config.tuning;
+  request.defaults.chunk = std::min(request.defaults.chunk, run.plan.program.config.chunk);
+  request.defaults.threads = std::min(request.defaults.threads, run.plan.program.config.threads);
   request.load_seconds = stopwatch.seconds();
   request.spent_seconds = spent_seconds + request.load_seconds;
   request.seconds = std::max(seconds - request.spent_seconds, 1e-3);
@@ -59,9 +59,9 @@ TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double s
     Tuning tuning = room;
     tuning.read_depth = read_depth;
     changed.request.tuning = std::make_shared<const Tuning>(tuning);
-    changed.request.mode = untuned.choices.streaming.mode;
+    changed.request.mode = untuned.config.streaming.mode;
     run.plan = make_tuned_plan(changed);
-    const bool is_comparable = run.plan.fits && run.plan.program.choices.chunk >= request.defaults.chunk;
+    const bool is_comparable = run.plan.fits && run.plan.program.config.chunk >= request.defaults.chunk;
     if (!is_comparable) return nullptr;
     result.planned_peak_bytes = std::max(result.planned_peak_bytes, run.plan.memory.peak_bytes);
     return &session.emplace(model, run).engine();

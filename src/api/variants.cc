@@ -7,7 +7,7 @@
 #include "api/weight_names.h"
 #include "base/ascii.h"
 #include "base/fail.h"
-#include "model/footprint_spec.h"
+#include "model/sized_spec.h"
 
 namespace plimsoll {
 namespace {
@@ -21,9 +21,9 @@ constexpr double kSmallerShare = 0.97;
 /// What stands in for weights that an engine cannot read may have this many times their bits: Q4_K_M for AWQ.
 constexpr double kStandInShare = 1.3;
 
-std::string llama_cpp_obstacle(const Footprint& footprint) {
+std::string llama_cpp_obstacle(const ModelSizes& model_sizes) {
   for (const char* storage : {"AWQ", "GPTQ", "INT", "FP8"}) {
-    if (footprint.bytes_by_type.contains(storage)) return fmt::format("{} weights are for --engine vllm", storage);
+    if (model_sizes.bytes_by_type.contains(storage)) return fmt::format("{} weights are for --engine vllm", storage);
   }
   return "";
 }
@@ -33,13 +33,13 @@ std::string own_obstacle(const Subject& subject, const Variant& variant) {
   if (subject.refusal && (variant.basis == Basis::kHeader || subject.refusal->code() != "unsupported_type")) {
     return std::string(cause_of(*subject.refusal));
   }
-  return why_not_runnable(*variant.footprint);
+  return why_not_runnable(*variant.model_sizes);
 }
 
 Variant header_variant(const Subject& subject) {
   return {.identity = subject.identity,
-          .footprint = subject.footprint,
-          .bytes = subject.is_config_only ? subject.footprint->text().bytes : subject.tensor_bytes,
+          .model_sizes = subject.model_sizes,
+          .bytes = subject.is_config_only ? subject.model_sizes->text().bytes : subject.tensor_bytes,
           .is_at_hand = true};
 }
 
@@ -48,28 +48,28 @@ Variant quantized_variant(const Subject& subject, const LoadPrecision& precision
   return {.basis = Basis::kQuantized,
           .identity = std::move(model.identity),
           .weights = std::string(precision.name),
-          .footprint = subject.footprint,
+          .model_sizes = subject.model_sizes,
           .bytes = parameter_bytes_of(*model.spec),
           .quantized_spec = std::move(model.spec),
           .quantizing_bytes = model.held_bytes};
 }
 
-Variant derived_variant(Basis basis, Footprint footprint, const std::string& name, std::string_view label) {
-  Variant variant{.basis = basis, .identity = identity_of(footprint, name), .weights = lower_ascii(label)};
+Variant derived_variant(Basis basis, ModelSizes model_sizes, const std::string& name, std::string_view label) {
+  Variant variant{.basis = basis, .identity = identity_of(model_sizes, name), .weights = lower_ascii(label)};
   variant.identity.precision = label;
-  variant.bytes = footprint.text().bytes;
-  variant.footprint = std::move(footprint);
+  variant.bytes = model_sizes.text().bytes;
+  variant.model_sizes = std::move(model_sizes);
   return variant;
 }
 
 Variant recipe_variant(const Subject& subject, std::string_view recipe) {
-  return derived_variant(Basis::kRecipe, with_weights(*subject.footprint, recipe), subject.identity.name,
+  return derived_variant(Basis::kRecipe, with_weights(*subject.model_sizes, recipe), subject.identity.name,
                          upper_ascii(recipe));
 }
 
 Variant listed_variant(const Subject& subject, const Quantization& file, uint64_t header_bytes) {
   const std::string_view recipe = nearest_recipe(file.label);
-  const Footprint& own = *subject.footprint;
+  const ModelSizes& own = *subject.model_sizes;
   const uint64_t tensor_bytes = file.bytes - std::min(header_bytes, file.bytes / 2);
   const double bits = 8 * static_cast<double>(tensor_bytes) / static_cast<double>(own.text().parameters);
   const bool is_plausible = bits > 1 && bits < 40;
@@ -81,7 +81,7 @@ Variant listed_variant(const Subject& subject, const Quantization& file, uint64_
 
 /// The subject with its repository's other files; empty if there is no other.
 std::vector<Variant> listed_variants(Subject& subject, EngineChoice engine) {
-  if (!subject.location || !subject.footprint || engine == ExternalEngine::kVllm) return {};
+  if (!subject.location || !subject.model_sizes || engine == ExternalEngine::kVllm) return {};
   const std::vector<Quantization> files = listed_quantizations(*subject.location);
   const auto own = std::ranges::find_if(files, &Quantization::is_chosen);
   if (std::ssize(files) == (own == files.end() ? 0 : 1)) return {};
@@ -104,7 +104,7 @@ std::vector<Variant> listed_variants(Subject& subject, EngineChoice engine) {
 
 std::vector<Variant> recipes_below(const Subject& subject, EngineChoice engine, double bits) {
   std::vector<Variant> variants;
-  if (!subject.footprint) return variants;
+  if (!subject.model_sizes) return variants;
   using Recipes = std::span<const std::string_view>;
   for (const auto recipe : engine == ExternalEngine::kVllm ? Recipes(kUsualVllmRecipes) : Recipes(kUsualGgufRecipes)) {
     Variant variant = recipe_variant(subject, recipe);
@@ -128,9 +128,9 @@ std::vector<Variant> fixed_variant(const Subject& subject, EngineChoice engine, 
   if (!subject.location && subject.identity.precision == "MXFP4") {
     fail(ErrorKind::kUsage, "other_precision", "it is published only as MXFP4; drop --weights");
   }
-  if (!subject.footprint || (!engine && subject.spec)) fail_other_precision(subject.identity, weights);
+  if (!subject.model_sizes || (!engine && subject.spec)) fail_other_precision(subject.identity, weights);
   Variant variant = recipe_variant(subject, weights);
-  if (engine == ExternalEngine::kLlamaCpp && variant.footprint->format != ArtifactFormat::kGguf) {
+  if (engine == ExternalEngine::kLlamaCpp && variant.model_sizes->format != ArtifactFormat::kGguf) {
     fail(ErrorKind::kUsage, "other_precision",
          "--weights {} is not a GGUF type; give one such as q4_k_m, or --engine vllm", weights);
   }
@@ -140,11 +140,11 @@ std::vector<Variant> fixed_variant(const Subject& subject, EngineChoice engine, 
 std::vector<Variant> open_variants(Subject& subject, EngineChoice engine) {
   std::vector<Variant> variants = subject.has_fixed_file ? std::vector<Variant>() : listed_variants(subject, engine);
   if (!variants.empty()) return variants;
-  const bool needs_conversion =
-      engine == ExternalEngine::kLlamaCpp && subject.footprint && subject.footprint->format != ArtifactFormat::kGguf;
+  const bool needs_conversion = engine == ExternalEngine::kLlamaCpp && subject.model_sizes &&
+                                subject.model_sizes->format != ArtifactFormat::kGguf;
   Variant stored = header_variant(subject);
   stored.is_at_hand = !needs_conversion;
-  if (needs_conversion) stored.obstacle = llama_cpp_obstacle(*subject.footprint);
+  if (needs_conversion) stored.obstacle = llama_cpp_obstacle(*subject.model_sizes);
   if (!engine) stored.obstacle = own_obstacle(subject, stored);
   if (subject.is_config_only || needs_conversion) {
     variants = recipes_below(subject, engine, subject.identity.bits * (stored.obstacle.empty() ? 1 : kStandInShare));

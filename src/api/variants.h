@@ -18,7 +18,7 @@ struct Variant {
   Basis basis = Basis::kHeader;
   ModelIdentity identity;
   std::string weights = "stored";
-  std::optional<Footprint> footprint;
+  std::optional<ModelSizes> model_sizes;
   uint64_t bytes = 0;  ///< To download, or to make.
   bool is_at_hand = false;
   bool is_listed = false;  ///< It is one of a repository's GGUF files.

@@ -181,7 +181,7 @@ Checkpoint WeightCache::write(const Program& program, const WeightCacheOptions& 
 
 std::optional<CachedWeights> cached_weights(const Program& program, const Checkpoint& source,
                                             std::string_view precision, const WeightCacheOptions& options) {
-  const bool is_needed = program.choices.streaming.mode != WeightMode::kResident;
+  const bool is_needed = program.config.streaming.mode != WeightMode::kResident;
   if (!is_quantized_at_load(*program.spec) || (options.use == CacheUse::kOff && !is_needed)) return std::nullopt;
   const WeightCache cache(source, *program.spec, precision);
   std::optional<Checkpoint> file = cache.open();

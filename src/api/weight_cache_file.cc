@@ -23,7 +23,7 @@ class CacheWriter {
  public:
   CacheWriter(const os::File& file, const std::filesystem::path& path, const Program& program,
               uint64_t checksums_offset)
-      : file_(file), path_(path), checksums_offset_(checksums_offset), pool_(program.choices.threads) {
+      : file_(file), path_(path), checksums_offset_(checksums_offset), pool_(program.config.threads) {
     for (const Weight& weight : program.spec->weights) {
       if (weight.unquantized) thread_bytes_ = std::max(thread_bytes_, weight.staging_bytes());
     }

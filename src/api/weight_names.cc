@@ -9,7 +9,7 @@
 #include "base/ascii.h"
 #include "base/fail.h"
 #include "hub/disk.h"
-#include "model/footprint.h"
+#include "model/model_sizes.h"
 #include "model/quantized_spec.h"
 
 namespace plimsoll {

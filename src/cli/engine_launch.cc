@@ -65,8 +65,8 @@ EnginePlan plan_for_engine(const Arguments& arguments, ExternalEngine engine, En
   const Checkpoint checkpoint = location.open_headers();
   if (checkpoint.config_only())
     fail(ErrorKind::kBadModel, "no_weights", "{} is a config without weights; `plimsoll plan` takes it", name);
-  const Footprint footprint = footprint_of(checkpoint);
-  ModelIdentity identity = identity_of(footprint, name);
+  const ModelSizes model_sizes = sizes_of(checkpoint);
+  ModelIdentity identity = identity_of(model_sizes, name);
   identity.fingerprint = fingerprint_of(checkpoint);
   const SavedPlan* saved = arguments.saved_plan.get();
   if (saved != nullptr) saved->check_model(identity);
@@ -81,8 +81,8 @@ EnginePlan plan_for_engine(const Arguments& arguments, ExternalEngine engine, En
   if (engine == ExternalEngine::kVllm && use == EngineUse::kServe) describe_chat_template(checkpoint, request.model);
   if (prompt) make_room_for_prompt(request, checkpoint, arguments, *prompt);
 
-  ExternalPlan plan = plan_external(footprint, request);
-  PlanReport report = report_of(plan, name, footprint);
+  ExternalPlan plan = plan_external(model_sizes, request);
+  PlanReport report = report_of(plan, name, model_sizes);
   report.model = identity;
   report.flags = replay_flags(arguments, report);
   if (saved != nullptr) saved->explain(report.explanation, report.memory.peak_bytes, report.budget_bytes);

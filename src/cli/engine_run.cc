@@ -95,7 +95,7 @@ void keep_engine_run(const EngineAnswer& answer, const EnginePlan& planned, Mode
   if (ran.prefill_tokens + ran.decode_tokens == 0) return;
   RunRecord record;
   try {
-    record = record_of(planned.report.model, footprint_of(location.open_headers()), detect_device(), planned.request,
+    record = record_of(planned.report.model, sizes_of(location.open_headers()), detect_device(), planned.request,
                        planned.plan, ran);
   } catch (const Error& error) {
     return print_note(fmt::format("warning: the run is not recorded: {}\n", cause_of(error)));

@@ -11,7 +11,7 @@
 #include "cli/draft_flags.h"
 #include "cli/replay.h"
 #include "hub/url_secrets.h"
-#include "model/footprint.h"
+#include "model/model_sizes.h"
 
 namespace plimsoll {
 namespace {

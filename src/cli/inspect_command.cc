@@ -11,7 +11,7 @@ namespace {
 
 uint64_t context_to_inspect(const Arguments& arguments, const Inspection& inspection) {
   constexpr int kIfUnstated = 4096;
-  const int trained = inspection.footprint.has_value() ? inspection.footprint.value().trained_context : 0;
+  const int trained = inspection.model_sizes.has_value() ? inspection.model_sizes.value().trained_context : 0;
   return arguments.request.context.value_or(trained > 0 ? trained : kIfUnstated);
 }
 

@@ -11,7 +11,7 @@ namespace {
 Json amount_json(const Amount& amount) { return {{"parameters", amount.parameters}, {"bytes", amount.bytes}}; }
 
 Json layer_kind_json(const LayerKind& kind, uint64_t context) {
-  const LayerFootprint& sizes = kind.sizes;
+  const LayerSizes& sizes = kind.sizes;
   return {{"kind", kind.name},
           {"layers", kind.layers},
           {"kv_heads", sizes.kv_heads},
@@ -26,11 +26,11 @@ Json layer_kind_json(const LayerKind& kind, uint64_t context) {
           {"convolution_state_elements", sizes.convolution_state}};
 }
 
-Json structure_json(const Footprint& model, uint64_t context) {
+Json structure_json(const ModelSizes& model, uint64_t context) {
   Json kinds = Json::array();
   for (const LayerKind& kind : layer_kinds(model)) kinds.push_back(layer_kind_json(kind, context));
   Json layers = Json::array();
-  for (const LayerFootprint& layer : model.layers) {
+  for (const LayerSizes& layer : model.layers) {
     layers.push_back({{"dense", amount_json(layer.dense)},
                       {"routed", amount_json(layer.routed)},
                       {"heads", layer.heads},
@@ -54,16 +54,16 @@ Json structure_json(const Footprint& model, uint64_t context) {
           {"layers", layers}};
 }
 
-void add_sequence_sizes(const Observed<Footprint>& footprint, uint64_t context, Json& json) {
+void add_sequence_sizes(const Observed<ModelSizes>& model_sizes, uint64_t context, Json& json) {
   using Count = Observed<uint64_t>;
   json["context"] = context;
   for (const char* key : {"cache_elements", "indexer_elements", "state_elements"}) {
-    json[key] = Count::unavailable(footprint.reason());
+    json[key] = Count::unavailable(model_sizes.reason());
   }
   json["structure"] = nullptr;
-  if (!footprint.has_value()) return;
-  const Footprint& model = footprint.value();
-  const auto count = [&](uint64_t value) { return Count::available(value, footprint.kind(), footprint.source()); };
+  if (!model_sizes.has_value()) return;
+  const ModelSizes& model = model_sizes.value();
+  const auto count = [&](uint64_t value) { return Count::available(value, model_sizes.kind(), model_sizes.source()); };
   json["cache_elements"] = count(model.cache_elements(context));
   json["indexer_elements"] = count(model.indexer_elements(context));
   json["state_elements"] =
@@ -79,7 +79,7 @@ void print_sizes_json(const Inspection& inspection, uint64_t context) {
   json["parameter_count"] = inspection.parameter_count;
   json["text_parameter_count"] = inspection.text_parameter_count;
   json["active_parameter_count"] = inspection.active_parameter_count;
-  add_sequence_sizes(inspection.footprint, context, json);
+  add_sequence_sizes(inspection.model_sizes, context, json);
   print_json(json);
 }
 

@@ -42,13 +42,13 @@ std::string counted(size_t count, std::string_view noun) {
 std::string format_in_words(const Inspection& inspection) {
   const ModelResourceProfile& profile = inspection.profile;
   if (!profile.tensor_count || !profile.checkpoint_shards) {
-    return inspection.footprint.has_value() ? "estimated from " + inspection.footprint.source() : "not known";
+    return inspection.model_sizes.has_value() ? "estimated from " + inspection.model_sizes.source() : "not known";
   }
   return fmt::format("{}, {} in {}", profile.artifact_format == ArtifactFormat::kGguf ? "GGUF" : "safetensors",
                      counted(*profile.tensor_count, "tensor"), counted(*profile.checkpoint_shards, "file"));
 }
 
-std::string types_in_words(const Footprint& model) {
+std::string types_in_words(const ModelSizes& model) {
   std::vector<std::pair<std::string, uint64_t>> types(model.bytes_by_type.begin(), model.bytes_by_type.end());
   std::ranges::stable_sort(types, std::greater(), [](const auto& type) { return type.second; });
   std::vector<std::string> words(types.size());
@@ -57,15 +57,14 @@ std::string types_in_words(const Footprint& model) {
   return fmt::format("{}", fmt::join(words, ", "));
 }
 
-void add_shape_rows(const Footprint& model, SizeRows& rows) {
+void add_shape_rows(const ModelSizes& model, SizeRows& rows) {
   std::string shape =
       fmt::format("{}, width {}, vocabulary {}", counted(model.layers.size(), "layer"), model.width, model.vocabulary);
   if (model.trained_context > 0) shape += fmt::format(", context {}", model.trained_context);
   rows.add("shape", shape);
-  const auto sparse = std::ranges::max_element(model.layers, {}, &LayerFootprint::experts);
+  const auto sparse = std::ranges::max_element(model.layers, {}, &LayerSizes::experts);
   if (sparse->experts == 0) return;
-  const auto layers =
-      std::ranges::count_if(model.layers, [](const LayerFootprint& layer) { return layer.experts > 0; });
+  const auto layers = std::ranges::count_if(model.layers, [](const LayerSizes& layer) { return layer.experts > 0; });
   rows.add("experts", fmt::format("{} of {} for each token, in {}", sparse->experts_used, sparse->experts,
                                   counted(layers, "layer")));
 }
@@ -80,8 +79,8 @@ void add_weight_rows(const Inspection& inspection, SizeRows& rows) {
     rows.add("  for each token", inspection.active_parameter_count, format_count);
   }
   rows.add("stored", profile.stored_tensor_bytes);
-  if (inspection.footprint.has_value()) {
-    const Footprint& model = inspection.footprint.value();
+  if (inspection.model_sizes.has_value()) {
+    const ModelSizes& model = inspection.model_sizes.value();
     rows.add("  text model", types_in_words(model));
     if (model.towers.bytes > 0) rows.add("  towers", format_bytes(model.towers.bytes));
     if (model.draft.bytes > 0) rows.add("  draft layers", format_bytes(model.draft.bytes));
@@ -97,7 +96,7 @@ void add_weight_rows(const Inspection& inspection, SizeRows& rows) {
 }
 
 std::string cache_in_words(const LayerKind& kind, uint64_t context) {
-  const LayerFootprint& sizes = kind.sizes;
+  const LayerSizes& sizes = kind.sizes;
   const std::string layers = counted(kind.layers.size(), "layer");
   if (sizes.shares_kv) return "none: " + layers + " with no cache of their own";
   const uint64_t elements = checked_add(sizes.cache_elements(context), sizes.indexer_elements(context));
@@ -108,7 +107,7 @@ std::string cache_in_words(const LayerKind& kind, uint64_t context) {
   return words;
 }
 
-void add_sequence_rows(const Footprint& model, uint64_t context, SizeRows& rows) {
+void add_sequence_rows(const ModelSizes& model, uint64_t context, SizeRows& rows) {
   const std::vector<LayerKind> kinds = layer_kinds(model);
   const uint64_t cache = checked_add(model.cache_elements(context), model.indexer_elements(context));
   rows.add("cache", fmt::format("{} as F16, for one sequence of {} tokens", format_bytes(checked_mul(cache, kF16Bytes)),
@@ -135,12 +134,12 @@ std::string sizes_report(const Inspection& inspection, uint64_t context) {
   rows.add("model", printable(inspection.profile.path, 400));
   rows.add("format", format_in_words(inspection));
   rows.add("architecture", printable(inspection.profile.architecture.value_or("unknown")));
-  if (inspection.footprint.has_value()) add_shape_rows(inspection.footprint.value(), rows);
+  if (inspection.model_sizes.has_value()) add_shape_rows(inspection.model_sizes.value(), rows);
   add_weight_rows(inspection, rows);
-  if (inspection.footprint.has_value()) {
-    add_sequence_rows(inspection.footprint.value(), context, rows);
+  if (inspection.model_sizes.has_value()) {
+    add_sequence_rows(inspection.model_sizes.value(), context, rows);
   } else {
-    rows.add("cache", "unknown: " + inspection.footprint.reason());
+    rows.add("cache", "unknown: " + inspection.model_sizes.reason());
   }
   for (const Finding& finding : inspection.findings) rows.add(name_of(finding.level), finding.detail);
   return rows.text;

@@ -88,16 +88,16 @@ int affordable_sequences(const Plan& single, uint64_t bytes_outside_layout) {
 /// Whether memory would be better spent on snapshots, without which every turn starts from the beginning, or on
 /// weights.
 bool needs_memory_more_than_context(const Plan& plan) {
-  const Choices& choices = plan.program.choices;
-  const bool lacks_snapshots = plan.program.layout.slot_bytes > 0 && choices.snapshots == 0;
-  return plan.fits && (lacks_snapshots || choices.streaming.mode != WeightMode::kResident);
+  const RunConfig& config = plan.program.config;
+  const bool lacks_snapshots = plan.program.layout.slot_bytes > 0 && config.snapshots == 0;
+  return plan.fits && (lacks_snapshots || config.streaming.mode != WeightMode::kResident);
 }
 
 PlannedRun plan_to_serve(const Arguments& arguments, const Model& model, int queue) {
   PlanRequest request = arguments.request;
   request.wanted_context = kAgentContext;
-  request.work_bytes = [&](const Choices& choices) {
-    return serve::serving_bytes(choices, model.spec()->vocabulary, queue);
+  request.work_bytes = [&](const RunConfig& config) {
+    return serve::serving_bytes(config, model.spec()->vocabulary, queue);
   };
   const int context = request.context.value_or(model.spec()->trained_context);
   const Workload workload{.prefill_tokens = std::clamp(context / 2, 1, Workload().prefill_tokens),
@@ -110,21 +110,21 @@ PlannedRun plan_to_serve(const Arguments& arguments, const Model& model, int que
   }
   if (arguments.parallel_is_set || arguments.saved_plan || !run.plan.fits) return run;
 
-  Choices pair = run.plan.program.choices;
+  RunConfig pair = run.plan.program.config;
   pair.parallel = 2;
   request.parallel =
-      affordable_sequences(run.plan, request.work_bytes(pair) - request.work_bytes(run.plan.program.choices));
+      affordable_sequences(run.plan, request.work_bytes(pair) - request.work_bytes(run.plan.program.config));
   if (request.parallel > 1) {
     PlannedRun wider = plan_here(arguments, model, request, workload);
-    const Choices& choices = wider.plan.program.choices;
-    const bool gives_up_nothing = choices.context == pair.context && choices.streaming.mode == pair.streaming.mode &&
-                                  wider.weights == run.weights;
+    const RunConfig& config = wider.plan.program.config;
+    const bool gives_up_nothing =
+        config.context == pair.context && config.streaming.mode == pair.streaming.mode && wider.weights == run.weights;
     if (wider.plan.fits && gives_up_nothing) run = std::move(wider);
   }
   add_note(run.plan.explanation,
            {Finding::Level::kInfo, "parallel",
             fmt::format("{} at once: up to {}, within half of the memory that one leaves free; --parallel sets it",
-                        run.plan.program.choices.parallel, kMostChosenSequences)});
+                        run.plan.program.config.parallel, kMostChosenSequences)});
   return run;
 }
 

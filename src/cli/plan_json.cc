@@ -56,8 +56,8 @@ Json identity_json(const ModelIdentity& model) {
 
 Json streaming_json(const std::optional<PlanReport::Streamed>& streamed) {
   if (!streamed) return {};
-  return {{"room_bytes", streamed->choices.room_bytes},
-          {"read_depth", streamed->choices.read_depth},
+  return {{"room_bytes", streamed->config.room_bytes},
+          {"read_depth", streamed->config.read_depth},
           {"ring_bytes", streamed->ring_bytes},
           {"pool_bytes", streamed->pool_bytes},
           {"read_bytes_per_token", streamed->read_bytes_per_token},

@@ -35,21 +35,21 @@ std::string fits_with(std::string_view mode) { return manner_of(mode).empty() ? 
 
 std::string heading_rows(const PlanReport& plan) {
   const ModelIdentity& model = plan.model;
-  std::string choices = plan.own ? "all weights resident" : plan.engine + ", " + plan.mode;
+  std::string config = plan.own ? "all weights resident" : plan.engine + ", " + plan.mode;
   if (plan.own && plan.own->streamed)
-    choices = plan.mode == "streamed" ? "weights streamed from the disk" : "experts read into a cache";
-  choices += fmt::format(", context {}", plan.context);
-  if (plan.parallel > 1) choices += fmt::format(" x {} sequences", plan.parallel);
-  choices += fmt::format(", {} cache", plan.kv);
+    config = plan.mode == "streamed" ? "weights streamed from the disk" : "experts read into a cache";
+  config += fmt::format(", context {}", plan.context);
+  if (plan.parallel > 1) config += fmt::format(" x {} sequences", plan.parallel);
+  config += fmt::format(", {} cache", plan.kv);
   if (plan.engine != engine_name(ExternalEngine::kVllm))
-    choices += fmt::format(", {} thread{}", plan.threads, plan.threads == 1 ? "" : "s");
-  if (plan.own) choices += ", " + plan.own->isa;
-  if (plan.own && plan.own->draft.is_on()) choices += ", draft " + printable(plan.own->draft.source, 400);
-  if (plan.estimated) choices += " (estimated)";
+    config += fmt::format(", {} thread{}", plan.threads, plan.threads == 1 ? "" : "s");
+  if (plan.own) config += ", " + plan.own->isa;
+  if (plan.own && plan.own->draft.is_on()) config += ", draft " + printable(plan.own->draft.source, 400);
+  if (plan.estimated) config += " (estimated)";
   return labelled("model",
                   fmt::format("{} ({}, {} parameters, {})", printable(model.name, 400), printable(model.family),
                               format_count(model.parameters), printable(model.precision))) +
-         labelled("plan", choices);
+         labelled("plan", config);
 }
 
 std::string note_row(const Finding& finding, bool wraps) {

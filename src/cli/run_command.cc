@@ -46,7 +46,7 @@ Measured measure(const Session& session, const GenerateProfile& profile) {
 void print_ending(const Generation& generation, const PlannedRun& run, const Measured& measured) {
   if (generation.stop_reason == StopReason::kContextFull) {
     print_note(
-        fmt::format("the answer stopped at the end of the context of {} tokens\n", run.plan.program.choices.context));
+        fmt::format("the answer stopped at the end of the context of {} tokens\n", run.plan.program.config.context));
   }
   if (generation.draft) print_note(draft_summary(*generation.draft, generation.profile.decode.tokens));
   print_note(disk_summary(generation.profile) + predicted_beside_measured(run.plan, measured));
@@ -83,7 +83,7 @@ bool chat_turn(const Model& model, Session& session, PlannedRun& run, RunRecorde
                std::string message, GenerateOptions& options) {
   conversation.add("user", std::move(message));
   try {
-    const uint64_t text_limit = chat_text_limit(run.plan.program.choices.context);
+    const uint64_t text_limit = chat_text_limit(run.plan.program.config.context);
     const std::vector<Token> prompt = conversation.prompt(text_limit);
     options.stable_tokens = conversation.stable_tokens(prompt, text_limit);
     Generation generation = answer(session, run, prompt, options, &model.tokenizer());
@@ -123,7 +123,7 @@ int chat(const Arguments& arguments) {
 
   print_note("Ctrl-C stops an answer. /clear starts again, /exit or Ctrl-D leaves, and a final \\ continues a line.\n");
   bool is_all_answered = true;
-  while (std::optional<std::string> message = read_chat_message(chat_text_limit(run.plan.program.choices.context))) {
+  while (std::optional<std::string> message = read_chat_message(chat_text_limit(run.plan.program.config.context))) {
     if (*message == "/exit" || *message == "/quit") break;
     if (*message == "/clear") {
       conversation.clear();

@@ -162,7 +162,7 @@ BenchSetting bench_setting(const RunsFlags& flags, std::vector<Finding>& finding
     setting.device = find_accelerator(name, setting.catalogue);
   }
   for (const std::string& name : flags.models) {
-    setting.models.push_back(footprint_of(ModelLocation(name, show_downloads()).open_headers(Weights::kOptional)));
+    setting.models.push_back(sizes_of(ModelLocation(name, show_downloads()).open_headers(Weights::kOptional)));
   }
   return setting;
 }

@@ -106,7 +106,7 @@ int tune_command(const Arguments& arguments, double seconds) {
   if (!announce(arguments, model, run)) return kDoesNotFitStatus;
 
   // The advice may have to probe other kernels, so it is given once first, while the time can still be made up.
-  advise(*run.plan.inputs, run.plan.program.choices.context, workload);
+  advise(*run.plan.inputs, run.plan.program.config.context, workload);
   const TuningRun tuned =
       tune(model, run, workload, 0.97 * seconds, stopwatch.seconds(), show_loading(), [&](std::string_view stage) {
         std::string words(stage);

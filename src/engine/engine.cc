@@ -52,12 +52,12 @@ Engine::Engine(Program program, const Checkpoint& checkpoint, const KernelSet& k
                const OnLoadProgress& on_progress, const Engine* target)
     : program_(std::move(program)),
       kernels_(kernels),
-      pool_(target != nullptr ? target->pool_ : own_pool_.emplace(program_.choices.threads)),
+      pool_(target != nullptr ? target->pool_ : own_pool_.emplace(program_.config.threads)),
       arena_(target != nullptr ? target->arena_
                                : own_arena_.emplace(mapped_bytes(program_), pool_, program_.layout.weights.bytes)),
       state_(program_, arena_.data()) {
-  spans_.reserve(program_.choices.parallel);
-  if (program_.choices.streaming.mode != WeightMode::kResident) {
+  spans_.reserve(program_.config.parallel);
+  if (program_.config.streaming.mode != WeightMode::kResident) {
     stream_ = std::make_unique<WeightStream>(program_, checkpoint, arena_.data());
   }
   load_resident_weights(program_, checkpoint, arena_.data(), pool_, on_progress);
@@ -68,12 +68,12 @@ Engine::~Engine() = default;
 std::string_view Engine::read_method() const { return stream_ ? stream_->method() : ""; }
 
 void Engine::check(const Batch& batch) const {
-  const Choices& choices = program_.choices;
+  const RunConfig& config = program_.config;
   int64_t tokens = 0;
   int64_t logit_rows = 0;
   for (const Span& span : batch.spans) {
     const auto same_sequence = [&](const Span& other) { return other.sequence == span.sequence; };
-    if (span.sequence < 0 || span.sequence >= choices.parallel || span.position != state_.length(span.sequence) ||
+    if (span.sequence < 0 || span.sequence >= config.parallel || span.position != state_.length(span.sequence) ||
         span.tokens < 1 || span.logit_rows < 0 || span.logit_rows > span.tokens ||
         std::any_of(batch.spans.data(), &span, same_sequence)) {
       throw std::invalid_argument("a span does not continue its sequence");
@@ -81,16 +81,16 @@ void Engine::check(const Batch& batch) const {
     tokens += span.tokens;
     logit_rows += span.logit_rows;
   }
-  if (tokens != std::ssize(batch.tokens) || tokens > choices.chunk || logit_rows > choices.logit_rows) {
+  if (tokens != std::ssize(batch.tokens) || tokens > config.chunk || logit_rows > config.logit_rows) {
     throw std::invalid_argument("a batch is not within its plan");
   }
   check_tokens(*program_.spec, batch.tokens);
 }
 
 void Engine::run_steps(const Batch& batch, Stopwatch& stopwatch, PhaseProfile& profile) {
-  if (const Tuning* tuning = program_.choices.tuning.get()) {
+  if (const Tuning* tuning = program_.config.tuning.get()) {
     const int tuned = batch.tokens.size() == 1 ? tuning->decode_threads : tuning->prefill_threads;
-    const int threads = tuned > 0 ? tuned : program_.choices.threads;
+    const int threads = tuned > 0 ? tuned : program_.config.threads;
     if (threads != pool_.threads()) pool_.limit(threads);
   }
   if (stream_) stream_->begin_pass(std::ranges::any_of(batch.spans, &Span::logit_rows));
@@ -133,7 +133,7 @@ void Engine::forward(const Batch& batch, PhaseProfile& profile) {
 }
 
 void Engine::append(int sequence, std::span<const Token> tokens, int logit_rows, PhaseProfile& profile) {
-  const int chunk = program_.choices.chunk;
+  const int chunk = program_.config.chunk;
   while (!tokens.empty()) {
     const auto left = static_cast<int>(tokens.size());
     // The rows that need logits all go in the last batch.
@@ -149,7 +149,7 @@ void Engine::check_cache(int sequence, int length) const {
   fail(ErrorKind::kBadModel, "kv_overflow",
        "the {} attention cache overflows at token {}, where it saturates near 65,000, so the output would be wrong; "
        "use --kv f32",
-       name_of(program_.choices.kv), state_.first_clipped(sequence) + 1);
+       name_of(program_.config.kv), state_.first_clipped(sequence) + 1);
 }
 
 std::span<float> Engine::row_of(const Buffer& buffer, int row) const {

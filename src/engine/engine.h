@@ -48,7 +48,7 @@ class Engine {
   StateStore& state() { return state_; }
 
   /// For the passes that follow. Its threads are at most the program's.
-  void retune(std::shared_ptr<const Tuning> tuning) { program_.choices.tuning = std::move(tuning); }
+  void retune(std::shared_ptr<const Tuning> tuning) { program_.config.tuning = std::move(tuning); }
 
   /// Null for none.
   void set_observer(StepObserver* observer) { observer_ = observer; }

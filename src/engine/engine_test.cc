@@ -35,7 +35,7 @@ using State = SampleModel::State;
 using Tokens = std::vector<Token>;
 using Logits = std::vector<float>;
 
-const Choices kUsual{.context = 640, .parallel = 2, .chunk = 32, .logit_rows = 2, .snapshots = 2};
+const RunConfig kUsual{.context = 640, .parallel = 2, .chunk = 32, .logit_rows = 2, .snapshots = 2};
 
 Tokens random_tokens(int count, uint32_t seed) {
   std::mt19937 random(seed);
@@ -51,9 +51,9 @@ Tokens joined(Tokens first, size_t kept, const Tokens& second) {
 }
 
 struct Running {
-  explicit Running(const SampleModel& model, const Choices& choices = kUsual,
+  explicit Running(const SampleModel& model, const RunConfig& config = kUsual,
                    const KernelSet& kernels = select_kernels())
-      : engine(lower(model.spec(), choices), model.checkpoint(), kernels) {}
+      : engine(lower(model.spec(), config), model.checkpoint(), kernels) {}
 
   Logits logits(int row) const { return {engine.logits(row).begin(), engine.logits(row).end()}; }
   Logits append(std::span<const Token> tokens, int sequence = 0) {
@@ -108,11 +108,11 @@ TEST(Engine, SequencesInOneBatchDoNotSeeEachOther) {
 
 void expect_no_allocations(const Streaming& streaming) {
   const SampleModel model(State::kWithWindowAndRecurrence);
-  Choices choices = kUsual;
-  choices.threads = 2;
-  choices.streaming = streaming;
+  RunConfig config = kUsual;
+  config.threads = 2;
+  config.streaming = streaming;
   const uint64_t at_first = allocations;
-  Running running(model, choices);
+  Running running(model, config);
   const Tokens tokens = random_tokens(300, 3);
   const uint64_t loaded = allocations;
   running.engine.append(0, tokens, 1, running.profile);

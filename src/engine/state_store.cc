@@ -14,8 +14,8 @@ StateStore::StateStore(const Program& program, std::byte* arena)
       pool_(arena + layout_.page_pool.offset),
       slots_(arena + layout_.slots.offset),
       saved_(arena + layout_.snapshots.offset),
-      snapshots_(layout_.slot_bytes == 0 ? 0 : program.choices.snapshots),
-      sequences_(program.choices.parallel),
+      snapshots_(layout_.slot_bytes == 0 ? 0 : program.config.snapshots),
+      sequences_(program.config.parallel),
       free_pages_(sequences_.size() * layout_.pages_per_sequence),
       page_users_(free_pages_.size()),
       ring_pages_(layout_.pages_per_sequence) {
@@ -35,9 +35,9 @@ int32_t StateStore::take_page() {
 
 void StateStore::reserve(int sequence, int tokens) {
   Sequence& target = sequences_[sequence];
-  if (tokens > program_.choices.context - target.length) {
+  if (tokens > program_.config.context - target.length) {
     fail(ErrorKind::kDoesNotFit, "context_length_exceeded", "{} tokens do not fit the context of {}; raise --ctx",
-         int64_t{target.length} + tokens, program_.choices.context);
+         int64_t{target.length} + tokens, program_.config.context);
   }
   if (target.length % kPageTokens != 0) {
     int32_t& last = target.pages[target.length / kPageTokens];
@@ -82,7 +82,7 @@ void StateStore::save_snapshot(int sequence) {
 }
 
 void StateStore::mark(int sequence, int length) {
-  const bool is_needed = layout_.recurrent_bytes > 0 && program_.choices.draft_tokens > 0;
+  const bool is_needed = layout_.recurrent_bytes > 0 && program_.config.draft_tokens > 0;
   mark_ = is_needed && length > sequences_[sequence].length ? Snapshot{sequence, length} : Snapshot{};
 }
 
@@ -190,7 +190,7 @@ void StateStore::copy_page(int32_t from, int32_t to) const {
   };
   for (int state = 0; state < std::ssize(layout_.states); ++state) {
     if (layout_.states[state].kind != StateLayout::Kind::kPages) continue;
-    const CacheShape shape = cache_shape(program_.spec->states[state], program_.choices.kv);
+    const CacheShape shape = cache_shape(program_.spec->states[state], program_.config.kv);
     for (int head = 0; head < program_.spec->states[state].heads; ++head) {
       const CacheHead cache = cache_head(state, 0, head);
       copy(cache.keys, kPageTokens * shape.key_bytes());
@@ -203,7 +203,7 @@ CacheHead StateStore::cache_head(int state, int sequence, int head) const {
   const StateSpec& spec = program_.spec->states[state];
   const StateLayout& place = layout_.states[state];
   const bool is_ring = place.kind == StateLayout::Kind::kRing;
-  const CacheShape shape = cache_shape(spec, program_.choices.kv);
+  const CacheShape shape = cache_shape(spec, program_.config.kv);
   const size_t tokens = size_t{kPageTokens} * place.pages;
   std::byte* keys =
       (is_ring ? slot(sequence) : pool_) + place.offset + tokens * head * (shape.key_bytes() + shape.value_bytes());

@@ -36,7 +36,7 @@ std::string recipe_described(std::string_view description) {
 }
 
 /// With the row's type and bytes, less what its file holds beyond the model.
-Footprint as_benched(const Footprint& model, const BenchRow& row) {
+ModelSizes as_benched(const ModelSizes& model, const BenchRow& row) {
   const double share =
       static_cast<double>((model.text() + model.draft).parameters) / static_cast<double>(row.parameters);
   const auto bytes = static_cast<uint64_t>(share * static_cast<double>(row.bytes));
@@ -45,16 +45,16 @@ Footprint as_benched(const Footprint& model, const BenchRow& row) {
   return scaled_to(model, bytes, std::ranges::count(weight_recipes(), recipe) > 0 ? recipe : "");
 }
 
-bool is_benched_file(const Footprint& model, const BenchRow& row) {
+bool is_benched_file(const ModelSizes& model, const BenchRow& row) {
   const double share = static_cast<double>((model.text() + model.draft).bytes) / static_cast<double>(row.bytes);
   return !model.estimated && model.format == ArtifactFormat::kGguf && share > 0.99 && share < 1.01;
 }
 
-std::optional<Footprint> footprint_on_disk(const std::string& file) {
+std::optional<ModelSizes> sizes_on_disk(const std::string& file) {
   std::error_code absent;
   if (!std::filesystem::is_regular_file(file, absent)) return std::nullopt;
   try {
-    return footprint_of(open_checkpoint(file));
+    return sizes_of(open_checkpoint(file));
   } catch (const Error&) {
     return std::nullopt;  // The rows may come from another machine, whose file of that name was another.
   }
@@ -98,14 +98,14 @@ const BenchRuns::Shape& BenchRuns::shape_for(const BenchRow& row) {
       shapes_.try_emplace(fmt::format("{}/{}/{}/{}", row.description, row.bytes, row.parameters, row.file));
   Shape& shape = place->second;
   if (!is_new) return shape;
-  std::vector<Footprint> at_hand = setting_.models;
-  if (std::optional<Footprint> named = footprint_on_disk(row.file)) at_hand.push_back(std::move(*named));
-  for (const Footprint& model : at_hand) {
+  std::vector<ModelSizes> at_hand = setting_.models;
+  if (std::optional<ModelSizes> named = sizes_on_disk(row.file)) at_hand.push_back(std::move(*named));
+  for (const ModelSizes& model : at_hand) {
     if (could_count(model, row.parameters))
       return shape = {is_benched_file(model, row) ? model : as_benched(model, row), "file"};
   }
   if (const std::optional<RecognisedShape> known = recognise_shape(row.description, row.parameters)) {
-    shape = {as_benched(known->footprint, row), known->is_guessed ? "guessed" : "known"};
+    shape = {as_benched(known->model_sizes, row), known->is_guessed ? "guessed" : "known"};
   }
   return shape;
 }
@@ -214,11 +214,11 @@ std::string BenchRuns::predict(const BenchRow& row, const Shape& shape, const Ma
   if (!backend) return fmt::format("the cost model does not know the back end {}", machine.kernels);
   if (!row.unusual_flag.empty()) return fmt::format("the cost model does not know the effect of {}", row.unusual_flag);
   if (!kv) return fmt::format("the cost model has no {} cache", run.kv);
-  if (!shape.footprint) return fmt::format("the shape of \"{}\" is not known; {}", row.description, kGiveModel);
+  if (!shape.model_sizes) return fmt::format("the shape of \"{}\" is not known; {}", row.description, kGiveModel);
   if (row.depth > 0 && std::string_view(shape.origin) == "guessed")
     return fmt::format("the cache of \"{}\" is not known; {}", row.description, kGiveModel);
 
-  const Footprint& model = *shape.footprint;
+  const ModelSizes& model = *shape.model_sizes;
   const Workload workload{row.prompt_tokens, row.depth, row.generated_tokens, row.depth};
   ExternalRequest request{
       .use = EngineUse::kGenerate,
@@ -264,8 +264,8 @@ RunRecord BenchRuns::run_of(const BenchRow& row, std::vector<Finding>& notes) {
                 .model = row.description,
                 .family = lower_ascii(row.description.substr(0, row.description.find(' '))),
                 .precision = upper_ascii(recipe),
-                .shape = shape.footprint ? shape_of(*shape.footprint)
-                                         : ModelShape{.parameters = row.parameters, .weight_bytes = row.bytes},
+                .shape = shape.model_sizes ? shape_of(*shape.model_sizes)
+                                           : ModelShape{.parameters = row.parameters, .weight_bytes = row.bytes},
                 .kv = row.key_type == row.value_type ? row.key_type : row.key_type + "/" + row.value_type,
                 .threads = row.threads,
                 .chunk = row.chunk,
@@ -273,7 +273,7 @@ RunRecord BenchRuns::run_of(const BenchRow& row, std::vector<Finding>& notes) {
                 .repetitions = row.repetitions};
   if (!machine.gpus.empty()) describe_gpus(run, machine.gpus);
   if (machine.kernels == "cpu") run.hardware = {.sm_count = row.threads, .is_zero_copy = true, .is_cpu = true};
-  if (shape.footprint) run.settings["shape"] = shape.origin;
+  if (shape.model_sizes) run.settings["shape"] = shape.origin;
   if (!row.file.empty()) run.settings["file"] = without_folders(row.file);
   if (!row.backends.empty()) run.settings["gpu_layers"] = row.gpu_layers < 0 ? "all" : std::to_string(row.gpu_layers);
   if (row.cpu_expert_layers > 0) run.settings["cpu_expert_layers"] = std::to_string(row.cpu_expert_layers);

@@ -17,7 +17,7 @@ class BenchRuns {
 
  private:
   struct Shape {
-    std::optional<Footprint> footprint;
+    std::optional<ModelSizes> model_sizes;
     const char* origin = "";  ///< "file", "known" or "guessed".
   };
   struct Machine;

@@ -53,7 +53,7 @@ std::string without_folders(std::string_view path) {
   return std::string(path.substr(path.find_last_of("/\\") + 1));
 }
 
-ModelShape shape_of(const Footprint& model) {
+ModelShape shape_of(const ModelSizes& model) {
   const Amount all = model.text();
   ModelShape shape{.parameters = all.parameters,
                    .active_parameters = model.read_per_token().parameters,
@@ -61,7 +61,7 @@ ModelShape shape_of(const Footprint& model) {
                    .width = model.width,
                    .layers = model.layers.size(),
                    .vocabulary = model.vocabulary};
-  for (const LayerFootprint& layer : model.layers) {
+  for (const LayerSizes& layer : model.layers) {
     shape.experts = std::max(shape.experts, layer.experts);
     shape.recurrent_layers += layer.recurrent_state + layer.convolution_state > 0 ? 1 : 0;
     if (layer.heads == 0 || layer.kv_heads == 0 || shape.heads) continue;

@@ -89,10 +89,10 @@ TEST(RunRecord, NamesLoseTheirFoldersAndSecrets) {
 
 TEST(KnownShapes, HaveTheParametersThatTransformersCounts) {
   for (const KnownShape& shape : known_shapes()) {
-    EXPECT_EQ(shape.footprint().text().parameters, shape.parameters) << shape.name;
+    EXPECT_EQ(shape.model_sizes().text().parameters, shape.parameters) << shape.name;
     const auto recognised = recognise_shape(shape.architecture + " ?B F16", shape.parameters);
     ASSERT_TRUE(recognised && !recognised->is_guessed) << shape.name;
-    EXPECT_EQ(recognised->footprint.layers, shape.footprint().layers) << shape.name;
+    EXPECT_EQ(recognised->model_sizes.layers, shape.model_sizes().layers) << shape.name;
   }
 }
 
@@ -106,7 +106,7 @@ TEST(KnownShapes, HaveTheCachesThatTransformersMakes) {
       if (!row.at("config").text.ends_with(shape.name.substr(shape.name.find('/') + 1) + ".json")) continue;
       // llama.cpp gives Mistral 7B no window.
       const int context = shape.name == "mistralai/Mistral-7B-v0.1" ? 4096 : 32768;
-      const Footprint model = shape.footprint();
+      const ModelSizes model = shape.model_sizes();
       EXPECT_EQ(std::to_string(model.cache_elements(context)), row.at("cache_elements_" + std::to_string(context)).text)
           << shape.name;
       EXPECT_EQ(std::to_string(model.state_elements()), row.at("state_elements").text) << shape.name;

@@ -68,15 +68,15 @@ bool is_size_with_experts(std::string_view size) { return size.find_first_of("xa
 
 }  // namespace
 
-Footprint KnownShape::footprint(uint64_t other_parameters) const {
+ModelSizes KnownShape::model_sizes(uint64_t other_parameters) const {
   const auto settings = std::make_shared<Json>(Json::parse(config));
   const Checkpoint checkpoint{.path = name, .format = ArtifactFormat::kSafeTensors, .config = settings};
-  Footprint model = footprint_of(checkpoint);
+  ModelSizes model = sizes_of(checkpoint);
   if (other_parameters == 0) return model;
   const auto outside = static_cast<double>((model.pinned() + model.lookup).parameters);
   const double share = (static_cast<double>(other_parameters) - outside) / (static_cast<double>(parameters) - outside);
   (*settings)["num_hidden_layers"] = std::max(1L, std::lround(share * static_cast<double>(model.layers.size())));
-  return footprint_of(checkpoint);
+  return sizes_of(checkpoint);
 }
 
 const std::vector<KnownShape>& known_shapes() {
@@ -90,7 +90,7 @@ const std::vector<KnownShape>& known_shapes() {
   return kShapes;
 }
 
-bool could_count(const Footprint& model, uint64_t parameters) {
+bool could_count(const ModelSizes& model, uint64_t parameters) {
   // Markdown has three digits, and tunings add tokens. GLM-4.5-Air's draft layer is 3.4% of it.
   const double tolerance = model.routed().parameters > 0 ? 1.04 : 1.01;
   const uint64_t text = model.text().parameters;
@@ -108,7 +108,7 @@ std::optional<RecognisedShape> recognise_shape(std::string_view description, uin
   const KnownShape* nearest = nullptr;
   for (const KnownShape& shape : known_shapes()) {
     if (shape.architecture != words[0]) continue;
-    Footprint model = shape.footprint();
+    ModelSizes model = shape.model_sizes();
     if (could_count(model, parameters)) return RecognisedShape{std::move(model)};
     // A list of layers cannot be stretched.
     if (model.routed().parameters > 0 || shape.config.find("layer_types") != std::string::npos) continue;
@@ -119,7 +119,7 @@ std::optional<RecognisedShape> recognise_shape(std::string_view description, uin
       times_apart(nearest->parameters, parameters) > kFarthestGuess) {
     return std::nullopt;
   }
-  Footprint guess = nearest->footprint(parameters);
+  ModelSizes guess = nearest->model_sizes(parameters);
   if (times_apart(guess.text().parameters, parameters) > 1.1) return std::nullopt;
   return RecognisedShape{std::move(guess), true};
 }

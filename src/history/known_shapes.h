@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "model/footprint.h"
+#include "model/model_sizes.h"
 
 namespace plimsoll {
 
@@ -18,16 +18,16 @@ struct KnownShape {
   std::string config;        ///< As JSON.
 
   /// With the same widths, and as many layers as come nearest to `other_parameters`, unless that is 0.
-  Footprint footprint(uint64_t other_parameters = 0) const;
+  ModelSizes model_sizes(uint64_t other_parameters = 0) const;
 };
 
 const std::vector<KnownShape>& known_shapes();
 
 /// Whether a GGUF file of `model` could count so many parameters. It may hold a copy of a tied head, and draft layers.
-bool could_count(const Footprint& model, uint64_t parameters);
+bool could_count(const ModelSizes& model, uint64_t parameters);
 
 struct RecognisedShape {
-  Footprint footprint;
+  ModelSizes model_sizes;
   bool is_guessed = false;  ///< A dense model that is not known, as its nearest kin with more or fewer layers.
 };
 

@@ -10,7 +10,7 @@
 #include "device/accelerator.h"
 #include "device/device.h"
 #include "history/run_record.h"
-#include "model/footprint.h"
+#include "model/model_sizes.h"
 
 namespace plimsoll {
 
@@ -26,7 +26,7 @@ struct BenchSetting {
   std::optional<AcceleratorChoice> device;
   bool ran_on_this_cpu = false;
   std::optional<double> host_bandwidth_gbs;
-  std::vector<Footprint> models;
+  std::vector<ModelSizes> models;
 };
 
 struct ImportedRuns {

@@ -18,7 +18,7 @@ struct Account {
 thread_local Account account;
 
 /// What malloc takes for a block, with its header and alignment.
-constexpr uint64_t footprint(uint64_t bytes) { return std::max<uint64_t>(32, (bytes + 23) / 16 * 16); }
+constexpr uint64_t model_sizes(uint64_t bytes) { return std::max<uint64_t>(32, (bytes + 23) / 16 * 16); }
 
 [[noreturn]] void fail_limit(std::string_view code, std::string_view what) {
   fail(ErrorKind::kBadModel, code, "the chat template {} at line {}; {}", what, account.line, kRemedy);
@@ -67,15 +67,15 @@ void require_room(uint64_t count, uint64_t size) {
 }
 
 void* allocate(size_t bytes) {
-  if (bytes > account.max_bytes || footprint(bytes) > account.max_bytes - account.live_bytes) fail_memory();
+  if (bytes > account.max_bytes || model_sizes(bytes) > account.max_bytes - account.live_bytes) fail_memory();
   spend(2 + bytes / 128);
   void* block = ::operator new(bytes);
-  account.live_bytes += footprint(bytes);
+  account.live_bytes += model_sizes(bytes);
   return block;
 }
 
 void deallocate(void* block, size_t bytes) noexcept {
-  if (account.open) account.live_bytes -= footprint(bytes);  // A parsed template outlives its budget.
+  if (account.open) account.live_bytes -= model_sizes(bytes);  // A parsed template outlives its budget.
   ::operator delete(block);
 }
 

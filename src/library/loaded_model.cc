@@ -79,7 +79,7 @@ class LoadedModel::State {
         run_(plan_here(arguments, model_, arguments.request, {.prefill_tokens = 128}, TextUse::kChat)),
         plan_(plan_json(report_of(run_))),
         session_(model_, run_, [&](uint64_t done, uint64_t total) { arguments.on_progress("loading", done, total); }),
-        text_limit_(chat_text_limit(run_.plan.program.choices.context)) {}
+        text_limit_(chat_text_limit(run_.plan.program.config.context)) {}
 
   const Document& plan() const { return plan_; }
   bool is_in_forked_child() const { return os::process_id() != process_; }

@@ -59,7 +59,7 @@ constexpr std::string_view kTowerPrefixes[] = {"visual.",
                                                "a.",
                                                "mm."};
 
-const Family* find_family(const Settings& settings) {
+const Family* find_family(const ModelConfig& settings) {
   const std::string type = settings.model_type();
   for (const Family& family : kFamilies) {
     const std::string_view known = settings.is_gguf() ? family.model_type.gguf : family.model_type.transformers;
@@ -126,7 +126,7 @@ void note_what_differs_from_the_files(ModelSpec& spec) {
 
 }  // namespace
 
-bool engine_knows_architecture(const Checkpoint& checkpoint) { return find_family(Settings(checkpoint)) != nullptr; }
+bool engine_knows_architecture(const Checkpoint& checkpoint) { return find_family(ModelConfig(checkpoint)) != nullptr; }
 
 ModelSpec describe_model(const Checkpoint& checkpoint) {
   SpecBuilder builder(checkpoint);
@@ -140,7 +140,7 @@ ModelSpec describe_model(const Checkpoint& checkpoint) {
     fail(ErrorKind::kBadModel, "no_weights", "{} holds no weights, so it serves only `tokenize`; name a whole model",
          checkpoint.path);
   }
-  if (const std::optional<Settings> quantization = builder.settings.quantization()) {
+  if (const std::optional<ModelConfig> quantization = builder.settings.quantization()) {
     const std::string method = quantization->text({"quant_method"}).value_or("unnamed");
     if (method != "fp8" && method != "mxfp4") {
       builder.settings.refuse("unsupported_type", fmt::format("{} quantization", printable(method)));

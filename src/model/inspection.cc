@@ -4,8 +4,8 @@
 
 #include "base/arithmetic.h"
 #include "model/describe_model.h"
-#include "model/footprint_spec.h"
-#include "model/settings.h"
+#include "model/model_config.h"
+#include "model/sized_spec.h"
 
 namespace plimsoll {
 namespace {
@@ -27,12 +27,12 @@ void add_stored_sizes(const Checkpoint& checkpoint, ModelResourceProfile& profil
   profile.largest_stored_tensor_bytes = Count::exact(largest, "tensor headers");
 }
 
-void estimate_stored_sizes(const Footprint& model, const std::string& source, ModelResourceProfile& profile) {
+void estimate_stored_sizes(const ModelSizes& model, const std::string& source, ModelResourceProfile& profile) {
   // Which tensors a file joins or splits cannot be known, but none is larger than a table or a layer's like matrices.
-  std::map<std::tuple<FootprintPart::Place, int, FootprintPart::Role>, uint64_t> alike;
+  std::map<std::tuple<ModelPart::Place, int, ModelPart::Role>, uint64_t> alike;
   uint64_t largest = 0;
-  for (const FootprintPart& part : model.parts) {
-    if (part.place == FootprintPart::Place::kTower) continue;
+  for (const ModelPart& part : model.parts) {
+    if (part.place == ModelPart::Place::kTower) continue;
     largest = std::max(largest, alike[{part.place, part.layer, part.role}] += part.amount.bytes);
   }
   profile.largest_stored_tensor_bytes = Count::available(largest, ObservationKind::kConservative, source);
@@ -82,14 +82,14 @@ HeldWeights held_by_engine(const ModelSpec& spec) {
   return held;
 }
 
-HeldWeights weights_of(const Footprint& model) {
+HeldWeights weights_of(const ModelSizes& model) {
   HeldWeights held{.pinned_bytes = model.pinned().bytes,
                    .lookup_bytes = model.lookup.bytes,
                    .expert_bytes = model.routed().bytes,
                    .parameters = model.text().parameters,
                    .tower_parameters = model.towers.parameters,
                    .draft_layers = model.draft_layers};
-  for (const LayerFootprint& layer : model.layers) {
+  for (const LayerSizes& layer : model.layers) {
     held.layer_bytes.push_back(layer.weights().bytes);
     held.idle_parameters += layer.weights().parameters - layer.active().parameters;
   }
@@ -117,10 +117,10 @@ void add_structure(const HeldWeights& held, ObservationKind kind, const std::str
   inspection.active_parameter_count = count(held.parameters - held.idle_parameters);
 }
 
-void add_structure(const Footprint& model, Inspection& inspection) {
-  const std::string source = inspection.footprint.source();
+void add_structure(const ModelSizes& model, Inspection& inspection) {
+  const std::string source = inspection.model_sizes.source();
   const bool would_run = model.estimated && why_not_runnable(model).empty();
-  add_structure(weights_of(would_run ? as_held(model) : model), inspection.footprint.kind(), source, inspection);
+  add_structure(weights_of(would_run ? as_held(model) : model), inspection.model_sizes.kind(), source, inspection);
   if (would_run && model.bytes_by_type.contains("FP8")) {
     inspection.findings.push_back(
         {Finding::Level::kWarning, "fp8_as_f16", "FP8 weights are held as F16, at twice their stored size"});
@@ -133,7 +133,7 @@ void add_structure(const Footprint& model, Inspection& inspection) {
 
 void mark_structure_unknown(Inspection& inspection) {
   ModelResourceProfile& profile = inspection.profile;
-  const Count unknown = Count::unavailable(inspection.footprint.reason());
+  const Count unknown = Count::unavailable(inspection.model_sizes.reason());
   for (Count* field :
        {&profile.stored_tensor_bytes, &profile.largest_stored_tensor_bytes, &profile.materialized_parameter_bytes,
         &profile.pinned_parameter_bytes, &profile.largest_execution_group_bytes,
@@ -155,19 +155,19 @@ std::optional<ModelSpec> runnable_spec(const Checkpoint& checkpoint, Inspection&
   }
 }
 
-Observed<Footprint> observe_footprint(const Checkpoint& checkpoint, std::string_view recipe, bool runs) {
+Observed<ModelSizes> observe_sizes(const Checkpoint& checkpoint, std::string_view recipe, bool runs) {
   const std::string source = checkpoint.config_only() ? "the config alone" : "tensor headers";
   try {
-    Footprint model = footprint_of(checkpoint);
+    ModelSizes model = sizes_of(checkpoint);
     if (!recipe.empty()) model = with_weights(model, recipe);
     const ObservationKind kind = model.estimated ? ObservationKind::kEstimated : ObservationKind::kExact;
-    return Observed<Footprint>::available(std::move(model), kind,
-                                          recipe.empty() ? source : fmt::format("{}, as {}", source, recipe));
+    return Observed<ModelSizes>::available(std::move(model), kind,
+                                           recipe.empty() ? source : fmt::format("{}, as {}", source, recipe));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kBadModel || (!runs && !is_sound(error))) throw;
     std::string_view cause = error.what();
     if (cause.starts_with(checkpoint.path + ": ")) cause.remove_prefix(checkpoint.path.size() + 2);
-    return Observed<Footprint>::unavailable(std::string(cause.substr(0, cause.rfind("; "))));
+    return Observed<ModelSizes>::unavailable(std::string(cause.substr(0, cause.rfind("; "))));
   }
 }
 
@@ -175,21 +175,21 @@ Observed<Footprint> observe_footprint(const Checkpoint& checkpoint, std::string_
 
 Inspection inspect(const Checkpoint& checkpoint, std::string_view recipe) {
   Inspection inspection{ModelResourceProfile::unmeasured(checkpoint.path, checkpoint.format)};
-  inspection.profile.architecture = Settings(checkpoint).model_type();
+  inspection.profile.architecture = ModelConfig(checkpoint).model_type();
   std::optional<ModelSpec> spec;
   const bool is_as_stored = !checkpoint.config_only() && recipe.empty();
   if (is_as_stored) {
     add_stored_sizes(checkpoint, inspection.profile);
     spec = runnable_spec(checkpoint, inspection);
   }
-  inspection.footprint = observe_footprint(checkpoint, recipe, spec.has_value());
+  inspection.model_sizes = observe_sizes(checkpoint, recipe, spec.has_value());
   if (spec) {
     add_structure(held_by_engine(*spec), ObservationKind::kExact, "tensor headers, bound as " + spec->family,
                   inspection);
     inspection.profile.model_family = spec->family;
     inspection.findings = spec->findings;
-  } else if (inspection.footprint.has_value()) {
-    const Footprint& model = inspection.footprint.value();
+  } else if (inspection.model_sizes.has_value()) {
+    const ModelSizes& model = inspection.model_sizes.value();
     add_structure(model, inspection);
     if (const std::string why = why_not_runnable(model); !is_as_stored && !why.empty()) {
       inspection.findings.push_back({Finding::Level::kWarning, "other_engines_only", why});
@@ -197,7 +197,7 @@ Inspection inspect(const Checkpoint& checkpoint, std::string_view recipe) {
   } else {
     mark_structure_unknown(inspection);
     if (!is_as_stored)
-      inspection.findings.push_back({Finding::Level::kError, "unknown_sizes", inspection.footprint.reason()});
+      inspection.findings.push_back({Finding::Level::kError, "unknown_sizes", inspection.model_sizes.reason()});
   }
   return inspection;
 }

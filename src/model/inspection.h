@@ -5,7 +5,7 @@
 
 #include "base/finding.h"
 #include "formats/checkpoint.h"
-#include "model/footprint.h"
+#include "model/model_sizes.h"
 #include "plimsoll/resource_profile.h"
 
 namespace plimsoll {
@@ -17,7 +17,7 @@ struct Inspection {
   Observed<uint64_t> parameter_count;
   Observed<uint64_t> text_parameter_count;
   Observed<uint64_t> active_parameter_count;
-  Observed<Footprint> footprint;
+  Observed<ModelSizes> model_sizes;
 };
 
 /// What cannot be understood is unavailable, with the reason. A damaged model throws.

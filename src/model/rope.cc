@@ -16,14 +16,14 @@ constexpr Name kContext{"max_position_embeddings", "context_length"};
 constexpr Name kAllMscale{"mscale_all_dim", "rope.scaling.yarn_log_multiplier"};
 
 /// transformers 4 has `rope_scaling`; 5 has `rope_parameters`, either flat or with an object for each layer kind.
-Settings parameters_for(const Settings& settings, std::string_view layer_kind) {
-  std::optional<Settings> parameters = settings.section("rope_scaling");
+ModelConfig parameters_for(const ModelConfig& settings, std::string_view layer_kind) {
+  std::optional<ModelConfig> parameters = settings.section("rope_scaling");
   if (!parameters) parameters = settings.section("rope_parameters");
   if (!parameters) return settings;
   return parameters->section(layer_kind).value_or(*parameters);
 }
 
-std::string kind_of(const Settings& parameters) {
+std::string kind_of(const ModelConfig& parameters) {
   // GGUF's oldest files give a linear factor and no type.
   const std::string unnamed = parameters.text({"type"}).value_or(parameters.is_gguf() ? "linear" : "default");
   const std::string kind = parameters.text({"rope_type", "rope.scaling.type"}).value_or(unnamed);
@@ -32,23 +32,23 @@ std::string kind_of(const Settings& parameters) {
 }
 
 /// For settings in which 0 stands for "not set".
-double positive_or(const Settings& settings, Name name, double fallback) {
+double positive_or(const ModelConfig& settings, Name name, double fallback) {
   return settings.number(name).value_or(0) == 0 ? fallback : settings.positive(name);
 }
 
 /// Only GGUF writes 0 for a factor that is not set.
-double factor_or(const Settings& parameters, double fallback) {
+double factor_or(const ModelConfig& parameters, double fallback) {
   return parameters.is_gguf() ? positive_or(parameters, kFactor, fallback) : parameters.positive(kFactor, fallback);
 }
 
 /// The context before scaling. Phi-3 states it outside the parameters, and that one wins.
-int original_context(const Settings& settings, const Settings& parameters) {
+int original_context(const ModelConfig& settings, const ModelConfig& parameters) {
   if (settings.count(kOriginalContext).value_or(0) > 0) return settings.size(kOriginalContext);
   return parameters.count(kOriginalContext).value_or(0) > 0 ? parameters.size(kOriginalContext)
                                                             : settings.size(kContext);
 }
 
-double stretch(const Settings& settings, const Settings& parameters) {
+double stretch(const ModelConfig& settings, const ModelConfig& parameters) {
   const double implied = settings.size(kContext) / static_cast<double>(original_context(settings, parameters));
   return factor_or(parameters, settings.is_gguf() ? 1 : implied);
 }
@@ -59,7 +59,7 @@ float blend(float frequency, double kept, double factor) {
   return static_cast<float>(frequency * (kept + (1 - kept) / factor));
 }
 
-void scale_as_llama3(const Settings& parameters, Rope& rope) {
+void scale_as_llama3(const ModelConfig& parameters, Rope& rope) {
   const double low = parameters.positive({"low_freq_factor"});
   const double high = parameters.positive({"high_freq_factor"});
   if (high < low) parameters.reject({"high_freq_factor"}, "is below low_freq_factor");
@@ -71,7 +71,7 @@ void scale_as_llama3(const Settings& parameters, Rope& rope) {
 
 double yarn_gain(double factor, double mscale) { return factor <= 1 ? 1 : 1 + 0.1 * mscale * std::log(factor); }
 
-double yarn_magnitude(const Settings& parameters, double factor, const RopeDefaults& defaults) {
+double yarn_magnitude(const ModelConfig& parameters, double factor, const RopeDefaults& defaults) {
   const double all_mscale = positive_or(parameters, kAllMscale, 0);
   const double unrecorded = defaults.mscales_agree ? all_mscale : 1;
   const double mscale = positive_or(parameters, {"mscale"}, parameters.is_gguf() ? unrecorded : 0);
@@ -84,8 +84,8 @@ double yarn_magnitude(const Settings& parameters, double factor, const RopeDefau
 
 /// Pairs that turn often within the original context stay as trained, those that turn seldom are slowed, and a ramp
 /// joins the two.
-void scale_as_yarn(const Settings& settings, const Settings& parameters, double base, const RopeDefaults& defaults,
-                   Rope& rope) {
+void scale_as_yarn(const ModelConfig& settings, const ModelConfig& parameters, double base,
+                   const RopeDefaults& defaults, Rope& rope) {
   if (parameters.number({"extrapolation_factor", "rope.scaling.yarn_ext_factor"}).value_or(1) != 1) {
     settings.refuse("unsupported_rope", "YaRN with an extrapolation factor");
   }
@@ -109,7 +109,7 @@ void scale_as_yarn(const Settings& settings, const Settings& parameters, double 
   rope.magnitude = static_cast<float>(yarn_magnitude(parameters, factor, defaults));
 }
 
-std::vector<float> divided(std::vector<float> frequencies, const Settings& parameters, Name name) {
+std::vector<float> divided(std::vector<float> frequencies, const ModelConfig& parameters, Name name) {
   const std::vector<float> divisors = parameters.numbers(name);
   const auto is_usable = [](float divisor) { return std::isnormal(divisor) && divisor > 0; };
   if (divisors.size() != frequencies.size() || !std::ranges::all_of(divisors, is_usable)) {
@@ -119,7 +119,7 @@ std::vector<float> divided(std::vector<float> frequencies, const Settings& param
   return frequencies;
 }
 
-void scale_as_long_rope(const Settings& settings, const Settings& parameters, Rope& rope) {
+void scale_as_long_rope(const ModelConfig& settings, const ModelConfig& parameters, Rope& rope) {
   rope.short_context = original_context(settings, parameters);
   rope.long_frequencies = divided(rope.frequencies, parameters, {"long_factor"});
   rope.frequencies = divided(rope.frequencies, parameters, {"short_factor"});
@@ -130,22 +130,22 @@ void scale_as_long_rope(const Settings& settings, const Settings& parameters, Ro
 
 }  // namespace
 
-void use_stored_long_rope(const Settings& settings, Rope& rope) {
+void use_stored_long_rope(const ModelConfig& settings, Rope& rope) {
   rope.short_context = original_context(settings, settings);
   rope.long_frequencies = rope.frequencies;
 }
 
-double deepseek_score_factor(const Settings& settings) {
-  const Settings parameters = parameters_for(settings, "full_attention");
+double deepseek_score_factor(const ModelConfig& settings) {
+  const ModelConfig parameters = parameters_for(settings, "full_attention");
   if (kind_of(parameters) == "default") return 1;
   // For this family alone, GGUF holds a tenth of the setting.
   const double mscale = positive_or(parameters, kAllMscale, 0) * (settings.is_gguf() ? 10 : 1);
   return std::pow(yarn_gain(stretch(settings, parameters), mscale), 2);
 }
 
-Rope read_rope(const Settings& settings, int head_width, std::string_view layer_kind, double default_base,
+Rope read_rope(const ModelConfig& settings, int head_width, std::string_view layer_kind, double default_base,
                const RopeDefaults& defaults) {
-  const Settings parameters = parameters_for(settings, layer_kind);
+  const ModelConfig parameters = parameters_for(settings, layer_kind);
   if (parameters.number({"llama_4_scaling_beta", "attention.temperature_scale"}).value_or(0) != 0) {
     settings.refuse("unsupported_rope", "attention temperature scaling");
   }

@@ -2,8 +2,8 @@
 
 #include <string_view>
 
+#include "model/model_config.h"
 #include "model/model_spec.h"
-#include "model/settings.h"
 
 namespace plimsoll {
 
@@ -16,13 +16,13 @@ struct RopeDefaults {
 
 /// The rotation of heads of `head_width` values in layers of one kind ("full_attention", "sliding_attention"), from
 /// any of the spellings that transformers has used, or from GGUF. An unknown scaling is refused by name.
-Rope read_rope(const Settings& settings, int head_width, std::string_view layer_kind, double default_base = 10000,
+Rope read_rope(const ModelConfig& settings, int head_width, std::string_view layer_kind, double default_base = 10000,
                const RopeDefaults& defaults = {});
 
 /// What DeepSeek's attention multiplies its scores by, to make up for a stretched context.
-double deepseek_score_factor(const Settings& settings);
+double deepseek_score_factor(const ModelConfig& settings);
 
 /// Completes a rotation whose LongRoPE factors are tensors, as in GGUF.
-void use_stored_long_rope(const Settings& settings, Rope& rope);
+void use_stored_long_rope(const ModelConfig& settings, Rope& rope);
 
 }  // namespace plimsoll

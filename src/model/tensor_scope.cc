@@ -101,7 +101,7 @@ size_t TensorScope::use(const TensorInfo& tensor, Use use) const {
 
 int TensorScope::rows_of(Name name) const {
   const TensorInfo& tensor = require(full_name(name));
-  if (tensor.shape.empty() || tensor.shape[0] == 0 || tensor.shape[0] > Settings::kLargestCount) {
+  if (tensor.shape.empty() || tensor.shape[0] == 0 || tensor.shape[0] > ModelConfig::kLargestCount) {
     fail(ErrorKind::kBadModel, "wrong_shape", "{}: {} has the shape [{}], {}", builder_->checkpoint.path, tensor.name,
          fmt::join(tensor.shape, ", "), kVariantOrFaultyConversion);
   }
@@ -263,7 +263,7 @@ Norm TensorScope::norm(Name name, Norm::Kind kind, int count, float epsilon, con
 }
 
 Convolution TensorScope::convolution(Name name, int channels, int taps) const {
-  if (taps > kMostTaps || int64_t{channels} * taps > Settings::kLargestCount) {
+  if (taps > kMostTaps || int64_t{channels} * taps > ModelConfig::kLargestCount) {
     builder_->settings.refuse("unsupported_architecture", fmt::format("a convolution of {} by {}", channels, taps));
   }
   const RowMap by_tap = [=](int index) { return int64_t{index % channels} * taps + index / channels; };

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "model/model_config.h"
 #include "model/model_spec.h"
-#include "model/settings.h"
 
 namespace plimsoll {
 
@@ -22,7 +22,7 @@ struct SpecBuilder {
   int add_rope(const Rope& rope);
 
   const Checkpoint& checkpoint;
-  Settings settings;
+  ModelConfig settings;
   ModelSpec spec;
   std::vector<Use> uses;
   bool wants_draft_layer = false;  ///< The spec is of the first multi-token-prediction layer, as a model of one layer.

@@ -42,7 +42,7 @@ double missing_experts(const WeightPlacement& placement, const ExpertLayer& laye
 void DiskTime::add(const Step& step, double seconds, const Packing& pack) {
   int rows = 0;
   for (const Span& span : spans_) rows += step.logit_rows_only ? span.logit_rows : span.tokens;
-  if (rows == 0 || program_.choices.streaming.mode == WeightMode::kResident) return;
+  if (rows == 0 || program_.config.streaming.mode == WeightMode::kResident) return;
   const WeightPlacement& placement = program_.layout.placement;
   using Kind = WeightPlace::Kind;
 

@@ -67,9 +67,9 @@ class Planner {
     Plan plan = request_.chunk ? replay(contexts.front(), *request_.chunk) : best_among(contexts);
     explain_choices(plan, contexts.front());
     plan.alternatives = alternatives_to(plan);
-    const int context = plan.program.choices.context;
+    const int context = plan.program.config.context;
     PlanRequest as_planned = request_;
-    if (plan.fits) as_planned.mode = plan.program.choices.streaming.mode;
+    if (plan.fits) as_planned.mode = plan.program.config.streaming.mode;
     plan.largest_context =
         largest_context(as_planned, std::clamp(spec_->trained_context, context, PlanRequest::kLargestContext));
     plan.most_sequences = most_sequences(as_planned, context);
@@ -186,20 +186,20 @@ class Planner {
 
   Plan evaluate(const PlanRequest& request, int context, int chunk = kLeastChunk, int snapshots = 0,
                 const Streaming& streaming = {}) const {
-    Choices choices{.context = context,
-                    .parallel = request.parallel,
-                    .threads = request.threads.value_or(device_.threads),
-                    .kv = request.kv.value_or(KvType::kF16),
-                    .chunk = static_cast<int>(std::min<int64_t>(chunk, int64_t{context} * request.parallel))};
-    choices.draft_tokens = std::min(choices.chunk - 1, request.draft.most_tokens());
-    choices.logit_rows =
-        std::min(choices.chunk, std::max({request.logit_rows, request.parallel, choices.draft_tokens + 1}));
-    choices.snapshots = snapshots * request.parallel;
-    choices.streaming = streaming;
-    choices.tuning = request.tuning;
+    RunConfig config{.context = context,
+                     .parallel = request.parallel,
+                     .threads = request.threads.value_or(device_.threads),
+                     .kv = request.kv.value_or(KvType::kF16),
+                     .chunk = static_cast<int>(std::min<int64_t>(chunk, int64_t{context} * request.parallel))};
+    config.draft_tokens = std::min(config.chunk - 1, request.draft.most_tokens());
+    config.logit_rows =
+        std::min(config.chunk, std::max({request.logit_rows, request.parallel, config.draft_tokens + 1}));
+    config.snapshots = snapshots * request.parallel;
+    config.streaming = streaming;
+    config.tuning = request.tuning;
     RuntimeNeeds runtime = runtime_;
-    if (request.work_bytes) runtime.held_bytes += request.work_bytes(choices);
-    Plan plan = size_plan(lower(spec_, choices, request.draft.model), device_, runtime, request.needed_context);
+    if (request.work_bytes) runtime.held_bytes += request.work_bytes(config);
+    Plan plan = size_plan(lower(spec_, config, request.draft.model), device_, runtime, request.needed_context);
     plan.budget_bytes = budget_;
     plan.fits = plan.is_within_budget();
     return plan;
@@ -225,42 +225,42 @@ class Planner {
   }
 
   void explain_choices(const Plan& plan, int longest_context) {
-    const Choices& choices = plan.program.choices;
-    if (choices.context > spec_->trained_context) {
+    const RunConfig& config = plan.program.config;
+    if (config.context > spec_->trained_context) {
       note(Level::kWarning, "context_beyond_training", "the model was trained on {} tokens, and may ramble beyond them",
            spec_->trained_context);
     }
     if (!plan.fits) return;
-    const bool is_resident = choices.streaming.mode == WeightMode::kResident;
-    if (!is_resident) explain_streaming(plan, evaluate(request_, choices.context).memory.peak_bytes, notes_);
-    if (!is_resident && choices.streaming.room_bytes < request_.room_bytes.value_or(0)) {
+    const bool is_resident = config.streaming.mode == WeightMode::kResident;
+    if (!is_resident) explain_streaming(plan, evaluate(request_, config.context).memory.peak_bytes, notes_);
+    if (!is_resident && config.streaming.room_bytes < request_.room_bytes.value_or(0)) {
       note(Level::kWarning, "less_room", "this command's budget leaves {} less for weights than the saved plan had",
-           format_bytes(*request_.room_bytes - choices.streaming.room_bytes));
+           format_bytes(*request_.room_bytes - config.streaming.room_bytes));
     }
-    if (choices.context < longest_context && !is_resident) {
-      note(choices.context < kWorkingContext ? Level::kWarning : Level::kInfo, "context",
-           "a context of {} tokens was chosen, to leave memory for weights; --ctx sets it", choices.context);
-    } else if (choices.context < longest_context) {
+    if (config.context < longest_context && !is_resident) {
+      note(config.context < kWorkingContext ? Level::kWarning : Level::kInfo, "context",
+           "a context of {} tokens was chosen, to leave memory for weights; --ctx sets it", config.context);
+    } else if (config.context < longest_context) {
       note(Level::kWarning, "context", "a context of {} tokens was chosen, since {} would need {}; --ctx sets it",
-           choices.context, longest_context, format_bytes(evaluate(request_, longest_context).memory.peak_bytes));
+           config.context, longest_context, format_bytes(evaluate(request_, longest_context).memory.peak_bytes));
     } else if (!request_.context && !request_.only_needed_context) {
       note(Level::kInfo, "context", "a context of {} tokens was chosen, of the model's {}; --ctx sets it",
-           choices.context, spec_->trained_context);
+           config.context, spec_->trained_context);
     }
-    if (is_resident && !request_.chunk && choices.chunk < std::min(best_chunk_, choices.context)) {
-      note(Level::kInfo, "chunk", "prompts are read {} tokens at a time rather than {}, to save memory", choices.chunk,
+    if (is_resident && !request_.chunk && config.chunk < std::min(best_chunk_, config.context)) {
+      note(Level::kInfo, "chunk", "prompts are read {} tokens at a time rather than {}, to save memory", config.chunk,
            best_chunk_);
     }
     if (plan.program.layout.slot_bytes > 0 && request_.snapshots > 0) {
-      note(choices.snapshots == 0 ? Level::kWarning : Level::kInfo, "snapshots",
+      note(config.snapshots == 0 ? Level::kWarning : Level::kInfo, "snapshots",
            "this model's state cannot rewind, so a chat resumes from snapshots; the plan has room for {}",
-           choices.snapshots);
+           config.snapshots);
     }
     if (!request_.threads) {
-      note(Level::kInfo, "threads", "{} thread{}: {}; --threads sets it", choices.threads,
-           choices.threads == 1 ? "" : "s", device_.threads_reason);
-    } else if (choices.threads > device_.logical_cpus) {
-      note(Level::kWarning, "threads", "{} threads on {} CPUs will be no faster than {}", choices.threads,
+      note(Level::kInfo, "threads", "{} thread{}: {}; --threads sets it", config.threads,
+           config.threads == 1 ? "" : "s", device_.threads_reason);
+    } else if (config.threads > device_.logical_cpus) {
+      note(Level::kWarning, "threads", "{} threads on {} CPUs will be no faster than {}", config.threads,
            device_.logical_cpus, device_.threads);
     }
     if (std::optional<Finding> cost = kv_note(request_.kv)) notes_.push_back(*std::move(cost));
@@ -268,22 +268,22 @@ class Planner {
 
   /// Shortest first, with the plan itself among them.
   std::vector<Alternative> alternatives_to(const Plan& plan) const {
-    std::vector<Alternative> alternatives = {{plan.program.choices, plan.memory.peak_bytes, plan.fits}};
+    std::vector<Alternative> alternatives = {{plan.program.config, plan.memory.peak_bytes, plan.fits}};
     const int most = std::min(spec_->trained_context, PlanRequest::kLargestContext);
     for (int context = 2048, last = 0; last < most; context *= 4) {
       last = std::min(context, most);
-      if (last == plan.program.choices.context) continue;
+      if (last == plan.program.config.context) continue;
       const Plan other = best_among({last});
-      alternatives.push_back({other.program.choices, other.memory.peak_bytes, other.fits});
+      alternatives.push_back({other.program.config, other.memory.peak_bytes, other.fits});
     }
-    std::ranges::sort(alternatives, {}, [](const Alternative& each) { return each.choices.context; });
+    std::ranges::sort(alternatives, {}, [](const Alternative& each) { return each.config.context; });
     return alternatives;
   }
 
   /// Each flag that would be enough by itself; failing that, all of them together.
   std::string smallest_changes(const Plan& plan) const {
     if (request_.chunk) return "plan again without --plan";
-    const int context = plan.program.choices.context;
+    const int context = plan.program.config.context;
     const auto is_enough = [&](int shorter) { return shorter >= std::max(1, request_.needed_context); };
     PlanRequest lean = request_;
     const bool is_f32 = request_.kv == KvType::kF32;
@@ -320,8 +320,8 @@ class Planner {
                                        peak > device_.available_bytes ? " (more than is available now)" : "");
     note(Level::kError, "does_not_fit",
          "{}the model needs {} with a context of {}, which is {} over the budget of {}; {}, or {}",
-         plan.program.choices.streaming.mode == WeightMode::kResident ? "" : "even with its weights left on the disk, ",
-         format_bytes(peak), plan.program.choices.context, format_bytes(peak - budget_), format_bytes(budget_),
+         plan.program.config.streaming.mode == WeightMode::kResident ? "" : "even with its weights left on the disk, ",
+         format_bytes(peak), plan.program.config.context, format_bytes(peak - budget_), format_bytes(budget_),
          more_memory, smallest_changes(plan));
   }
 

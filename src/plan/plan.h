@@ -37,7 +37,7 @@ struct PlanRequest {
   int logit_rows = 1;
   int snapshots = 2;  ///< For each sequence, if the model has state that cannot rewind and they fit.
   /// What the work holds outside the layout, where that depends on the choices: a server's requests.
-  std::function<uint64_t(const Choices&)> work_bytes;
+  std::function<uint64_t(const RunConfig&)> work_bytes;
   uint64_t extra_bytes = 0;  ///< What the command itself holds beside the model, such as a trace.
   uint64_t stop_bytes = 0;   ///< The same for stop strings: see `extra_stop_bytes`.
   Drafting draft;
@@ -79,7 +79,7 @@ struct MemoryPlan {
 
 /// The best plan at one context.
 struct Alternative {
-  Choices choices;
+  RunConfig config;
   uint64_t peak_bytes = 0;
   bool fits = false;
   std::optional<double> decode_tps;     ///< With the context full.

@@ -6,7 +6,7 @@
 #include "base/arithmetic.h"
 #include "base/test_support.h"
 #include "formats/checkpoint.h"
-#include "model/footprint_spec.h"
+#include "model/sized_spec.h"
 #include "plan/disk_time.h"
 #include "plan/ranking.h"
 #include "plan/speed.h"
@@ -19,13 +19,13 @@ using Spec = std::shared_ptr<const ModelSpec>;
 constexpr int kCases = 60;
 constexpr RuntimeNeeds kRuntime{20 * kMiB, 100, 24 * kMiB};
 
-Footprint footprint_from(const std::string& config) {
-  return footprint_of({.format = ArtifactFormat::kSafeTensors,
-                       .config = std::make_shared<const Json>(parse_json(config, "config.json")),
-                       .open_sibling = [](const std::string&) { return nullptr; }});
+ModelSizes sizes_from(const std::string& config) {
+  return sizes_of({.format = ArtifactFormat::kSafeTensors,
+                   .config = std::make_shared<const Json>(parse_json(config, "config.json")),
+                   .open_sibling = [](const std::string&) { return nullptr; }});
 }
 
-Spec spec_of(const Footprint& footprint) { return std::make_shared<const ModelSpec>(approximate_spec(footprint)); }
+Spec spec_of(const ModelSizes& model_sizes) { return std::make_shared<const ModelSpec>(approximate_spec(model_sizes)); }
 
 Plan plan_of(const Spec& spec, const PlanRequest& request, const RuntimeNeeds& runtime = kRuntime) {
   return make_plan(spec, {.available_bytes = 64 * kGiB, .logical_cpus = 4, .threads = 4}, runtime, request);
@@ -42,12 +42,13 @@ Calibration steady_rates(const Plan& plan) {
 }
 
 TEST(SystemLimits, APlanWhoseThreadsCannotStartDoesNotFit) {
-  const Spec spec = spec_of(footprint_from(R"({"model_type": "llama", "hidden_size": 64, "intermediate_size": 64,
+  const Spec spec = spec_of(sizes_from(R"({"model_type": "llama", "hidden_size": 64, "intermediate_size": 64,
       "num_hidden_layers": 1, "num_attention_heads": 2, "vocab_size": 256, "max_position_embeddings": 512})"));
   const Device device{.available_bytes = kGiB, .room = {.threads = Room{3, "the limit"}}};
   EXPECT_TRUE(make_plan(spec, device, kRuntime, {.threads = 4}).fits);
   EXPECT_FALSE(make_plan(spec, device, kRuntime, {.threads = 5}).fits);
-  const Plan server = make_plan(spec, device, kRuntime, {.threads = 4, .work_bytes = [](const Choices&) { return 0; }});
+  const Plan server =
+      make_plan(spec, device, kRuntime, {.threads = 4, .work_bytes = [](const RunConfig&) { return 0; }});
   EXPECT_FALSE(server.fits);
   EXPECT_TRUE(server.explanation.back().detail.ends_with("--threads 3"));
 }
@@ -57,13 +58,13 @@ class RandomPlans : public testing::Test {
   int between(int least, int most) { return least + static_cast<int>(random_() % (most - least + 1)); }
 
   /// Dense, windowed, with experts, or with recurrent layers.
-  Footprint any_model() {
+  ModelSizes any_model() {
     constexpr const char* kKinds[] = {
         R"("model_type": "llama")", R"("model_type": "mistral", "sliding_window": 700)",
         R"("model_type": "qwen3_moe", "num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 256)",
         R"("model_type": "qwen3_5_text", "full_attention_interval": 2, "linear_num_key_heads": 4,
            "linear_num_value_heads": 8, "linear_key_head_dim": 128, "linear_value_head_dim": 128)"};
-    return footprint_from(fmt::format(
+    return sizes_from(fmt::format(
         R"({{{}, "num_hidden_layers": {}, "hidden_size": {}, "num_attention_heads": 8, "num_key_value_heads": {},
             "head_dim": 128, "intermediate_size": {}, "vocab_size": {}, "max_position_embeddings": {},
             "dtype": "bfloat16"}})",
@@ -96,11 +97,11 @@ TEST_F(RandomPlans, ThePartsAddUpAndWhatFitsIsWithinItsBudget) {
     EXPECT_EQ(plan.fits, plan.memory.peak_bytes <= *request.budget_bytes) << i;
     EXPECT_EQ(plan.fits, plan.explanation.back().level != Finding::Level::kError) << i;
 
-    const Choices& choices = plan.program.choices;
-    EXPECT_EQ(choices.context, request.context.value_or(choices.context)) << i;
-    EXPECT_EQ(choices.kv, request.kv.value_or(KvType::kF16)) << i;
-    EXPECT_EQ(choices.threads, request.threads.value_or(4)) << i;
-    EXPECT_EQ(choices.parallel, request.parallel) << i;
+    const RunConfig& config = plan.program.config;
+    EXPECT_EQ(config.context, request.context.value_or(config.context)) << i;
+    EXPECT_EQ(config.kv, request.kv.value_or(KvType::kF16)) << i;
+    EXPECT_EQ(config.threads, request.threads.value_or(4)) << i;
+    EXPECT_EQ(config.parallel, request.parallel) << i;
     fitting += plan.fits ? 1 : 0;
   }
   EXPECT_GT(fitting, kCases / 6);
@@ -109,9 +110,9 @@ TEST_F(RandomPlans, ThePartsAddUpAndWhatFitsIsWithinItsBudget) {
 
 TEST_F(RandomPlans, ALargerBudgetNeverGivesWorseChoices) {
   const auto merit = [](const Plan& plan) {
-    const Choices& choices = plan.program.choices;
-    return std::tuple(plan.fits, plan.fits && choices.streaming.mode == WeightMode::kResident, choices.context,
-                      choices.snapshots, choices.chunk);
+    const RunConfig& config = plan.program.config;
+    return std::tuple(plan.fits, plan.fits && config.streaming.mode == WeightMode::kResident, config.context,
+                      config.snapshots, config.chunk);
   };
   for (int i = 0; i < kCases; ++i) {
     const Spec spec = spec_of(any_model());
@@ -120,7 +121,7 @@ TEST_F(RandomPlans, ALargerBudgetNeverGivesWorseChoices) {
     *request.budget_bytes += between(1, 40 << 20);
     const Plan richer = plan_of(spec, request);
     EXPECT_GE(merit(richer), merit(poorer)) << i;
-    if (richer.program.choices.streaming.mode == poorer.program.choices.streaming.mode) {
+    if (richer.program.config.streaming.mode == poorer.program.config.streaming.mode) {
       EXPECT_GE(richer.largest_context, poorer.largest_context) << i;
     }
   }
@@ -129,19 +130,19 @@ TEST_F(RandomPlans, ALargerBudgetNeverGivesWorseChoices) {
 TEST_F(RandomPlans, ALargerBudgetNeverGivesALowerRankedPrecision) {
   int improvements = 0;
   for (int i = 0; i < kCases / 6; ++i) {
-    const Footprint model = any_model();
+    const ModelSizes model = any_model();
     const std::optional<double> min_tps = i % 2 == 0 ? std::optional<double>(between(100, 600)) : std::nullopt;
     Standing previous;
     for (uint64_t budget = 30 * kMiB; budget < 400 * kMiB; budget += budget / 2) {
       std::vector<Standing> standings;
       for (const char* recipe : {"q2_k", "q4_k_m", "q8_0", "bf16"}) {
-        const Footprint variant = with_weights(model, recipe);
+        const ModelSizes variant = with_weights(model, recipe);
         Plan plan = plan_of(spec_of(variant), {.budget_bytes = budget});
         add_speed(plan, steady_rates(plan), {}, min_tps);
         standings.push_back(
-            {plan.fits, plan.is_within_budget(), plan.memory.peak_bytes, plan.program.choices.context,
+            {plan.fits, plan.is_within_budget(), plan.memory.peak_bytes, plan.program.config.context,
              8 * static_cast<double>(variant.text().bytes) / static_cast<double>(variant.text().parameters)});
-        standings.back().is_streamed = plan.program.choices.streaming.mode != WeightMode::kResident;
+        standings.back().is_streamed = plan.program.config.streaming.mode != WeightMode::kResident;
         if (plan.fits) {
           EXPECT_GE(plan.predicted->decode_tps->value, min_tps.value_or(0));
         }
@@ -174,10 +175,10 @@ TEST_F(RandomPlans, TheLargestContextAndTheMostSequencesAreTheLimits) {
     const Plan plan = plan_of(spec, request);
     const auto fits = [&](int context, int parallel) {
       PlanRequest other{request.budget_bytes, context, request.threads, request.kv, parallel};
-      other.mode = plan.fits ? plan.program.choices.streaming.mode : request.mode;
+      other.mode = plan.fits ? plan.program.config.streaming.mode : request.mode;
       return plan_of(spec, other).fits;
     };
-    const int context = plan.program.choices.context;
+    const int context = plan.program.config.context;
     EXPECT_TRUE(plan.largest_context == 0 || fits(plan.largest_context, request.parallel)) << i;
     if (plan.largest_context + 256 <= spec->trained_context) {
       EXPECT_FALSE(fits(plan.largest_context + 256, request.parallel)) << i;
@@ -218,7 +219,7 @@ TEST_F(RandomPlans, AStreamedPlanSpendsItsBudgetAndSpreadsItsReads) {
 }
 
 TEST_F(RandomPlans, SizesThatOverflowAreRefused) {
-  const Spec spec = spec_of(footprint_from(R"({"model_type": "llama", "num_hidden_layers": 2, "hidden_size": 256,
+  const Spec spec = spec_of(sizes_from(R"({"model_type": "llama", "num_hidden_layers": 2, "hidden_size": 256,
       "num_attention_heads": 2, "intermediate_size": 256, "vocab_size": 300, "max_position_embeddings": 4096})"));
   constexpr uint64_t kHuge = ~uint64_t{0} - kMiB;
   for (const RuntimeNeeds& runtime : {RuntimeNeeds{kHuge, 0, 0}, RuntimeNeeds{0, kHuge / 100, 0}}) {

@@ -89,7 +89,7 @@ class Clock final : public WorkSink {
         break;
       case Work::Kind::kRows: {
         Timed rows = timed(work.operations, kRows);
-        rows.seconds /= std::min(work.tokens, program_.choices.threads);
+        rows.seconds /= std::min(work.tokens, program_.config.threads);
         count(rows);
         break;
       }
@@ -107,9 +107,9 @@ class Clock final : public WorkSink {
 
   /// The probes time the defaults, so this takes off what `tune` measured that its winners gain.
   void apply_tuning(double Tuning::*gain) {
-    if (!program_.choices.tuning) return;
+    if (!program_.config.tuning) return;
     // They were measured at depth 0, which says nothing of attention.
-    const double factor = *program_.choices.tuning.*gain;
+    const double factor = *program_.config.tuning.*gain;
     for (auto& part : cost_.seconds) part.second /= part.first.starts_with("attention") ? 1 : factor;
     for (int i = 0; i < kBuckets; ++i) by_bucket_[i] /= i == static_cast<int>(Bucket::kAttention) ? 1 : factor;
   }
@@ -163,8 +163,8 @@ class Clock final : public WorkSink {
 };
 
 /// Attention grows linearly with depth, so the middle one of a run of equal batches stands for them all.
-void run_prefill(Clock& clock, const Workload& workload, const Choices& choices) {
-  const int chunk = workload.scores_every_token ? choices.logit_rows : choices.chunk;
+void run_prefill(Clock& clock, const Workload& workload, const RunConfig& config) {
+  const int chunk = workload.scores_every_token ? config.logit_rows : config.chunk;
   const auto batch = [&](int position, int tokens, int logit_rows) {
     return Span{0, workload.prefill_depth + position, tokens, workload.scores_every_token ? tokens : logit_rows};
   };
@@ -234,7 +234,7 @@ Prediction predict(const Program& program, const Calibration& calibration, uint6
   if (calibration.contains(kDiskRate)) disk_rate = calibration.at(kDiskRate);
   if (workload.prefill_tokens > 0) {
     Clock clock(program, working_set, rate, disk_rate);
-    run_prefill(clock, workload, program.choices);
+    run_prefill(clock, workload, program.config);
     clock.apply_tuning(&Tuning::prefill_gain);
     add_phase(prediction, true, workload.prefill_tokens, clock, learned.prefill, by_limit);
   }

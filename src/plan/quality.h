@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "base/finding.h"
-#include "program/choices.h"
+#include "program/run_config.h"
 
 namespace plimsoll {
 

@@ -11,7 +11,7 @@ namespace {
 
 /// Reader threads or io_uring's queues, the list of reads for each slot of a ring, and the cache's record of experts.
 uint64_t streaming_overhead(const Program& program) {
-  const Streaming& streaming = program.choices.streaming;
+  const Streaming& streaming = program.config.streaming;
   if (streaming.mode == WeightMode::kResident) return 0;
   uint64_t bytes = Streaming::kReaderThreads * os::ThreadPool::kThreadBytes + 6 * kKiB * (2 * streaming.read_depth + 1);
   for (const ExpertPool& pool : program.layout.placement.pools) bytes += uint64_t{40} * pool.experts;
@@ -23,7 +23,7 @@ uint64_t streaming_overhead(const Program& program) {
 Plan size_plan(Program program, const Device& device, const RuntimeNeeds& runtime, int filled_tokens) {
   Plan plan{.program = std::move(program)};
   const MemoryLayout& layout = plan.program.layout;
-  const Choices& choices = plan.program.choices;
+  const RunConfig& config = plan.program.config;
   MemoryPlan& memory = plan.memory;
   const Program* drafter = plan.program.drafter.get();
   const auto bytes_of = [&](Part part) {
@@ -37,16 +37,16 @@ Plan size_plan(Program program, const Device& device, const RuntimeNeeds& runtim
   const uint64_t programs =
       6 * sizeof(Step) * (plan.program.steps.size() + (drafter == nullptr ? 0 : drafter->steps.size()));
   const uint64_t held = checked_add(runtime.held_bytes, programs + streaming_overhead(plan.program) +
-                                                            os::ThreadPool::kThreadBytes * (choices.threads - 1));
+                                                            os::ThreadPool::kThreadBytes * (config.threads - 1));
   const uint64_t page_tables =
-      uint64_t{4} * sizeof(int32_t) * layout.pages_per_sequence * (choices.parallel + (drafter == nullptr ? 0 : 1));
-  const uint64_t texts = checked_mul(runtime.bytes_per_context_token, choices.context);
+      uint64_t{4} * sizeof(int32_t) * layout.pages_per_sequence * (config.parallel + (drafter == nullptr ? 0 : 1));
+  const uint64_t texts = checked_mul(runtime.bytes_per_context_token, config.context);
   const uint64_t running = checked_add(checked_add(mapped, held), checked_add(page_tables, texts));
 
-  const uint64_t filled_bytes = memory.kv_cache_bytes / choices.context * std::min(filled_tokens, choices.context);
+  const uint64_t filled_bytes = memory.kv_cache_bytes / config.context * std::min(filled_tokens, config.context);
   plan.probe_working_set =
       probe_working_set(layout.weights.bytes + filled_bytes, device.l3_bytes.has_value() ? device.l3_bytes.value() : 0);
-  const uint64_t probing = checked_add(held, plan.probe_working_set + Probe::kThreadBytes * choices.threads);
+  const uint64_t probing = checked_add(held, plan.probe_working_set + Probe::kThreadBytes * config.threads);
 
   memory.peak_bytes = std::max({running, probing, held + runtime.reopening_bytes, runtime.setup_peak_bytes});
   memory.runtime_bytes = memory.peak_bytes - mapped;

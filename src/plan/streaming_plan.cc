@@ -17,7 +17,7 @@ constexpr int kChunkGrowth = 4;
 
 /// A working context may take half of the budget, and a longer one an eighth.
 bool leaves_room_for_weights(const Plan& plan) {
-  const uint64_t share = plan.program.choices.context > kWorkingContext ? 8 : 2;
+  const uint64_t share = plan.program.config.context > kWorkingContext ? 8 : 2;
   return plan.memory.kv_cache_bytes <= plan.budget_bytes / share;
 }
 
@@ -67,7 +67,7 @@ Plan StreamingSearch::filled(int context, int chunk, int snapshots) const {
         plan.fits ? room_to_fill(plan)
                   : excess_of(streaming.room_bytes, plan.memory.peak_bytes - budget + (8 * kKiB << attempt));
     if (plan.fits) best = std::move(plan);
-    if (next <= best.program.choices.streaming.room_bytes) break;
+    if (next <= best.program.config.streaming.room_bytes) break;
     streaming.room_bytes = next;
   }
   return best;
@@ -85,7 +85,7 @@ void check_mode(const ModelSpec& spec, std::optional<WeightMode> mode) {
 void explain_streaming(const Plan& plan, uint64_t resident_peak_bytes, std::vector<Finding>& notes) {
   using Level = Finding::Level;
   const WeightPlacement& placement = plan.program.layout.placement;
-  const Streaming& streaming = plan.program.choices.streaming;
+  const Streaming& streaming = plan.program.config.streaming;
   const bool reads_matrices = placement.streamed_bytes > 0 || placement.pool_bytes < placement.expert_bytes;
   notes.push_back({reads_matrices ? Level::kWarning : Level::kInfo, "mode",
                    fmt::format("each token reads {}{} from the disk; with every weight in memory this context needs "
@@ -126,7 +126,7 @@ void explain_streaming(const Plan& plan, uint64_t resident_peak_bytes, std::vect
   }
   notes.push_back({Level::kInfo, "chunk",
                    fmt::format("prompts are read {} tokens at a time, which share each read from the disk",
-                               plan.program.choices.chunk)});
+                               plan.program.config.chunk)});
 }
 
 }  // namespace plimsoll

@@ -34,11 +34,11 @@ std::optional<Finding> exceeded_limit(const Program& program, const Device& devi
                                       const PlanRequest& request) {
   const bool serves = is_for_a_server(request);
   // One reader is enough, but they all start before a server's thread does.
-  const uint64_t readers = program.choices.streaming.mode == WeightMode::kResident ? 0
-                           : serves                                                ? Streaming::kReaderThreads
-                                                                                   : 1;
+  const uint64_t readers = program.config.streaming.mode == WeightMode::kResident ? 0
+                           : serves                                               ? Streaming::kReaderThreads
+                                                                                  : 1;
   const uint64_t others = readers + (serves ? 1 : 0);
-  const uint64_t threads = program.choices.threads - 1 + others;
+  const uint64_t threads = program.config.threads - 1 + others;
   if (const std::optional<Room>& room = device.room.threads; room && threads > room->amount) {
     return Finding{
         Finding::Level::kError, "too_many_threads",

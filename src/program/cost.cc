@@ -46,7 +46,7 @@ struct WorkCounter {
 
   void operator()(const AttendStep& step) const {
     const StateSpec& state = program.spec->states[step.state];
-    const CacheShape cache = cache_shape(state, program.choices.kv);
+    const CacheShape cache = cache_shape(state, program.config.kv);
     for (const Span& span : spans) {
       const int tokens = logit_rows_only ? span.logit_rows : span.tokens;
       if (tokens == 0) continue;

@@ -27,15 +27,15 @@ std::shared_ptr<const ModelSpec> borrowing_from(const Program& target, ModelSpec
 }  // namespace
 
 Program lower_drafter(const std::shared_ptr<const ModelSpec>& spec, const Program& target) {
-  const Choices& followed = target.choices;
+  const RunConfig& followed = target.config;
   const bool has_last_position = spec->position_embedding != kNoWeight;
-  Choices choices{.context = has_last_position ? std::min(followed.context, spec->trained_context) : followed.context,
-                  .threads = followed.threads,
-                  .kv = followed.kv,
-                  .chunk = followed.chunk,
-                  .snapshots = followed.snapshots / followed.parallel};
-  choices.draft_tokens = followed.draft_tokens;
-  return lower(spec->hidden_input ? borrowing_from(target, *spec) : spec, choices);
+  RunConfig config{.context = has_last_position ? std::min(followed.context, spec->trained_context) : followed.context,
+                   .threads = followed.threads,
+                   .kv = followed.kv,
+                   .chunk = followed.chunk,
+                   .snapshots = followed.snapshots / followed.parallel};
+  config.draft_tokens = followed.draft_tokens;
+  return lower(spec->hidden_input ? borrowing_from(target, *spec) : spec, config);
 }
 
 Program placed_drafter(const Program& target) {

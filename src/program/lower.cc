@@ -86,9 +86,9 @@ Buffer lower_head(Lowering& to, const Buffer& residual) {
 
 }  // namespace
 
-Program lower(std::shared_ptr<const ModelSpec> model, const Choices& choices,
+Program lower(std::shared_ptr<const ModelSpec> model, const RunConfig& config,
               const std::shared_ptr<const ModelSpec>& drafter) {
-  Lowering to(std::move(model), choices);
+  Lowering to(std::move(model), config);
   const bool feeds_drafter = drafter && drafter->hidden_input;
   const Buffer hidden = feeds_drafter || to.spec().hidden_input ? to.floats(to.spec().width) : Buffer{};
   BlockInput in = lower_inputs(to, hidden);

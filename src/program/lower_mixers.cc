@@ -16,7 +16,7 @@ Buffer angles_of(const BlockInput& in, int rope) { return rope == kNone ? Buffer
 Buffer attend(Lowering& to, AttendStep step) {
   const StateSpec& state = to.spec().states[step.state];
   step.out = to.floats(int64_t{step.heads} * state.value_width);
-  to.need_thread_bytes(attention_scratch_bytes(cache_shape(state, to.choices().kv)));
+  to.need_thread_bytes(attention_scratch_bytes(cache_shape(state, to.config().kv)));
   to.add(step, kMixing);
   return step.out;
 }

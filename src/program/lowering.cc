@@ -5,7 +5,7 @@
 
 namespace plimsoll {
 
-Lowering::Lowering(std::shared_ptr<const ModelSpec> spec, const Choices& choices) : program_{std::move(spec), choices} {
+Lowering::Lowering(std::shared_ptr<const ModelSpec> spec, const RunConfig& config) : program_{std::move(spec), config} {
   for (const Weight& weight : program_.spec->weights) {
     if (weight.form != Weight::Form::kMatrix) continue;
     need_thread_bytes(2 * program_.tile_bytes() + panel_scratch_bytes(weight.shape.type, weight.shape.columns));
@@ -85,7 +85,7 @@ void Lowering::keep_logit_rows(std::vector<Buffer> buffers) {
 
 Program Lowering::finish(const Buffer& logits) && {
   program_.logits = logits;
-  program_.layout = lay_out(spec(), program_.choices, program_.steps, scratch_bytes_, thread_bytes_);
+  program_.layout = lay_out(spec(), program_.config, program_.steps, scratch_bytes_, thread_bytes_);
   return std::move(program_);
 }
 

@@ -22,13 +22,13 @@ class Lowering {
     uint64_t top_;
   };
 
-  Lowering(std::shared_ptr<const ModelSpec> spec, const Choices& choices);
+  Lowering(std::shared_ptr<const ModelSpec> spec, const RunConfig& config);
 
   const ModelSpec& spec() const { return *program_.spec; }
-  const Choices& choices() const { return program_.choices; }
+  const RunConfig& config() const { return program_.config; }
   const MatrixShape& shape(const Linear& linear) const { return spec().weights[linear.weight].shape; }
   /// The most rows that the next step can have.
-  int rows() const { return logit_rows_only_ ? program_.choices.logit_rows : program_.choices.chunk; }
+  int rows() const { return logit_rows_only_ ? program_.config.logit_rows : program_.config.chunk; }
 
   Buffer floats(int64_t width, int rows_for_each = 1);
   /// One array of 4-byte items, whatever the batch.

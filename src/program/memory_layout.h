@@ -5,7 +5,7 @@
 
 #include "kernels/kernel_set.h"
 #include "model/model_spec.h"
-#include "program/choices.h"
+#include "program/run_config.h"
 #include "program/weight_placement.h"
 
 namespace plimsoll {
@@ -55,7 +55,7 @@ struct MemoryLayout {
 
 CacheShape cache_shape(const StateSpec& state, KvType kv);
 
-MemoryLayout lay_out(const ModelSpec& spec, const Choices& choices, const std::vector<Step>& steps,
+MemoryLayout lay_out(const ModelSpec& spec, const RunConfig& config, const std::vector<Step>& steps,
                      uint64_t scratch_bytes, uint64_t thread_bytes);
 
 }  // namespace plimsoll

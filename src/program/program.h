@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "program/choices.h"
 #include "program/memory_layout.h"
+#include "program/run_config.h"
 #include "program/steps.h"
 
 namespace plimsoll {
@@ -12,7 +12,7 @@ namespace plimsoll {
 /// One forward pass and its memory. The planner, the engine and the profile all read this, so they cannot disagree.
 struct Program {
   std::shared_ptr<const ModelSpec> spec;
-  Choices choices;
+  RunConfig config;
   std::vector<Step> steps;
   Buffer logits;
   /// Only for an embedded draft layer. The target leaves each token's last hidden state here, and the drafter takes its
@@ -22,10 +22,10 @@ struct Program {
   std::shared_ptr<const Program> drafter;  ///< Of a draft model or layer: see drafter_program.h.
 
   /// A thread's scratch starts with two tiles of [chunk][kPanelRows] floats; the kernel's own scratch follows.
-  uint64_t tile_bytes() const { return sizeof(float) * kPanelRows * choices.chunk; }
+  uint64_t tile_bytes() const { return sizeof(float) * kPanelRows * config.chunk; }
 };
 
-Program lower(std::shared_ptr<const ModelSpec> spec, const Choices& choices,
+Program lower(std::shared_ptr<const ModelSpec> spec, const RunConfig& config,
               const std::shared_ptr<const ModelSpec>& drafter = nullptr);
 
 }  // namespace plimsoll

@@ -141,7 +141,7 @@ struct RecurStep {
 struct Assignments {
   int experts = 0;
   int used = 0;
-  Buffer choices;  ///< For each token: its experts, then their weights.
+  Buffer chosen;   ///< For each token: its experts, then their weights.
   Buffer starts;   ///< Where each expert's pairs start, and their end.
   Buffer active;   ///< How many experts have any, then those experts.
   Buffer rows;     ///< Each pair's token.

@@ -1,6 +1,6 @@
 #pragma once
 
-// Choices that change how fast a Program runs, and never its results.
+// RunConfig that change how fast a Program runs, and never its results.
 
 #include <array>
 #include <cstdint>

@@ -5,7 +5,7 @@
 #include <array>
 #include <vector>
 
-#include "program/choices.h"
+#include "program/run_config.h"
 #include "program/steps.h"
 
 namespace plimsoll {

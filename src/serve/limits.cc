@@ -30,30 +30,30 @@ constexpr uint64_t kScopeBytes = wire::kLongestCacheScope + 64;
 
 }  // namespace
 
-Limits::Limits(const Choices& choices, int queue)
-    : requests(choices.parallel + queue),
+Limits::Limits(const RunConfig& config, int queue)
+    : requests(config.parallel + queue),
       connections(requests + kSpareConnections),
-      body_bytes(kLeastBodyBytes + kBodyBytesPerToken * choices.context),
+      body_bytes(kLeastBodyBytes + kBodyBytesPerToken * config.context),
       upload_bytes(kLargestAtOnce * body_bytes),
-      request_bytes(std::min(requests, choices.parallel + kLargestAtOnce) *
-                    wire::Translator::waiting_job_bytes(body_bytes, choices.context)) {}
+      request_bytes(std::min(requests, config.parallel + kLargestAtOnce) *
+                    wire::Translator::waiting_job_bytes(body_bytes, config.context)) {}
 
 size_t http_stack_bytes() { return 4 * jinja::kStackBytes; }
 
-uint64_t serving_bytes(const Choices& choices, size_t vocabulary, int queue) {
+uint64_t serving_bytes(const RunConfig& config, size_t vocabulary, int queue) {
   using wire::Translator;
-  const Limits limits(choices, queue);
+  const Limits limits(config, queue);
   const uint64_t fixed = kServerCodeBytes + http_stack_bytes() + Translator::resident_bytes(vocabulary);
   const uint64_t connections =
       limits.connections * (Limits::kHeaderBytes + Limits::kPieceBytes + kConnectionRecordBytes);
   const uint64_t pools = BlockPool::resident_bytes(limits.upload_bytes, limits.connections) +
                          BlockPool::resident_bytes(Limits::kOutputBytes, limits.connections);
   // One body at a time is joined, parsed, rendered and tokenized.
-  const uint64_t preparing = limits.body_bytes + Translator::prepare_peak_bytes(limits.body_bytes, choices.context);
+  const uint64_t preparing = limits.body_bytes + Translator::prepare_peak_bytes(limits.body_bytes, config.context);
   const uint64_t admitted = limits.request_bytes + limits.requests * (kPinnedBytesPerRequest + kScopeBytes);
-  const uint64_t sequence = Translator::running_job_bytes(vocabulary, choices.context) +
-                            Sampler::resident_bytes(vocabulary) + sizeof(Token) * choices.context + 2 * kScopeBytes;
-  return fixed + connections + pools + preparing + admitted + choices.parallel * sequence;
+  const uint64_t sequence = Translator::running_job_bytes(vocabulary, config.context) +
+                            Sampler::resident_bytes(vocabulary) + sizeof(Token) * config.context + 2 * kScopeBytes;
+  return fixed + connections + pools + preparing + admitted + config.parallel * sequence;
 }
 
 }  // namespace plimsoll::serve

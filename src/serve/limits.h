@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "program/choices.h"
+#include "program/run_config.h"
 
 namespace plimsoll::serve {
 
@@ -17,7 +17,7 @@ struct Limits {
   /// Output that has been made and not yet read, of all replies together.
   static constexpr size_t kOutputBytes = size_t{1024} * 1024;
 
-  Limits(const Choices& choices, int queue);
+  Limits(const RunConfig& config, int queue);
 
   int requests;          ///< Running and waiting.
   int connections;       ///< Those, and some for uploads, refusals and /health.
@@ -30,6 +30,6 @@ struct Limits {
 size_t http_stack_bytes();
 
 /// The most that a server holds besides its model and its layout.
-uint64_t serving_bytes(const Choices& choices, size_t vocabulary, int queue);
+uint64_t serving_bytes(const RunConfig& config, size_t vocabulary, int queue);
 
 }  // namespace plimsoll::serve

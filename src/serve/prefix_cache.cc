@@ -10,7 +10,7 @@ namespace {
 constexpr int kUnsettledTokens = 4;
 
 size_t snapshots_for_each_sequence(const Program& program) {
-  return program.layout.slot_bytes == 0 ? 0 : program.choices.snapshots / program.choices.parallel;
+  return program.layout.slot_bytes == 0 ? 0 : program.config.snapshots / program.config.parallel;
 }
 
 }  // namespace
@@ -22,9 +22,9 @@ int shared_length(std::span<const Token> first, std::span<const Token> second) {
 
 PrefixCache::PrefixCache(Engine& engine)
     : store_(engine.state()),
-      context_(engine.program().choices.context),
+      context_(engine.program().config.context),
       snapshots_each_(snapshots_for_each_sequence(engine.program())),
-      entries_(engine.program().choices.parallel) {
+      entries_(engine.program().config.parallel) {
   for (Entry& entry : entries_) {
     entry.tokens.reserve(context_);
     entry.snapshots.reserve(snapshots_each_);

@@ -52,19 +52,19 @@ HttpResponse preflight(const HttpRequest& request) {
 
 }  // namespace
 
-Routes::Routes(const Model& model, const Choices& choices, const ServerOptions& options, Scheduler& scheduler,
+Routes::Routes(const Model& model, const RunConfig& config, const ServerOptions& options, Scheduler& scheduler,
                std::function<int()> count_connections)
     : options_(options),
       scheduler_(scheduler),
       count_connections_(std::move(count_connections)),
-      limits_(choices, options.queue),
-      card_{options.model_id, choices.context, std::time(nullptr), working_template(model).has_value()},
+      limits_(config, options.queue),
+      card_{options.model_id, config.context, std::time(nullptr), working_template(model).has_value()},
       translator_({.name = options.model_id,
                    .tokenizer = model.tokenizer(),
                    .chat_template = working_template(model),
                    .stop_tokens = model.defaults().stop_tokens,
                    .vocabulary = static_cast<size_t>(model.spec()->vocabulary),
-                   .context = choices.context,
+                   .context = config.context,
                    .sampling = default_sampling(model.defaults()),
                    .enable_thinking = options.enable_thinking,
                    .defaults = model.defaults()}),

@@ -17,7 +17,7 @@ namespace plimsoll::serve {
 /// What each path answers, and to whom. It must outlive the tasks that it has submitted.
 class Routes final : public HttpHandler {
  public:
-  Routes(const Model& model, const Choices& choices, const ServerOptions& options, Scheduler& scheduler,
+  Routes(const Model& model, const RunConfig& config, const ServerOptions& options, Scheduler& scheduler,
          std::function<int()> count_connections);
 
   const Limits& limits() const { return limits_; }

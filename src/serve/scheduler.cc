@@ -24,8 +24,8 @@ void add_pass(PhaseProfile& sum, const PhaseProfile& pass, int own_tokens) {
 }  // namespace
 
 Scheduler::Scheduler(Engine& engine, std::function<void()> on_output)
-    : engine_(engine), choices_(engine.program().choices), on_output_(std::move(on_output)), cache_(engine) {
-  tokens_.reserve(choices_.chunk);
+    : engine_(engine), config_(engine.program().config), on_output_(std::move(on_output)), cache_(engine) {
+  tokens_.reserve(config_.chunk);
 }
 
 void Scheduler::submit(std::unique_ptr<Task> task) {
@@ -128,7 +128,7 @@ void Scheduler::retire() {
 }
 
 void Scheduler::admit() {
-  const int most = std::min(choices_.parallel, choices_.logit_rows);
+  const int most = std::min(config_.parallel, config_.logit_rows);
   for (auto next = waiting_.begin(); next != waiting_.end() && std::ssize(running_) < most;) {
     Task& task = **next;
     const ScopedPrompt prompt{task.cache_scope(), task.prompt()};
@@ -187,7 +187,7 @@ void Scheduler::fill_batch() {
   for (Running* each : prefilling_) {
     const std::span<const Token> rest = rest_of_prompt(*each);
     const auto count =
-        std::min<size_t>({rest.size(), choices_.chunk - tokens_.size(), cache_.until_snapshot(each->sequence)});
+        std::min<size_t>({rest.size(), config_.chunk - tokens_.size(), cache_.until_snapshot(each->sequence)});
     if (count > 0) add_span(*each, rest.first(count), count == rest.size());
   }
 }
@@ -217,7 +217,7 @@ void Scheduler::sample(Running& member, std::span<float> logits, PhaseProfile& p
   attempt(member, [&] {
     member.task->constrain(logits);
     member.sampled = member.sampler.sample(logits, history);
-    const bool goes_on = member.task->accept(member.sampled, logits) && std::ssize(history) < choices_.context;
+    const bool goes_on = member.task->accept(member.sampled, logits) && std::ssize(history) < config_.context;
     member.stage = goes_on ? Stage::kDecode : Stage::kAnswered;
   });
   profile.other.ms += 1000 * stopwatch.seconds();

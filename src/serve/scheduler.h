@@ -65,7 +65,7 @@ class Scheduler {
   void sample(Running& member, std::span<float> logits, PhaseProfile& profile);
 
   Engine& engine_;
-  const Choices& choices_;
+  const RunConfig& config_;
   std::function<void()> on_output_;
   PrefixCache cache_;
   std::list<std::unique_ptr<Task>> waiting_;

@@ -16,7 +16,7 @@ using Tokens = std::vector<Token>;
 using Logits = std::vector<float>;
 
 constexpr State kStates[] = {State::kFullOnly, State::kWithWindow, State::kWithWindowAndRecurrence};
-const Choices kServed{.context = 640, .parallel = 3, .chunk = 32, .logit_rows = 3, .snapshots = 6};
+const RunConfig kServed{.context = 640, .parallel = 3, .chunk = 32, .logit_rows = 3, .snapshots = 6};
 
 Tokens text(int count, uint32_t seed) {
   std::mt19937 random(seed);
@@ -75,8 +75,8 @@ class ClientTask final : public Task {
 };
 
 struct Served {
-  explicit Served(State state, const Choices& choices = kServed)
-      : model(state), engine(lower(model.spec(), choices), model.checkpoint(), select_kernels()) {}
+  explicit Served(State state, const RunConfig& config = kServed)
+      : model(state), engine(lower(model.spec(), config), model.checkpoint(), select_kernels()) {}
 
   Client& submit(Client client) {
     scheduler.submit(std::make_unique<ClientTask>(clients.emplace_back(std::move(client))));

@@ -20,7 +20,7 @@ struct Server::Parts {
   Parts(const Model& model, Engine& engine, const os::ListeningSocket& listener, const ServerOptions& options)
       : patience(options.patience),
         scheduler(engine, [this] { http.wake(); }),
-        routes(model, engine.program().choices, options, scheduler, [this] { return http.connections(); }),
+        routes(model, engine.program().config, options, scheduler, [this] { return http.connections(); }),
         http(listener, routes.limits(), patience, routes) {}
 
   /// Requests are admitted on this thread, so none can slip in after the scheduler has been closed.

@@ -130,7 +130,7 @@ TEST(Sampler, AGuessUsesTheRandomNumberOfItsPositionAndLeavesItUnused) {
     expected.push_back(static_cast<Token>(random() >> 56));
     const Guess guess = sampler.guess(padded, {}, ahead);
     EXPECT_EQ(guess.token, expected.back());
-    EXPECT_FLOAT_EQ(guess.sureness, 1.0F / 256);
+    EXPECT_FLOAT_EQ(guess.confidence, 1.0F / 256);
   }
   for (const Token token : expected) EXPECT_EQ(sampler.sample(logits, {}), token);
 }

@@ -35,7 +35,7 @@ struct SamplingOptions {
 /// What a drafter expects the next sample to be.
 struct Guess {
   Token token = 0;
-  float sureness = 0;  ///< From 0 to 1, and higher where it is likelier to be right.
+  float confidence = 0;  ///< From 0 to 1, and higher where it is likelier to be right.
 };
 
 /// Picks the tokens of one answer from logits. The same seed and logits give the same tokens on every platform.

@@ -54,7 +54,7 @@ MachineLimits measure_limits(const Plan& plan, const KernelSet& kernels) {
   const Span span{.tokens = 2, .logit_rows = 2};
   for (const Step& step : plan.program.steps) count_work(plan.program, step, {&span, 1}, asked);
 
-  MachineLimits limits{.threads = plan.program.choices.threads, .working_set = plan.probe_working_set};
+  MachineLimits limits{.threads = plan.program.config.threads, .working_set = plan.probe_working_set};
   const double cpus = plan.inputs ? plan.inputs->device.cpus_at_once : limits.threads;
   for (const auto& [key, reading] : run_probes(asked.probes, kernels, limits.threads, cpus))
     limits.rates[key] = reading.rate;

@@ -33,12 +33,12 @@ class SettingsSearch {
   SettingsSearch(Engine& engine, const SearchRequest& request)
       : request_(request),
         engine_(&engine),
-        most_threads_(engine.program().choices.threads),
+        most_threads_(engine.program().config.threads),
         token_seconds_(1 / request.decode_tps),
         prompt_token_seconds_(1 / request.prefill_tps),
         tokens_(std::max(request.prompt_tokens, kSearchDecodeTokens)) {
-    const Choices& choices = request.defaults;
-    defaults_ = {.prefill_threads = choices.threads, .decode_threads = choices.threads, .chunk = choices.chunk};
+    const RunConfig& config = request.defaults;
+    defaults_ = {.prefill_threads = config.threads, .decode_threads = config.threads, .chunk = config.chunk};
     best_ = defaults_;
     draw_tokens();
   }
@@ -175,7 +175,7 @@ class SettingsSearch {
 
   void race_chunks(double share) {
     const int usual = best_.chunk;
-    const int most = std::min(engine_->program().choices.chunk, request_.prompt_tokens);
+    const int most = std::min(engine_->program().config.chunk, request_.prompt_tokens);
     if (!std::has_single_bit(static_cast<unsigned>(usual)) || usual > most) return;  // The prompt has cut it short.
     // The prompt is as long as the longest candidate. With little time, there are fewer of them.
     std::vector<int> chunks = candidates_among(usual, {usual / 2, usual * 2, usual / 4}, kLeastPromptTokens, most);

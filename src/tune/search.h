@@ -27,7 +27,7 @@ struct Contest {
 struct SearchRequest {
   double seconds = 0;
   double spent_seconds = 0;  ///< Of the user's time, before the search.
-  Choices defaults;          ///< The loaded engine may have more threads and a longer chunk, which are the most to try.
+  RunConfig defaults;        ///< The loaded engine may have more threads and a longer chunk, which are the most to try.
   bool has_fixed_threads = false;
   int prompt_tokens = 0;
   double prefill_tps = 0;  ///< As predicted, to tell what the time allows.

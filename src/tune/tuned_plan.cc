@@ -20,7 +20,7 @@ constexpr size_t kMostKernelTimings = 1024;
 std::string kernels_key() { return fmt::format("kernels-v1/{}", select_kernels().name); }
 
 std::string settings_key(const Program& untuned, int threads) {
-  return fmt::format("settings-v1/{}/{}/{}/{}", select_kernels().name, threads, name_of(untuned.choices.streaming.mode),
+  return fmt::format("settings-v1/{}/{}/{}/{}", select_kernels().name, threads, name_of(untuned.config.streaming.mode),
                      subject_of(untuned));
 }
 
@@ -99,7 +99,7 @@ Plan plan_with_stored_tuning(const PlanInputs& inputs) {
   const auto settings_for = [&](int threads) {
     return parse_settings(history.note(machine, settings_key(plan.program, threads)).value_or(""), inputs.device);
   };
-  const std::optional<Tuning> settings = settings_for(plan.program.choices.threads);
+  const std::optional<Tuning> settings = settings_for(plan.program.config.threads);
 
   Tuning tuning = settings.value_or(Tuning{});
   const bool sets_threads = tuning.prefill_threads > 0 || tuning.decode_threads > 0;
@@ -107,8 +107,8 @@ Plan plan_with_stored_tuning(const PlanInputs& inputs) {
     if (inputs.request.threads && sets_threads) tuning = {.chunk = tuning.chunk, .read_depth = tuning.read_depth};
     if (inputs.request.chunk) tuning = {};  // A saved plan has fixed them all.
     Plan tuned = plan_with(inputs, tuning);
-    const Choices& before = plan.program.choices;
-    const Choices& after = tuned.program.choices;
+    const RunConfig& before = plan.program.config;
+    const RunConfig& after = tuned.program.config;
     if (tuned.fits && after.context == before.context && after.snapshots == before.snapshots &&
         after.streaming.mode == before.streaming.mode) {
       plan = std::move(tuned);
@@ -119,7 +119,7 @@ Plan plan_with_stored_tuning(const PlanInputs& inputs) {
   if (const auto usual = inputs.request.chunk ? settings_for(inputs.device.threads) : std::nullopt) {
     // A saved plan has only the threads that are started. If those are the winners', each phase gets its own.
     const int started = std::max({inputs.device.threads, usual->prefill_threads, usual->decode_threads});
-    if (started == plan.program.choices.threads && usual->prefill_threads + usual->decode_threads > 0) {
+    if (started == plan.program.config.threads && usual->prefill_threads + usual->decode_threads > 0) {
       tuning.prefill_threads = usual->prefill_threads > 0 ? usual->prefill_threads : inputs.device.threads;
       tuning.decode_threads = usual->decode_threads > 0 ? usual->decode_threads : inputs.device.threads;
     }
@@ -127,16 +127,16 @@ Plan plan_with_stored_tuning(const PlanInputs& inputs) {
   tuning.kernels = best_variants(parse_timings(*timings), *inputs.spec);
   if (const std::string text = tuned_text(tuning, settings.has_value()); !text.empty())
     add_note(plan.explanation, {Finding::Level::kInfo, "tuned", text});
-  if (const int started = plan.program.choices.threads; !inputs.request.threads && started > inputs.device.threads) {
+  if (const int started = plan.program.config.threads; !inputs.request.threads && started > inputs.device.threads) {
     // A phase without a winner keeps the usual count. The probes use them all, so they already show what that gains.
     if (tuning.prefill_threads == 0) tuning.prefill_threads = inputs.device.threads;
     if (tuning.decode_threads == 0) tuning.decode_threads = inputs.device.threads;
     tuning.prefill_gain = tuning.decode_gain = 1;
   }
-  plan.program.choices.tuning = std::make_shared<const Tuning>(std::move(tuning));
+  plan.program.config.tuning = std::make_shared<const Tuning>(std::move(tuning));
   for (Alternative& other : plan.alternatives) {
-    if (other.choices.streaming.mode == plan.program.choices.streaming.mode)
-      other.choices.tuning = plan.program.choices.tuning;
+    if (other.config.streaming.mode == plan.program.config.streaming.mode)
+      other.config.tuning = plan.program.config.tuning;
   }
   return plan;
 }
@@ -171,7 +171,7 @@ bool keep_tuning(const Device& device, const Program& untuned, const SearchResul
                  std::vector<Finding>& findings) {
   History history(plimsoll_home(), findings);
   const std::string machine = machine_key(device);
-  const std::string key = settings_key(untuned, untuned.choices.threads);
+  const std::string key = settings_key(untuned, untuned.config.threads);
   const Tuning settings =
       with_earlier_winners(found, parse_settings(history.note(machine, key).value_or(""), device).value_or(Tuning{}));
   std::vector<KernelTiming> table = found.timings;

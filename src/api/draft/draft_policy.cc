@@ -44,20 +44,20 @@ DraftPolicy::DraftPolicy(bool resends) : resends_(resends) {
   row_share_.add(kAssumedRowShare);
 }
 
-int DraftPolicy::tally_for(float sureness) {
-  return std::clamp(static_cast<int>(sureness * kTallies), 0, kTallies - 1);
+int DraftPolicy::tally_for(float confidence) {
+  return std::clamp(static_cast<int>(confidence * kTallies), 0, kTallies - 1);
 }
 
 double DraftPolicy::odds(int tally) const {
   // A drafter that has been less right than it was sure is believed that much less where it has no record.
   double right = kPriorOutcomes;
   double claimed = kPriorOutcomes;
-  const auto sureness = [](int index) { return (index + 0.5) / kTallies; };
+  const auto confidence = [](int index) { return (index + 0.5) / kTallies; };
   for (int i = 0; i < kTallies; ++i) {
     right += tallies_[i].right;
-    claimed += tallies_[i].all * sureness(i);
+    claimed += tallies_[i].all * confidence(i);
   }
-  const double prior = sureness(tally) * std::min(1.0, right / claimed);
+  const double prior = confidence(tally) * std::min(1.0, right / claimed);
   return (tallies_[tally].right + kPriorOutcomes * prior) / (tallies_[tally].all + kPriorOutcomes);
 }
 
@@ -87,8 +87,8 @@ bool DraftPolicy::wants_guess(const Draft& draft, int backlog) const {
   return draft.tokens == 0 && allowance_ >= guess_seconds_.median() + backlog * backlog_seconds_.median();
 }
 
-bool DraftPolicy::extend(Draft& draft, float sureness) const {
-  const double likelihood = odds(tally_for(sureness));
+bool DraftPolicy::extend(Draft& draft, float confidence) const {
+  const double likelihood = odds(tally_for(confidence));
   if (gain(draft, likelihood) <= 0) return false;
   ++draft.tokens;
   draft.chance *= likelihood;
@@ -105,8 +105,8 @@ void DraftPolicy::record_guess(int backlog, double seconds) {
   }
 }
 
-void DraftPolicy::record_outcome(float sureness, bool was_right) {
-  Tally& judged = tallies_[tally_for(sureness)];
+void DraftPolicy::record_outcome(float confidence, bool was_right) {
+  Tally& judged = tallies_[tally_for(confidence)];
   for (Tally& tally : tallies_) {
     const double decay = &tally == &judged ? kTallyDecay : kOtherTallyDecay;
     tally = {decay * tally.right, decay * tally.all};

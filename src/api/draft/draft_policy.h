@@ -24,10 +24,10 @@ class DraftPolicy {
   /// Whether to ask for one more guess, which has to read `backlog` tokens first.
   bool wants_guess(const Draft& draft, int backlog) const;
   /// Adds a guess to the draft, if checking it pays.
-  bool extend(Draft& draft, float sureness) const;
+  bool extend(Draft& draft, float confidence) const;
 
   void record_guess(int backlog, double seconds);
-  void record_outcome(float sureness, bool was_right);
+  void record_outcome(float confidence, bool was_right);
   /// The pass that checked `draft` took `seconds`, and gave `tokens` of the answer.
   void record_pass(const Draft& draft, double seconds, int tokens);
   /// A new prompt may suit the drafter better than the last did.
@@ -54,7 +54,7 @@ class DraftPolicy {
   };
   static constexpr int kTallies = 12;
 
-  static int tally_for(float sureness);
+  static int tally_for(float confidence);
   double odds(int tally) const;
   double row_seconds() const;
   double gain(const Draft& draft, double odds) const;

@@ -26,7 +26,7 @@ void EmbeddedDrafter::compute_waiting(std::span<const Token> text, int logit_row
 void EmbeddedDrafter::follow(std::span<const Token> text, int position, int rows) {
   // A target whose state cannot rewind computes some rows twice.
   const int first_new = std::clamp(computed_ + waiting_ - position, 0, rows);
-  if (waiting_ + rows - first_new > engine_.program().choices.chunk) compute_waiting(text, 0);
+  if (waiting_ + rows - first_new > engine_.program().config.chunk) compute_waiting(text, 0);
   for (int row = first_new; row < rows; ++row)
     std::ranges::copy(target_.hidden(row), engine_.hidden(waiting_++).begin());
 }

@@ -8,8 +8,8 @@ namespace plimsoll {
 
 ModelDrafter::ModelDrafter(const Engine& target, const Checkpoint& checkpoint, const KernelSet& kernels)
     : engine_(placed_drafter(target.program()), checkpoint, kernels, {}, &target) {
-  guessed_.reserve(engine_.program().choices.draft_tokens);
-  chunk_.reserve(engine_.program().choices.chunk);
+  guessed_.reserve(engine_.program().config.draft_tokens);
+  chunk_.reserve(engine_.program().config.chunk);
 }
 
 void ModelDrafter::rewind(int length) {
@@ -28,7 +28,7 @@ void ModelDrafter::read(std::span<const Token> text, int logit_rows) {
   const int vocabulary = engine_.program().spec->vocabulary;
   PhaseProfile unused;
   for (auto rest = text.subspan(engine_.state().length(0)); !rest.empty(); rest = rest.subspan(chunk_.size())) {
-    const auto tokens = rest.first(std::min<size_t>(rest.size(), engine_.program().choices.chunk));
+    const auto tokens = rest.first(std::min<size_t>(rest.size(), engine_.program().config.chunk));
     chunk_.assign(tokens.begin(), tokens.end());
     // The target may pad its vocabulary further than this model does.
     for (Token& token : chunk_) token = token < vocabulary ? token : 0;

@@ -20,7 +20,7 @@ class ModelDrafter final : public Drafter {
  private:
   void drop_wrong_guesses(std::span<const Token> text);
   void read(std::span<const Token> text, int logit_rows);
-  bool can_hold(std::span<const Token> text) const { return std::ssize(text) <= engine_.program().choices.context; }
+  bool can_hold(std::span<const Token> text) const { return std::ssize(text) <= engine_.program().config.context; }
 
   Engine engine_;
   int certain_ = 0;             ///< How much of the text its cache holds,

@@ -11,7 +11,7 @@ Speculator::Speculator(Engine& target, std::unique_ptr<Drafter> drafter, bool is
       drafter_(std::move(drafter)),
       is_length_fixed_(is_length_fixed),
       policy_(target.program().layout.recurrent_bytes > 0) {
-  guesses_.reserve(target.program().choices.draft_tokens);
+  guesses_.reserve(target.program().config.draft_tokens);
 }
 
 void Speculator::charge(double seconds, PhaseProfile& profile) {
@@ -36,9 +36,9 @@ void Speculator::follow_prompt(std::span<const Token> text, int rows, bool is_st
 
 DraftPolicy::Draft Speculator::add_draft(std::vector<Token>& text, int most, std::span<const Token> stop_tokens,
                                          Sampler& sampler) {
-  const Choices& choices = target_.program().choices;
+  const RunConfig& config = target_.program().config;
   DraftPolicy::Draft draft{.resent = static_cast<int>(text.size()) - 1 - target_.state().length(0)};
-  const int longest = std::min({most - 1, choices.draft_tokens, choices.chunk - 1 - draft.resent});
+  const int longest = std::min({most - 1, config.draft_tokens, config.chunk - 1 - draft.resent});
   guesses_.clear();
   Stopwatch stopwatch;
   while (draft.tokens < longest) {
@@ -51,7 +51,7 @@ DraftPolicy::Draft Speculator::add_draft(std::vector<Token>& text, int most, std
     policy_.record_guess(backlog, seconds);
     // Nothing follows the end of the text, so there is no need for its logits.
     const bool is_checked = !std::ranges::binary_search(stop_tokens, guess->token) &&
-                            (is_length_fixed_ || policy_.extend(draft, guess->sureness));
+                            (is_length_fixed_ || policy_.extend(draft, guess->confidence));
     draft.guess_seconds += seconds;
     if (!is_checked) break;
     if (is_length_fixed_) ++draft.tokens;
@@ -67,7 +67,7 @@ int Speculator::add_samples(std::vector<Token>& text, int drafted, Sampler& samp
     if (row == std::ssize(guesses_)) return row;
     // A guess that was left out is judged for free, which is how drafts resume when they would pay again.
     const bool is_right = guesses_[row].token == text.back();
-    policy_.record_outcome(guesses_[row].sureness, is_right);
+    policy_.record_outcome(guesses_[row].confidence, is_right);
     if (!is_right || row == drafted) return row;
     ++counts_.accepted_by_position[row];
   }

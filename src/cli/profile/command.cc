@@ -85,7 +85,7 @@ class Profiling {
   template <class PrintAsJson>
   void publish(ProfileReport report, const PrintAsJson& print_as_json) const {
     if (const Plan& plan = run_.plan; plan.predicted)
-      report.advice = advise(*plan.inputs, plan.program.choices.context, plan.predicted->workload);
+      report.advice = advise(*plan.inputs, plan.program.config.context, plan.predicted->workload);
     // The text comes first, so that a full disk does not lose it. JSON comes last, since a failure is a document too.
     if (!arguments_.json) print_result(profile_text(report));
     if (flags_.html_file) {

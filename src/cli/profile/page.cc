@@ -124,7 +124,7 @@ std::string memory_section(const ProfileReport& report) {
   return fmt::format(
       "<h2>Memory</h2>\n<p>A planned peak of {} in a budget of {}, with a context of {} tokens.</p>\n{}"
       "<p class=\"key\">{}</p>\n",
-      format_bytes(plan.memory.peak_bytes), format_bytes(plan.budget_bytes), plan.program.choices.context,
+      format_bytes(plan.memory.peak_bytes), format_bytes(plan.budget_bytes), plan.program.config.context,
       scrolling(memory_chart(plan.memory, report.measured.peak_rss_bytes)), key);
 }
 

@@ -7,7 +7,7 @@ namespace plimsoll {
 namespace {
 
 const CacheKernels& kernels_for(const Pass& pass, const StateSpec& state) {
-  return cache_kernels(pass.kernels, cache_shape(state, pass.program.choices.kv).type);
+  return cache_kernels(pass.kernels, cache_shape(state, pass.program.config.kv).type);
 }
 
 int parts_of(int count, int part) { return static_cast<int>(ceil_div(count, part)); }

@@ -19,8 +19,8 @@ BoundLinear::BoundLinear(const Pass& pass, const Linear& linear, const Operand& 
   stride_ = pass.place(weight_).stride;
   is_pooled_ = pass.place(weight_).kind == WeightPlace::Kind::kPooled;
   task_ = {nullptr, shape.columns, pass.row<std::byte>(rows, 0), rows.stride};
-  task_.may_round_input = pass.program.choices.kv != KvType::kF32;
-  if (const Tuning* tuning = pass.program.choices.tuning.get()) task_.variant = tuning->variant_for(shape, pass.rows);
+  task_.may_round_input = pass.program.config.kv != KvType::kF32;
+  if (const Tuning* tuning = pass.program.config.tuning.get()) task_.variant = tuning->variant_for(shape, pass.rows);
   scale_ = pass.vector(linear.scale);
   bias_ = pass.vector(linear.bias);
   panel_bytes_ = shape.panel_bytes();

@@ -52,7 +52,7 @@ void sort_by_expert(const Assignments& assignments, const Pass& pass) {
   const std::span starts(pass.row<int32_t>(assignments.starts, 0), assignments.experts + 1);
   std::ranges::fill(starts, 0);
   for (int row = 0; row < pass.rows; ++row) {
-    for (int i = 0; i < assignments.used; ++i) ++starts[pass.row<int32_t>(assignments.choices, row)[i]];
+    for (int i = 0; i < assignments.used; ++i) ++starts[pass.row<int32_t>(assignments.chosen, row)[i]];
   }
   auto* active = pass.row<int32_t>(assignments.active, 0);
   active[0] = 0;
@@ -62,9 +62,9 @@ void sort_by_expert(const Assignments& assignments, const Pass& pass) {
   std::partial_sum(starts.begin(), starts.end(), starts.begin());  // Ends for now; each pair moves its own down.
   for (int row = pass.rows - 1; row >= 0; --row) {
     for (int i = 0; i < assignments.used; ++i) {
-      const int32_t pair = --starts[pass.row<int32_t>(assignments.choices, row)[i]];
+      const int32_t pair = --starts[pass.row<int32_t>(assignments.chosen, row)[i]];
       pass.row<int32_t>(assignments.rows, 0)[pair] = row;
-      pass.row(assignments.weights, 0)[pair] = pass.row(assignments.choices, row)[assignments.used + i];
+      pass.row(assignments.weights, 0)[pair] = pass.row(assignments.chosen, row)[assignments.used + i];
     }
   }
 }
@@ -184,13 +184,13 @@ void execute(const RouteStep& step, Pass& pass) {
     if (routing.groups_used < routing.groups)
       rule_out_weak_groups(routing, merits, {merits.data() + routing.experts, static_cast<size_t>(routing.groups)});
 
-    auto* chosen = pass.row<int32_t>(step.out.choices, row);
+    auto* chosen = pass.row<int32_t>(step.out.chosen, row);
     float total = routing.epsilon;
     for (int i = 0; i < routing.used; ++i) total += scores[chosen[i] = take_best(merits)];
     for (int i = 0; i < routing.used; ++i) {
-      pass.row(step.out.choices, row)[routing.used + i] = scores[chosen[i]] / (routing.normalize ? total : 1) *
-                                                          routing.scale *
-                                                          (expert_scales == nullptr ? 1 : expert_scales[chosen[i]]);
+      pass.row(step.out.chosen, row)[routing.used + i] = scores[chosen[i]] / (routing.normalize ? total : 1) *
+                                                         routing.scale *
+                                                         (expert_scales == nullptr ? 1 : expert_scales[chosen[i]]);
     }
   });
   sort_by_expert(step.out, pass);

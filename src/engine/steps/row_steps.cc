@@ -36,7 +36,7 @@ void execute(const EmbedStep& step, Pass& pass) {
 
 void execute(const AnglesStep& step, Pass& pass) {
   const Rope& rope = pass.spec().ropes[step.rope];
-  const bool is_long = rope.short_context > 0 && pass.program.choices.context > rope.short_context;
+  const bool is_long = rope.short_context > 0 && pass.program.config.context > rope.short_context;
   const std::vector<float>& frequencies = is_long ? rope.long_frequencies : rope.frequencies;
   const float* divisors = pass.vector(is_long ? rope.long_divisors : rope.divisors);
   const int pairs = step.out.width / 2;

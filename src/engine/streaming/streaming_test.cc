@@ -17,7 +17,7 @@ namespace {
 
 using SampleState = SampleModel::State;
 
-const Choices kTwoSequences{.context = 256, .parallel = 2, .threads = 2, .chunk = 40, .logit_rows = 4};
+const RunConfig kTwoSequences{.context = 256, .parallel = 2, .threads = 2, .chunk = 40, .logit_rows = 4};
 
 /// The sample model in a file, and the way to read it.
 class ModelOnDisk {
@@ -40,9 +40,9 @@ class ModelOnDisk {
 };
 
 Program with_room(const std::shared_ptr<const ModelSpec>& spec, uint64_t room_bytes) {
-  Choices choices = kTwoSequences;
-  choices.streaming = {streaming_mode_of(*spec), room_bytes};
-  return lower(spec, choices);
+  RunConfig config = kTwoSequences;
+  config.streaming = {streaming_mode_of(*spec), room_bytes};
+  return lower(spec, config);
 }
 
 /// Chunks without logits, single tokens, and two sequences at once with several rows of logits each.

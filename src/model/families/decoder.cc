@@ -51,12 +51,12 @@ RowMap separate_pairs(int head_width, int rotated) {
   };
 }
 
-int checked_width(const Settings& settings, Name name, int a, int b) {
-  if (int64_t{a} * b > Settings::kLargestCount) settings.reject(name, "is too large");
+int checked_width(const ModelConfig& settings, Name name, int a, int b) {
+  if (int64_t{a} * b > ModelConfig::kLargestCount) settings.reject(name, "is too large");
   return a * b;
 }
 
-Activation read_activation(const Settings& settings, Name name, Activation fallback) {
+Activation read_activation(const ModelConfig& settings, Name name, Activation fallback) {
   const std::optional<std::string> text = settings.text(name);
   if (!text) return fallback;
   if (*text == "silu" || *text == "swish") return Activation::kSilu;
@@ -65,11 +65,11 @@ Activation read_activation(const Settings& settings, Name name, Activation fallb
   settings.refuse("unsupported_activation", fmt::format("the activation \"{}\"", printable(*text)));
 }
 
-void refuse_layer_kind(const Settings& settings, std::string_view kind) {
+void refuse_layer_kind(const ModelConfig& settings, std::string_view kind) {
   settings.refuse("unsupported_architecture", fmt::format("layers of the kind \"{}\"", printable(kind)));
 }
 
-Routing read_routing(const Settings& settings, Name experts, Name used) {
+Routing read_routing(const ModelConfig& settings, Name experts, Name used) {
   const Routing routing{.experts = settings.size(experts), .used = settings.size(used)};
   constexpr int kMostUsed = 256;
   if (routing.used > std::min(routing.experts, kMostUsed))
@@ -77,7 +77,7 @@ Routing read_routing(const Settings& settings, Name experts, Name used) {
   return routing;
 }
 
-void read_expert_groups(const Settings& settings, Routing& routing) {
+void read_expert_groups(const ModelConfig& settings, Routing& routing) {
   constexpr Name kGroups{"n_group", "expert_group_count"};
   routing.groups = std::max(1, settings.count(kGroups).value_or(1));
   routing.groups_used = std::max(1, settings.count({"topk_group", "expert_group_used_count"}).value_or(routing.groups));
@@ -89,7 +89,7 @@ void read_expert_groups(const Settings& settings, Routing& routing) {
 
 void bind_embedding_and_head(SpecBuilder& builder, const TensorScope& body, Name embedding, bool tied_by_default) {
   constexpr Name kHead{"lm_head.weight", "output.weight"};
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   TensorScope root(builder);
   if (root.in({"language_model."}).has(kHead)) root = root.in({"language_model."});
   ModelSpec& spec = builder.spec;
@@ -111,7 +111,7 @@ void bind_embedding_and_head(SpecBuilder& builder, const TensorScope& body, Name
 
 Decoder::Decoder(SpecBuilder& builder, const DecoderOptions& options)
     : builder_(builder), options_(options), body_(find_body(builder, options.final_norm)) {
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   ModelSpec& spec = builder.spec;
   if (!settings.flag({"is_causal", "attention.causal"}).value_or(true)) {
     settings.refuse("unsupported_architecture", "attention that looks ahead");
@@ -208,7 +208,7 @@ Rope Decoder::rope(int head_values, std::string_view kind) const {
 }
 
 Attention Decoder::attention(const TensorScope& scope, const AttentionOptions& options) const {
-  const Settings& settings = builder_.settings;
+  const ModelConfig& settings = builder_.settings;
   const TensorScope tensors = scope.in(options.prefix);
   const int groups = options.kv_heads > 0 ? options.kv_heads : kv_heads;
   const int head = options.head_width > 0 ? options.head_width : head_width;

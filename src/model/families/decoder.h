@@ -107,19 +107,20 @@ class Decoder {
 /// Binds the input embedding and the output head, once if they are tied, and sets the vocabulary's size.
 void bind_embedding_and_head(SpecBuilder& builder, const TensorScope& body, Name embedding, bool tied_by_default);
 
-Activation read_activation(const Settings& settings, Name name, Activation fallback);
+Activation read_activation(const ModelConfig& settings, Name name, Activation fallback);
 
-[[noreturn]] void refuse_layer_kind(const Settings& settings, std::string_view kind);
+[[noreturn]] void refuse_layer_kind(const ModelConfig& settings, std::string_view kind);
 
 /// The number of experts and of those used for each token, checked; the rest is left at its defaults.
-Routing read_routing(const Settings& settings, Name experts, Name used = {"num_experts_per_tok", "expert_used_count"});
+Routing read_routing(const ModelConfig& settings, Name experts,
+                     Name used = {"num_experts_per_tok", "expert_used_count"});
 /// Adds DeepSeek's choice among groups of experts, if the settings have it.
-void read_expert_groups(const Settings& settings, Routing& routing);
+void read_expert_groups(const ModelConfig& settings, Routing& routing);
 
 /// For stored heads whose first `rotated` values are pairs side by side: we keep the two halves apart.
 RowMap separate_pairs(int head_width, int rotated);
 
 /// a × b, refused if it is larger than any tensor's side.
-int checked_width(const Settings& settings, Name name, int a, int b);
+int checked_width(const ModelConfig& settings, Name name, int a, int b);
 
 }  // namespace plimsoll

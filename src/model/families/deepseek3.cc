@@ -20,7 +20,7 @@ struct Widths {
   int latent = 0;
 };
 
-Widths read_widths(const Settings& settings, int heads) {
+Widths read_widths(const ModelConfig& settings, int heads) {
   constexpr Name kLatent{"kv_lora_rank", "attention.kv_lora_rank"};
   Widths widths{.rotated = settings.size({"qk_rope_head_dim", "rope.dimension_count"}),
                 .latent = settings.size(kLatent)};
@@ -40,14 +40,14 @@ Widths read_widths(const Settings& settings, int heads) {
 }
 
 /// Where each rotated value of a head is stored.
-RowMap rotated_order(const Settings& settings, int rotated) {
+RowMap rotated_order(const ModelConfig& settings, int rotated) {
   constexpr Name kInterleave{"rope_interleave"};
   const bool interleaves = settings.flag(kInterleave).value_or(!settings.mentions(kInterleave));
   return interleaves ? separate_pairs(rotated, rotated) : rows_from(0);
 }
 
 /// A stored head is its plain values and then its rotated ones.
-void bind_queries(const Settings& settings, const TensorScope& tensors, int inputs, const Widths& widths,
+void bind_queries(const ModelConfig& settings, const TensorScope& tensors, int inputs, const Widths& widths,
                   LatentAttention& attention) {
   Name name{"q_proj", "attn_q"};
   if (!tensors.has({"q_proj.weight", "attn_q.weight"})) {
@@ -85,7 +85,7 @@ void bind_expansions(const TensorScope& tensors, const Widths& widths, LatentAtt
 }
 
 LatentAttention latent_attention(SpecBuilder& builder, const Decoder& decoder, const TensorScope& layer) {
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   const TensorScope tensors = layer.in({"self_attn."});
   const Widths widths = read_widths(settings, decoder.heads);
   const Rope rope = read_rope(settings, widths.rotated, "full_attention", 10000, {.mscales_agree = true});
@@ -114,7 +114,7 @@ LatentAttention latent_attention(SpecBuilder& builder, const Decoder& decoder, c
 }  // namespace
 
 void describe_deepseek3(SpecBuilder& builder) {
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   for (const Name name : {Name{"n_group"}, Name{"topk_group"}}) {  // Their absence would not mean one group.
     if (!settings.is_gguf() && !settings.mentions(name)) settings.reject(name, "is missing");
   }

@@ -7,7 +7,7 @@ namespace {
 
 constexpr Name kChoiceBias{"mlp.gate.e_score_correction_bias", "exp_probs_b.bias"};
 
-Routing::Score read_score(const Settings& settings, const TensorScope& layer) {
+Routing::Score read_score(const ModelConfig& settings, const TensorScope& layer) {
   const std::string function = settings.text({"scoring_func"}).value_or("sigmoid");
   const std::string method = settings.text({"topk_method"}).value_or("noaux_tc");
   if (function != "sigmoid" || method != "noaux_tc") {
@@ -23,7 +23,7 @@ Routing::Score read_score(const Settings& settings, const TensorScope& layer) {
   return stated == kSoftmax ? Routing::Score::kSoftmax : Routing::Score::kSigmoid;
 }
 
-Routing bind_routing(const Settings& settings, const TensorScope& layer, double default_scale) {
+Routing bind_routing(const ModelConfig& settings, const TensorScope& layer, double default_scale) {
   Routing routing = read_routing(settings, {"n_routed_experts", "expert_count"});
   read_expert_groups(settings, routing);
   routing.score = read_score(settings, layer);
@@ -45,8 +45,8 @@ Routing bind_routing(const Settings& settings, const TensorScope& layer, double 
 
 }  // namespace
 
-decltype(Block::operation) deepseek_network(const Settings& settings, const Decoder& decoder, const TensorScope& layer,
-                                            double default_scale) {
+decltype(Block::operation) deepseek_network(const ModelConfig& settings, const Decoder& decoder,
+                                            const TensorScope& layer, double default_scale) {
   if (!layer.has({"mlp.gate.weight", "ffn_gate_inp.weight"})) return decoder.feed_forward(layer);
 
   Experts experts{.routing = bind_routing(settings, layer, default_scale)};

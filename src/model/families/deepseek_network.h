@@ -6,7 +6,7 @@ namespace plimsoll {
 
 /// The second half of a layer as DeepSeek-V3 has it, and GLM-4.5 after it: dense in the first layers, and then
 /// experts chosen by biased scores within groups, beside a shared one. `default_scale` is config.json's.
-decltype(Block::operation) deepseek_network(const Settings& settings, const Decoder& decoder, const TensorScope& layer,
-                                            double default_scale);
+decltype(Block::operation) deepseek_network(const ModelConfig& settings, const Decoder& decoder,
+                                            const TensorScope& layer, double default_scale);
 
 }  // namespace plimsoll

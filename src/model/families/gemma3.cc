@@ -13,7 +13,7 @@ constexpr std::string_view kGemma3Defaults = R"({
   "num_attention_heads": 8, "num_key_value_heads": 4, "max_position_embeddings": 131072, "sliding_window": 4096})";
 
 /// Scores are divided by the root of this.
-double score_divisor(const Settings& settings, const Decoder& decoder) {
+double score_divisor(const ModelConfig& settings, const Decoder& decoder) {
   if (!settings.is_gguf()) return settings.positive({"query_pre_attn_scalar"}, 256);
   // GGUF does not record it. Only the 27B model's is not the width of a head, and llama.cpp too goes by its depth.
   constexpr int kLayersOf27B = 62;
@@ -24,7 +24,7 @@ double score_divisor(const Settings& settings, const Decoder& decoder) {
 
 void describe_gemma3(SpecBuilder& builder) {
   builder.settings.fall_back_on(kGemma3Defaults);
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   if (settings.flag({"use_bidirectional_attention"}).value_or(false)) {
     settings.refuse("unsupported_architecture", "attention that looks ahead");
   }

@@ -21,12 +21,12 @@ constexpr Name kSharingLayers{"num_kv_shared_layers", "attention.shared_kv_layer
 constexpr Name kLayerInputWidth{"hidden_size_per_layer_input", "embedding_length_per_layer_input"};
 
 /// Newer releases of transformers list the layers that differ from the rest, by their number.
-void apply_layer_overrides(const Settings& overrides, std::vector<AttentionOptions>& layers) {
+void apply_layer_overrides(const ModelConfig& overrides, std::vector<AttentionOptions>& layers) {
   for (const std::string& key : overrides.keys()) {
     size_t index = layers.size();
     const char* end = key.data() + key.size();
     const bool is_layer = std::from_chars(key.data(), end, index).ptr == end && index < layers.size();
-    const std::optional<Settings> own = is_layer ? overrides.section(key) : std::nullopt;
+    const std::optional<ModelConfig> own = is_layer ? overrides.section(key) : std::nullopt;
     if (!own) overrides.reject({"per_layer_config"}, "has an entry that is not a layer's");
     for (const std::string& name : own->keys()) {
       if (name == "head_dim" || name == "num_key_value_heads") continue;
@@ -37,10 +37,10 @@ void apply_layer_overrides(const Settings& overrides, std::vector<AttentionOptio
   }
 }
 
-std::vector<AttentionOptions> attention_by_layer(const Settings& settings, const Decoder& decoder) {
+std::vector<AttentionOptions> attention_by_layer(const ModelConfig& settings, const Decoder& decoder) {
   std::vector<bool> windowed = windowed_layers(settings, decoder);
   if (!settings.is_gguf()) windowed.back() = false;  // As transformers does, whatever the list says.
-  const std::optional<Settings> overrides = settings.section("per_layer_config");
+  const std::optional<ModelConfig> overrides = settings.section("per_layer_config");
   std::vector<AttentionOptions> layers;
   for (int i = 0; i < decoder.layer_count; ++i) {
     AttentionOptions layer{.window = windowed[i] ? settings.size(kGemmaWindow) : 0,
@@ -71,7 +71,7 @@ void ignore_keys_and_values(const TensorScope& scope) {
   scope.ignore({"self_attn.k_norm.weight", "attn_k_norm.weight"});
 }
 
-int dense_width(const Settings& settings, int index, bool shares_cache) {
+int dense_width(const ModelConfig& settings, int index, bool shares_cache) {
   constexpr Name kWidth{"intermediate_size", "feed_forward_length"};
   const std::vector<int> listed = settings.counts(kWidth);
   if (listed.empty()) {
@@ -82,7 +82,7 @@ int dense_width(const Settings& settings, int index, bool shares_cache) {
   return listed[index];
 }
 
-Experts experts_beside(const FeedForward& dense, const Settings& settings, const Decoder& decoder,
+Experts experts_beside(const FeedForward& dense, const ModelConfig& settings, const Decoder& decoder,
                        const TensorScope& scope) {
   Experts experts{.routing =
                       read_routing(settings, {"num_experts", "expert_count"}, {"top_k_experts", "expert_used_count"})};
@@ -125,7 +125,7 @@ Block layer_input_block(const Decoder& decoder, const TensorScope& scope, int in
           .output_norm = decoder.norm(scope, {"post_per_layer_input_norm", "post_norm"})};
 }
 
-Layer layer_around(const Attention& attention, const Settings& settings, const Decoder& decoder, int index) {
+Layer layer_around(const Attention& attention, const ModelConfig& settings, const Decoder& decoder, int index) {
   const TensorScope scope = decoder.layer(index);
   const FeedForward dense = decoder.feed_forward(scope, dense_width(settings, index, !attention.key));
   const bool has_experts =
@@ -142,7 +142,7 @@ Layer layer_around(const Attention& attention, const Settings& settings, const D
 }  // namespace
 
 void describe_gemma4(SpecBuilder& builder) {
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   // The defaults of gemma4_unified_text differ, and its configs state every size.
   if (settings.model_type() == "gemma4_text") builder.settings.fall_back_on(kGemma4Defaults);
   if (settings.text({"use_bidirectional_attention"}) == "all") {

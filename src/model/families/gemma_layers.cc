@@ -7,7 +7,7 @@
 namespace plimsoll {
 
 Decoder gemma_decoder(SpecBuilder& builder, bool norms_add_one) {
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   Decoder decoder(
       builder,
       {.default_head_width = 256, .tied_by_default = true, .norms_add_one = norms_add_one, .default_rope_base = 1e6});
@@ -18,7 +18,7 @@ Decoder gemma_decoder(SpecBuilder& builder, bool norms_add_one) {
   return decoder;
 }
 
-std::vector<bool> windowed_layers(const Settings& settings, const Decoder& decoder) {
+std::vector<bool> windowed_layers(const ModelConfig& settings, const Decoder& decoder) {
   // Either a flag for each layer, or the distance between the layers that see everything.
   constexpr Name kPattern{"sliding_window_pattern", "attention.sliding_window_pattern"};
   const std::vector<int> listed = decoder.counts_by_layer(kPattern);
@@ -37,11 +37,11 @@ std::vector<bool> windowed_layers(const Settings& settings, const Decoder& decod
   return windowed;
 }
 
-Rope gemma_rope(const Settings& settings, const Decoder& decoder, int head_width, bool is_windowed) {
+Rope gemma_rope(const ModelConfig& settings, const Decoder& decoder, int head_width, bool is_windowed) {
   if (!is_windowed) return decoder.rope(head_width);
   const double base = settings.positive({"rope_local_base_freq", "rope.freq_base_swa"}, 10000);
-  const std::optional<Settings> kinds = settings.section("rope_parameters");
-  if (const std::optional<Settings> own = kinds ? kinds->section("sliding_attention") : std::nullopt) {
+  const std::optional<ModelConfig> kinds = settings.section("rope_parameters");
+  if (const std::optional<ModelConfig> own = kinds ? kinds->section("sliding_attention") : std::nullopt) {
     return read_rope(*own, head_width, "sliding_attention", base);
   }
   constexpr Name kTurning{"head_dim", "rope.dimension_count_swa"};

@@ -13,10 +13,10 @@ inline constexpr Name kGemmaNetworkNorm{"pre_feedforward_layernorm", "ffn_norm"}
 Decoder gemma_decoder(SpecBuilder& builder, bool norms_add_one);
 
 /// For each layer, whether it sees only a window.
-std::vector<bool> windowed_layers(const Settings& settings, const Decoder& decoder);
+std::vector<bool> windowed_layers(const ModelConfig& settings, const Decoder& decoder);
 
 /// Layers with a window have a base of their own, and no share in the other layers' scaling.
-Rope gemma_rope(const Settings& settings, const Decoder& decoder, int head_width, bool is_windowed);
+Rope gemma_rope(const ModelConfig& settings, const Decoder& decoder, int head_width, bool is_windowed);
 
 /// Attention and then a network, each between two norms.
 Layer gemma_layer(const Decoder& decoder, const TensorScope& scope, const Attention& attention,

@@ -7,7 +7,7 @@
 namespace plimsoll {
 
 void describe_glm4_moe(SpecBuilder& builder) {
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   const Decoder decoder(builder, {.default_epsilon = 1e-5});
   const Rope rope = read_rope(settings, decoder.head_width, "full_attention", 10000, {.rotated_share = 0.5});
   for (int i = 0; i < decoder.layer_count; ++i) {

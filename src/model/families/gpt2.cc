@@ -8,7 +8,7 @@
 namespace plimsoll {
 
 void describe_gpt2(SpecBuilder& builder) {
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   ModelSpec& spec = builder.spec;
   constexpr Name kHeads{"n_head", "attention.head_count"};
   const int width = spec.width = settings.size({"n_embd", "embedding_length"});

@@ -9,7 +9,7 @@ namespace {
 
 constexpr double kRopeBase = 150000;
 
-bool slides(const Settings& settings, const Decoder& decoder, int index) {
+bool slides(const ModelConfig& settings, const Decoder& decoder, int index) {
   if (const std::optional<std::string> kind = decoder.layer_kind(index)) return *kind == "sliding_attention";
   constexpr Name kPattern{"", "attention.sliding_window_pattern"};
   const std::vector<int> listed = settings.counts(kPattern);
@@ -18,7 +18,7 @@ bool slides(const Settings& settings, const Decoder& decoder, int index) {
   return listed[index] != 0;
 }
 
-Rope rotation(const Settings& settings, int head_width) {
+Rope rotation(const ModelConfig& settings, int head_width) {
   if (!settings.is_gguf() && !settings.section("rope_scaling") && !settings.section("rope_parameters")) {
     settings.reject({"rope_scaling"}, "is missing");
   }
@@ -30,7 +30,7 @@ Rope rotation(const Settings& settings, int head_width) {
   return read_rope(settings, head_width, "full_attention", kRopeBase, {.yarn_truncates = !settings.is_gguf()});
 }
 
-Experts experts(const Settings& settings, const TensorScope& layer, int width) {
+Experts experts(const ModelConfig& settings, const TensorScope& layer, int width) {
   const Routing routing = read_routing(settings, {"num_local_experts", "expert_count"});
   const int hidden = settings.size({"intermediate_size", "expert_feed_forward_length"});
   const TensorScope tensors = layer.in({"mlp.experts."});
@@ -54,7 +54,7 @@ Experts experts(const Settings& settings, const TensorScope& layer, int width) {
 }  // namespace
 
 void describe_gpt_oss(SpecBuilder& builder) {
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   if (settings.positive({"swiglu_limit"}, 7) != 7 || settings.positive({"swiglu_alpha"}, 1.702) != 1.702) {
     settings.refuse("unsupported_activation", "a swiglu_limit other than 7 or a swiglu_alpha other than 1.702");
   }

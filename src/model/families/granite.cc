@@ -6,7 +6,7 @@
 namespace plimsoll {
 
 void describe_granite(SpecBuilder& builder) {
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   if (settings.count({"", "expert_count"}).value_or(0) > 0)
     settings.refuse("unsupported_architecture", "Granite's experts");
   const auto factor = [&](Name name, float gguf_default = 1) {

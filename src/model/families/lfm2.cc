@@ -13,7 +13,7 @@ constexpr std::string_view kLfm2Defaults = R"({
   "num_key_value_heads": 8, "max_position_embeddings": 128000, "conv_L_cache": 3, "block_ffn_dim_multiplier": 1,
   "num_dense_layers": 2})";
 
-bool is_convolution_layer(const Settings& settings, const Decoder& decoder, int index) {
+bool is_convolution_layer(const ModelConfig& settings, const Decoder& decoder, int index) {
   if (settings.is_gguf()) return decoder.kv_heads_at(index) == 0;
   if (const std::optional<std::string> kind = decoder.layer_kind(index)) {
     if (*kind == "conv" || *kind == "full_attention") return *kind == "conv";
@@ -23,7 +23,7 @@ bool is_convolution_layer(const Settings& settings, const Decoder& decoder, int 
   return !attending.empty() && std::ranges::count(attending, index) == 0;
 }
 
-ShortConvolution short_convolution(const Settings& settings, const TensorScope& scope, int width) {
+ShortConvolution short_convolution(const ModelConfig& settings, const TensorScope& scope, int width) {
   const TensorScope tensors = scope.in({"conv.", "shortconv."});
   const bool has_biases = settings.flag({"conv_bias"}).value_or(false);
   const auto third = [&](int which) {
@@ -39,7 +39,7 @@ ShortConvolution short_convolution(const Settings& settings, const TensorScope& 
 }
 
 /// The dense models' configs state a width from which the real one is worked out.
-int adjusted_width(const Settings& settings, bool has_experts) {
+int adjusted_width(const ModelConfig& settings, bool has_experts) {
   constexpr Name kWidth{"intermediate_size", "feed_forward_length"};
   if (settings.is_gguf() || has_experts) return settings.size(kWidth);
   const int stated = settings.size(settings.mentions({"block_ff_dim"}) ? Name{"block_ff_dim"} : kWidth);
@@ -50,11 +50,11 @@ int adjusted_width(const Settings& settings, bool has_experts) {
     const int step = settings.size({"block_multiple_of"}, 256);
     width = std::ceil(std::floor(width * settings.positive(kMultiplier)) / step) * step;
   }
-  if (width < 1 || width > Settings::kLargestCount) settings.reject(kWidth, "is out of range once it is adjusted");
+  if (width < 1 || width > ModelConfig::kLargestCount) settings.reject(kWidth, "is out of range once it is adjusted");
   return static_cast<int>(width);
 }
 
-Experts sigmoid_experts(const Settings& settings, const Decoder& decoder, const TensorScope& scope) {
+Experts sigmoid_experts(const ModelConfig& settings, const Decoder& decoder, const TensorScope& scope) {
   constexpr int kSigmoidGating = 2;
   if (settings.count({"", "expert_gating_func"}).value_or(kSigmoidGating) != kSigmoidGating) {
     settings.refuse("unsupported_routing", "a gating function other than the sigmoid");
@@ -80,7 +80,7 @@ Experts sigmoid_experts(const Settings& settings, const Decoder& decoder, const 
 
 void describe_lfm2(SpecBuilder& builder) {
   builder.settings.fall_back_on(kLfm2Defaults);
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   const Decoder decoder(builder, {.tied_by_default = settings.flag({"tie_embedding"}).value_or(true),
                                   .final_norm = {"embedding_norm", "token_embd_norm"},
                                   .epsilon = {"norm_eps", "attention.layer_norm_rms_epsilon"},

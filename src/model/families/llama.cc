@@ -8,7 +8,7 @@ namespace {
 
 constexpr Name kMixtralExperts{"num_local_experts", "expert_count"};
 
-int read_window(const Settings& settings) {
+int read_window(const ModelConfig& settings) {
   constexpr Name kWindow{"sliding_window", "attention.sliding_window"};
   if (!settings.is_gguf() && settings.model_type() == "llama") return 0;
   // transformers' default; null means no window.
@@ -17,7 +17,7 @@ int read_window(const Settings& settings) {
   return settings.count(kWindow).value_or(0);
 }
 
-Experts mixtral_experts(const Settings& settings, const Decoder& decoder, const TensorScope& layer) {
+Experts mixtral_experts(const ModelConfig& settings, const Decoder& decoder, const TensorScope& layer) {
   const TensorScope tensors = layer.in({layer.has({"mlp.gate.weight"}) ? "mlp." : "block_sparse_moe."});
   const Routing routing = read_routing(settings, kMixtralExperts);
   const int hidden = settings.size({"intermediate_size", "feed_forward_length"});
@@ -29,7 +29,7 @@ Experts mixtral_experts(const Settings& settings, const Decoder& decoder, const 
 }  // namespace
 
 void describe_llama(SpecBuilder& builder) {
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   const bool is_mixtral =
       settings.is_gguf() ? settings.count(kMixtralExperts).value_or(0) > 0 : settings.model_type() == "mixtral";
   const bool has_own_defaults = is_mixtral && !settings.is_gguf();

@@ -16,7 +16,7 @@ constexpr char kExperts = 'E';
 constexpr Name kDenseWidth{"intermediate_size", "feed_forward_length"};
 constexpr FeedForwardNames kDenseNames{{""}, {"up_proj", "ffn_up"}, {"down_proj", "ffn_down"}};
 
-char kind_named(const Settings& settings, const std::string& name) {
+char kind_named(const ModelConfig& settings, const std::string& name) {
   if (name == "linear_attention" || name == "mamba") return kMamba;
   if (name == "full_attention" || name == "attention") return kAttention;
   if (name == "mlp") return kDense;
@@ -24,18 +24,18 @@ char kind_named(const Settings& settings, const std::string& name) {
   refuse_layer_kind(settings, name);
 }
 
-std::string pattern_in_config(const Settings& settings) {
+std::string pattern_in_config(const ModelConfig& settings) {
   std::string pattern;
   for (const std::string& name : settings.texts({"layers_block_type"})) pattern += kind_named(settings, name);
   if (pattern.empty()) pattern = settings.text({"hybrid_override_pattern"}).value_or("");
-  if (pattern.empty() || pattern.size() > Settings::kLargestCount) {
+  if (pattern.empty() || pattern.size() > ModelConfig::kLargestCount) {
     settings.reject({"hybrid_override_pattern"}, "is missing or too long");
   }
   return pattern;
 }
 
 /// GGUF tells the kinds apart by which sizes are 0.
-std::string pattern_in_gguf(const Settings& settings, const Decoder& decoder) {
+std::string pattern_in_gguf(const ModelConfig& settings, const Decoder& decoder) {
   const std::vector<int> widths = settings.counts(kDenseWidth);
   if (std::ssize(widths) < decoder.layer_count) settings.reject(kDenseWidth, "does not list every layer");
   const char network = settings.count({"", "expert_count"}).value_or(0) > 0 ? kExperts : kDense;
@@ -48,11 +48,11 @@ std::string pattern_in_gguf(const Settings& settings, const Decoder& decoder) {
 }
 
 /// Some configs have these settings under older names, which win.
-Name either(const Settings& settings, std::string_view older, Name name) {
+Name either(const ModelConfig& settings, std::string_view older, Name name) {
   return {settings.mentions({older}) ? older : name.transformers, name.gguf};
 }
 
-void read_step_limits(const Settings& settings, StateSpace& mamba) {
+void read_step_limits(const ModelConfig& settings, StateSpace& mamba) {
   const Name name = either(settings, "mamba_dt_limit", {"time_step_limit"});
   const std::vector<float> limits = settings.numbers(name);
   if (limits.empty()) return;
@@ -62,7 +62,7 @@ void read_step_limits(const Settings& settings, StateSpace& mamba) {
 }
 
 StateSpace state_space(SpecBuilder& builder, const Decoder& decoder, const TensorScope& tensors) {
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   if (read_activation(settings, {"mamba_hidden_act"}, Activation::kSilu) != Activation::kSilu) {
     settings.refuse("unsupported_activation", "Mamba-2 with an activation other than SiLU");
   }
@@ -96,7 +96,7 @@ StateSpace state_space(SpecBuilder& builder, const Decoder& decoder, const Tenso
   return mamba;
 }
 
-Routing routing_of(const Settings& settings, const TensorScope& tensors) {
+Routing routing_of(const ModelConfig& settings, const TensorScope& tensors) {
   if (settings.mentions({"block_configs"}) || !settings.counts({"", "expert_used_count"}).empty()) {
     settings.refuse("unsupported_architecture", "experts whose sizes differ from layer to layer");
   }
@@ -111,7 +111,7 @@ Routing routing_of(const Settings& settings, const TensorScope& tensors) {
   return routing;
 }
 
-Experts experts_of(const Settings& settings, const Decoder& decoder, const TensorScope& tensors) {
+Experts experts_of(const ModelConfig& settings, const Decoder& decoder, const TensorScope& tensors) {
   Experts experts{.routing = routing_of(settings, tensors)};
   const int count = experts.routing.experts;
   experts.router = tensors.linear({"gate", "ffn_gate_inp"}, count, decoder.width);
@@ -129,7 +129,7 @@ Experts experts_of(const Settings& settings, const Decoder& decoder, const Tenso
 }
 
 decltype(Block::operation) operation_of(SpecBuilder& builder, const Decoder& decoder, int index, char kind) {
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   const TensorScope tensors = decoder.layer(index).in({"mixer."});
   switch (kind) {
     case kMamba: return state_space(builder, decoder, tensors);
@@ -145,7 +145,7 @@ decltype(Block::operation) operation_of(SpecBuilder& builder, const Decoder& dec
 }  // namespace
 
 void describe_nemotron_h(SpecBuilder& builder) {
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   DecoderOptions options{.default_head_width = settings.size({"attention_head_dim"}, 128),
                          .final_norm = {"norm_f", "output_norm"},
                          .embedding = {"embeddings.weight", "token_embd.weight"},

@@ -8,7 +8,7 @@ namespace plimsoll {
 void describe_phi3(SpecBuilder& builder) {
   using Layout = AttentionOptions::Layout;
   constexpr Name kGateAndUp{"mlp.gate_up_proj", "ffn_up"};
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   const Decoder decoder(builder, {.default_epsilon = 1e-5});
   const int width = decoder.width;
   const int hidden = settings.size({"intermediate_size", "feed_forward_length"});

@@ -8,19 +8,19 @@
 namespace plimsoll {
 namespace {
 
-int sliding_window(const Settings& settings) {
+int sliding_window(const ModelConfig& settings) {
   if (!settings.flag({"use_sliding_window"}).value_or(false)) return 0;
   return settings.count({"sliding_window"}).value_or(settings.mentions({"sliding_window"}) ? 0 : 4096);
 }
 
-int window_of_layer(const Settings& settings, const Decoder& decoder, int index) {
+int window_of_layer(const ModelConfig& settings, const Decoder& decoder, int index) {
   const std::optional<std::string> kind = decoder.layer_kind(index);
   const bool slides = kind ? *kind == "sliding_attention" : index >= settings.count({"max_window_layers"}).value_or(28);
   return slides ? sliding_window(settings) : 0;
 }
 
 void describe_qwen3_moe(SpecBuilder& builder) {
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   const Decoder decoder(builder);
   for (int i = 0; i < decoder.layer_count; ++i) {
     const TensorScope scope = decoder.layer(i);

@@ -69,7 +69,7 @@ void bind_strength_and_step(const TensorScope& tensors, int width, GatedDelta& d
 }
 
 GatedDelta gated_delta(SpecBuilder& builder, const Decoder& decoder, const TensorScope& scope) {
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   const TensorScope tensors = scope.in({"linear_attn."});
   GatedDelta delta;
   Recurrence& recurrence = delta.recurrence;
@@ -95,7 +95,7 @@ GatedDelta gated_delta(SpecBuilder& builder, const Decoder& decoder, const Tenso
   return delta;
 }
 
-std::vector<int> recurrent_layers(const Settings& settings, const Decoder& decoder) {
+std::vector<int> recurrent_layers(const ModelConfig& settings, const Decoder& decoder) {
   std::vector<int> recurrent = decoder.counts_by_layer({"", "attention.recurrent_layers"});
   if (!recurrent.empty()) return recurrent;
   for (int i = 0; i < decoder.layer_count; ++i) {
@@ -111,17 +111,17 @@ std::vector<int> recurrent_layers(const Settings& settings, const Decoder& decod
 
 /// A quarter of each head turns unless the settings say otherwise. The three axes of Qwen3.5's multimodal rotation all
 /// have the same position in text, which leaves the plain one.
-Rope text_rope(const Settings& settings, const Decoder& decoder) {
+Rope text_rope(const ModelConfig& settings, const Decoder& decoder) {
   constexpr Name kShare{"partial_rotary_factor", "rope.dimension_count"};
   bool is_stated = settings.mentions(kShare);
   for (const char* key : {"rope_parameters", "rope_scaling"}) {
-    if (const std::optional<Settings> section = settings.section(key))
+    if (const std::optional<ModelConfig> section = settings.section(key))
       is_stated = is_stated || section->mentions(kShare);
   }
   return decoder.rope(is_stated ? decoder.head_width : decoder.head_width / 4);
 }
 
-void refuse_other_gates(const Settings& settings, const Decoder& decoder) {
+void refuse_other_gates(const ModelConfig& settings, const Decoder& decoder) {
   if (decoder.activation != Activation::kSilu ||
       read_activation(settings, {"output_gate_type"}, Activation::kSilu) != Activation::kSilu) {
     settings.refuse("unsupported_activation", "linear attention with an activation other than SiLU");
@@ -134,7 +134,7 @@ void refuse_other_gates(const Settings& settings, const Decoder& decoder) {
 }  // namespace
 
 void describe_qwen3_hybrid(SpecBuilder& builder) {
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   const Decoder decoder(builder, {.default_head_width = 256, .norms_add_one = true});
   refuse_other_gates(settings, decoder);
   const std::vector<int> recurrent = recurrent_layers(settings, decoder);

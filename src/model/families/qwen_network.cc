@@ -7,26 +7,27 @@ namespace {
 
 constexpr Name kRouter{"mlp.gate", "ffn_gate_inp"};
 
-bool is_sparse(const Settings& settings, const TensorScope& scope, int index) {
+bool is_sparse(const ModelConfig& settings, const TensorScope& scope, int index) {
   if (settings.is_gguf()) return !scope.has({"", "ffn_up.weight"});
   const std::vector<int> dense = settings.counts({"mlp_only_layers"});
   return std::ranges::count(dense, index) == 0 && (index + 1) % settings.size({"decoder_sparse_step"}, 1) == 0;
 }
 
-Routing routing_of(const Settings& settings, bool normalizes_by_default) {
+Routing routing_of(const ModelConfig& settings, bool normalizes_by_default) {
   const std::string_view count = settings.count({"num_local_experts"}) ? "num_local_experts" : "num_experts";
   Routing routing = read_routing(settings, {count, "expert_count"});
   routing.normalize = settings.is_gguf() || settings.flag({"norm_topk_prob"}).value_or(normalizes_by_default);
   return routing;
 }
 
-int expert_width(const Settings& settings, const Routing& routing) {
+int expert_width(const ModelConfig& settings, const Routing& routing) {
   constexpr Name kWidth{"moe_intermediate_size", "expert_feed_forward_length"};
   if (!settings.is_gguf() || settings.mentions(kWidth)) return settings.size(kWidth);
   return settings.size(kWidth, settings.size({"", "feed_forward_length"}) / routing.used);
 }
 
-void add_shared_expert(const Settings& settings, const Decoder& decoder, const TensorScope& scope, Experts& experts) {
+void add_shared_expert(const ModelConfig& settings, const Decoder& decoder, const TensorScope& scope,
+                       Experts& experts) {
   // Without the setting, the width is the dense network's.
   const int hidden =
       settings.count({"shared_expert_intermediate_size", "expert_shared_feed_forward_length"}).value_or(0);
@@ -38,7 +39,7 @@ void add_shared_expert(const Settings& settings, const Decoder& decoder, const T
 
 }  // namespace
 
-decltype(Block::operation) qwen_network(const Settings& settings, const Decoder& decoder, int index,
+decltype(Block::operation) qwen_network(const ModelConfig& settings, const Decoder& decoder, int index,
                                         const QwenNetworkOptions& options) {
   const TensorScope scope = decoder.layer(index);
   if (!options.has_experts || !is_sparse(settings, scope, index)) return decoder.feed_forward(scope);

@@ -11,7 +11,7 @@ struct QwenNetworkOptions {
 };
 
 /// The second block of a layer, dense or a mixture of experts, in Qwen3 and the families after it.
-decltype(Block::operation) qwen_network(const Settings& settings, const Decoder& decoder, int index,
+decltype(Block::operation) qwen_network(const ModelConfig& settings, const Decoder& decoder, int index,
                                         const QwenNetworkOptions& options);
 
 }  // namespace plimsoll

@@ -6,7 +6,7 @@
 namespace plimsoll {
 
 void describe_smollm3(SpecBuilder& builder) {
-  const Settings& settings = builder.settings;
+  const ModelConfig& settings = builder.settings;
   const Decoder decoder(builder, {.tied_by_default = true, .default_rope_base = settings.is_gguf() ? 1e4 : 2e6});
   constexpr Name kRotating{"no_rope_layers", "attention.rope_pattern"};  // Despite its name, 1 is a layer with RoPE.
   const std::vector<int> rotating = decoder.counts_by_layer(kRotating);

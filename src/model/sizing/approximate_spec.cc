@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "kernels/kernel_set.h"
-#include "model/footprint_spec.h"
+#include "model/sized_spec.h"
 #include "model/sizing/checked.h"
 #include "model/sizing/storage_rules.h"
 
@@ -24,23 +24,23 @@ std::optional<TensorType> runnable_type(std::string_view storage) {
 }
 
 /// The type that our engine would hold a part in, or one of about its size.
-TensorType held_type(const FootprintPart& part) {
+TensorType held_type(const ModelPart& part) {
   if (const std::optional<TensorType> type = runnable_type(part.storage)) return *type;
   return part.amount.bytes >= part.amount.parameters ? TensorType::Q8_0 : TensorType::Q4_0;
 }
 
-uint64_t held_bytes(const FootprintPart& part) {
-  if (part.role == FootprintPart::Role::kVector) return checked_mul(part.amount.parameters, sizeof(float));
+uint64_t held_bytes(const ModelPart& part) {
+  if (part.role == ModelPart::Role::kVector) return checked_mul(part.amount.parameters, sizeof(float));
   return is_fp8(part.storage) ? checked_mul(part.amount.parameters, 2) : part.amount.bytes;
 }
 
 class SpecSketch {
-  using Place = FootprintPart::Place;
-  using Role = FootprintPart::Role;
+  using Place = ModelPart::Place;
+  using Role = ModelPart::Role;
 
  public:
-  explicit SpecSketch(const Footprint& model) : model_(model), width_(model.width) {
-    for (const FootprintPart& part : model.parts) parts_[{part.place, part.layer}].push_back(&part);
+  explicit SpecSketch(const ModelSizes& model) : model_(model), width_(model.width) {
+    for (const ModelPart& part : model.parts) parts_[{part.place, part.layer}].push_back(&part);
   }
 
   ModelSpec build() && {
@@ -61,11 +61,11 @@ class SpecSketch {
   static constexpr int kContextIfUnstated = 4096;
   static constexpr Norm kNorm{.kind = Norm::Kind::kRms};
 
-  const std::vector<const FootprintPart*>& parts_here() { return parts_[{place_, std::max(layer_, 0)}]; }
+  const std::vector<const ModelPart*>& parts_here() { return parts_[{place_, std::max(layer_, 0)}]; }
 
   /// That of the largest matrix here with this role, or else with any.
   TensorType type_for(Role role) {
-    const auto rank = [&](const FootprintPart* part) {
+    const auto rank = [&](const ModelPart* part) {
       return std::tuple(part->role == role, part->role != Role::kVector, part->amount.parameters);
     };
     const auto best = std::ranges::max_element(parts_here(), {}, rank);
@@ -90,7 +90,7 @@ class SpecSketch {
   /// Gives the matrices since `begin` the bytes of the parts there.
   void settle(Linear elastic) {
     Checked wanted;
-    for (const FootprintPart* part : parts_here()) wanted = wanted + held_bytes(*part);
+    for (const ModelPart* part : parts_here()) wanted = wanted + held_bytes(*part);
     Weight& weight = spec_.weights[elastic.weight];
     const uint64_t others = built_.value - weight.parameter_bytes();
     const uint64_t left = wanted.value > others ? wanted.value - others : 0;
@@ -115,7 +115,7 @@ class SpecSketch {
     return static_cast<int>(spec_.states.size()) - 1;
   }
 
-  int cache_of(const LayerFootprint& layer) {
+  int cache_of(const LayerSizes& layer) {
     const auto key = std::pair(layer.window, layer.key_width);
     if (layer.shares_kv && last_cache_.contains(key)) return last_cache_[key];
     return last_cache_[key] = add_state({.heads = layer.kv_heads,
@@ -125,7 +125,7 @@ class SpecSketch {
                                          .values_in_keys = layer.latent});
   }
 
-  Attention attention(const LayerFootprint& layer) {
+  Attention attention(const LayerSizes& layer) {
     Attention made{.heads = layer.heads, .state = cache_of(layer)};
     made.query = elastic_ = matrix(Role::kQuery, Checked(layer.heads) * layer.key_width, width_);
     made.output = matrix(Role::kAttentionOutput, width_, Checked(layer.heads) * layer.value_width);
@@ -135,7 +135,7 @@ class SpecSketch {
     return made;
   }
 
-  LatentAttention latent_attention(const LayerFootprint& layer) {
+  LatentAttention latent_attention(const LayerSizes& layer) {
     const Checked heads = layer.heads;
     const int rotated = std::max(layer.key_width - layer.value_width, 0);
     const int plain = std::max(layer.expanded_key_width - rotated, 32);
@@ -152,13 +152,13 @@ class SpecSketch {
     return made;
   }
 
-  Convolution convolution(const LayerFootprint& layer) {
+  Convolution convolution(const LayerSizes& layer) {
     return {.taps = layer.convolution_taps,
             .state = add_state({.kind = StateSpec::Kind::kRecurrent, .floats = layer.convolution_state})};
   }
 
   /// It stands for Mamba too, which has the same products and nearly the same work.
-  GatedDelta gated_delta(const LayerFootprint& layer) {
+  GatedDelta gated_delta(const LayerSizes& layer) {
     const int values = layer.recurrent_width;
     const int channels = Checked(layer.convolution_state / std::max(layer.convolution_taps - 1, 1)).narrow();
     Recurrence sizes{.value_heads = std::clamp(layer.recurrent_heads, 1, values),
@@ -175,7 +175,7 @@ class SpecSketch {
     return made;
   }
 
-  ShortConvolution short_convolution(const LayerFootprint& layer) {
+  ShortConvolution short_convolution(const LayerSizes& layer) {
     const auto square = [&] { return elastic_ = matrix(Role::kMatrix, width_, width_); };
     return {square(), square(), square(), convolution(layer), square()};
   }
@@ -184,7 +184,7 @@ class SpecSketch {
   FeedForward network(int hidden, int slices) {
     Amount up;
     Amount down;
-    for (const FootprintPart* part : parts_here()) {
+    for (const ModelPart* part : parts_here()) {
       if (part->role == Role::kUp) up += part->amount;
       if (part->role == Role::kDown) down += part->amount;
     }
@@ -196,7 +196,7 @@ class SpecSketch {
     return made;
   }
 
-  void add_layer(const LayerFootprint& layer) {
+  void add_layer(const LayerSizes& layer) {
     std::vector<Block> blocks;
     begin(Place::kLayer);
     elastic_ = {};
@@ -226,9 +226,9 @@ class SpecSketch {
     spec_.layers.push_back({std::move(blocks)});
   }
 
-  const Footprint& model_;
+  const ModelSizes& model_;
   int width_;
-  std::map<std::pair<Place, int>, std::vector<const FootprintPart*>> parts_;
+  std::map<std::pair<Place, int>, std::vector<const ModelPart*>> parts_;
   std::map<std::pair<int, int>, int> last_cache_;  ///< By window and key width.
   ModelSpec spec_;
   Place place_ = Place::kPinned;
@@ -240,33 +240,33 @@ class SpecSketch {
 }  // namespace
 }  // namespace sizing
 
-ModelSpec approximate_spec(const Footprint& footprint) { return sizing::SpecSketch(footprint).build(); }
+ModelSpec approximate_spec(const ModelSizes& model_sizes) { return sizing::SpecSketch(model_sizes).build(); }
 
-bool has_position_table(const Footprint& footprint) {
+bool has_position_table(const ModelSizes& model_sizes) {
   // Nothing else outside the layers is this large.
-  return footprint.trained_context > 0 &&
-         footprint.other_pinned.parameters >= checked_mul(footprint.trained_context, footprint.width);
+  return model_sizes.trained_context > 0 &&
+         model_sizes.other_pinned.parameters >= checked_mul(model_sizes.trained_context, model_sizes.width);
 }
 
-Footprint as_held(Footprint footprint) {
-  for (FootprintPart& part : footprint.parts) part.amount.bytes = sizing::held_bytes(part);
-  footprint.sum_parts();
-  return footprint;
+ModelSizes as_held(ModelSizes model_sizes) {
+  for (ModelPart& part : model_sizes.parts) part.amount.bytes = sizing::held_bytes(part);
+  model_sizes.sum_parts();
+  return model_sizes;
 }
 
-std::string why_not_runnable(const Footprint& footprint) {
-  if (footprint.family.empty()) {
-    return fmt::format("Plimsoll's engine does not run the architecture \"{}\"", printable(footprint.architecture));
+std::string why_not_runnable(const ModelSizes& model_sizes) {
+  if (model_sizes.family.empty()) {
+    return fmt::format("Plimsoll's engine does not run the architecture \"{}\"", printable(model_sizes.architecture));
   }
-  if (std::ranges::count(footprint.findings, sizing::kFp8WithoutBlocks, &Finding::code) > 0) {
+  if (std::ranges::count(model_sizes.findings, sizing::kFp8WithoutBlocks, &Finding::code) > 0) {
     return "Plimsoll's engine does not run FP8 weights without block scales";
   }
-  for (const FootprintPart& part : footprint.parts) {
-    const bool is_loaded = part.place != FootprintPart::Place::kTower && part.place != FootprintPart::Place::kDraft;
-    if (!is_loaded || part.role == FootprintPart::Role::kVector) continue;
+  for (const ModelPart& part : model_sizes.parts) {
+    const bool is_loaded = part.place != ModelPart::Place::kTower && part.place != ModelPart::Place::kDraft;
+    if (!is_loaded || part.role == ModelPart::Role::kVector) continue;
     // Of safetensors' four-bit floats, it reads only gpt-oss's layout.
-    const bool is_fp4 = part.storage == "NVFP4" || (part.storage == "MXFP4" && footprint.architecture != "gpt_oss");
-    if ((is_fp4 && footprint.format == ArtifactFormat::kSafeTensors) || !sizing::runnable_type(part.storage)) {
+    const bool is_fp4 = part.storage == "NVFP4" || (part.storage == "MXFP4" && model_sizes.architecture != "gpt_oss");
+    if ((is_fp4 && model_sizes.format == ArtifactFormat::kSafeTensors) || !sizing::runnable_type(part.storage)) {
       return fmt::format("Plimsoll's engine does not run {} weights", part.storage);
     }
   }

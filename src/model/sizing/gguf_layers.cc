@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "model/settings.h"
+#include "model/model_config.h"
 #include "model/sizing/checked.h"
 #include "model/sizing/storage_rules.h"
 #include "model/sizing/tensor_names.h"
@@ -33,7 +33,7 @@ constexpr std::string_view kUniform =
 
 constexpr int kGemma3nLayersWithCache = 20;
 
-Windows windows_of(const Settings& settings, const std::string& architecture) {
+Windows windows_of(const ModelConfig& settings, const std::string& architecture) {
   const auto* found = std::ranges::find(kWindowed, architecture, &Windows::architecture);
   if (found != std::end(kWindowed)) return *found;
   if (architecture.find(' ') == std::string::npos && kUniform.find(" " + architecture + " ") != std::string::npos) {
@@ -46,7 +46,7 @@ Windows windows_of(const Settings& settings, const std::string& architecture) {
 /// A key that holds one count, or one for each layer.
 class ByLayer {
  public:
-  ByLayer(const Settings& settings, std::string_view key, size_t layers) : listed_(settings.counts({"", key})) {
+  ByLayer(const ModelConfig& settings, std::string_view key, size_t layers) : listed_(settings.counts({"", key})) {
     if (listed_.empty()) {
       shared_ = settings.count({"", key});
     } else if (listed_.size() < layers) {
@@ -64,12 +64,12 @@ class ByLayer {
 
 class LayerReader {
  public:
-  LayerReader(const Checkpoint& checkpoint, const Footprint& model, Windows windows)
+  LayerReader(const Checkpoint& checkpoint, const ModelSizes& model, Windows windows)
       : tensors_(checkpoint.tensors), settings_(checkpoint), model_(model), windows_(windows) {}
 
-  LayerFootprint read(int index) {
+  LayerSizes read(int index) {
     index_ = index;
-    LayerFootprint layer;
+    LayerSizes layer;
     if (find("attn_output") != nullptr || find("attn_output_a") != nullptr) read_attention(layer);
     read_recurrence(layer);
     read_networks(layer);
@@ -94,7 +94,7 @@ class LayerReader {
     return period == 0 || (index_ + 1) % period != 0;
   }
 
-  void read_attention(LayerFootprint& layer) const {
+  void read_attention(LayerSizes& layer) const {
     const int heads = heads_.at(index_);
     layer.kv_heads = kv_heads_.at(index_, heads);
     if (layer.kv_heads == 0) return;
@@ -114,7 +114,7 @@ class LayerReader {
     read_latent(layer);
   }
 
-  void read_latent(LayerFootprint& layer) const {
+  void read_latent(LayerSizes& layer) const {
     const int indexer_width = count("attention.indexer.key_length");
     layer.query_rank = count("attention.q_lora_rank");
     if (model_.architecture == "deepseek4") {
@@ -136,7 +136,7 @@ class LayerReader {
     if (find("indexer.attn_k") != nullptr && own_indexer_.at(index_, 1) != 0) layer.indexer_width = indexer_width;
   }
 
-  void read_recurrence(LayerFootprint& layer) const {
+  void read_recurrence(LayerSizes& layer) const {
     const TensorInfo* state_space = find("ssm_conv1d");
     const TensorInfo* kernel = state_space != nullptr ? state_space : find("shortconv.conv");
     if (kernel == nullptr) return;
@@ -148,7 +148,7 @@ class LayerReader {
     layer.recurrent_state = checked_mul(layer.recurrent_width, settings_.size({"", "ssm.state_size"}));
   }
 
-  void read_networks(LayerFootprint& layer) const {
+  void read_networks(LayerSizes& layer) const {
     layer.ffn_width = columns_of("ffn_down") + columns_of("ffn_down_shexp");
     if (find("ffn_down.0") != nullptr) {
       fail_not_understood(settings_, "unsupported_tensor", "experts in GGUF's retired layout of one tensor each");
@@ -164,8 +164,8 @@ class LayerReader {
   }
 
   const TensorCatalog& tensors_;
-  Settings settings_;
-  const Footprint& model_;
+  ModelConfig settings_;
+  const ModelSizes& model_;
   Windows windows_;
   int index_ = 0;
   ByLayer heads_ = by_layer("attention.head_count");
@@ -178,9 +178,9 @@ class LayerReader {
 
 }  // namespace
 
-Footprint read_gguf_layers(const Checkpoint& checkpoint) {
-  const Settings settings(checkpoint);
-  Footprint model{.architecture = settings.model_type()};
+ModelSizes read_gguf_layers(const Checkpoint& checkpoint) {
+  const ModelConfig settings(checkpoint);
+  ModelSizes model{.architecture = settings.model_type()};
   const Windows windows = windows_of(settings, model.architecture);
   if (checkpoint.tensors.all().empty()) {
     fail(ErrorKind::kBadModel, "no_weights", "{} holds no weights, so it serves only `tokenize`; name a whole model",

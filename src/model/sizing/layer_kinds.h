@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "model/footprint.h"
+#include "model/model_sizes.h"
 
 namespace plimsoll {
 
@@ -11,11 +11,11 @@ namespace plimsoll {
 struct LayerKind {
   /// "full", "window", "chunk", "latent", "compressed", "shared_kv", "recurrent", "convolution" or "stateless"
   std::string_view name;
-  LayerFootprint sizes;  ///< Only what bears on cache and state.
+  LayerSizes sizes;  ///< Only what bears on cache and state.
   std::vector<int> layers;
 };
 
 /// In the order in which they first occur.
-std::vector<LayerKind> layer_kinds(const Footprint& footprint);
+std::vector<LayerKind> layer_kinds(const ModelSizes& model_sizes);
 
 }  // namespace plimsoll

@@ -47,7 +47,7 @@ os::RegexSearch compile_expression(std::string_view python) {
 
 }  // namespace
 
-ModulePatterns::ModulePatterns(const Settings& settings, const std::vector<std::string>& patterns) {
+ModulePatterns::ModulePatterns(const ModelConfig& settings, const std::vector<std::string>& patterns) {
   for (const std::string& pattern : patterns) {
     bool understood = pattern.size() <= kLongestPattern;
     if (understood && pattern.starts_with("re:")) {

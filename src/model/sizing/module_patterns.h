@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/settings.h"
+#include "model/model_config.h"
 #include "os/patterns.h"
 
 namespace plimsoll::sizing {
@@ -14,7 +14,7 @@ namespace plimsoll::sizing {
 class ModulePatterns {
  public:
   /// Throws "unsupported_type" for an expression that is not simple.
-  ModulePatterns(const Settings& settings, const std::vector<std::string>& patterns);
+  ModulePatterns(const ModelConfig& settings, const std::vector<std::string>& patterns);
 
   bool match(const std::string& module) const;
   /// How many patterns `match` has to try one by one.

@@ -9,14 +9,14 @@ namespace {
 /// Real configs have about a hundred. Each look-up is a search through them all.
 constexpr size_t kMostSettings = 1024;
 
-void limit_settings(const Settings& settings, std::string_view name) {
+void limit_settings(const ModelConfig& settings, std::string_view name) {
   if (settings.keys().size() <= kMostSettings) return;
   settings.reject({name}, fmt::format("has more than {} settings", kMostSettings));
 }
 
 }  // namespace
 
-Outline::Outline(const Settings& text_settings, const Traits& family_traits)
+Outline::Outline(const ModelConfig& text_settings, const Traits& family_traits)
     : settings(text_settings), traits(family_traits) {
   limit_settings(settings, "the model");
   model.format = ArtifactFormat::kSafeTensors;
@@ -34,8 +34,8 @@ std::vector<int> Outline::list(std::string_view key) const {
   return entries;
 }
 
-std::optional<Settings> Outline::section(std::string_view key) const {
-  std::optional<Settings> inner = settings.section(key);
+std::optional<ModelConfig> Outline::section(std::string_view key) const {
+  std::optional<ModelConfig> inner = settings.section(key);
   if (inner) limit_settings(*inner, key);
   return inner;
 }

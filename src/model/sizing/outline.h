@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "model/footprint.h"
-#include "model/settings.h"
+#include "model/model_config.h"
+#include "model/model_sizes.h"
 #include "model/sizing/checked.h"
 
 namespace plimsoll::sizing {
@@ -38,14 +38,14 @@ struct Traits {
 
 class Outline {
  public:
-  Outline(const Settings& text_settings, const Traits& family_traits);
+  Outline(const ModelConfig& text_settings, const Traits& family_traits);
 
   int size(std::string_view key) const { return settings.size({key}); }
   int count(std::string_view key, int fallback = 0) const { return settings.count({key}).value_or(fallback); }
   bool flag(std::string_view key) const { return settings.flag({key}).value_or(false); }
   /// These two are read for each layer, so they refuse a length that would make that slow.
   std::vector<int> list(std::string_view key) const;
-  std::optional<Settings> section(std::string_view key) const;
+  std::optional<ModelConfig> section(std::string_view key) const;
   /// The first of a setting's spellings that has a value, or else the last.
   std::string_view spelling(std::initializer_list<std::string_view> keys) const;
 
@@ -53,7 +53,7 @@ class Outline {
   void add_layers(void (*add_layer)(Outline&), int layer_count = 0);
   int index() const { return static_cast<int>(model.layers.size()) - 1; }
   int layer_count() const { return layer_count_; }
-  LayerFootprint& layer() { return model.layers.back(); }
+  LayerSizes& layer() { return model.layers.back(); }
   /// This layer's entry in a list of kinds; empty if there is no such list.
   std::string kind_in(std::string_view key) const;
   [[noreturn]] void refuse_kind(std::string_view kind) const;
@@ -65,9 +65,9 @@ class Outline {
   /// The embedding, the final norm and the head.
   void add_ends();
 
-  const Settings settings;
+  const ModelConfig settings;
   const Traits traits;
-  Footprint model;  ///< Without parts.
+  ModelSizes model;  ///< Without parts.
   std::vector<OutlinedTensor> tensors;
 
  private:

@@ -24,7 +24,7 @@ int compression_of(const Outline& outline) {
   const bool is_sparse = kind == "compressed_sparse_attention";
   if (!is_sparse && kind != "heavily_compressed_attention") outline.refuse_kind(kind);
   const int usual = is_sparse ? kSparseCompression : kHeavyCompression;
-  const std::optional<Settings> rates = outline.section("compress_rates");
+  const std::optional<ModelConfig> rates = outline.section("compress_rates");
   return rates ? rates->size({kind}, usual) : usual;
 }
 
@@ -37,7 +37,7 @@ void add_compressor(Outline& outline, const std::string& module, int head_width)
 }
 
 void add_deepseek4_layer(Outline& outline) {
-  LayerFootprint& layer = outline.layer();
+  LayerSizes& layer = outline.layer();
   const int width = outline.model.width;
   layer.latent = true;
   layer.heads = outline.size("num_attention_heads");
@@ -72,12 +72,12 @@ void add_deepseek4_layer(Outline& outline) {
 
 /// transformers 5 saves Gemma 4's wider global heads as overrides by layer number.
 void read_gemma4_global_heads(Outline& outline) {
-  LayerFootprint& layer = outline.layer();
-  if (const std::optional<Settings> overrides = outline.section("per_layer_config")) {
+  LayerSizes& layer = outline.layer();
+  if (const std::optional<ModelConfig> overrides = outline.section("per_layer_config")) {
     for (const std::string& key : overrides->keys()) {
       int number = -1;
       std::from_chars(key.data(), key.data() + key.size(), number);
-      const std::optional<Settings> own = number == outline.index() ? overrides->section(key) : std::nullopt;
+      const std::optional<ModelConfig> own = number == outline.index() ? overrides->section(key) : std::nullopt;
       if (!own) continue;
       layer.key_width = own->size({"head_dim"}, layer.key_width);
       layer.kv_heads = own->size({"num_key_value_heads"}, layer.kv_heads);
@@ -92,7 +92,7 @@ void read_gemma4_global_heads(Outline& outline) {
 }
 
 void add_gemma4_layer(Outline& outline) {
-  LayerFootprint& layer = outline.layer();
+  LayerSizes& layer = outline.layer();
   const int width = outline.model.width;
   read_heads(outline);
   if (outline.index() == outline.layer_count() - 1) layer.window = 0;
@@ -114,7 +114,7 @@ void add_gemma4_layer(Outline& outline) {
 }
 
 void add_falcon_layer(Outline& outline) {
-  LayerFootprint& layer = outline.layer();
+  LayerSizes& layer = outline.layer();
   const Checked width = outline.model.width;
   const bool is_new = outline.flag("new_decoder_architecture");
   const bool bias = outline.flag("bias");
@@ -143,7 +143,7 @@ void add_gpt2_layer(Outline& outline) {
 
 /// Llama 4 attends within chunks in the layers that rotate. Despite its name, `no_rope_layers` has a 1 for those.
 void add_llama4_layer(Outline& outline) {
-  LayerFootprint& layer = outline.layer();
+  LayerSizes& layer = outline.layer();
   read_heads(outline);
   const std::vector<int> rotates = outline.list("no_rope_layers");
   const int index = outline.index();
@@ -158,9 +158,9 @@ void add_llama4_layer(Outline& outline) {
 }
 
 /// Empty if the layer lacks the block, or has one square matrix in its place.
-std::optional<Settings> searched_block(Outline& outline, std::string_view name) {
-  const std::optional<Settings> layer = outline.settings.section_at("block_configs", outline.index());
-  std::optional<Settings> block = layer ? layer->section(name) : std::nullopt;
+std::optional<ModelConfig> searched_block(Outline& outline, std::string_view name) {
+  const std::optional<ModelConfig> layer = outline.settings.section_at("block_configs", outline.index());
+  std::optional<ModelConfig> block = layer ? layer->section(name) : std::nullopt;
   if (!block) outline.settings.reject({"block_configs"}, "does not describe every layer");
   if (block->flag({"no_op"}).value_or(false)) return {};
   outline.norms(1);
@@ -170,15 +170,15 @@ std::optional<Settings> searched_block(Outline& outline, std::string_view name) 
 }
 
 void add_nemotron_nas_layer(Outline& outline) {
-  if (const std::optional<Settings> attention = searched_block(outline, "attention")) {
+  if (const std::optional<ModelConfig> attention = searched_block(outline, "attention")) {
     read_heads(outline);
     outline.layer().kv_heads = std::max(outline.layer().heads / attention->size({"n_heads_in_group"}), 1);
     outline.layer().window = attention->count({"window_length"}).value_or(0);
     add_attention(outline);
   }
-  if (const std::optional<Settings> network = searched_block(outline, "ffn")) {
+  if (const std::optional<ModelConfig> network = searched_block(outline, "ffn")) {
     const double hidden = 2 * network->positive({"ffn_mult"}) * outline.model.width / 3;
-    if (hidden > Settings::kLargestCount) network->reject({"ffn_mult"}, "is too large");
+    if (hidden > ModelConfig::kLargestCount) network->reject({"ffn_mult"}, "is too large");
     add_network(outline, "mlp", static_cast<int>(round_up(static_cast<uint64_t>(hidden), 256)));
   }
 }

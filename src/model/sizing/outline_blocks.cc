@@ -6,7 +6,7 @@ namespace plimsoll::sizing {
 namespace {
 
 bool slides_by_family(const Outline& outline) {
-  const Settings& settings = outline.settings;
+  const ModelConfig& settings = outline.settings;
   if (!settings.flag({"use_sliding_window"}).value_or(true)) return false;
   switch (outline.traits.slides) {
     case Traits::Slides::kAlways: return true;
@@ -27,7 +27,7 @@ std::string_view expert_count_key(const Outline& outline) {
 }
 
 bool has_experts(const Outline& outline) {
-  const Settings& settings = outline.settings;
+  const ModelConfig& settings = outline.settings;
   if (!outline.traits.experts || settings.count({expert_count_key(outline)}) == 0) return false;
   if (const std::string kind = outline.kind_in("mlp_layer_types"); !kind.empty()) return kind != "dense";
   if (!outline.list("moe_layers").empty()) return lists_layer(outline, "moe_layers");
@@ -59,8 +59,8 @@ void add_indexer(Outline& outline) {
 }  // namespace
 
 void read_heads(Outline& outline) {
-  const Settings& settings = outline.settings;
-  LayerFootprint& layer = outline.layer();
+  const ModelConfig& settings = outline.settings;
+  LayerSizes& layer = outline.layer();
   layer.heads = outline.size(outline.spelling({"n_head", "num_attention_heads"}));
   layer.kv_heads = settings.size({"num_key_value_heads"}, layer.heads);
   layer.key_width = layer.value_width =
@@ -77,7 +77,7 @@ void read_heads(Outline& outline) {
 }
 
 void add_attention(Outline& outline, std::string_view module, bool has_values) {
-  const LayerFootprint& layer = outline.layer();
+  const LayerSizes& layer = outline.layer();
   const Traits& traits = outline.traits;
   const int width = outline.model.width;
   const std::string prefix = std::string(module) + ".";
@@ -98,7 +98,7 @@ void add_attention(Outline& outline, std::string_view module, bool has_values) {
 }
 
 void add_latent_attention(Outline& outline) {
-  LayerFootprint& layer = outline.layer();
+  LayerSizes& layer = outline.layer();
   const int width = outline.model.width;
   const int rank = outline.size("kv_lora_rank");
   const int rotated = outline.size("qk_rope_head_dim");
@@ -136,7 +136,7 @@ void add_network(Outline& outline, std::string_view module, int hidden, Gate gat
 }
 
 void add_experts(Outline& outline, std::string_view module, int hidden, Gate gate, int width) {
-  LayerFootprint& layer = outline.layer();
+  LayerSizes& layer = outline.layer();
   const std::string_view used = outline.spelling({"top_k_experts", "experts_per_token", "num_experts_per_tok"});
   layer.experts = outline.size(expert_count_key(outline));
   layer.experts_used = outline.size(used);

@@ -196,9 +196,9 @@ std::string defaults_of(const ConfigFamily& family, const std::string& type, boo
 }  // namespace
 
 Outline outline_of(const Checkpoint& checkpoint) {
-  Settings settings(checkpoint);
+  ModelConfig settings(checkpoint);
   std::string type = settings.model_type();
-  if (const std::optional<Settings> unnamed = settings.section("text_config");
+  if (const std::optional<ModelConfig> unnamed = settings.section("text_config");
       unnamed && find_config_family(type + "_text") != nullptr) {
     settings = *unnamed;
     type += "_text";

@@ -11,7 +11,7 @@ namespace {
 
 /// Returns the width of the values.
 Checked set_recurrence(Outline& outline, int heads, int key_width, int value_width) {
-  LayerFootprint& layer = outline.layer();
+  LayerSizes& layer = outline.layer();
   const Checked values = Checked(heads) * value_width;
   layer.recurrent_heads = heads;
   layer.recurrent_width = values.narrow();
@@ -55,7 +55,7 @@ int lfm2_network_width(const Outline& outline) {
   constexpr Name kMultiplier{"block_ffn_dim_multiplier"};
   if (!outline.settings.number(kMultiplier)) return gated;
   const double scaled = outline.settings.positive(kMultiplier) * gated;
-  if (scaled > Settings::kLargestCount) outline.settings.reject(kMultiplier, "is too large");
+  if (scaled > ModelConfig::kLargestCount) outline.settings.reject(kMultiplier, "is too large");
   return static_cast<int>(round_up(static_cast<uint64_t>(scaled), outline.size("block_multiple_of")));
 }
 

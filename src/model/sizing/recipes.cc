@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "base/ascii.h"
-#include "model/footprint.h"
+#include "model/model_sizes.h"
 #include "model/sizing/checked.h"
 #include "model/sizing/storage_rules.h"
 
@@ -17,7 +17,7 @@ namespace sizing {
 namespace {
 
 using enum TensorType;
-using Part = FootprintPart;
+using Part = ModelPart;
 
 /// Which of the matrices of one role are raised. Sensitive: the first and last eighth, and every third between.
 enum class Raised { kNever, kAlways, kSensitive, kFirstEighth, kMiddle, kIfGrouped };
@@ -105,9 +105,9 @@ TensorType fitting(TensorType type, uint64_t columns) {
   }
 }
 
-TensorType raised(const Raise& raise, TensorType base, const Footprint& model, int index) {
+TensorType raised(const Raise& raise, TensorType base, const ModelSizes& model, int index) {
   const int count = static_cast<int>(model.layers.size());
-  const LayerFootprint& layer = model.layers[index];
+  const LayerSizes& layer = model.layers[index];
   const bool is_early = index < count / 8;
   base = raise.others.value_or(base);
   switch (raise.when) {
@@ -130,7 +130,7 @@ std::optional<TensorType> type_with_eight_experts(const Recipe& recipe, Part::Ro
   return role == Part::Role::kAttentionOutput && is_narrow ? std::optional(Q5_K) : std::nullopt;
 }
 
-TensorType type_of(const Recipe& recipe, const Footprint& model, const Part& part) {
+TensorType type_of(const Recipe& recipe, const ModelSizes& model, const Part& part) {
   if (part.role == Part::Role::kVector || part.role == Part::Role::kRouter) return F32;
   // Experts that were trained as MXFP4 stay so in published files of every name.
   if (part.place == Part::Place::kExperts && (recipe.name == "mxfp4_moe" || part.storage == "MXFP4")) return MXFP4;
@@ -163,11 +163,11 @@ void store_as(TensorType type, Part& part) {
   part.amount.bytes = checked_mul(ceil_div(part.amount.parameters, info.block_values), info.block_bytes);
 }
 
-void forget_stored_precision(Footprint& model) {
+void forget_stored_precision(ModelSizes& model) {
   std::erase_if(model.findings, [](const Finding& finding) { return finding.code == kFp8WithoutBlocks; });
 }
 
-Footprint as_gguf(Footprint model, const Recipe& recipe) {
+ModelSizes as_gguf(ModelSizes model, const Recipe& recipe) {
   forget_stored_precision(model);
   std::erase_if(model.parts, [](const Part& part) { return part.place == Part::Place::kTower; });
   for (Part& part : model.parts) store_as(type_of(recipe, model, part), part);
@@ -184,7 +184,7 @@ bool is_layer_matrix(const Part& part) {
   return is_in_layer && part.role != Part::Role::kVector && part.role != Part::Role::kRouter && part.columns > 0;
 }
 
-Footprint as_safetensors(Footprint model, const Scheme& scheme) {
+ModelSizes as_safetensors(ModelSizes model, const Scheme& scheme) {
   forget_stored_precision(model);
   for (Part& part : model.parts) {
     store_as(BF16, part);
@@ -198,10 +198,10 @@ Footprint as_safetensors(Footprint model, const Scheme& scheme) {
   return model;
 }
 
-uint64_t file_bytes(const Footprint& model) { return (model.text() + model.draft).bytes; }
+uint64_t file_bytes(const ModelSizes& model) { return (model.text() + model.draft).bytes; }
 
 /// Publishers' own mixes differ from a recipe in the layers, so those take up the difference if they can.
-void stretch_to(Footprint& model, uint64_t bytes) {
+void stretch_to(ModelSizes& model, uint64_t bytes) {
   uint64_t fixed = 0;
   for (const Part& part : model.parts) fixed += is_layer_matrix(part) ? 0 : part.amount.bytes;
   const bool moves_all = fixed >= bytes || fixed == file_bytes(model);
@@ -229,30 +229,30 @@ std::span<const std::string_view> weight_recipes() {
   return kNames;
 }
 
-Footprint with_weights(const Footprint& footprint, std::string_view recipe) {
+ModelSizes with_weights(const ModelSizes& model_sizes, std::string_view recipe) {
   std::string name = lower_ascii(recipe);
   for (const auto& [alias, meaning] : sizing::kRecipeAliases) {
     if (name == alias) name = meaning;
   }
   for (const sizing::Recipe& each : sizing::kRecipes) {
-    if (name == each.name) return sizing::as_gguf(footprint, each);
+    if (name == each.name) return sizing::as_gguf(model_sizes, each);
   }
   for (const auto& [known, scheme] : sizing::kSafetensorsRecipes) {
-    if (name == known) return sizing::as_safetensors(footprint, scheme);
+    if (name == known) return sizing::as_safetensors(model_sizes, scheme);
   }
   fail(ErrorKind::kUsage, "unknown_weights",
        "\"{}\" is not a precision of weights; choose one of {}, fp8, nvfp4, awq, gptq", printable(recipe),
        fmt::join(weight_recipes(), ", "));
 }
 
-Footprint scaled_to(const Footprint& footprint, uint64_t bytes, std::string_view recipe) {
-  const auto distance = [&](const Footprint& model) {
+ModelSizes scaled_to(const ModelSizes& model_sizes, uint64_t bytes, std::string_view recipe) {
+  const auto distance = [&](const ModelSizes& model) {
     return std::max(sizing::file_bytes(model), bytes) - std::min(sizing::file_bytes(model), bytes);
   };
-  Footprint nearest = with_weights(footprint, recipe.empty() ? weight_recipes().front() : recipe);
+  ModelSizes nearest = with_weights(model_sizes, recipe.empty() ? weight_recipes().front() : recipe);
   if (recipe.empty()) {
     for (const std::string_view name : weight_recipes().subspan(1)) {
-      Footprint other = with_weights(footprint, name);
+      ModelSizes other = with_weights(model_sizes, name);
       if (distance(other) < distance(nearest)) nearest = std::move(other);
     }
   }

@@ -7,37 +7,37 @@
 namespace plimsoll::sizing {
 namespace {
 
-constexpr Scheme kTensorFp8{"FP8", 8, 0, Settings::kLargestCount};
+constexpr Scheme kTensorFp8{"FP8", 8, 0, ModelConfig::kLargestCount};
 constexpr size_t kMostGroups = 16;
 /// Modules times patterns. A model of 100 layers with five patterns for each needs 750,000.
 constexpr uint64_t kMostPatternTrials = 1 << 20;
 
-int read_bits(const Settings& config, std::string_view key) {
+int read_bits(const ModelConfig& config, std::string_view key) {
   const int bits = config.size({key});
   if (bits > 16) config.reject({key}, "is above 16");
   return bits;
 }
 
 /// -1 stands for a whole row.
-int read_group_size(const Settings& config) {
+int read_group_size(const ModelConfig& config) {
   return config.number({"group_size"}).value_or(0) > 0 ? config.size({"group_size"}) : 0;
 }
 
-Scheme fp8_scheme(const Settings& config, std::string_view block_key) {
+Scheme fp8_scheme(const ModelConfig& config, std::string_view block_key) {
   const std::vector<int> block = config.counts({block_key});
   if (block.empty()) return {"FP8"};
   if (block.size() != 2 || block[0] == 0 || block[1] == 0) config.reject({block_key}, "is not two sizes");
   return {"FP8", 8, block[1], block[0]};
 }
 
-Scheme integer_scheme(Scheme scheme, const Settings& config) {
+Scheme integer_scheme(Scheme scheme, const ModelConfig& config) {
   scheme.bits = read_bits(config, config.mentions({"w_bit"}) ? "w_bit" : "bits");
   scheme.group_columns = read_group_size(config);
   scheme.group_bits = 16 + scheme.bits;
   return scheme;
 }
 
-Scheme group_scheme(const Settings& weights) {
+Scheme group_scheme(const ModelConfig& weights) {
   const int bits = read_bits(weights, "num_bits");
   if (weights.text({"type"}) != "float") {
     const bool has_zero_points = !weights.flag({"symmetric"}).value_or(true);
@@ -55,7 +55,7 @@ Scheme group_scheme(const Settings& weights) {
 
 }  // namespace
 
-void fail_not_understood(const Settings& settings, std::string_view code, std::string_view what) {
+void fail_not_understood(const ModelConfig& settings, std::string_view code, std::string_view what) {
   fail(ErrorKind::kBadModel, code, "{}: Plimsoll does not know how to size {}; choose another model or file",
        settings.path(), what);
 }
@@ -67,8 +67,8 @@ uint64_t Scheme::bytes(uint64_t rows, uint64_t columns) const {
   return ceil_div(all_bits.value, 8);
 }
 
-StorageRules::StorageRules(const Settings& settings) : settings_(settings) {
-  const std::optional<Settings> config = settings.quantization();
+StorageRules::StorageRules(const ModelConfig& settings) : settings_(settings) {
+  const std::optional<ModelConfig> config = settings.quantization();
   if (!config) return;
   read_method(settings, *config);
   for (const std::string_view key : {"modules_to_not_convert", "ignore", "ignored_layers", "exclude_modules"}) {
@@ -76,7 +76,7 @@ StorageRules::StorageRules(const Settings& settings) : settings_(settings) {
   }
 }
 
-void StorageRules::read_method(const Settings& settings, const Settings& config) {
+void StorageRules::read_method(const ModelConfig& settings, const ModelConfig& config) {
   const std::string method = config.text({"quant_method"}).value_or("unnamed");
   const std::string algorithm = method == "modelopt" ? config.text({"quant_algo"}).value_or("") : "";
   if (method == "mxfp4" || (method == "fp8" && settings.text({"expert_dtype"}) == "fp4")) {
@@ -97,13 +97,13 @@ void StorageRules::read_method(const Settings& settings, const Settings& config)
   }
 }
 
-void StorageRules::read_groups(const Settings& config) {
+void StorageRules::read_groups(const ModelConfig& config) {
   std::vector<std::string> names = config.keys();
   if (names.size() > kMostGroups) fail_not_understood(config, "unsupported_type", "so many quantization groups");
   std::ranges::sort(names);
   for (const std::string& name : names) {
-    const std::optional<Settings> group = config.section(name);
-    const std::optional<Settings> weights = group ? group->section("weights") : std::nullopt;
+    const std::optional<ModelConfig> group = config.section(name);
+    const std::optional<ModelConfig> weights = group ? group->section("weights") : std::nullopt;
     if (!weights) continue;
     const std::vector<std::string> targets = group->texts({"targets"});
     groups_.push_back({group_scheme(*weights)});

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "model/settings.h"
+#include "model/model_config.h"
 #include "model/sizing/checked.h"
 #include "model/sizing/storage_rules.h"
 #include "model/sizing/tensor_names.h"
@@ -121,51 +121,50 @@ class Unpacker {
   }
 
   const TensorCatalog& tensors_;
-  Settings settings_;
+  ModelConfig settings_;
   std::optional<StorageRules> rules_;
 };
 
 /// A layer that shares another's cache may still have the weights that would have filled its own.
-bool is_unused(const FootprintPart& part, std::string_view name, const Footprint& footprint) {
-  if (part.place != FootprintPart::Place::kLayer || !footprint.layers[part.layer].shares_kv) return false;
-  return part.role == FootprintPart::Role::kKey || part.role == FootprintPart::Role::kValue ||
-         name.ends_with("k_norm.weight");
+bool is_unused(const ModelPart& part, std::string_view name, const ModelSizes& model_sizes) {
+  if (part.place != ModelPart::Place::kLayer || !model_sizes.layers[part.layer].shares_kv) return false;
+  return part.role == ModelPart::Role::kKey || part.role == ModelPart::Role::kValue || name.ends_with("k_norm.weight");
 }
 
-void require_embedding(const Checkpoint& checkpoint, const Footprint& footprint) {
-  if (footprint.embedding.parameters > 0) return;
+void require_embedding(const Checkpoint& checkpoint, const ModelSizes& model_sizes) {
+  if (model_sizes.embedding.parameters > 0) return;
   fail(ErrorKind::kBadModel, "missing_tensor", "{} has no token embedding of a known name, {}", checkpoint.path,
        kVariantOrFaultyConversion);
 }
 
 }  // namespace
 
-void add_stored_parts(const Checkpoint& checkpoint, Footprint& footprint) {
-  using enum FootprintPart::Place;
+void add_stored_parts(const Checkpoint& checkpoint, ModelSizes& model_sizes) {
+  using enum ModelPart::Place;
   const Unpacker unpacker(checkpoint);
   const bool is_gguf = checkpoint.format == ArtifactFormat::kGguf;
   // Some checkpoints have a tensor for each of 100,000 experts, so parts of one kind are merged.
-  std::map<std::tuple<FootprintPart::Place, int, FootprintPart::Role, uint64_t, std::string>, Amount> amounts;
+  std::map<std::tuple<ModelPart::Place, int, ModelPart::Role, uint64_t, std::string>, Amount> amounts;
   for (const TensorInfo& tensor : checkpoint.tensors.all()) {
     if (is_recomputed(tensor.name)) continue;
     const TensorInfo* owner = (is_gguf ? gguf_owner_of : owner_of)(checkpoint.tensors, tensor.name);
     const TensorInfo& values = owner != nullptr ? *owner : tensor;
-    const FootprintPart part =
-        part_named(values.name, values.shape.size() > 1, checkpoint.format, static_cast<int>(footprint.layers.size()));
-    if (part.place == kHead && footprint.tied) continue;  // A second copy of the embedding.
+    const ModelPart part = part_named(values.name, values.shape.size() > 1, checkpoint.format,
+                                      static_cast<int>(model_sizes.layers.size()));
+    if (part.place == kHead && model_sizes.tied) continue;  // A second copy of the embedding.
     const Contents contents = unpacker.contents_of(values);
-    const bool counts = owner == nullptr && !is_buffer(tensor.name) && !is_unused(part, tensor.name, footprint);
-    const uint64_t columns = part.role == FootprintPart::Role::kVector ? 0 : contents.columns;
+    const bool counts = owner == nullptr && !is_buffer(tensor.name) && !is_unused(part, tensor.name, model_sizes);
+    const uint64_t columns = part.role == ModelPart::Role::kVector ? 0 : contents.columns;
     amounts[{part.place, part.layer, part.role, columns, contents.storage}] +=
         {counts ? contents.parameters : 0, tensor.bytes};
   }
   for (const auto& [key, amount] : amounts) {
     const auto& [place, layer, role, columns, storage] = key;
-    footprint.parts.push_back({place, role, layer, columns, storage, amount});
+    model_sizes.parts.push_back({place, role, layer, columns, storage, amount});
   }
-  footprint.sum_parts();
-  footprint.tied = footprint.head.parameters == 0;
-  require_embedding(checkpoint, footprint);
+  model_sizes.sum_parts();
+  model_sizes.tied = model_sizes.head.parameters == 0;
+  require_embedding(checkpoint, model_sizes);
 }
 
 }  // namespace plimsoll::sizing

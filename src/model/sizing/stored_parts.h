@@ -1,11 +1,11 @@
 #pragma once
 
 #include "formats/checkpoint.h"
-#include "model/footprint.h"
+#include "model/model_sizes.h"
 
 namespace plimsoll::sizing {
 
 /// Sets `parts` and `tied` from the tensors' headers. `layers` must be there already.
-void add_stored_parts(const Checkpoint& checkpoint, Footprint& footprint);
+void add_stored_parts(const Checkpoint& checkpoint, ModelSizes& model_sizes);
 
 }  // namespace plimsoll::sizing

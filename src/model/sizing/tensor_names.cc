@@ -8,8 +8,8 @@
 namespace plimsoll::sizing {
 namespace {
 
-using Place = FootprintPart::Place;
-using Role = FootprintPart::Role;
+using Place = ModelPart::Place;
+using Role = ModelPart::Role;
 using Words = std::initializer_list<std::string_view>;
 
 bool starts_with_any(std::string_view name, Words starts) {
@@ -82,9 +82,9 @@ Place place_outside_layers(std::string_view name, ArtifactFormat format) {
 
 }  // namespace
 
-FootprintPart part_named(std::string_view name, bool is_matrix, ArtifactFormat format, int layer_count) {
+ModelPart part_named(std::string_view name, bool is_matrix, ArtifactFormat format, int layer_count) {
   name = without_wrappers(name);
-  FootprintPart part;
+  ModelPart part;
   if (is_matrix && is_multiplied(name, format)) part.role = matrix_role(name);
   const std::optional<uint64_t> layer = layer_number(name);
   if (!layer) {

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "model/footprint.h"
+#include "model/model_sizes.h"
 
 namespace plimsoll::sizing {
 
@@ -10,7 +10,7 @@ namespace plimsoll::sizing {
 constexpr int kMostLayers = 2048;
 
 /// A part with the place, layer and role that a tensor's name implies. Layers from `layer_count` on are draft layers.
-FootprintPart part_named(std::string_view name, bool is_matrix, ArtifactFormat format, int layer_count);
+ModelPart part_named(std::string_view name, bool is_matrix, ArtifactFormat format, int layer_count);
 
 /// Stored and loaded, but not learned by gradient: transformers does not count it among the parameters.
 bool is_buffer(std::string_view name);

@@ -23,8 +23,8 @@ struct Tower {
   Checked patch_values(int usual_side = 14) const { return squared(size("patch_size", usual_side)) * kColours; }
   Checked patches() const { return squared(size("image_size").value / size("patch_size").value); }
 
-  const Settings& settings;
-  const Settings& outermost;
+  const ModelConfig& settings;
+  const ModelConfig& outermost;
   Checked text_width;
 };
 
@@ -57,7 +57,7 @@ Checked gemma4_towers(const Tower& tower) {
   const Checked vision =
       layer * tower.size("num_hidden_layers") +
       width * (tower.patch_values(16) + tower.size("position_embedding_size") * 2 + tower.text_width);
-  const std::optional<Settings> audio = tower.outermost.section("audio_config");
+  const std::optional<ModelConfig> audio = tower.outermost.section("audio_config");
   return audio ? vision + gemma4_audio({*audio, tower.outermost, tower.text_width}) : vision;
 }
 
@@ -133,8 +133,8 @@ constexpr std::pair<std::string_view, Checked (*)(const Tower&)> kTowerKinds[] =
 
 }  // namespace
 
-std::optional<uint64_t> tower_parameters(const Settings& outermost, int text_width) {
-  const std::optional<Settings> vision = outermost.section("vision_config");
+std::optional<uint64_t> tower_parameters(const ModelConfig& outermost, int text_width) {
+  const std::optional<ModelConfig> vision = outermost.section("vision_config");
   if (!vision) {
     const bool has_more =
         outermost.section("text_config") || outermost.section("thinker_config") || outermost.section("audio_config");

@@ -39,7 +39,7 @@ struct Streaming {
 };
 
 /// Everything that a plan decides. With a ModelSpec it determines the Program, and so the memory.
-struct Choices {
+struct RunConfig {
   int context = 0;  ///< Tokens for each sequence.
   int parallel = 1;
   int threads = 1;

@@ -28,7 +28,7 @@ struct Amount {
 };
 
 /// Arrays of parameters that are alike in all of these fields.
-struct FootprintPart {
+struct ModelPart {
   enum class Place { kEmbedding, kHead, kPinned, kLookup, kTower, kDraft, kLayer, kExperts };
   /// Quantization recipes treat these differently. Vectors and routers stay in floating point.
   enum class Role { kVector, kRouter, kMatrix, kQuery, kKey, kValue, kQueryKeyValue, kAttentionOutput, kUp, kDown };
@@ -41,10 +41,10 @@ struct FootprintPart {
   std::string storage;
   Amount amount;
 
-  bool operator==(const FootprintPart&) const = default;
+  bool operator==(const ModelPart&) const = default;
 };
 
-struct LayerFootprint {
+struct LayerSizes {
   Amount dense;   ///< All but the routed experts: attention, norms, routers, shared experts.
   Amount routed;  ///< Of all `experts` together.
   int experts = 0;
@@ -83,10 +83,10 @@ struct LayerFootprint {
   uint64_t cache_elements(uint64_t context) const;
   uint64_t indexer_elements(uint64_t context) const;
 
-  bool operator==(const LayerFootprint&) const = default;
+  bool operator==(const LayerSizes&) const = default;
 };
 
-struct Footprint {
+struct ModelSizes {
   std::string architecture;  ///< The text decoder's `model_type`, or GGUF's `general.architecture`.
   ArtifactFormat format = ArtifactFormat::kGguf;
   bool estimated = false;  ///< From a config alone, or for a quantization whose header was not read.
@@ -103,12 +103,12 @@ struct Footprint {
   Amount towers;        ///< Vision and audio, with their projectors.
   Amount draft;         ///< Empty from a config alone, which does not tell whether the files hold them.
   int draft_layers = 0;
-  std::vector<LayerFootprint> layers;  ///< Without draft layers.
+  std::vector<LayerSizes> layers;  ///< Without draft layers.
 
-  /// Of the text model, by FootprintPart::storage.
+  /// Of the text model, by ModelPart::storage.
   std::map<std::string, uint64_t> bytes_by_type;
   /// What every Amount above is the sum of.
-  std::vector<FootprintPart> parts;
+  std::vector<ModelPart> parts;
   /// Why `towers` is not known, for a config alone; else empty.
   std::string towers_unknown;
   /// Why the layers' `recurrent_state` leaves something out; else empty.
@@ -134,15 +134,15 @@ struct Footprint {
 
 /// From headers or, if the checkpoint is a config alone, from that. Throws kBadModel: with a code that starts
 /// "unsupported_" if the architecture is not understood, and with another for a damaged model.
-Footprint footprint_of(const Checkpoint& checkpoint);
+ModelSizes sizes_of(const Checkpoint& checkpoint);
 
 /// The names that `with_weights` takes, highest quality first: "f32", "bf16", "f16", "q8_0", "q6_k", "q5_k_m", ...
 std::span<const std::string_view> weight_recipes();
 /// The model as a GGUF file that llama-quantize would make, estimated; without towers. Any letter case; "q4_k" is
 /// "q4_k_m". Also "fp8", "nvfp4", "awq" and "gptq", which give safetensors. Throws kUsage for another name.
-Footprint with_weights(const Footprint& footprint, std::string_view recipe);
+ModelSizes with_weights(const ModelSizes& model_sizes, std::string_view recipe);
 /// The model as another GGUF file whose tensors take `bytes`, estimated. Its types are those of `recipe`, or without
 /// one of the recipe that is nearest in size.
-Footprint scaled_to(const Footprint& footprint, uint64_t bytes, std::string_view recipe = {});
+ModelSizes scaled_to(const ModelSizes& model_sizes, uint64_t bytes, std::string_view recipe = {});
 
 }  // namespace plimsoll

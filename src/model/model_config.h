@@ -23,13 +23,13 @@ struct Name {
 
 /// A model's hyperparameters from config.json or GGUF metadata. A value of the wrong type or out of range throws
 /// kBadModel; an absent or null one gives nothing.
-class Settings {
+class ModelConfig {
  public:
   /// No count is larger, so products of two fit 64 bits and sums fit an int.
   static constexpr int kLargestCount = 1 << 24;
 
   /// Of the text decoder, where a config.json nests that in `text_config` or `thinker_config.text_config`.
-  explicit Settings(const Checkpoint& checkpoint);
+  explicit ModelConfig(const Checkpoint& checkpoint);
 
   /// Takes what config.json leaves out from a JSON object: transformers saves a nested config without its defaults.
   void fall_back_on(std::string_view defaults);
@@ -38,7 +38,7 @@ class Settings {
   bool is_gguf() const { return json_ == nullptr; }
   bool is_nested() const { return json_ != checkpoint_->config.get(); }
   /// The whole of config.json, without defaults.
-  Settings outermost() const;
+  ModelConfig outermost() const;
   /// `model_type`, or GGUF's `general.architecture`.
   std::string model_type() const;
 
@@ -61,15 +61,15 @@ class Settings {
   std::vector<int> counts(Name name) const;
   std::vector<float> numbers(Name name) const;
   /// An object within config.json.
-  std::optional<Settings> section(std::string_view key) const;
+  std::optional<ModelConfig> section(std::string_view key) const;
   /// The same within a list.
-  std::optional<Settings> section_at(std::string_view key, size_t index) const;
+  std::optional<ModelConfig> section_at(std::string_view key, size_t index) const;
   /// Of config.json, or of such an object.
   std::vector<std::string> keys() const;
 
   /// These three may stand beside `text_config` instead of in it.
   std::optional<bool> ties_embeddings() const;
-  std::optional<Settings> quantization() const;
+  std::optional<ModelConfig> quantization() const;
   /// The rows and columns that one FP8 scale covers.
   std::vector<int> fp8_block() const;
 

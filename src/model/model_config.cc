@@ -1,4 +1,4 @@
-#include "model/settings.h"
+#include "model/model_config.h"
 
 #include <cmath>
 #include <limits>
@@ -10,52 +10,52 @@ namespace plimsoll {
 namespace {
 
 /// Families read a list again for each layer, so an endless one would hang them.
-void check_list_length(const Settings& settings, Name name, uint64_t length) {
+void check_list_length(const ModelConfig& settings, Name name, uint64_t length) {
   constexpr uint64_t kLongestList = 4096;
   if (length > kLongestList) settings.reject(name, fmt::format("lists more than {} numbers", kLongestList));
 }
 
 }  // namespace
 
-Settings::Settings(const Checkpoint& checkpoint) : checkpoint_(&checkpoint), json_(checkpoint.config.get()) {
+ModelConfig::ModelConfig(const Checkpoint& checkpoint) : checkpoint_(&checkpoint), json_(checkpoint.config.get()) {
   if (is_gguf()) gguf_prefix_ = model_type() + ".";
   for (const std::string_view key : {"thinker_config", "text_config"}) {
-    const std::optional<Settings> inner = section(key);
+    const std::optional<ModelConfig> inner = section(key);
     if (inner && (inner->mentions({"model_type"}) || inner->mentions({"text_config"}))) json_ = inner->json_;
   }
 }
 
-void Settings::fall_back_on(std::string_view defaults) { defaults_ = std::make_shared<Json>(Json::parse(defaults)); }
+void ModelConfig::fall_back_on(std::string_view defaults) { defaults_ = std::make_shared<Json>(Json::parse(defaults)); }
 
-Settings Settings::outermost() const {
-  Settings outer = *this;
+ModelConfig ModelConfig::outermost() const {
+  ModelConfig outer = *this;
   outer.defaults_ = nullptr;
   outer.json_ = checkpoint_->config.get();
   return outer;
 }
 
-std::optional<bool> Settings::ties_embeddings() const {
+std::optional<bool> ModelConfig::ties_embeddings() const {
   const std::optional<bool> outer = outermost().flag({"tie_word_embeddings"});
   return outer ? outer : flag({"tie_word_embeddings"});
 }
 
-std::optional<Settings> Settings::quantization() const {
-  const std::optional<Settings> outer = outermost().section("quantization_config");
+std::optional<ModelConfig> ModelConfig::quantization() const {
+  const std::optional<ModelConfig> outer = outermost().section("quantization_config");
   return outer ? outer : section("quantization_config");
 }
 
-std::vector<int> Settings::fp8_block() const {
-  const std::optional<Settings> settings = quantization();
+std::vector<int> ModelConfig::fp8_block() const {
+  const std::optional<ModelConfig> settings = quantization();
   return settings ? settings->counts({"weight_block_size"}) : std::vector<int>{};
 }
 
-std::string Settings::model_type() const {
+std::string ModelConfig::model_type() const {
   const auto type = is_gguf() ? checkpoint_->metadata.string("general.architecture") : text({"model_type"});
   if (!type) reject({"model_type", "general.architecture"}, "is missing");
   return *type;
 }
 
-const Json* Settings::find(Name name) const {
+const Json* ModelConfig::find(Name name) const {
   if (is_gguf() || name.transformers.empty()) return nullptr;
   const std::string key(name.transformers);
   const Json& holder = defaults_ && !json_->contains(key) ? *defaults_ : *json_;
@@ -63,20 +63,20 @@ const Json* Settings::find(Name name) const {
   return found == holder.end() || found->is_null() ? nullptr : &*found;
 }
 
-const Json* Settings::find_at(Name name, size_t index) const {
+const Json* ModelConfig::find_at(Name name, size_t index) const {
   const Json* list = find(name);
   if (list == nullptr) return nullptr;
   if (!list->is_array() || list->size() <= index) reject(name, "does not list every layer");
   return &(*list)[index];
 }
 
-std::string Settings::gguf_key(Name name) const { return gguf_prefix_ + std::string(name.gguf); }
+std::string ModelConfig::gguf_key(Name name) const { return gguf_prefix_ + std::string(name.gguf); }
 
-bool Settings::mentions(Name name) const {
+bool ModelConfig::mentions(Name name) const {
   return is_gguf() ? checkpoint_->metadata.contains(gguf_key(name)) : json_->contains(std::string(name.transformers));
 }
 
-std::optional<double> Settings::number(Name name) const {
+std::optional<double> ModelConfig::number(Name name) const {
   std::optional<double> value;
   if (is_gguf()) {
     value = checkpoint_->metadata.number(gguf_key(name));
@@ -88,7 +88,7 @@ std::optional<double> Settings::number(Name name) const {
   return value;
 }
 
-double Settings::positive(Name name, std::optional<double> fallback) const {
+double ModelConfig::positive(Name name, std::optional<double> fallback) const {
   std::optional<double> value = number(name);
   if (!value) value = fallback;
   if (!value) reject(name, "is missing");
@@ -96,7 +96,7 @@ double Settings::positive(Name name, std::optional<double> fallback) const {
   return *value;
 }
 
-std::optional<int> Settings::count(Name name) const {
+std::optional<int> ModelConfig::count(Name name) const {
   const std::optional<double> value = number(name);
   if (!value) return {};
   if (*value < 0 || *value > kLargestCount || *value != std::floor(*value)) {
@@ -105,7 +105,7 @@ std::optional<int> Settings::count(Name name) const {
   return static_cast<int>(*value);
 }
 
-int Settings::size(Name name, std::optional<int> fallback) const {
+int ModelConfig::size(Name name, std::optional<int> fallback) const {
   std::optional<int> value = count(name);
   if (!value) value = fallback;
   if (!value) reject(name, "is missing");
@@ -113,7 +113,7 @@ int Settings::size(Name name, std::optional<int> fallback) const {
   return *value;
 }
 
-std::optional<bool> Settings::flag(Name name) const {
+std::optional<bool> ModelConfig::flag(Name name) const {
   if (is_gguf()) return checkpoint_->metadata.boolean(gguf_key(name));
   const Json* json = find(name);
   if (json == nullptr) return {};
@@ -121,7 +121,7 @@ std::optional<bool> Settings::flag(Name name) const {
   return json->get<bool>();
 }
 
-std::optional<std::string> Settings::text(Name name) const {
+std::optional<std::string> ModelConfig::text(Name name) const {
   if (is_gguf()) return checkpoint_->metadata.string(gguf_key(name));
   const Json* json = find(name);
   if (json == nullptr) return {};
@@ -129,7 +129,7 @@ std::optional<std::string> Settings::text(Name name) const {
   return json->get<std::string>();
 }
 
-std::vector<std::string> Settings::texts(Name name) const {
+std::vector<std::string> ModelConfig::texts(Name name) const {
   const Json* json = find(name);
   if (json == nullptr) return {};
   if (!json->is_array() ||
@@ -139,14 +139,14 @@ std::vector<std::string> Settings::texts(Name name) const {
   return json->get<std::vector<std::string>>();
 }
 
-std::optional<std::string> Settings::text_at(Name name, size_t index) const {
+std::optional<std::string> ModelConfig::text_at(Name name, size_t index) const {
   const Json* item = find_at(name, index);
   if (item == nullptr) return {};
   if (!item->is_string()) reject(name, "is not a list of strings");
   return item->get<std::string>();
 }
 
-std::vector<float> Settings::numbers(Name name) const {
+std::vector<float> ModelConfig::numbers(Name name) const {
   std::vector<float> values;
   if (const auto length = is_gguf() ? checkpoint_->metadata.array_size(gguf_key(name)) : std::nullopt) {
     check_list_length(*this, name, *length);
@@ -166,7 +166,7 @@ std::vector<float> Settings::numbers(Name name) const {
   return values;
 }
 
-std::vector<int> Settings::counts(Name name) const {
+std::vector<int> ModelConfig::counts(Name name) const {
   const auto checked = [&](double value) {
     if (!(value >= 0 && value <= kLargestCount) || value != std::floor(value)) reject(name, "is not a list of counts");
     return static_cast<int>(value);
@@ -182,8 +182,8 @@ std::vector<int> Settings::counts(Name name) const {
   return values;
 }
 
-std::optional<Settings> Settings::section(std::string_view key) const {
-  Settings nested = *this;
+std::optional<ModelConfig> ModelConfig::section(std::string_view key) const {
+  ModelConfig nested = *this;
   nested.json_ = find({key});
   if (nested.json_ == nullptr) return {};
   nested.defaults_ = nullptr;
@@ -191,8 +191,8 @@ std::optional<Settings> Settings::section(std::string_view key) const {
   return nested;
 }
 
-std::optional<Settings> Settings::section_at(std::string_view key, size_t index) const {
-  Settings nested = *this;
+std::optional<ModelConfig> ModelConfig::section_at(std::string_view key, size_t index) const {
+  ModelConfig nested = *this;
   nested.json_ = find_at({key}, index);
   if (nested.json_ == nullptr) return {};
   nested.defaults_ = nullptr;
@@ -200,20 +200,20 @@ std::optional<Settings> Settings::section_at(std::string_view key, size_t index)
   return nested;
 }
 
-std::vector<std::string> Settings::keys() const {
+std::vector<std::string> ModelConfig::keys() const {
   std::vector<std::string> keys;
   if (is_gguf()) return keys;
   for (const auto& item : json_->items()) keys.push_back(item.key());
   return keys;
 }
 
-void Settings::reject(Name name, std::string_view problem) const {
+void ModelConfig::reject(Name name, std::string_view problem) const {
   fail(ErrorKind::kBadModel, "bad_setting", "{}: {} {} in {}; {}", checkpoint_->path,
        is_gguf() ? gguf_key(name) : std::string(name.transformers), problem, is_gguf() ? "the header" : "config.json",
        is_gguf() ? "choose another conversion of the model" : "correct it, or choose another model");
 }
 
-void Settings::refuse(std::string_view code, std::string_view what) const {
+void ModelConfig::refuse(std::string_view code, std::string_view what) const {
   fail(ErrorKind::kBadModel, code, "{} uses {}, which Plimsoll cannot run; choose another model or file",
        checkpoint_->path, what);
 }

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "model/describe_model.h"
-#include "model/footprint.h"
+#include "model/model_sizes.h"
 #include "model/sizing/gguf_layers.h"
 #include "model/sizing/outline.h"
 #include "model/sizing/storage_rules.h"
@@ -13,8 +13,8 @@ namespace plimsoll {
 namespace sizing {
 namespace {
 
-TensorType float_type(const Settings& settings, bool is_quantized, std::vector<Finding>& findings) {
-  for (const Settings& each : {settings, settings.outermost()}) {
+TensorType float_type(const ModelConfig& settings, bool is_quantized, std::vector<Finding>& findings) {
+  for (const ModelConfig& each : {settings, settings.outermost()}) {
     for (const std::string_view key : {"dtype", "torch_dtype"}) {
       const std::optional<std::string> name = each.text({key});
       if (name == "bfloat16") return TensorType::BF16;
@@ -29,18 +29,18 @@ TensorType float_type(const Settings& settings, bool is_quantized, std::vector<F
   return assumed;
 }
 
-bool can_be_quantized(const FootprintPart& part) {
-  using enum FootprintPart::Place;
-  return part.role != FootprintPart::Role::kVector && part.role != FootprintPart::Role::kRouter &&
-         part.place != kEmbedding && part.place != kLookup;
+bool can_be_quantized(const ModelPart& part) {
+  using enum ModelPart::Place;
+  return part.role != ModelPart::Role::kVector && part.role != ModelPart::Role::kRouter && part.place != kEmbedding &&
+         part.place != kLookup;
 }
 
-void add_outlined_parts(const Outline& outline, Footprint& model) {
+void add_outlined_parts(const Outline& outline, ModelSizes& model) {
   const StorageRules rules(outline.settings);
   const TensorType floats = float_type(outline.settings, rules.quantizes(), model.findings);
   const std::string float_name(type_info(floats).name);
   for (const OutlinedTensor& tensor : outline.tensors) {
-    FootprintPart part = part_named(tensor.module + ".weight", tensor.columns > 0, model.format, kMostLayers);
+    ModelPart part = part_named(tensor.module + ".weight", tensor.columns > 0, model.format, kMostLayers);
     const std::optional<Scheme> scheme = can_be_quantized(part) ? rules.scheme_of(tensor.module) : std::nullopt;
     const uint64_t each = checked_mul(tensor.rows, std::max<uint64_t>(tensor.columns, 1));
     const uint64_t bytes = scheme ? scheme->bytes(tensor.rows, tensor.columns) : stored_bytes(floats, each);
@@ -52,17 +52,16 @@ void add_outlined_parts(const Outline& outline, Footprint& model) {
   const std::optional<uint64_t> towers = tower_parameters(outline.settings.outermost(), model.width);
   if (!towers) model.towers_unknown = "the config describes vision or audio towers whose sizes Plimsoll cannot derive";
   if (towers.value_or(0) > 0) {
-    model.parts.push_back({.place = FootprintPart::Place::kTower,
-                           .storage = float_name,
-                           .amount = {*towers, stored_bytes(floats, *towers)}});
+    model.parts.push_back(
+        {.place = ModelPart::Place::kTower, .storage = float_name, .amount = {*towers, stored_bytes(floats, *towers)}});
   }
   model.sum_parts();
 }
 
 /// The config and the tensors must tell the same story, or the cache sizes would be those of another model.
-void check_against_tensors(const Checkpoint& checkpoint, const Footprint& model) {
+void check_against_tensors(const Checkpoint& checkpoint, const ModelSizes& model) {
   for (size_t i = 0; i < model.layers.size(); ++i) {
-    const LayerFootprint& layer = model.layers[i];
+    const LayerSizes& layer = model.layers[i];
     const bool may_be_empty = model.architecture == "deci" || model.architecture == "nemotron-nas";
     if ((layer.dense.bytes > 0 || may_be_empty) && (layer.experts > 0) == (layer.routed.bytes > 0)) continue;
     fail(ErrorKind::kBadModel, "missing_tensor",
@@ -72,28 +71,29 @@ void check_against_tensors(const Checkpoint& checkpoint, const Footprint& model)
 }
 
 /// Plans divide by the queries that share a KV head, and by a head's width.
-void check_heads(const Checkpoint& checkpoint, const Footprint& model) {
-  for (const LayerFootprint& layer : model.layers) {
+void check_heads(const Checkpoint& checkpoint, const ModelSizes& model) {
+  for (const LayerSizes& layer : model.layers) {
     if (layer.kv_heads > layer.heads) {
-      Settings(checkpoint).reject({"num_key_value_heads", "attention.head_count_kv"}, "is above the number of heads");
+      ModelConfig(checkpoint)
+          .reject({"num_key_value_heads", "attention.head_count_kv"}, "is above the number of heads");
     }
     if (layer.heads > 0 && (layer.key_width == 0 || layer.value_width == 0)) {
-      Settings(checkpoint).reject({"head_dim", "attention.key_length"}, "leaves heads of no width");
+      ModelConfig(checkpoint).reject({"head_dim", "attention.key_length"}, "leaves heads of no width");
     }
   }
 }
 
-void note_fp8_scales(const Checkpoint& checkpoint, Footprint& model) {
+void note_fp8_scales(const Checkpoint& checkpoint, ModelSizes& model) {
   if (!model.bytes_by_type.contains("FP8")) return;
-  const Settings settings(checkpoint);
+  const ModelConfig settings(checkpoint);
   if (!settings.fp8_block().empty() && settings.quantization()->text({"quant_method"}) == "fp8") return;
   model.findings.push_back({Finding::Level::kInfo, std::string(kFp8WithoutBlocks),
                             "the FP8 weights do not have DeepSeek's scales by block"});
 }
 
-Footprint from_config(const Checkpoint& checkpoint) {
+ModelSizes from_config(const Checkpoint& checkpoint) {
   const Outline outline = outline_of(checkpoint);
-  Footprint model = outline.model;
+  ModelSizes model = outline.model;
   model.estimated = true;
   add_outlined_parts(outline, model);
   model.findings.push_back({Finding::Level::kInfo, "config_only",
@@ -102,9 +102,9 @@ Footprint from_config(const Checkpoint& checkpoint) {
   return model;
 }
 
-Footprint from_headers(const Checkpoint& checkpoint) {
+ModelSizes from_headers(const Checkpoint& checkpoint) {
   const bool is_gguf = checkpoint.format == ArtifactFormat::kGguf;
-  Footprint model = is_gguf ? read_gguf_layers(checkpoint) : outline_of(checkpoint).model;
+  ModelSizes model = is_gguf ? read_gguf_layers(checkpoint) : outline_of(checkpoint).model;
   add_stored_parts(checkpoint, model);
   check_against_tensors(checkpoint, model);
   return model;
@@ -113,12 +113,12 @@ Footprint from_headers(const Checkpoint& checkpoint) {
 }  // namespace
 }  // namespace sizing
 
-Footprint footprint_of(const Checkpoint& checkpoint) {
-  Footprint model = checkpoint.config_only() ? sizing::from_config(checkpoint) : sizing::from_headers(checkpoint);
+ModelSizes sizes_of(const Checkpoint& checkpoint) {
+  ModelSizes model = checkpoint.config_only() ? sizing::from_config(checkpoint) : sizing::from_headers(checkpoint);
   sizing::check_heads(checkpoint, model);
   if (engine_knows_architecture(checkpoint)) model.family = model.architecture;
   sizing::note_fp8_scales(checkpoint, model);
-  if (std::ranges::any_of(model.layers, [](const LayerFootprint& layer) { return layer.compression > 0; })) {
+  if (std::ranges::any_of(model.layers, [](const LayerSizes& layer) { return layer.compression > 0; })) {
     model.state_unknown = "the buffers of compressed attention are not derived";
   }
   checked_add(model.text().bytes, (model.towers + model.draft).bytes);  // So that no later sum can overflow.
