@@ -80,6 +80,8 @@ const TensorTypeInfo& type_info(TensorType type) {
   return *info;
 }
 
+bool is_quantized(TensorType type) { return type_info(type).block_values > 1; }
+
 std::span<const TensorTypeInfo> all_tensor_types() { return kTypes; }
 
 std::optional<TensorType> gguf_tensor_type(uint32_t number) {

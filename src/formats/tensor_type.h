@@ -9,7 +9,7 @@
 namespace plimsoll {
 
 /// How a tensor's values are stored. GGUF's types keep their GGUF numbers; those of safetensors alone start at 1000.
-/// Every type listed can be sized; the kernels say which can be run.
+/// Every type listed can be sized; the back ends say which can be run.
 enum class TensorType : uint32_t {
   F32 = 0,
   F16 = 1,
@@ -70,6 +70,8 @@ struct TensorTypeInfo {
 };
 
 const TensorTypeInfo& type_info(TensorType type);
+/// Whether values are stored in blocks, rather than one by one.
+bool is_quantized(TensorType type);
 std::span<const TensorTypeInfo> all_tensor_types();
 
 /// Nothing for a number or a name that the format does not define.

@@ -52,12 +52,12 @@ const CacheKernels& cache_kernels(const KernelSet& kernels, TensorType type) {
 }
 
 size_t attention_scratch_bytes(const CacheShape& cache) {
-  const bool is_quantized = takes_quantized_input(cache.type);
-  const size_t widths = size_t{1} * cache.key_width + cache.value_width + (is_quantized ? 3 * kCacheBlock : 0);
+  const bool in_blocks = takes_quantized_input(cache.type);
+  const size_t widths = size_t{1} * cache.key_width + cache.value_width + (in_blocks ? 3 * kCacheBlock : 0);
   // Each row's query and sums, padded by under 48 floats each, and the scores of one tile of at most 8 rows.
   const size_t floats = kAttentionRows * (widths + 96) + 8 * (kAttentionSegment + size_t{16});
   // A segment's pages, where the products cannot read them in place.
-  const size_t staged = is_quantized ? 2 * widths : cache.values_in_keys ? sizeof(float) * cache.value_width : 0;
+  const size_t staged = in_blocks ? 2 * widths : cache.values_in_keys ? sizeof(float) * cache.value_width : 0;
   return sizeof(float) * floats + (staged > 0 ? kAttentionSegment * staged + kCacheOverreadBytes : 0);
 }
 

@@ -6,10 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "formats/packed_matrix.h"
+#include "model/activation.h"
+
 namespace plimsoll {
 
-/// A packed matrix is a list of panels, each interleaving this many rows so that vector lanes hold rows.
-constexpr int kPanelRows = 32;
 /// The tokens in one page of an attention cache.
 constexpr int kPageTokens = 32;
 /// The channels that share a scale in a quantized cache.
@@ -105,19 +106,6 @@ struct RecurrenceTask {
   size_t out_stride;
 };
 
-enum class Activation {
-  kIdentity,
-  kSigmoid,
-  kTanh,
-  kSilu,
-  kGeluTanh,
-  kSquaredRelu,
-  /// gpt-oss's gate: g × sigmoid(1.702 g) × (u + 1), with g at most 7 and u within ±7.
-  kClampedSwiglu,
-};
-
-constexpr int kMostTaps = 16;
-
 struct CacheKernels {
   /// False if a value was too large for the cache, and was clipped.
   bool (*store)(const CacheHead& cache, int position, const float* key, const float* value);
@@ -125,7 +113,6 @@ struct CacheKernels {
 };
 
 using PanelKernel = void (*)(const PanelTask& task);
-enum class TensorType : uint32_t;
 
 /// Everything that is compiled once for each instruction set. No kernel allocates or schedules.
 struct KernelSet {

@@ -11,8 +11,8 @@
 #include "base/half.h"
 #include "base/test_support.h"
 #include "formats/dequantize.h"
+#include "formats/packed_matrix.h"
 #include "kernels/kernel_set.h"
-#include "kernels/packed_matrix.h"
 #include "kernels/test_fixture.h"
 
 namespace plimsoll {

@@ -5,7 +5,7 @@
 #include <limits>
 #include <vector>
 
-#include "kernels/kernel_types.h"
+#include "model/activation.h"
 #include "model/weight.h"
 
 namespace plimsoll {
@@ -65,6 +65,8 @@ struct LatentAttention {
   Linear value_up;  ///< A slice for each head: [value width][latent width].
   Linear output;
 };
+
+constexpr int kMostTaps = 16;
 
 /// Causal, and over each channel by itself.
 struct Convolution {

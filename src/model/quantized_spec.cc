@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
-#include "kernels/kernel_set.h"
+#include "formats/packed_matrix.h"
 
 namespace plimsoll {
 namespace {
 
 bool is_float_matrix(const Weight& weight) {
-  return weight.form == Weight::Form::kMatrix && !takes_quantized_input(weight.shape.type);
+  return weight.form == Weight::Form::kMatrix && !is_quantized(weight.shape.type);
 }
 
 /// What each matrix's place in the model says about quantizing it.

@@ -8,7 +8,7 @@
 
 #include "base/arithmetic.h"
 #include "formats/dequantize.h"
-#include "kernels/kernel_set.h"
+#include "formats/packed_matrix.h"
 
 namespace plimsoll {
 namespace {
@@ -134,7 +134,7 @@ size_t TensorScope::fp8_scales(const TensorInfo& values, Weight& weight) const {
   const TensorInfo* scales = find(values.name + "_scale_inv");
   const std::vector<int> block = builder_->settings.fp8_block();
   if (scales == nullptr || block.size() != 2 || block[0] == 0 || block[1] == 0 || values.shape.size() < 2 ||
-      !can_dequantize(scales->type) || takes_quantized_input(scales->type)) {
+      !can_dequantize(scales->type) || is_quantized(scales->type)) {
     builder_->settings.refuse("unsupported_type", fmt::format("FP8 without block scales for {}", values.name));
   }
   weight.scale_rows = block[0];
@@ -164,19 +164,19 @@ void TensorScope::add_source(const std::string& name, uint64_t rows, Weight& wei
     encoding = Weight::Encoding::kSplitMxfp4;
     source = {use(tensor, Use::kPackedNibbles), use(exponents, Use::kIgnored)};
   } else {
-    if (type != TensorType::F8_E4M3 && !has_kernel(type)) refuse();
+    if (type != TensorType::F8_E4M3 && !can_pack(type)) refuse();
     check_shape(tensor, rows, weight.stored_width, weight.slices > 1 ? weight.slice_stride : rows);
     source.values = use(tensor, Use::kParameter);
     if (type == TensorType::F8_E4M3) {
       type = TensorType::F16;
       encoding = Weight::Encoding::kScaledFp8;
       if (!builder_->settings.is_gguf()) source.scales = fp8_scales(tensor, weight);
-    } else if (weight.transposed && takes_quantized_input(type)) {
+    } else if (weight.transposed && is_quantized(type)) {
       type = TensorType::F16;  // Blocks cannot be transposed, so the reader multiplies them out.
     }
   }
   const bool differs = !weight.sources.empty() && (type != weight.shape.type || encoding != weight.encoding);
-  if (differs || !has_kernel(type) || (weight.transposed && takes_quantized_input(type))) refuse();
+  if (differs || !can_pack(type) || (weight.transposed && is_quantized(type))) refuse();
   weight.shape.type = type;
   weight.encoding = encoding;
   weight.sources.push_back(source);

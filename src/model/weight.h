@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/packed_matrix.h"
+#include "formats/packed_matrix.h"
 
 namespace plimsoll {
 

@@ -2,8 +2,8 @@
 
 // How keys and values are written to a page (see CacheHead), and how a page is made ready for attention's products.
 
+#include "formats/transpose.h"
 #include "kernels/generic/float_matmul.h"
-#include "kernels/generic/transpose.h"
 
 namespace plimsoll::generic {
 

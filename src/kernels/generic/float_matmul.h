@@ -2,8 +2,8 @@
 
 // F32, F16 or BF16 weights times float activations. Attention's two products use the same tiles.
 
+#include "formats/transpose.h"
 #include "kernels/generic/simd.h"
-#include "kernels/generic/transpose.h"
 
 namespace plimsoll::generic {
 

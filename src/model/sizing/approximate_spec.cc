@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "kernels/kernel_set.h"
+#include "formats/packed_matrix.h"
 #include "model/sized_spec.h"
 #include "model/sizing/checked.h"
 #include "model/sizing/storage_rules.h"
@@ -18,7 +18,7 @@ bool is_fp8(std::string_view storage) { return storage == "FP8" || storage == ty
 std::optional<TensorType> runnable_type(std::string_view storage) {
   if (is_fp8(storage)) return TensorType::F16;
   for (const TensorTypeInfo& info : all_tensor_types()) {
-    if (info.name == storage && has_kernel(info.type)) return info.type;
+    if (info.name == storage && can_pack(info.type)) return info.type;
   }
   return {};
 }

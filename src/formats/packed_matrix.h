@@ -1,6 +1,6 @@
 #pragma once
 
-// The layout that the kernels read. It is a permutation of the stored bits, so it costs no memory or precision.
+// Every back end reads matrices in this layout. It permutes the stored bits, so it costs no memory or precision.
 //
 // A matrix is a list of panels of kPanelRows rows, the last padded with zeros. A panel is a list of blocks, left to
 // right; for float types a block is one column. A block has the stored block's fields of 8 bits, of 16 and then of
@@ -13,6 +13,12 @@
 #include "formats/tensor_type.h"
 
 namespace plimsoll {
+
+/// A packed matrix is a list of panels, each interleaving this many rows so that vector lanes hold rows.
+constexpr int kPanelRows = 32;
+
+/// Whether matrices of this type have a packed layout, without which no back end can run them.
+bool can_pack(TensorType type);
 
 struct MatrixShape {
   TensorType type = TensorType::F32;

@@ -1,20 +1,17 @@
-#include "kernels/packed_matrix.h"
+#include "formats/packed_matrix.h"
 
 #include <algorithm>
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "formats/block_layout.h"
 #include "formats/dequantize.h"
-#include "kernels/block_layout.h"
-#include "kernels/generic/transpose.h"
-#include "kernels/kernel_types.h"
+#include "formats/transpose.h"
 
 namespace plimsoll {
 namespace {
 
 struct Baseline {};
-using generic::EightHalves;
-using generic::FourWords;
 
 /// Interleaves `count` fields from each of the panel's rows, and returns the end of what it wrote.
 template <size_t kBytes>
@@ -23,7 +20,7 @@ std::byte* interleave(const std::byte* stored, size_t row_stride, int count, std
     for (int i = 0; i < count * kPanelRows; ++i) out[i] = stored[i % kPanelRows * row_stride + i / kPanelRows];
   } else {
     using Row = std::conditional_t<kBytes == 2, EightHalves, FourWords>;
-    generic::transpose<Baseline, Row>(stored, row_stride, kPanelRows, count, out, kPanelRows * kBytes);
+    transpose<Baseline, Row>(stored, row_stride, kPanelRows, count, out, kPanelRows * kBytes);
   }
   return out + count * kBytes * kPanelRows;
 }
@@ -77,13 +74,15 @@ const std::byte* pick_row(const std::byte* packed, int row, int count, std::byte
 
 }  // namespace
 
+bool can_pack(TensorType type) { return block_layout(type).has_value(); }
+
 int MatrixShape::panels() const { return static_cast<int>(ceil_div(rows, kPanelRows)); }
 uint64_t MatrixShape::row_bytes() const { return stored_bytes(type, columns); }
 uint64_t MatrixShape::panel_bytes() const { return checked_mul(row_bytes(), kPanelRows); }
 uint64_t MatrixShape::packed_bytes() const { return checked_mul(panel_bytes(), panels()); }
 
 void pack_panel(TensorType type, int columns, const std::byte* stored, size_t row_stride, std::byte* panel) {
-  const BlockLayout layout = block_layout(type);
+  const BlockLayout layout = block_layout(type).value();
   const TensorTypeInfo& info = type_info(type);
   const size_t blocks = columns / info.block_values;
   if (info.block_values == 1) {
@@ -108,7 +107,7 @@ void pack_panel(TensorType type, int columns, const std::byte* stored, size_t ro
 }
 
 void read_packed_row(const MatrixShape& shape, const std::byte* packed, int row, float* out) {
-  const BlockLayout layout = block_layout(shape.type);
+  const BlockLayout layout = block_layout(shape.type).value();
   const TensorTypeInfo& info = type_info(shape.type);
   packed += row / kPanelRows * shape.panel_bytes();
   row %= kPanelRows;

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 
 #include "formats/tensor_type.h"
 
 namespace plimsoll {
 
-/// How packing takes a stored block apart.
+/// A BlockLayout says how packing takes a stored block apart.
 struct BlockLayout {
   /// Fields of one width, one after another from a byte of the stored block.
   struct Run {
@@ -29,6 +30,7 @@ struct BlockLayout {
   void (*move_bits)(std::byte* block, bool back) = nullptr;
 };
 
-BlockLayout block_layout(TensorType type);
+/// Nothing for a type that cannot be packed.
+std::optional<BlockLayout> block_layout(TensorType type);
 
 }  // namespace plimsoll

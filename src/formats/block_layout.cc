@@ -1,8 +1,7 @@
-#include "kernels/block_layout.h"
+#include "formats/block_layout.h"
 
 #include <cstdint>
 #include <cstring>
-#include <stdexcept>
 
 #include "formats/codebooks.h"
 
@@ -77,37 +76,41 @@ void move_bits(std::byte* block, bool back) {
 
 }  // namespace
 
-BlockLayout block_layout(TensorType type) {
+std::optional<BlockLayout> block_layout(TensorType type) {
   switch (type) {
-    case TensorType::F32: return {{}, {0, 1}};
+    case TensorType::F32: return BlockLayout{{}, {0, 1}};
     case TensorType::F16:
-    case TensorType::BF16: return {{0, 1}};
-    case TensorType::Q8_0: return {{0, 1}, {2, 8}};
+    case TensorType::BF16: return BlockLayout{{0, 1}};
+    case TensorType::Q8_0: return BlockLayout{{0, 1}, {2, 8}};
     case TensorType::Q4_0:
-    case TensorType::IQ4_NL: return {{0, 1}, {2, 4}};
-    case TensorType::Q4_1: return {{0, 2}, {4, 4}};
-    case TensorType::Q5_0: return {{0, 1}, {2, 5}, {}, {}, move_bits<uint32_t, to_plane<1>, 2>};
-    case TensorType::Q5_1: return {{0, 2}, {4, 5}, {}, {}, move_bits<uint32_t, to_plane<1>, 4>};
-    case TensorType::Q2_K: return {{80, 2}, {0, 20}, {{4, 2}}};
-    case TensorType::Q3_K: return {{108, 1}, {0, 27}, {{0, 1}, {8, 2}}};
-    case TensorType::Q4_K: return {{0, 2}, {4, 35}, {{3, 4}}};
-    case TensorType::Q5_K: return {{0, 2}, {4, 43}, {{3, 1}, {11, 4}}};
-    case TensorType::Q6_K: return {{208, 1}, {0, 52}, {{0, 4}, {32, 2}}};
-    case TensorType::IQ4_XS: return {{0, 2}, {4, 33}};
-    case TensorType::MXFP4: return {{}, {1, 4}, {}, {0, 1}};
-    case TensorType::NVFP4: return {{}, {0, 9}};
-    case TensorType::IQ1_S: return {{0, 1}, {2, 12}};
-    case TensorType::IQ1_M: return {{52, 2}, {0, 13}, {}, {}, move_bits<uint64_t, split_iq1_m_scales, 48>};
-    case TensorType::IQ2_XXS: return {{0, 1}, {2, 16}, {}, {}, move_bits<uint32_t, to_weights_nibble<7>, 6, 8, 8>};
-    case TensorType::IQ2_XS: return {{0, 1}, {2, 18}, {}, {}, move_bits<uint64_t, split_iq2_xs_codes, 2, 8>};
-    case TensorType::IQ2_S: return {{0, 1}, {2, 20}, {}, {}, move_bits<uint32_t, to_weights_nibble<8>, 34, 8>};
-    case TensorType::IQ3_XXS: return {{0, 1}, {2, 24}, {}, {}, move_bits<uint32_t, to_weights_nibble<7>, 66, 8>};
-    case TensorType::IQ3_S: return {{0, 1}, {2, 27}, {}, {}, move_bits<uint32_t, to_weights_nibble<8>, 74, 8>};
-    case TensorType::TQ1_0: return {{52, 1}, {0, 13}};
-    case TensorType::TQ2_0: return {{64, 1}, {0, 16}, {{0, 2}}};
-    case TensorType::Q1_0: return {{0, 1}, {2, 4}, {}, {}, move_bits<uint32_t, to_plane<1>, 2, 4>};
-    case TensorType::Q2_0: return {{0, 1}, {2, 4}, {}, {}, move_bits<uint64_t, to_plane<2>, 2, 2>};
-    default: throw std::logic_error("no packed layout for this type");
+    case TensorType::IQ4_NL: return BlockLayout{{0, 1}, {2, 4}};
+    case TensorType::Q4_1: return BlockLayout{{0, 2}, {4, 4}};
+    case TensorType::Q5_0: return BlockLayout{{0, 1}, {2, 5}, {}, {}, move_bits<uint32_t, to_plane<1>, 2>};
+    case TensorType::Q5_1: return BlockLayout{{0, 2}, {4, 5}, {}, {}, move_bits<uint32_t, to_plane<1>, 4>};
+    case TensorType::Q2_K: return BlockLayout{{80, 2}, {0, 20}, {{4, 2}}};
+    case TensorType::Q3_K: return BlockLayout{{108, 1}, {0, 27}, {{0, 1}, {8, 2}}};
+    case TensorType::Q4_K: return BlockLayout{{0, 2}, {4, 35}, {{3, 4}}};
+    case TensorType::Q5_K: return BlockLayout{{0, 2}, {4, 43}, {{3, 1}, {11, 4}}};
+    case TensorType::Q6_K: return BlockLayout{{208, 1}, {0, 52}, {{0, 4}, {32, 2}}};
+    case TensorType::IQ4_XS: return BlockLayout{{0, 2}, {4, 33}};
+    case TensorType::MXFP4: return BlockLayout{{}, {1, 4}, {}, {0, 1}};
+    case TensorType::NVFP4: return BlockLayout{{}, {0, 9}};
+    case TensorType::IQ1_S: return BlockLayout{{0, 1}, {2, 12}};
+    case TensorType::IQ1_M: return BlockLayout{{52, 2}, {0, 13}, {}, {}, move_bits<uint64_t, split_iq1_m_scales, 48>};
+    case TensorType::IQ2_XXS:
+      return BlockLayout{{0, 1}, {2, 16}, {}, {}, move_bits<uint32_t, to_weights_nibble<7>, 6, 8, 8>};
+    case TensorType::IQ2_XS: return BlockLayout{{0, 1}, {2, 18}, {}, {}, move_bits<uint64_t, split_iq2_xs_codes, 2, 8>};
+    case TensorType::IQ2_S:
+      return BlockLayout{{0, 1}, {2, 20}, {}, {}, move_bits<uint32_t, to_weights_nibble<8>, 34, 8>};
+    case TensorType::IQ3_XXS:
+      return BlockLayout{{0, 1}, {2, 24}, {}, {}, move_bits<uint32_t, to_weights_nibble<7>, 66, 8>};
+    case TensorType::IQ3_S:
+      return BlockLayout{{0, 1}, {2, 27}, {}, {}, move_bits<uint32_t, to_weights_nibble<8>, 74, 8>};
+    case TensorType::TQ1_0: return BlockLayout{{52, 1}, {0, 13}};
+    case TensorType::TQ2_0: return BlockLayout{{64, 1}, {0, 16}, {{0, 2}}};
+    case TensorType::Q1_0: return BlockLayout{{0, 1}, {2, 4}, {}, {}, move_bits<uint32_t, to_plane<1>, 2, 4>};
+    case TensorType::Q2_0: return BlockLayout{{0, 1}, {2, 4}, {}, {}, move_bits<uint64_t, to_plane<2>, 2, 2>};
+    default: return std::nullopt;
   }
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
-// Transposition in 16-byte vectors, which every CPU has. `S` only keeps an instantiation local to its caller's file.
+// Transposes in 16-byte vectors, which every CPU has. `S` only keeps an instantiation local to its caller's file.
 
 #include <cstddef>
 #include <cstdint>
 
-namespace plimsoll::generic {
+namespace plimsoll {
 
 #if defined(__clang__)
 #define PLIMSOLL_SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
@@ -70,4 +70,4 @@ template <class S, class Row>
   }
 }
 
-}  // namespace plimsoll::generic
+}  // namespace plimsoll
