@@ -183,3 +183,31 @@ def test_a_70b_file_takes_little_memory(plimsoll, tmp_path):
     assert re.search(r"parameters +70\.55? ?B|parameters +70\.6 ?B", done.stdout), done.stdout + done.stderr
     assert re.search(r"cache +10(\.0+)? GiB as F16, for one sequence of 32768 tokens", done.stdout)
     assert int(report.read_text()) * 1024 < 64 * MIB
+
+
+@pytest.mark.parametrize("name", ["tiny", "tiny-moe", "llama-3.1-70b"])
+def test_a_config_is_planned_as_its_file_is(plimsoll, tmp_path, name):
+    config = shaped_gguf.SHAPES[name].config()
+    paths = [
+        inspected.write_config(tmp_path / "config.json", config),
+        described_gguf.write_header(tmp_path / "model.gguf", shapes.describe(config), "q8_0"),
+    ]
+    flags = ("--weights", "q8_0", "--memory", "200G", "--ctx", 256, "--threads", 1)
+    estimate, exact = (described_gguf.plan_of(plimsoll, path, *flags)["memory"] for path in paths)
+    for part in ("weights_bytes", "kv_cache_bytes", "scratch_bytes"):
+        assert estimate[part] == exact[part], part
+
+
+@pytest.mark.parametrize(
+    ("architecture", "shape", "metadata"),
+    [
+        ("llama", TINY, {"rope__scaling__type": "made_up"}),
+        ("llama", TINY, {"attention__causal": False}),
+        ("granite", TINY_MOE, {}),
+    ],
+    ids=["rope", "looks_ahead", "granite_experts"],
+)
+def test_a_refused_variant_of_a_family_that_runs_is_sized(inspect_layout, architecture, shape, metadata):
+    inspection = inspect_layout(layout_as(architecture, shape, **metadata), "--ctx", 100)
+    assert inspection["findings"][0]["code"].startswith("unsupported_")
+    assert inspection["cache_elements"]["value"] == shape.layers * 100 * 2 * shape.kv_heads * shape.head_dim

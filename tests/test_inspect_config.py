@@ -196,13 +196,13 @@ HOSTILE = {
     "more_kv_heads_than_heads": ({"num_key_value_heads": 16}, "num_key_value_heads"),
     "short_list": ({"layer_types": ["full_attention"]}, "layer_types"),
     "more_used_than_exist": ({"num_experts_per_tok": 9}, "num_experts_per_tok"),
-    "matrix_overflows": (dict.fromkeys(("hidden_size", "num_attention_heads", "head_dim"), LARGEST), "64 bits"),
+    "matrix_overflows": (dict.fromkeys(("hidden_size", "num_attention_heads", "head_dim"), LARGEST), "too large"),
     "experts_overflow": (dict.fromkeys(("hidden_size", "num_experts", "moe_intermediate_size"), LARGEST), "64 bits"),
     "sum_overflows": (DEEP | {"hidden_size": LARGEST, "moe_intermediate_size": LARGEST, "num_experts": 512}, "64 bits"),
     "cache_overflows": (
         {"hidden_size": 1, "num_attention_heads": LARGEST}
         | dict.fromkeys(("num_key_value_heads", "head_dim", "max_position_embeddings"), LARGEST),
-        "64 bits",
+        "too large",
     ),
     "long_list": (DEEP | {"mlp_only_layers": [LARGEST] * 500_000}, "mlp_only_layers"),
     "many_keys": (DEEP | {f"hidden_{n:04x}": 0 for n in range(200_000)}, "settings"),

@@ -69,13 +69,13 @@ bool is_size_with_experts(std::string_view size) { return size.find_first_of("xa
 }  // namespace
 
 ModelSizes KnownShape::model_sizes(uint64_t other_parameters) const {
-  const auto settings = std::make_shared<Json>(Json::parse(config));
-  const Checkpoint checkpoint{.path = name, .format = ArtifactFormat::kSafeTensors, .config = settings};
+  const auto json = std::make_shared<Json>(Json::parse(config));
+  const Checkpoint checkpoint{.path = name, .format = ArtifactFormat::kSafeTensors, .config = json};
   ModelSizes model = sizes_of(checkpoint);
   if (other_parameters == 0) return model;
   const auto outside = static_cast<double>((model.pinned() + model.lookup).parameters);
   const double share = (static_cast<double>(other_parameters) - outside) / (static_cast<double>(parameters) - outside);
-  (*settings)["num_hidden_layers"] = std::max(1L, std::lround(share * static_cast<double>(model.layers.size())));
+  (*json)["num_hidden_layers"] = std::max(1L, std::lround(share * static_cast<double>(model.layers.size())));
   return sizes_of(checkpoint);
 }
 

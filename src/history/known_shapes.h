@@ -1,6 +1,6 @@
 #pragma once
 
-// llama-bench names a model only by its architecture and its size. These are the shapes of well-known ones.
+// KnownShape gives the shape of a well-known model, since llama-bench names one only by its architecture and size.
 
 #include <optional>
 #include <string>

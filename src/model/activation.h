@@ -10,7 +10,7 @@ enum class Activation {
   kSilu,
   kGeluTanh,
   kSquaredRelu,
-  /// gpt-oss's gate: g × sigmoid(1.702 g) × (u + 1), with g at most 7 and u within ±7.
+  /// A gate of g × sigmoid(1.702 g) × (u + 1), with g at most 7 and u within ±7.
   kClampedSwiglu,
 };
 

@@ -8,43 +8,9 @@
 
 #include "base/fail.h"
 #include "base/units.h"
-#include "model/families/families.h"
 
 namespace plimsoll {
 namespace {
-
-struct Family {
-  std::string_view name;
-  Name model_type;
-  void (*describe)(SpecBuilder&);
-};
-
-constexpr Family kFamilies[] = {
-    {"deepseek3", {"deepseek_v3", "deepseek2"}, describe_deepseek3},
-    {"gemma3", {"gemma3_text", "gemma3"}, describe_gemma3},
-    {"gemma4", {"gemma4_text", "gemma4"}, describe_gemma4},
-    {"gemma4", {"gemma4_unified_text"}, describe_gemma4},
-    {"glm4-moe", {"glm4_moe", "glm4moe"}, describe_glm4_moe},
-    {"gpt-oss", {"gpt_oss", "gpt-oss"}, describe_gpt_oss},
-    {"gpt2", {"gpt2", "gpt2"}, describe_gpt2},
-    {"granite", {"granite", "granite"}, describe_granite},
-    {"lfm2", {"lfm2", "lfm2"}, describe_lfm2},
-    {"lfm2-moe", {"lfm2_moe", "lfm2moe"}, describe_lfm2},
-    {"llama", {"llama", "llama"}, describe_llama},
-    {"mistral", {"mistral", "mistral3"}, describe_llama},
-    {"mistral", {"ministral"}, describe_llama},
-    {"mixtral", {"mixtral"}, describe_llama},
-    {"nemotron-h", {"nemotron_h", "nemotron_h"}, describe_nemotron_h},
-    {"nemotron-h", {"", "nemotron_h_moe"}, describe_nemotron_h},
-    {"phi3", {"phi3", "phi3"}, describe_phi3},
-    {"qwen2", {"qwen2", "qwen2"}, describe_qwen2},
-    {"qwen3", {"qwen3", "qwen3"}, describe_qwen3},
-    {"qwen3-moe", {"qwen3_moe", "qwen3moe"}, describe_qwen3},
-    {"qwen3-next", {"qwen3_next", "qwen3next"}, describe_qwen3_hybrid},
-    {"qwen3.5", {"qwen3_5_text", "qwen35"}, describe_qwen3_hybrid},
-    {"qwen3.5-moe", {"qwen3_5_moe_text", "qwen35moe"}, describe_qwen3_hybrid},
-    {"smollm3", {"smollm3", "smollm3"}, describe_smollm3},
-};
 
 /// Where checkpoints keep their vision and audio towers and projectors, at the top or under "model.".
 constexpr std::string_view kTowerPrefixes[] = {"visual.",
@@ -59,22 +25,17 @@ constexpr std::string_view kTowerPrefixes[] = {"visual.",
                                                "a.",
                                                "mm."};
 
-const Family* find_family(const ModelConfig& settings) {
-  const std::string type = settings.model_type();
-  for (const Family& family : kFamilies) {
-    const std::string_view known = settings.is_gguf() ? family.model_type.gguf : family.model_type.transformers;
-    if (!known.empty() && known == type) return &family;
-  }
-  return nullptr;
-}
-
-const Family& family_of(const SpecBuilder& builder) {
-  if (const Family* family = find_family(builder.settings)) return *family;
+const Family& runnable_family(const Checkpoint& checkpoint) {
+  const ModelConfig config(checkpoint);
+  const Family* found = find_family(config.model_type(), config.is_gguf());
+  if (found != nullptr && found->runs()) return *found;
   std::set<std::string_view> names;
-  for (const Family& family : kFamilies) names.insert(family.name);
+  for (const Family& family : all_families()) {
+    if (family.runs()) names.insert(family.name);
+  }
   fail(ErrorKind::kBadModel, "unsupported_architecture",
        "{} has the architecture \"{}\", which Plimsoll cannot run; choose a model of one of these families: {}",
-       builder.checkpoint.path, printable(builder.settings.model_type()), fmt::join(names, ", "));
+       checkpoint.path, printable(config.model_type()), fmt::join(names, ", "));
 }
 
 /// A tensor that the family does not know would change the model's answers, so running without it is a guess.
@@ -90,8 +51,8 @@ void account_for_tensors(SpecBuilder& builder) {
     if (std::ranges::any_of(kTowerPrefixes, [&](std::string_view prefix) { return name.starts_with(prefix); })) {
       spec.tower_parameters += tensors[i].elements();
     } else if (!name.starts_with("mtp.")) {
-      builder.settings.refuse("unsupported_tensor",
-                              fmt::format("a tensor that its family does not have ({})", printable(tensors[i].name)));
+      builder.config.refuse("unsupported_tensor",
+                            fmt::format("a tensor that its family does not have ({})", printable(tensors[i].name)));
     }
   }
 }
@@ -100,7 +61,7 @@ void check_rope_divisors(const SpecBuilder& builder) {
   for (const Rope& rope : builder.spec.ropes) {
     for (const WeightId id : {rope.divisors, rope.long_divisors}) {
       if (id == kNoWeight || builder.spec.weights[id].shape.columns == std::ssize(rope.frequencies)) continue;
-      builder.settings.reject({"head_dim", "rope.dimension_count"}, "does not suit the stored RoPE factors");
+      builder.config.reject({"head_dim", "rope.dimension_count"}, "does not suit the stored RoPE factors");
     }
   }
 }
@@ -126,30 +87,38 @@ void note_what_differs_from_the_files(ModelSpec& spec) {
 
 }  // namespace
 
-bool engine_knows_architecture(const Checkpoint& checkpoint) { return find_family(ModelConfig(checkpoint)) != nullptr; }
+SpecBuilder builder_for(const Family& family, const Checkpoint& checkpoint, ModelConfig config) {
+  config.fall_back_on(family.defaults);
+  if (config.is_nested()) config.fall_back_on(family.nested_defaults);
+  SpecBuilder builder(checkpoint, std::move(config));
+  builder.spec.family = family.name;
+  return builder;
+}
+
+void require_weights(const Checkpoint& checkpoint) {
+  if (!checkpoint.tensors.all().empty()) return;
+  fail(ErrorKind::kBadModel, "no_weights", "{} holds no weights, so it serves only `tokenize`; name a whole model",
+       checkpoint.path);
+}
 
 ModelSpec describe_model(const Checkpoint& checkpoint) {
-  SpecBuilder builder(checkpoint);
-  const Family& family = family_of(builder);
+  const Family& family = runnable_family(checkpoint);
+  SpecBuilder builder = builder_for(family, checkpoint, ModelConfig(checkpoint));
   if (checkpoint.metadata.string("general.type") == "adapter") {
     fail(ErrorKind::kBadModel, "unsupported_model",
          "{} is an adapter, which Plimsoll does not apply; name a model into which it has been merged",
          checkpoint.path);
   }
-  if (checkpoint.tensors.all().empty()) {
-    fail(ErrorKind::kBadModel, "no_weights", "{} holds no weights, so it serves only `tokenize`; name a whole model",
-         checkpoint.path);
-  }
-  if (const std::optional<ModelConfig> quantization = builder.settings.quantization()) {
+  require_weights(checkpoint);
+  if (const std::optional<ModelConfig> quantization = builder.config.quantization()) {
     const std::string method = quantization->text({"quant_method"}).value_or("unnamed");
     if (method != "fp8" && method != "mxfp4") {
-      builder.settings.refuse("unsupported_type", fmt::format("{} quantization", printable(method)));
+      builder.config.refuse("unsupported_type", fmt::format("{} quantization", printable(method)));
     }
   }
-  if (builder.settings.is_gguf() && checkpoint.metadata.contains("prism.hadamard.version")) {
-    builder.settings.refuse("unsupported_type", "weights that expect a Hadamard transform of their inputs");
+  if (builder.config.is_gguf() && checkpoint.metadata.contains("prism.hadamard.version")) {
+    builder.config.refuse("unsupported_type", "weights that expect a Hadamard transform of their inputs");
   }
-  builder.spec.family = family.name;
   family.describe(builder);
   check_rope_divisors(builder);
   account_for_tensors(builder);
@@ -158,11 +127,9 @@ ModelSpec describe_model(const Checkpoint& checkpoint) {
 }
 
 ModelSpec describe_draft_layer(const Checkpoint& checkpoint) {
-  SpecBuilder builder(checkpoint);
-  const Family& family = family_of(builder);
-  builder.spec.family = family.name;
-  builder.wants_draft_layer = family.describe == describe_qwen3_hybrid || family.describe == describe_glm4_moe ||
-                              family.describe == describe_deepseek3;
+  const Family& family = runnable_family(checkpoint);
+  SpecBuilder builder = builder_for(family, checkpoint, ModelConfig(checkpoint));
+  builder.wants_draft_layer = family.runs_draft_layer;
   if (builder.wants_draft_layer) family.describe(builder);
   if (!builder.spec.hidden_input) {
     fail(ErrorKind::kUsage, "no_draft_layers",

@@ -1,7 +1,10 @@
 #pragma once
 
+// These functions run a family's description of a checkpoint, which gives its ModelSpec.
+
 #include "formats/checkpoint.h"
-#include "model/model_spec.h"
+#include "model/family.h"
+#include "model/tensor_scope.h"
 
 namespace plimsoll {
 
@@ -13,7 +16,10 @@ ModelSpec describe_model(const Checkpoint& checkpoint);
 /// head. Throws kUsage if there is none that we can run.
 ModelSpec describe_draft_layer(const Checkpoint& checkpoint);
 
-/// Whether `describe_model` has a family for the model's type. Needs no tensors.
-bool engine_knows_architecture(const Checkpoint& checkpoint);
+/// A builder for `family` to describe, whose config has that family's defaults.
+SpecBuilder builder_for(const Family& family, const Checkpoint& checkpoint, ModelConfig config);
+
+/// Throws "no_weights" for a file without tensors.
+void require_weights(const Checkpoint& checkpoint);
 
 }  // namespace plimsoll

@@ -1,5 +1,7 @@
 #pragma once
 
+// `inspect` reports a checkpoint's sizes and findings, whether or not our engine runs it.
+
 #include <string_view>
 #include <vector>
 

@@ -1,5 +1,6 @@
 #include "model/model_config.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
@@ -10,14 +11,15 @@ namespace plimsoll {
 namespace {
 
 /// Families read a list again for each layer, so an endless one would hang them.
-void check_list_length(const ModelConfig& settings, Name name, uint64_t length) {
+void check_list_length(const ModelConfig& config, Name name, uint64_t length) {
   constexpr uint64_t kLongestList = 4096;
-  if (length > kLongestList) settings.reject(name, fmt::format("lists more than {} numbers", kLongestList));
+  if (length > kLongestList) config.reject(name, fmt::format("lists more than {} numbers", kLongestList));
 }
 
 }  // namespace
 
-ModelConfig::ModelConfig(const Checkpoint& checkpoint) : checkpoint_(&checkpoint), json_(checkpoint.config.get()) {
+ModelConfig::ModelConfig(const Checkpoint& checkpoint, Purpose purpose)
+    : checkpoint_(&checkpoint), json_(checkpoint.config.get()), purpose_(purpose) {
   if (is_gguf()) gguf_prefix_ = model_type() + ".";
   for (const std::string_view key : {"thinker_config", "text_config"}) {
     const std::optional<ModelConfig> inner = section(key);
@@ -25,7 +27,11 @@ ModelConfig::ModelConfig(const Checkpoint& checkpoint) : checkpoint_(&checkpoint
   }
 }
 
-void ModelConfig::fall_back_on(std::string_view defaults) { defaults_ = std::make_shared<Json>(Json::parse(defaults)); }
+void ModelConfig::fall_back_on(std::string_view defaults) {
+  Json all = Json::parse(fmt::format("{{{}}}", defaults));
+  if (defaults_) all.update(*defaults_);
+  defaults_ = std::make_shared<Json>(std::move(all));
+}
 
 ModelConfig ModelConfig::outermost() const {
   ModelConfig outer = *this;
@@ -45,8 +51,8 @@ std::optional<ModelConfig> ModelConfig::quantization() const {
 }
 
 std::vector<int> ModelConfig::fp8_block() const {
-  const std::optional<ModelConfig> settings = quantization();
-  return settings ? settings->counts({"weight_block_size"}) : std::vector<int>{};
+  const std::optional<ModelConfig> config = quantization();
+  return config ? config->counts({"weight_block_size"}) : std::vector<int>{};
 }
 
 std::string ModelConfig::model_type() const {
@@ -63,17 +69,16 @@ const Json* ModelConfig::find(Name name) const {
   return found == holder.end() || found->is_null() ? nullptr : &*found;
 }
 
-const Json* ModelConfig::find_at(Name name, size_t index) const {
-  const Json* list = find(name);
-  if (list == nullptr) return nullptr;
-  if (!list->is_array() || list->size() <= index) reject(name, "does not list every layer");
-  return &(*list)[index];
-}
-
 std::string ModelConfig::gguf_key(Name name) const { return gguf_prefix_ + std::string(name.gguf); }
 
 bool ModelConfig::mentions(Name name) const {
   return is_gguf() ? checkpoint_->metadata.contains(gguf_key(name)) : json_->contains(std::string(name.transformers));
+}
+
+Name ModelConfig::spelled(Name usual, std::initializer_list<std::string_view> others) const {
+  if (is_gguf() || number(usual)) return usual;
+  const auto* found = std::ranges::find_if(others, [&](std::string_view key) { return number({key}).has_value(); });
+  return found == others.end() ? usual : Name{*found};
 }
 
 std::optional<double> ModelConfig::number(Name name) const {
@@ -139,13 +144,6 @@ std::vector<std::string> ModelConfig::texts(Name name) const {
   return json->get<std::vector<std::string>>();
 }
 
-std::optional<std::string> ModelConfig::text_at(Name name, size_t index) const {
-  const Json* item = find_at(name, index);
-  if (item == nullptr) return {};
-  if (!item->is_string()) reject(name, "is not a list of strings");
-  return item->get<std::string>();
-}
-
 std::vector<float> ModelConfig::numbers(Name name) const {
   std::vector<float> values;
   if (const auto length = is_gguf() ? checkpoint_->metadata.array_size(gguf_key(name)) : std::nullopt) {
@@ -192,9 +190,11 @@ std::optional<ModelConfig> ModelConfig::section(std::string_view key) const {
 }
 
 std::optional<ModelConfig> ModelConfig::section_at(std::string_view key, size_t index) const {
+  const Json* list = find({key});
+  if (list == nullptr) return {};
+  if (!list->is_array() || list->size() <= index) reject({key}, "does not list every layer");
   ModelConfig nested = *this;
-  nested.json_ = find_at({key}, index);
-  if (nested.json_ == nullptr) return {};
+  nested.json_ = &(*list)[index];
   nested.defaults_ = nullptr;
   if (!nested.json_->is_object()) reject({key}, "is not a list of objects");
   return nested;
@@ -214,8 +214,16 @@ void ModelConfig::reject(Name name, std::string_view problem) const {
 }
 
 void ModelConfig::refuse(std::string_view code, std::string_view what) const {
+  if (sizes_only()) {
+    fail(ErrorKind::kBadModel, code, "{}: Plimsoll does not know how to size {}; choose another model or file",
+         checkpoint_->path, what);
+  }
   fail(ErrorKind::kBadModel, code, "{} uses {}, which Plimsoll cannot run; choose another model or file",
        checkpoint_->path, what);
+}
+
+void ModelConfig::refuse_to_run(std::string_view code, std::string_view what) const {
+  if (!sizes_only()) refuse(code, what);
 }
 
 }  // namespace plimsoll

@@ -1,5 +1,7 @@
 #pragma once
 
+// ModelConfig reads and checks a model's hyperparameters, under their names in either file format.
+
 #include <memory>
 #include <optional>
 #include <string>
@@ -21,6 +23,8 @@ struct Name {
   std::string_view gguf = {};
 };
 
+inline constexpr Name kContextLength{"max_position_embeddings", "context_length"};
+
 /// A model's hyperparameters from config.json or GGUF metadata. A value of the wrong type or out of range throws
 /// kBadModel; an absent or null one gives nothing.
 class ModelConfig {
@@ -28,13 +32,15 @@ class ModelConfig {
   /// No count is larger, so products of two fit 64 bits and sums fit an int.
   static constexpr int kLargestCount = 1 << 24;
 
-  /// Of the text decoder, where a config.json nests that in `text_config` or `thinker_config.text_config`.
-  explicit ModelConfig(const Checkpoint& checkpoint);
+  enum class Purpose { kRun, kSize };
 
-  /// Takes what config.json leaves out from a JSON object: transformers saves a nested config without its defaults.
+  /// Of the text decoder, where a config.json nests that in `text_config` or `thinker_config.text_config`.
+  explicit ModelConfig(const Checkpoint& checkpoint, Purpose purpose = Purpose::kRun);
+
+  /// Takes what config.json leaves out from these members of a JSON object, as well as from those given before.
   void fall_back_on(std::string_view defaults);
 
-  const std::string& path() const { return checkpoint_->path; }
+  bool sizes_only() const { return purpose_ == Purpose::kSize; }
   bool is_gguf() const { return json_ == nullptr; }
   bool is_nested() const { return json_ != checkpoint_->config.get(); }
   /// The whole of config.json, without defaults.
@@ -44,6 +50,8 @@ class ModelConfig {
 
   /// Whether the key is there, even as null.
   bool mentions(Name name) const;
+  /// `usual` or, if that has no number, the first of transformers' other spellings that has one.
+  Name spelled(Name usual, std::initializer_list<std::string_view> others) const;
   /// From 0 to kLargestCount.
   std::optional<int> count(Name name) const;
   /// A count that is above 0 and, without a fallback, present.
@@ -55,8 +63,7 @@ class ModelConfig {
   std::optional<std::string> text(Name name) const;
   /// Empty if absent.
   std::vector<std::string> texts(Name name) const;
-  /// One string of a list, which must be that long. Nothing if there is no list.
-  std::optional<std::string> text_at(Name name, size_t index) const;
+
   /// Empty if absent or not a list. Flags count as 0 and 1.
   std::vector<int> counts(Name name) const;
   std::vector<float> numbers(Name name) const;
@@ -74,16 +81,19 @@ class ModelConfig {
   std::vector<int> fp8_block() const;
 
   [[noreturn]] void reject(Name name, std::string_view problem) const;
-  /// For a setting that is valid, but that we cannot run.
+  /// For a valid setting that we can neither run nor size. `code` starts with "unsupported_".
   [[noreturn]] void refuse(std::string_view code, std::string_view what) const;
+  /// For one that changes the arithmetic and no size. Returns if the model is only being sized.
+  void refuse_to_run(std::string_view code, std::string_view what) const;
 
  private:
   const Json* find(Name name) const;
-  const Json* find_at(Name name, size_t index) const;
+
   std::string gguf_key(Name name) const;
 
   const Checkpoint* checkpoint_;
   const Json* json_;
+  Purpose purpose_;
   std::shared_ptr<const Json> defaults_;
   std::string gguf_prefix_;
 };

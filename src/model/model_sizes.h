@@ -1,9 +1,11 @@
 #pragma once
 
-// How large a model's parts are, whatever its family and whether or not we run it. All arithmetic is overflow-checked.
+// ModelSizes says how large a model's parts are, whatever its family and whether or not we run it. All arithmetic is
+// overflow-checked.
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,6 +18,8 @@
 namespace plimsoll {
 
 struct Checkpoint;
+struct Family;
+struct UnboundSpec;
 
 /// A packed tensor counts its logical parameters; its scales and zero points count as bytes only.
 struct Amount {
@@ -89,8 +93,10 @@ struct LayerSizes {
 struct ModelSizes {
   std::string architecture;  ///< The text decoder's `model_type`, or GGUF's `general.architecture`.
   ArtifactFormat format = ArtifactFormat::kGguf;
-  bool estimated = false;  ///< From a config alone, or for a quantization whose header was not read.
-  std::string family;      ///< The same if our engine runs that architecture, and else empty.
+  bool estimated = false;              ///< From a config alone, or for a quantization whose header was not read.
+  std::string family;                  ///< The same if our engine runs that architecture, and else empty.
+  const Family* registered = nullptr;  ///< Null for a GGUF architecture that only its headers describe.
+  std::shared_ptr<const UnboundSpec> unbound_spec;  ///< For `approximate_spec`; null if our engine cannot run it.
   int width = 0;
   int vocabulary = 0;
   int trained_context = 0;  ///< 0 if the model does not say.

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a model computes, in terms that no longer depend on its family or its file format.
+// ModelSpec says what a model computes, in terms that no longer depend on its family or its file format.
 
 #include <optional>
 #include <string>
@@ -40,6 +40,11 @@ struct StateSpec {
   int window = 0;               ///< 0 for all positions.
   bool values_in_keys = false;  ///< The values are the last `value_width` of each key, and take no room.
   uint64_t floats = 0;
+
+  // These three are as in LayerSizes. The engine lacks them, so only families that do not run set them.
+  bool chunked = false;
+  int compression = 0;
+  int indexer_width = 0;
 
   /// What one head keeps of one token.
   int cached_width() const { return key_width + (values_in_keys ? 0 : value_width); }
@@ -99,6 +104,8 @@ struct ModelSpec {
   uint64_t tower_parameters = 0;  ///< Of vision and audio towers, which are not loaded.
   int draft_layers = 0;           ///< Multi-token-prediction layers, which `describe_draft_layer` reads.
   std::vector<Finding> findings;
+
+  bool is_tied() const { return head.weight == embedding; }
 };
 
 }  // namespace plimsoll

@@ -1,6 +1,6 @@
 #pragma once
 
-// The operations that layers are made of. A family only fills these in.
+// These are the operations that layers are made of. A family only fills these in.
 
 #include <limits>
 #include <vector>

@@ -1,6 +1,6 @@
 #pragma once
 
-// A model of floats as it is held after quantizing at load.
+// quantized_spec gives a model of floats as it is held after quantizing at load.
 
 #include <array>
 #include <string_view>

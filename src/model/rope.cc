@@ -12,14 +12,14 @@ namespace {
 constexpr double kTurn = 2 * std::numbers::pi;
 constexpr Name kFactor{"factor", "rope.scaling.factor"};
 constexpr Name kOriginalContext{"original_max_position_embeddings", "rope.scaling.original_context_length"};
-constexpr Name kContext{"max_position_embeddings", "context_length"};
+
 constexpr Name kAllMscale{"mscale_all_dim", "rope.scaling.yarn_log_multiplier"};
 
 /// transformers 4 has `rope_scaling`; 5 has `rope_parameters`, either flat or with an object for each layer kind.
-ModelConfig parameters_for(const ModelConfig& settings, std::string_view layer_kind) {
-  std::optional<ModelConfig> parameters = settings.section("rope_scaling");
-  if (!parameters) parameters = settings.section("rope_parameters");
-  if (!parameters) return settings;
+ModelConfig parameters_for(const ModelConfig& config, std::string_view layer_kind) {
+  std::optional<ModelConfig> parameters = config.section("rope_scaling");
+  if (!parameters) parameters = config.section("rope_parameters");
+  if (!parameters) return config;
   return parameters->section(layer_kind).value_or(*parameters);
 }
 
@@ -32,8 +32,8 @@ std::string kind_of(const ModelConfig& parameters) {
 }
 
 /// For settings in which 0 stands for "not set".
-double positive_or(const ModelConfig& settings, Name name, double fallback) {
-  return settings.number(name).value_or(0) == 0 ? fallback : settings.positive(name);
+double positive_or(const ModelConfig& config, Name name, double fallback) {
+  return config.number(name).value_or(0) == 0 ? fallback : config.positive(name);
 }
 
 /// Only GGUF writes 0 for a factor that is not set.
@@ -42,15 +42,15 @@ double factor_or(const ModelConfig& parameters, double fallback) {
 }
 
 /// The context before scaling. Phi-3 states it outside the parameters, and that one wins.
-int original_context(const ModelConfig& settings, const ModelConfig& parameters) {
-  if (settings.count(kOriginalContext).value_or(0) > 0) return settings.size(kOriginalContext);
+int original_context(const ModelConfig& config, const ModelConfig& parameters) {
+  if (config.count(kOriginalContext).value_or(0) > 0) return config.size(kOriginalContext);
   return parameters.count(kOriginalContext).value_or(0) > 0 ? parameters.size(kOriginalContext)
-                                                            : settings.size(kContext);
+                                                            : config.size(kContextLength);
 }
 
-double stretch(const ModelConfig& settings, const ModelConfig& parameters) {
-  const double implied = settings.size(kContext) / static_cast<double>(original_context(settings, parameters));
-  return factor_or(parameters, settings.is_gguf() ? 1 : implied);
+double stretch(const ModelConfig& config, const ModelConfig& parameters) {
+  const double implied = config.size(kContextLength) / static_cast<double>(original_context(config, parameters));
+  return factor_or(parameters, config.is_gguf() ? 1 : implied);
 }
 
 /// `kept` of a frequency stays as trained; the rest is slowed by `factor`.
@@ -84,15 +84,15 @@ double yarn_magnitude(const ModelConfig& parameters, double factor, const RopeDe
 
 /// Pairs that turn often within the original context stay as trained, those that turn seldom are slowed, and a ramp
 /// joins the two.
-void scale_as_yarn(const ModelConfig& settings, const ModelConfig& parameters, double base,
-                   const RopeDefaults& defaults, Rope& rope) {
+void scale_as_yarn(const ModelConfig& config, const ModelConfig& parameters, double base, const RopeDefaults& defaults,
+                   Rope& rope) {
   if (parameters.number({"extrapolation_factor", "rope.scaling.yarn_ext_factor"}).value_or(1) != 1) {
-    settings.refuse("unsupported_rope", "YaRN with an extrapolation factor");
+    config.refuse("unsupported_rope", "YaRN with an extrapolation factor");
   }
-  if (base <= 1) settings.reject({"rope_theta", "rope.freq_base"}, "must be above 1");
+  if (base <= 1) config.reject({"rope_theta", "rope.freq_base"}, "must be above 1");
   const auto pairs = static_cast<double>(rope.frequencies.size());
   const auto pair_that_turns = [&](double times) {
-    return pairs * std::log(original_context(settings, parameters) / (times * kTurn)) / std::log(base);
+    return pairs * std::log(original_context(config, parameters) / (times * kTurn)) / std::log(base);
   };
   double first = pair_that_turns(positive_or(parameters, {"beta_fast", "rope.scaling.yarn_beta_fast"}, 32));
   double last = pair_that_turns(positive_or(parameters, {"beta_slow", "rope.scaling.yarn_beta_slow"}, 1));
@@ -103,7 +103,7 @@ void scale_as_yarn(const ModelConfig& settings, const ModelConfig& parameters, d
   first = std::max(first, 0.0);
   last = std::min(last, 2 * pairs - 1);
   const double ramp = first == last ? 0.001 : last - first;
-  const double factor = stretch(settings, parameters);
+  const double factor = stretch(config, parameters);
   double pair = 0;
   for (float& frequency : rope.frequencies) frequency = blend(frequency, 1 - (pair++ - first) / ramp, factor);
   rope.magnitude = static_cast<float>(yarn_magnitude(parameters, factor, defaults));
@@ -119,54 +119,63 @@ std::vector<float> divided(std::vector<float> frequencies, const ModelConfig& pa
   return frequencies;
 }
 
-void scale_as_long_rope(const ModelConfig& settings, const ModelConfig& parameters, Rope& rope) {
-  rope.short_context = original_context(settings, parameters);
+void scale_as_long_rope(const ModelConfig& config, const ModelConfig& parameters, Rope& rope) {
+  rope.short_context = original_context(config, parameters);
   rope.long_frequencies = divided(rope.frequencies, parameters, {"long_factor"});
   rope.frequencies = divided(rope.frequencies, parameters, {"short_factor"});
-  const double factor = std::max(1.0, stretch(settings, parameters));
+  const double factor = std::max(1.0, stretch(config, parameters));
   const double usual = std::sqrt(1 + std::log(factor) / std::log(std::max(2, rope.short_context)));
   rope.magnitude = static_cast<float>(parameters.positive({"attention_factor"}, usual));
 }
 
 }  // namespace
 
-void use_stored_long_rope(const ModelConfig& settings, Rope& rope) {
-  rope.short_context = original_context(settings, settings);
+void use_stored_long_rope(const ModelConfig& config, Rope& rope) {
+  rope.short_context = original_context(config, config);
   rope.long_frequencies = rope.frequencies;
 }
 
-double deepseek_score_factor(const ModelConfig& settings) {
-  const ModelConfig parameters = parameters_for(settings, "full_attention");
-  if (kind_of(parameters) == "default") return 1;
+double deepseek_score_factor(const ModelConfig& config) {
+  const ModelConfig parameters = parameters_for(config, "full_attention");
+  if (config.sizes_only() || kind_of(parameters) == "default") return 1;
   // For this family alone, GGUF holds a tenth of the setting.
-  const double mscale = positive_or(parameters, kAllMscale, 0) * (settings.is_gguf() ? 10 : 1);
-  return std::pow(yarn_gain(stretch(settings, parameters), mscale), 2);
+  const double mscale = positive_or(parameters, kAllMscale, 0) * (config.is_gguf() ? 10 : 1);
+  return std::pow(yarn_gain(stretch(config, parameters), mscale), 2);
 }
 
-Rope read_rope(const ModelConfig& settings, int head_width, std::string_view layer_kind, double default_base,
-               const RopeDefaults& defaults) {
-  const ModelConfig parameters = parameters_for(settings, layer_kind);
-  if (parameters.number({"llama_4_scaling_beta", "attention.temperature_scale"}).value_or(0) != 0) {
-    settings.refuse("unsupported_rope", "attention temperature scaling");
-  }
-  constexpr Name kBase{"rope_theta", "rope.freq_base"};
-  constexpr Name kShare{"partial_rotary_factor"};
-  const std::string kind = kind_of(parameters);
-  const double base = parameters.positive(kBase, settings.positive(kBase, default_base));
-  const double share = std::min(2.0, parameters.positive(kShare, settings.positive(kShare, defaults.rotated_share)));
-  const int turning = settings.count({"", "rope.dimension_count"}).value_or(static_cast<int>(head_width * share));
-  // A proportional rotation pairs up the whole head, and leaves its slowest pairs still.
-  const int width = kind == "proportional" ? head_width : turning;
-  if (width % 2 != 0 || turning > head_width) {
-    settings.reject({"head_dim", "rope.dimension_count"}, fmt::format("rotates {} of {} values", turning, head_width));
-  }
-
+Rope plain_rope(const ModelConfig& config, double base, int width, int turning) {
+  // No tensor bounds the heads of a config alone, and each of its layers asks again.
+  constexpr int kWidestSized = 2048;
+  if (config.sizes_only()) width = std::min(width, kWidestSized);
   Rope rope;
-  for (int i = 0; i < width; i += 2) {
+  for (int i = 0; i + 1 < width; i += 2) {
     // In float, as transformers does: the rounding shows at large positions.
     const float period = std::pow(static_cast<float>(base), static_cast<float>(i) / static_cast<float>(width));
     rope.frequencies.push_back(i + 1 < turning ? 1 / period : 0);
   }
+  return rope;
+}
+
+Rope read_rope(const ModelConfig& config, int head_width, std::string_view layer_kind, double default_base,
+               const RopeDefaults& defaults) {
+  const ModelConfig parameters = parameters_for(config, layer_kind);
+  if (parameters.number({"llama_4_scaling_beta", "attention.temperature_scale"}).value_or(0) != 0) {
+    config.refuse_to_run("unsupported_rope", "attention temperature scaling");
+  }
+  constexpr Name kBase{"rope_theta", "rope.freq_base"};
+  constexpr Name kShare{"partial_rotary_factor"};
+  const std::string kind = kind_of(parameters);
+  const double base = parameters.positive(kBase, config.positive(kBase, default_base));
+  const double share = std::min(2.0, parameters.positive(kShare, config.positive(kShare, defaults.rotated_share)));
+  const int turning = config.count({"", "rope.dimension_count"}).value_or(static_cast<int>(head_width * share));
+  // A proportional rotation pairs up the whole head, and leaves its slowest pairs still.
+  const int width = kind == "proportional" ? head_width : turning;
+  if (config.sizes_only()) return plain_rope(config, base, std::min(width, head_width), turning);
+  if (width % 2 != 0 || turning > head_width) {
+    config.reject({"head_dim", "rope.dimension_count"}, fmt::format("rotates {} of {} values", turning, head_width));
+  }
+
+  Rope rope = plain_rope(config, base, width, turning);
 
   if (kind == "linear" || kind == "proportional") {
     const double factor = factor_or(parameters, positive_or(parameters, {"", "rope.scale_linear"}, 1));
@@ -174,13 +183,13 @@ Rope read_rope(const ModelConfig& settings, int head_width, std::string_view lay
   } else if (kind == "llama3") {
     scale_as_llama3(parameters, rope);
   } else if (kind == "yarn") {
-    scale_as_yarn(settings, parameters, base, defaults, rope);
-  } else if (kind == "longrope" && !settings.is_gguf()) {  // Phi-3's GGUF names no type; others' lack the factors.
-    scale_as_long_rope(settings, parameters, rope);
+    scale_as_yarn(config, parameters, base, defaults, rope);
+  } else if (kind == "longrope" && !config.is_gguf()) {  // Phi-3's GGUF names no type; others' lack the factors.
+    scale_as_long_rope(config, parameters, rope);
   } else if (kind != "default" && kind != "none") {
-    settings.refuse("unsupported_rope", fmt::format("the RoPE scaling \"{}\"", printable(kind)));
+    config.refuse("unsupported_rope", fmt::format("the RoPE scaling \"{}\"", printable(kind)));
   }
-  rope.magnitude *= static_cast<float>(settings.positive({"", "rope.scaling.attn_factor"}, 1));
+  rope.magnitude *= static_cast<float>(config.positive({"", "rope.scaling.attn_factor"}, 1));
   return rope;
 }
 

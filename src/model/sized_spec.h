@@ -1,12 +1,20 @@
 #pragma once
 
+// These functions say what our engine would make of a model that is known only by its sizes.
+
 #include "model/model_sizes.h"
 #include "model/model_spec.h"
 
 namespace plimsoll {
 
-/// A stand-in for a model whose tensors we have not seen, to plan with and never to load: lowered, it has about the
-/// weights, cache, scratch and work of the real one. Any footprint has one, even of a model that we do not run.
+/// A family's description of a model, whose matrices have shapes but no types or sources.
+struct UnboundSpec {
+  ModelSpec spec;
+  std::vector<ModelPart> parts;  ///< The place, layer and role of each of its weights.
+};
+
+/// The model's spec with the types and bytes of these sizes, to plan with and never to load. It needs an architecture
+/// that our engine runs; weights that the engine lacks get a type of about their size.
 ModelSpec approximate_spec(const ModelSizes& model_sizes);
 
 /// Whether it learns an embedding for each position, which makes its trained context a hard limit.

@@ -9,6 +9,7 @@
 #include "base/arithmetic.h"
 #include "formats/dequantize.h"
 #include "formats/packed_matrix.h"
+#include "model/sizing/tensor_names.h"
 
 namespace plimsoll {
 namespace {
@@ -17,13 +18,13 @@ using Use = SpecBuilder::Use;
 
 /// The name itself or, if it has "{}", the name of each slice. Stops at the first that is absent, so that a wild
 /// count costs nothing.
-std::vector<std::string> slice_names(const TensorCatalog& tensors, const std::string& name, int slices) {
+std::vector<std::string> slice_names(const SpecBuilder& builder, const std::string& name, int slices) {
   const size_t hole = name.find("{}");
   if (hole == std::string::npos) return {name};
   std::vector<std::string> names;
   for (int slice = 0; slice < slices; ++slice) {
     names.push_back(std::string(name).replace(hole, 2, std::to_string(slice)));
-    if (tensors.find(names.back() + ".weight") == nullptr) break;
+    if (builder.config.sizes_only() || builder.checkpoint.tensors.find(names.back() + ".weight") == nullptr) break;
   }
   return names;
 }
@@ -36,7 +37,7 @@ void refuse_other_storage(const SpecBuilder& builder, const std::string& missing
     if (!tensor.name.starts_with(module)) continue;
     const std::string_view rest = std::string_view(tensor.name).substr(module.size());
     if (rest == "bias" || rest.find("scale") != std::string_view::npos) continue;
-    builder.settings.refuse("unsupported_type", fmt::format("{} in place of a plain weight", printable(tensor.name)));
+    builder.config.refuse("unsupported_type", fmt::format("{} in place of a plain weight", printable(tensor.name)));
   }
 }
 
@@ -46,6 +47,10 @@ RowMap rows_from(int64_t first) {
   return [first](int row) { return first + row; };
 }
 
+void SpecBuilder::check_layer_count(Name name, int layers) const {
+  if (layers > sizing::kMostLayers) config.reject(name, fmt::format("is above {}", sizing::kMostLayers));
+}
+
 int SpecBuilder::add_state(const StateSpec& state) {
   spec.states.push_back(state);
   return static_cast<int>(spec.states.size()) - 1;
@@ -53,7 +58,7 @@ int SpecBuilder::add_state(const StateSpec& state) {
 
 void SpecBuilder::add_state_for(Recurrence& recurrence) {
   if (recurrence.value_heads % recurrence.key_heads != 0) {
-    settings.refuse("unsupported_architecture", "a recurrent layer whose value heads do not form equal groups");
+    config.refuse_to_run("unsupported_architecture", "a recurrent layer whose value heads do not form equal groups");
   }
   const uint64_t head = checked_mul(recurrence.key_width, round_up(recurrence.value_width, kPanelRows));
   recurrence.state =
@@ -80,7 +85,11 @@ TensorScope TensorScope::layer(Name prefix, int index) const {
 }
 
 std::string TensorScope::full_name(Name name, std::string_view suffix) const {
-  return fmt::format("{}{}{}", prefix_, builder_->settings.is_gguf() ? name.gguf : name.transformers, suffix);
+  return fmt::format("{}{}{}", prefix_, builder_->config.is_gguf() ? name.gguf : name.transformers, suffix);
+}
+
+const TensorInfo* TensorScope::find(const std::string& name) const {
+  return builder_->by_config_alone() ? nullptr : builder_->checkpoint.tensors.find(name);
 }
 
 const TensorInfo& TensorScope::require(const std::string& name) const {
@@ -132,10 +141,10 @@ void TensorScope::check_shape(const TensorInfo& tensor, uint64_t rows, uint64_t 
 
 size_t TensorScope::fp8_scales(const TensorInfo& values, Weight& weight) const {
   const TensorInfo* scales = find(values.name + "_scale_inv");
-  const std::vector<int> block = builder_->settings.fp8_block();
+  const std::vector<int> block = builder_->config.fp8_block();
   if (scales == nullptr || block.size() != 2 || block[0] == 0 || block[1] == 0 || values.shape.size() < 2 ||
       !can_dequantize(scales->type) || is_quantized(scales->type)) {
-    builder_->settings.refuse("unsupported_type", fmt::format("FP8 without block scales for {}", values.name));
+    builder_->config.refuse("unsupported_type", fmt::format("FP8 without block scales for {}", values.name));
   }
   weight.scale_rows = block[0];
   weight.scale_columns = block[1];
@@ -150,7 +159,7 @@ void TensorScope::add_source(const std::string& name, uint64_t rows, Weight& wei
   const TensorInfo* bare = find(name);
   const TensorInfo& tensor = nibbles != nullptr ? *nibbles : bare != nullptr ? *bare : require(name + ".weight");
   const auto refuse = [&] {
-    builder_->settings.refuse("unsupported_type", fmt::format("{} for {}", type_info(tensor.type).name, tensor.name));
+    builder_->config.refuse("unsupported_type", fmt::format("{} for {}", type_info(tensor.type).name, tensor.name));
   };
   TensorType type = tensor.type;
   Weight::Encoding encoding = Weight::Encoding::kAsStored;
@@ -170,7 +179,7 @@ void TensorScope::add_source(const std::string& name, uint64_t rows, Weight& wei
     if (type == TensorType::F8_E4M3) {
       type = TensorType::F16;
       encoding = Weight::Encoding::kScaledFp8;
-      if (!builder_->settings.is_gguf()) source.scales = fp8_scales(tensor, weight);
+      if (!builder_->config.is_gguf()) source.scales = fp8_scales(tensor, weight);
     } else if (weight.transposed && is_quantized(type)) {
       type = TensorType::F16;  // Blocks cannot be transposed, so the reader multiplies them out.
     }
@@ -188,9 +197,26 @@ WeightId TensorScope::add(Weight weight) const {
   return static_cast<WeightId>(builder_->spec.weights.size()) - 1;
 }
 
+WeightId TensorScope::bind_matrix(const std::vector<std::string>& names, bool is_stacked, Weight weight) const {
+  const uint64_t stacked = is_stacked ? weight.slices : 1;
+  if (builder_->config.sizes_only()) {
+    const uint64_t width = weight.stored_width;
+    const uint64_t height = weight.slice_stride;
+    builder_->expected.push_back({names[0] + ".weight", (weight.transposed ? width : height) * stacked,
+                                  weight.transposed ? height : width, weight.slices / stacked});
+  } else {
+    for (const std::string& name : names) add_source(name, weight.slice_stride * stacked, weight);
+  }
+  return add(std::move(weight));
+}
+
 WeightId TensorScope::matrix(Name name, int rows, int columns) const {
   Weight weight{.shape = {.rows = rows, .columns = columns}, .stored_width = columns};
-  add_source(require(full_name(name)).name, rows, weight);
+  if (builder_->config.sizes_only()) {
+    builder_->expected.push_back({full_name(name), static_cast<uint64_t>(rows), static_cast<uint64_t>(columns)});
+  } else {
+    add_source(require(full_name(name)).name, rows, weight);
+  }
   return add(std::move(weight));
 }
 
@@ -203,10 +229,14 @@ WeightId TensorScope::bind_vector(const std::vector<std::string>& names, int sli
                 .slice_stride = stored,
                 .source_row = options.source,
                 .value_map = options.value_map};
+  if (builder_->config.sizes_only()) {
+    builder_->expected.push_back({names[0], checked_mul(stored, slices), 0, 1, options.is_parameter});
+    return add(std::move(weight));
+  }
   for (const std::string& name : names) {
     const TensorInfo& tensor = require(name);
     if (!can_dequantize(tensor.type)) {
-      builder_->settings.refuse("unsupported_type", fmt::format("{} for {}", type_info(tensor.type).name, name));
+      builder_->config.refuse("unsupported_type", fmt::format("{} for {}", type_info(tensor.type).name, name));
     }
     check_shape(tensor, 0, checked_mul(stored, names.size() == 1 ? slices : 1));
     weight.sources.push_back({use(tensor, options.is_parameter ? Use::kParameter : Use::kIgnored)});
@@ -223,7 +253,7 @@ WeightId TensorScope::tensor_scale(const std::string& name, int slices) const {
   if (const TensorInfo* inputs = find(name + ".input_scale")) use(*inputs, Use::kIgnored);
   const TensorInfo* scale = find(name + ".scale");
   if (scale == nullptr || std::cmp_not_equal(scale->elements(), slices)) return kNoWeight;
-  // Gemma 4 keeps its router's factor for each expert under this name, and has bound it as that.
+  // A family may keep its router's factor for each expert under this name, and has then bound it as that.
   if (builder_->uses[use(*scale, Use::kIgnored)] == Use::kParameter) return kNoWeight;
   return bind_vector({scale->name}, slices, 1, {.is_parameter = false});
 }
@@ -231,7 +261,7 @@ WeightId TensorScope::tensor_scale(const std::string& name, int slices) const {
 Linear TensorScope::linear(Name name, int rows, int columns, const LinearOptions& options) const {
   const int outputs = options.stored_rows == 0 ? rows : options.stored_rows;
   const int inputs = options.stored_columns == 0 ? columns : options.stored_columns;
-  std::vector<std::string> names = slice_names(builder_->checkpoint.tensors, full_name(name), options.slices);
+  std::vector<std::string> names = slice_names(*builder_, full_name(name), options.slices);
   // safetensors' MXFP4 has rows of inputs, even for a family whose plain weights are transposed.
   const bool transposed = options.transposed && find(names[0] + "_blocks") == nullptr;
   Weight weight{.shape = {.rows = rows, .columns = columns},
@@ -240,13 +270,10 @@ Linear TensorScope::linear(Name name, int rows, int columns, const LinearOptions
                 .source_row = options.source_row,
                 .transposed = transposed,
                 .stored_width = transposed ? outputs : inputs};
-  const bool is_stacked = names[0] == full_name(name);
-  for (const std::string& each : names)
-    add_source(each, weight.slice_stride * (is_stacked ? options.slices : 1), weight);
-  if (rows <= 0 || rows > outputs)
-    builder_->settings.refuse("unsupported_architecture", "a projection with no outputs");
-  Linear linear{add(std::move(weight))};
-  if (builder_->settings.is_gguf()) linear.scale = tensor_scale(names[0], options.slices);
+  Linear linear{bind_matrix(names, names[0] == full_name(name), std::move(weight))};
+  if (rows <= 0 || rows > outputs) builder_->config.refuse("unsupported_architecture", "a projection with no outputs");
+  if (builder_->config.is_gguf() && !builder_->config.sizes_only())
+    linear.scale = tensor_scale(names[0], options.slices);
 
   const char* suffix = find(names[0] + "_bias") != nullptr ? "_bias" : ".bias";
   for (std::string& each : names) each += suffix;
@@ -262,13 +289,13 @@ Norm TensorScope::norm(Name name, Norm::Kind kind, int count, float epsilon, con
   return norm;
 }
 
-Convolution TensorScope::convolution(Name name, int channels, int taps) const {
-  if (taps > kMostTaps || int64_t{channels} * taps > ModelConfig::kLargestCount) {
-    builder_->settings.refuse("unsupported_architecture", fmt::format("a convolution of {} by {}", channels, taps));
+Convolution TensorScope::convolution(Name name, int channels, int taps, bool needs_bias) const {
+  if ((taps > kMostTaps && !builder_->config.sizes_only()) || int64_t{channels} * taps > ModelConfig::kLargestCount) {
+    builder_->config.refuse("unsupported_architecture", fmt::format("a convolution of {} by {}", channels, taps));
   }
   const RowMap by_tap = [=](int index) { return int64_t{index % channels} * taps + index / channels; };
   Convolution convolution{taps, bind_vector({full_name(name, ".weight")}, 1, channels * taps, {.source = by_tap})};
-  if (find(full_name(name, ".bias")) != nullptr)
+  if (needs_bias || find(full_name(name, ".bias")) != nullptr)
     convolution.bias = bind_vector({full_name(name, ".bias")}, 1, channels, {});
   convolution.state = builder_->add_state(
       {.kind = StateSpec::Kind::kRecurrent, .floats = static_cast<uint64_t>(channels) * (taps - 1)});

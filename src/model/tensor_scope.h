@@ -1,5 +1,8 @@
 #pragma once
 
+// SpecBuilder and TensorScope are what a family describes a model with. To run the model, they bind each tensor that
+// the family asks for to the checkpoint's. To size it, they only record what was asked for.
+
 #include <string>
 #include <vector>
 
@@ -8,12 +11,29 @@
 
 namespace plimsoll {
 
+/// A stored tensor, as a family expects it.
+struct ExpectedTensor {
+  std::string name;
+  uint64_t rows = 0;     ///< The length of a vector.
+  uint64_t columns = 0;  ///< 0 for a vector.
+  uint64_t copies = 1;   ///< For experts that each have a tensor; `name` is then the first one's.
+  bool is_parameter = true;
+};
+
 /// A ModelSpec under construction, and which of the checkpoint's tensors it has accounted for.
 struct SpecBuilder {
   enum class Use : uint8_t { kUnknown, kParameter, kPackedNibbles, kIgnored };
 
-  explicit SpecBuilder(const Checkpoint& source)
-      : checkpoint(source), settings(source), uses(source.tensors.all().size()) {}
+  SpecBuilder(const Checkpoint& source, ModelConfig source_config)
+      : checkpoint(source), config(std::move(source_config)), uses(source.tensors.all().size()) {}
+
+  /// Safetensors are sized by config.json alone, since they may be absent, or quantized under other names. No tensor
+  /// is then found, and a family must tell from the config what it would have told from them.
+  bool by_config_alone() const { return config.sizes_only() && !config.is_gguf(); }
+  /// For a bias, which is bound if it is there: whether to expect it, by config.json's flag, when that cannot be seen.
+  bool expects(std::string_view flag) const { return by_config_alone() && config.flag({flag}).value_or(false); }
+  /// Throws for a number of layers that would take too long.
+  void check_layer_count(Name name, int layers) const;
 
   int add_state(const StateSpec& state);
   /// Checks the recurrence's sizes, and adds the state that holds its matrices.
@@ -22,9 +42,10 @@ struct SpecBuilder {
   int add_rope(const Rope& rope);
 
   const Checkpoint& checkpoint;
-  ModelConfig settings;
+  ModelConfig config;
   ModelSpec spec;
   std::vector<Use> uses;
+  std::vector<ExpectedTensor> expected;  ///< When sizing: the tensor of each of the spec's weights.
   bool wants_draft_layer = false;  ///< The spec is of the first multi-token-prediction layer, as a model of one layer.
 };
 
@@ -72,16 +93,18 @@ class TensorScope {
   Linear linear(Name name, int rows, int columns, const LinearOptions& options = {}) const;
   Norm norm(Name name, Norm::Kind kind, int count, float epsilon, const ValueMap& value_map = {}) const;
   /// Binds "<name>.weight", stored as [channels][taps], and any bias, and adds the state for its last inputs.
-  Convolution convolution(Name name, int channels, int taps) const;
+  Convolution convolution(Name name, int channels, int taps, bool needs_bias = false) const;
 
  private:
   std::string full_name(Name name, std::string_view suffix = "") const;
-  const TensorInfo* find(const std::string& name) const { return builder_->checkpoint.tensors.find(name); }
+  const TensorInfo* find(const std::string& name) const;
   const TensorInfo& require(const std::string& name) const;
   size_t use(const TensorInfo& tensor, SpecBuilder::Use use) const;
   void check_shape(const TensorInfo& tensor, uint64_t rows, uint64_t columns, uint64_t slice_rows = 0) const;
   /// Adds one source of `rows` stored rows to a matrix.
   void add_source(const std::string& name, uint64_t rows, Weight& weight) const;
+  /// Adds the sources of a matrix, which is stacked in one tensor or has one for each slice; or records them.
+  WeightId bind_matrix(const std::vector<std::string>& names, bool is_stacked, Weight weight) const;
   size_t fp8_scales(const TensorInfo& values, Weight& weight) const;
   WeightId tensor_scale(const std::string& name, int slices) const;
   WeightId bind_vector(const std::vector<std::string>& names, int slices, int count,

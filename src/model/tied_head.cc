@@ -38,7 +38,7 @@ bool samples_agree(const Checkpoint& checkpoint, const TensorInfo& head, const T
 }  // namespace
 
 void check_tied_head(const ModelSpec& spec, const Checkpoint& checkpoint) {
-  if (spec.head.weight != spec.embedding) return;
+  if (!spec.is_tied()) return;
   const TensorInfo& embedding = checkpoint.tensors.all()[spec.weights[spec.embedding].sources[0].values];
   for (const char* name : {"lm_head.weight", "language_model.lm_head.weight"}) {
     const TensorInfo* head = checkpoint.tensors.find(name);

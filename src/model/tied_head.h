@@ -1,5 +1,7 @@
 #pragma once
 
+// check_tied_head verifies that a head which is tied to the embedding is not stored with other values.
+
 #include "formats/checkpoint.h"
 #include "model/model_spec.h"
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// A Weight says how one of the engine's matrices or vectors is made from a checkpoint's tensors.
+
 #include <cstdint>
 #include <functional>
 #include <memory>

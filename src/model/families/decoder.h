@@ -1,10 +1,15 @@
 #pragma once
 
+// Decoder describes the parts of a model that most families lay out as Llama does.
+
 #include "model/tensor_scope.h"
 
 namespace plimsoll {
 
 struct DecoderOptions {
+  /// Which projections config.json's `attention_bias` gives a bias. It matters only to the sizes of a config alone.
+  enum class AttentionBias { kNowhere, kQueryKeyValue, kAll };
+
   int default_head_width = 0;  ///< When the settings give none; 0 is width / heads.
   bool tied_by_default = false;
   bool norms_add_one = false;  ///< transformers multiplies by 1 + weight. GGUF has the 1 folded in.
@@ -14,6 +19,8 @@ struct DecoderOptions {
   double default_epsilon = 1e-6;
   double default_rope_base = 10000;
   std::optional<int> layer_count;  ///< When the settings do not state it in the usual way.
+  AttentionBias attention_bias = AttentionBias::kAll;
+  std::string_view usual_body = "model.";  ///< The prefix of the decoder's tensors, unless they are found elsewhere.
 };
 
 struct AttentionOptions {
@@ -47,16 +54,31 @@ struct FeedForwardNames {
   Name down = {"mlp.down_proj", "ffn_down"};
 };
 
+/// Those of one numbered expert's tensors.
+inline constexpr FeedForwardNames kExpertNames{{"gate_proj"}, {"up_proj"}, {"down_proj"}};
+inline constexpr FeedForwardNames kSharedExpertNames{
+    {"gate_proj", "ffn_gate_shexp"}, {"up_proj", "ffn_up_shexp"}, {"down_proj", "ffn_down_shexp"}};
+
+/// Any one of the operations that a Block holds.
+using Operation = decltype(Block::operation);
+
 /// The parts of a decoder that are laid out and named as Llama's are, which most families share. Making one binds the
 /// embedding, the final norm and the head.
 class Decoder {
  public:
   explicit Decoder(SpecBuilder& builder, const DecoderOptions& options = {});
 
+  SpecBuilder& builder() const { return builder_; }
   const TensorScope& body() const { return body_; }
   TensorScope layer(int index) const { return draft_layer_.value_or(body_.layer({"layers.", "blk."}, index)); }
   /// config.json's `layer_types` entry, if it has that list.
   std::optional<std::string> layer_kind(int index) const;
+  /// Whether `layer_types`, if there is that list, gives the layer a window. Refuses a kind that is not plain
+  /// attention.
+  std::optional<bool> slides(int index) const;
+  /// The same, or else by `sliding_window_pattern`. That has a flag for each layer, or is the distance between the
+  /// layers that see everything.
+  bool slides_by_pattern(int index, int usual_period) const;
   /// A setting that lists a count for every layer; empty if it is absent or not a list.
   std::vector<int> counts_by_layer(Name name) const;
   /// GGUF may list a number for each layer, with 0 for layers without attention.
@@ -72,12 +94,13 @@ class Decoder {
   /// Routed experts, stacked in one tensor for each projection or, in `scope.in(prefix)`, numbered. Gate and up may be
   /// fused. `names` are those of one numbered expert's tensors; `inputs` of 0 is the model's width.
   FeedForward routed_experts(const TensorScope& scope, std::string_view prefix, int experts, int hidden,
-                             const FeedForwardNames& names = {{"gate_proj"}, {"up_proj"}, {"down_proj"}},
-                             int inputs = 0) const;
+                             const FeedForwardNames& names = kExpertNames, int inputs = 0) const;
+  /// The same under "experts.", with their router "gate".
+  Experts experts(const TensorScope& scope, const Routing& routing, int hidden,
+                  const FeedForwardNames& names = kExpertNames) const;
 
   /// Adds a layer of two blocks under Llama's names for their norms.
-  void add_layer(const TensorScope& scope, const decltype(Block::operation)& mixer,
-                 const decltype(Block::operation)& network,
+  void add_layer(const TensorScope& scope, const Operation& mixer, const Operation& network,
                  Name second_norm = {"post_attention_layernorm", "ffn_norm"}) const;
   void add_plain_layer(int index, const AttentionOptions& options) const;
 
@@ -107,20 +130,22 @@ class Decoder {
 /// Binds the input embedding and the output head, once if they are tied, and sets the vocabulary's size.
 void bind_embedding_and_head(SpecBuilder& builder, const TensorScope& body, Name embedding, bool tied_by_default);
 
-Activation read_activation(const ModelConfig& settings, Name name, Activation fallback);
+Activation read_activation(const ModelConfig& config, Name name, Activation fallback);
 
-[[noreturn]] void refuse_layer_kind(const ModelConfig& settings, std::string_view kind);
+[[noreturn]] void refuse_layer_kind(const ModelConfig& config, std::string_view kind);
 
 /// The number of experts and of those used for each token, checked; the rest is left at its defaults.
-Routing read_routing(const ModelConfig& settings, Name experts,
-                     Name used = {"num_experts_per_tok", "expert_used_count"});
+Routing read_routing(const ModelConfig& config, Name experts, Name used = {"num_experts_per_tok", "expert_used_count"});
 /// Adds DeepSeek's choice among groups of experts, if the settings have it.
-void read_expert_groups(const ModelConfig& settings, Routing& routing);
+void read_expert_groups(const ModelConfig& config, Routing& routing);
+
+/// Whether config.json gives the layer experts, in a family whose first layers may be dense.
+bool config_gives_experts(const ModelConfig& config, int index);
 
 /// For stored heads whose first `rotated` values are pairs side by side: we keep the two halves apart.
 RowMap separate_pairs(int head_width, int rotated);
 
 /// a × b, refused if it is larger than any tensor's side.
-int checked_width(const ModelConfig& settings, Name name, int a, int b);
+int checked_width(const ModelConfig& config, Name name, int a, int b);
 
 }  // namespace plimsoll

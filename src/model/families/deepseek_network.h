@@ -1,12 +1,13 @@
 #pragma once
 
+// deepseek_network describes the mixture of experts that DeepSeek and GLM share.
+
 #include "model/families/decoder.h"
 
 namespace plimsoll {
 
 /// The second half of a layer as DeepSeek-V3 has it, and GLM-4.5 after it: dense in the first layers, and then
 /// experts chosen by biased scores within groups, beside a shared one. `default_scale` is config.json's.
-decltype(Block::operation) deepseek_network(const ModelConfig& settings, const Decoder& decoder,
-                                            const TensorScope& layer, double default_scale);
+Operation deepseek_network(const ModelConfig& config, const Decoder& decoder, int index, double default_scale);
 
 }  // namespace plimsoll

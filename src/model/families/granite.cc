@@ -1,24 +1,25 @@
 // Granite 3: Llama, with constant factors on the embedding, the scores, each block's result and the logits.
 
 #include "model/families/decoder.h"
-#include "model/families/families.h"
+#include "model/families/registry.h"
 
 namespace plimsoll {
+namespace {
 
 void describe_granite(SpecBuilder& builder) {
-  const ModelConfig& settings = builder.settings;
-  if (settings.count({"", "expert_count"}).value_or(0) > 0)
-    settings.refuse("unsupported_architecture", "Granite's experts");
+  const ModelConfig& config = builder.config;
+  if (config.count({"", "expert_count"}).value_or(0) > 0)
+    config.refuse("unsupported_architecture", "Granite's experts");
   const auto factor = [&](Name name, float gguf_default = 1) {
-    if (settings.is_gguf() && settings.number(name).value_or(0) == 0) return gguf_default;
-    return static_cast<float>(settings.positive(name, 1));
+    if (config.is_gguf() && config.number(name).value_or(0) == 0) return gguf_default;
+    return static_cast<float>(config.positive(name, 1));
   };
   const Decoder decoder(builder);
   ModelSpec& spec = builder.spec;
   spec.embedding_scale = factor({"embedding_multiplier", "embedding_scale"});
   spec.logit_scale = 1 / factor({"logits_scaling", "logit_scale"});
   // llama.cpp lends this key the meaning "has positions".
-  const bool rotates = settings.flag({"", "rope.scaling.finetuned"}).value_or(true);
+  const bool rotates = config.flag({"", "rope.scaling.finetuned"}).value_or(true);
   for (int i = 0; i < decoder.layer_count; ++i) {
     const TensorScope layer = decoder.layer(i);
     Attention attention = decoder.attention(layer, {.gguf_interleaves_pairs = true, .rotates = rotates});
@@ -27,6 +28,16 @@ void describe_granite(SpecBuilder& builder) {
     for (Block& block : spec.layers.back().blocks)
       block.output_scale = factor({"residual_multiplier", "residual_scale"});
   }
+}
+
+}  // namespace
+
+std::vector<Family> granite_families() {
+  return {{.name = "granite",
+           .model_types = {"granite"},
+           .gguf_architectures = {"granite"},
+           .describe = describe_granite,
+           .vllm = {"granite"}}};
 }
 
 }  // namespace plimsoll

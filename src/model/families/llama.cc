@@ -1,52 +1,80 @@
 // Llama 1 to 3, SmolLM2, Mistral, Mistral Small and Mixtral.
 
 #include "model/families/decoder.h"
-#include "model/families/families.h"
+#include "model/families/registry.h"
+#include "model/sizing/towers.h"
 
 namespace plimsoll {
 namespace {
 
 constexpr Name kMixtralExperts{"num_local_experts", "expert_count"};
 
-int read_window(const ModelConfig& settings) {
-  constexpr Name kWindow{"sliding_window", "attention.sliding_window"};
-  if (!settings.is_gguf() && settings.model_type() == "llama") return 0;
-  // transformers' default; null means no window.
-  const bool is_mistral = settings.model_type() == "mistral" || settings.model_type() == "ministral";
-  if (is_mistral && !settings.mentions(kWindow)) return 4096;
-  return settings.count(kWindow).value_or(0);
-}
-
-Experts mixtral_experts(const ModelConfig& settings, const Decoder& decoder, const TensorScope& layer) {
+Experts mixtral_experts(const ModelConfig& config, const Decoder& decoder, const TensorScope& layer) {
   const TensorScope tensors = layer.in({layer.has({"mlp.gate.weight"}) ? "mlp." : "block_sparse_moe."});
-  const Routing routing = read_routing(settings, kMixtralExperts);
-  const int hidden = settings.size({"intermediate_size", "feed_forward_length"});
-  return {.router = tensors.linear({"gate", "ffn_gate_inp"}, routing.experts, decoder.width),
-          .routing = routing,
-          .routed = decoder.routed_experts(tensors, "experts.", routing.experts, hidden, {{"w1"}, {"w3"}, {"w2"}})};
+  const Routing routing = read_routing(config, kMixtralExperts);
+  return decoder.experts(tensors, routing, config.size({"intermediate_size", "feed_forward_length"}),
+                         {{"w1"}, {"w3"}, {"w2"}});
 }
-
-}  // namespace
 
 void describe_llama(SpecBuilder& builder) {
-  const ModelConfig& settings = builder.settings;
+  using Bias = DecoderOptions::AttentionBias;
+  const ModelConfig& config = builder.config;
+  // GGUF files of Mistral and Mixtral have Llama's architecture.
+  const bool is_llama = !config.is_gguf() && config.model_type() == "llama";
   const bool is_mixtral =
-      settings.is_gguf() ? settings.count(kMixtralExperts).value_or(0) > 0 : settings.model_type() == "mixtral";
-  const bool has_own_defaults = is_mixtral && !settings.is_gguf();
-  const Decoder decoder(
-      builder, has_own_defaults ? DecoderOptions{.default_epsilon = 1e-5, .default_rope_base = 1e6} : DecoderOptions{});
-  const int window = read_window(settings);
+      config.is_gguf() ? config.count(kMixtralExperts).value_or(0) > 0 : config.model_type() == "mixtral";
+  const Decoder decoder(builder, {.attention_bias = is_llama ? Bias::kAll : Bias::kNowhere});
+  const int window = is_llama ? 0 : config.count({"sliding_window", "attention.sliding_window"}).value_or(0);
   for (int i = 0; i < decoder.layer_count; ++i) {
-    const bool sees_all = !is_mixtral && decoder.layer_kind(i) == "full_attention";  // Ministral 8B alternates.
+    const bool sees_all = !is_mixtral && decoder.slides(i) == false;  // Ministral 8B alternates.
     const AttentionOptions options{.window = sees_all ? 0 : window, .gguf_interleaves_pairs = true};
     if (is_mixtral) {
       const TensorScope layer = decoder.layer(i);
       const Attention attention = decoder.attention(layer, options);
-      decoder.add_layer(layer, attention, mixtral_experts(settings, decoder, layer));
+      decoder.add_layer(layer, attention, mixtral_experts(config, decoder, layer));
     } else {
       decoder.add_plain_layer(i, options);
     }
   }
+}
+
+Checked pixtral_tower(const Tower& tower) {
+  const Checked width = tower.size("hidden_size");
+  const Checked layer = width * (width * 4 + tower.size("intermediate_size") * 3 + 2);
+  const Checked merger = squared(width * tower.outermost.size({"spatial_merge_size"}, 2));
+  return width * (tower.patch_values() + 2) + layer * tower.size("num_hidden_layers") + merger +
+         (width + tower.text_width) * tower.text_width;
+}
+
+}  // namespace
+
+std::vector<Family> llama_families() {
+  return {{.name = "llama",
+           .model_types = {"llama"},
+           .gguf_architectures = {"llama"},
+           .describe = describe_llama,
+           .nested_defaults =
+               R"("vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 11008, "num_hidden_layers": 32,
+                "num_attention_heads": 32, "max_position_embeddings": 2048)"},
+          {.name = "mistral",
+           .model_types = {"mistral", "ministral"},
+           .gguf_architectures = {"mistral3"},
+           .describe = describe_llama,
+           .defaults = R"("num_key_value_heads": 8, "sliding_window": 4096)",
+           .nested_defaults =
+               R"("vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32,
+                "num_attention_heads": 32, "max_position_embeddings": 131072)",
+           .multimodal_type = "mistral3",
+           .tower_parameters = pixtral_tower,
+           .vllm = {"mistral"}},
+          {.model_types = {"ministral3"},
+           .describe = describe_llama,
+           .defaults = R"("num_key_value_heads": 8, "head_dim": 128)",
+           .vllm = {"mistral"}},
+          {.name = "mixtral",
+           .model_types = {"mixtral"},
+           .describe = describe_llama,
+           .defaults = R"("num_key_value_heads": 8, "rms_norm_eps": 1e-5, "rope_theta": 1e6)"}};
 }
 
 }  // namespace plimsoll

@@ -1,13 +1,16 @@
 // Qwen3-Next, Qwen3.5 and 3.6: most layers have gated linear attention, and the others attention with an output gate.
 
 #include "model/families/decoder.h"
-#include "model/families/families.h"
 #include "model/families/qwen_network.h"
 #include "model/families/recurrent.h"
+#include "model/families/registry.h"
 
 namespace plimsoll {
 namespace {
 
+constexpr std::string_view kQwenHybridDefaults = R"(
+  "linear_conv_kernel_dim": 4, "linear_key_head_dim": 128, "linear_value_head_dim": 128, "linear_num_key_heads": 16,
+  "linear_num_value_heads": 32, "shared_expert_intermediate_size": 512)";
 constexpr Name kKeyHeads{"linear_num_key_heads", "ssm.group_count"};
 constexpr Name kValueHeads{"linear_num_value_heads", "ssm.time_step_rank"};
 
@@ -69,24 +72,24 @@ void bind_strength_and_step(const TensorScope& tensors, int width, GatedDelta& d
 }
 
 GatedDelta gated_delta(SpecBuilder& builder, const Decoder& decoder, const TensorScope& scope) {
-  const ModelConfig& settings = builder.settings;
+  const ModelConfig& config = builder.config;
   const TensorScope tensors = scope.in({"linear_attn."});
   GatedDelta delta;
   Recurrence& recurrence = delta.recurrence;
-  recurrence.key_heads = settings.size(kKeyHeads);
-  recurrence.value_heads = settings.size(kValueHeads);
-  recurrence.key_width = settings.size({"linear_key_head_dim", "ssm.state_size"});
-  recurrence.value_width = read_value_width(settings, "linear_value_head_dim", recurrence.value_heads);
+  recurrence.key_heads = config.size(kKeyHeads);
+  recurrence.value_heads = config.size(kValueHeads);
+  recurrence.key_width = config.size({"linear_key_head_dim", "ssm.state_size"});
+  recurrence.value_width = read_value_width(config, "linear_value_head_dim", recurrence.value_heads);
   // llama.cpp's converter reorders the value heads of Qwen3.5, but not those of Qwen3-Next.
-  recurrence.tiled_heads = settings.is_gguf() && builder.spec.family != "qwen3-next";
-  const DeltaWidths all{checked_width(settings, kKeyHeads, recurrence.key_heads, recurrence.key_width),
-                        checked_width(settings, kValueHeads, recurrence.value_heads, recurrence.value_width)};
+  recurrence.tiled_heads = config.is_gguf() && builder.spec.family != "qwen3-next";
+  const DeltaWidths all{checked_width(config, kKeyHeads, recurrence.key_heads, recurrence.key_width),
+                        checked_width(config, kValueHeads, recurrence.value_heads, recurrence.value_width)};
   builder.add_state_for(recurrence);
 
   bind_inputs(tensors, all, decoder.width, delta);
   bind_strength_and_step(tensors, decoder.width, delta);
-  bind_decay(settings, tensors, recurrence);
-  const int taps = settings.size({"linear_conv_kernel_dim", "ssm.conv_kernel"});
+  bind_decay(config, tensors, recurrence);
+  const int taps = config.size({"linear_conv_kernel_dim", "ssm.conv_kernel"});
   delta.convolution = tensors.convolution({"conv1d", "ssm_conv1d"}, all.mixed(), taps);
   // The one norm of this family that does not add 1 to its weights.
   delta.head_norm = tensors.norm({"norm", "ssm_norm"}, Norm::Kind::kRms, recurrence.value_width, decoder.epsilon);
@@ -95,63 +98,91 @@ GatedDelta gated_delta(SpecBuilder& builder, const Decoder& decoder, const Tenso
   return delta;
 }
 
-std::vector<int> recurrent_layers(const ModelConfig& settings, const Decoder& decoder) {
+std::vector<int> recurrent_layers(const ModelConfig& config, const Decoder& decoder) {
   std::vector<int> recurrent = decoder.counts_by_layer({"", "attention.recurrent_layers"});
   if (!recurrent.empty()) return recurrent;
   for (int i = 0; i < decoder.layer_count; ++i) {
     const std::optional<std::string> kind = decoder.layer_kind(i);
     if (kind && *kind != "linear_attention" && *kind != "full_attention") {
-      refuse_layer_kind(settings, *kind);
+      refuse_layer_kind(config, *kind);
     }
     recurrent.push_back(kind ? *kind == "linear_attention"
-                             : (i + 1) % settings.size({"full_attention_interval", "full_attention_interval"}, 4) != 0);
+                             : (i + 1) % config.size({"full_attention_interval", "full_attention_interval"}, 4) != 0);
   }
   return recurrent;
 }
 
 /// A quarter of each head turns unless the settings say otherwise. The three axes of Qwen3.5's multimodal rotation all
 /// have the same position in text, which leaves the plain one.
-Rope text_rope(const ModelConfig& settings, const Decoder& decoder) {
+Rope text_rope(const ModelConfig& config, const Decoder& decoder) {
   constexpr Name kShare{"partial_rotary_factor", "rope.dimension_count"};
-  bool is_stated = settings.mentions(kShare);
+  bool is_stated = config.mentions(kShare);
   for (const char* key : {"rope_parameters", "rope_scaling"}) {
-    if (const std::optional<ModelConfig> section = settings.section(key))
+    if (const std::optional<ModelConfig> section = config.section(key))
       is_stated = is_stated || section->mentions(kShare);
   }
   return decoder.rope(is_stated ? decoder.head_width : decoder.head_width / 4);
 }
 
-void refuse_other_gates(const ModelConfig& settings, const Decoder& decoder) {
+void refuse_other_gates(const ModelConfig& config, const Decoder& decoder) {
   if (decoder.activation != Activation::kSilu ||
-      read_activation(settings, {"output_gate_type"}, Activation::kSilu) != Activation::kSilu) {
-    settings.refuse("unsupported_activation", "linear attention with an activation other than SiLU");
+      read_activation(config, {"output_gate_type"}, Activation::kSilu) != Activation::kSilu) {
+    config.refuse_to_run("unsupported_activation", "linear attention with an activation other than SiLU");
   }
-  if (!settings.flag({"attn_output_gate"}).value_or(true)) {
-    settings.refuse("unsupported_architecture", "attention without its output gate");
+  if (!config.flag({"attn_output_gate"}).value_or(true)) {
+    config.refuse_to_run("unsupported_architecture", "attention without its output gate");
   }
 }
 
-}  // namespace
-
 void describe_qwen3_hybrid(SpecBuilder& builder) {
-  const ModelConfig& settings = builder.settings;
+  const ModelConfig& config = builder.config;
   const Decoder decoder(builder, {.default_head_width = 256, .norms_add_one = true});
-  refuse_other_gates(settings, decoder);
-  const std::vector<int> recurrent = recurrent_layers(settings, decoder);
+  refuse_other_gates(config, decoder);
+  const std::vector<int> recurrent = recurrent_layers(config, decoder);
   const QwenNetworkOptions network{.has_experts = builder.spec.family != "qwen3.5", .has_shared_expert = true};
   const AttentionOptions attention{
-      .has_head_norms = true, .layout = AttentionOptions::Layout::kGatedQueries, .rope = text_rope(settings, decoder)};
+      .has_head_norms = true, .layout = AttentionOptions::Layout::kGatedQueries, .rope = text_rope(config, decoder)};
   for (int i = 0; i < decoder.layer_count; ++i) {
     const TensorScope scope = decoder.layer(i);
-    decltype(Block::operation) mixer;
+    Operation mixer;
     if (recurrent[i] != 0 && !builder.spec.hidden_input) {  // A draft layer always attends.
       mixer = gated_delta(builder, decoder, scope);
     } else {
       mixer = decoder.attention(scope, attention);
     }
-    decoder.add_layer(scope, mixer, qwen_network(settings, decoder, i, network),
+    decoder.add_layer(scope, mixer, qwen_network(config, decoder, i, network),
                       {"post_attention_layernorm", "post_attention_norm"});
   }
+}
+
+}  // namespace
+
+std::vector<Family> qwen3_hybrid_families() {
+  return {{.name = "qwen3-next",
+           .model_types = {"qwen3_next"},
+           .gguf_architectures = {"qwen3next"},
+           .describe = describe_qwen3_hybrid,
+           .defaults = kQwenHybridDefaults,
+           .runs_draft_layer = true,
+           .vllm = {"hermes", "qwen3"}},
+          {.name = "qwen3.5",
+           .model_types = {"qwen3_5_text"},
+           .gguf_architectures = {"qwen35"},
+           .describe = describe_qwen3_hybrid,
+           .defaults = kQwenHybridDefaults,
+           .multimodal_type = "qwen3_5",
+           .tower_parameters = qwen3_tower,
+           .runs_draft_layer = true,
+           .vllm = {"qwen3_coder", "qwen3"}},
+          {.name = "qwen3.5-moe",
+           .model_types = {"qwen3_5_moe_text"},
+           .gguf_architectures = {"qwen35moe"},
+           .describe = describe_qwen3_hybrid,
+           .defaults = kQwenHybridDefaults,
+           .multimodal_type = "qwen3_5_moe",
+           .tower_parameters = qwen3_tower,
+           .runs_draft_layer = true,
+           .vllm = {"qwen3_coder", "qwen3"}}};
 }
 
 }  // namespace plimsoll

@@ -2,9 +2,9 @@
 
 #include "base/arithmetic.h"
 
-namespace plimsoll::sizing {
+namespace plimsoll {
 
-/// A count whose sums and products throw instead of overflowing, so that formulas stay readable.
+/// Checked is a count whose sums and products throw instead of overflowing, so that formulas stay readable.
 struct Checked {
   Checked(uint64_t count = 0) : value(count) {}
 
@@ -20,4 +20,4 @@ struct Checked {
   uint64_t value;
 };
 
-}  // namespace plimsoll::sizing
+}  // namespace plimsoll

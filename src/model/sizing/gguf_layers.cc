@@ -1,13 +1,11 @@
-// A layer's tensors tell what kind it is, and the metadata how wide. Windows are often only implied by the
-// architecture, so one that is not listed here cannot be sized.
-
-#include "model/sizing/gguf_layers.h"
+// Sizes the GGUF architectures that no family describes. A layer's tensors tell what kind it is, and the metadata how
+// wide. Windows are often only implied by the architecture, so one that is not listed here cannot be sized.
 
 #include <algorithm>
 
-#include "model/model_config.h"
+#include "model/describe_model.h"
 #include "model/sizing/checked.h"
-#include "model/sizing/storage_rules.h"
+#include "model/sizing/layer_sizes.h"
 #include "model/sizing/tensor_names.h"
 
 namespace plimsoll::sizing {
@@ -19,38 +17,36 @@ struct Windows {
   int default_window = 0;
 };
 
-constexpr Windows kWindowed[] = {{"afmoe", 4},  {"cohere2", 4},     {"exaone4", 4}, {"gemma2", 2, 4096},
-                                 {"gemma3", 6}, {"gemma3n", 5},     {"gemma4", 6},  {"gpt-oss", 2, 128},
-                                 {"olmo2", 4},  {"llama4", 4, 8192}};
+constexpr Windows kWindowed[] = {{"afmoe", 4},   {"cohere2", 4}, {"exaone4", 4},     {"gemma2", 2, 4096},
+                                 {"gemma3n", 5}, {"olmo2", 4},   {"llama4", 4, 8192}};
 
+/// Those of Granite's and Nemotron's files that their families refuse are sized here too.
 constexpr std::string_view kUniform =
     " apertus arcee arctic baichuan bailingmoe bailingmoe2 bitnet bloom chatglm codeshell command-r dbrx deci deepseek"
-    " deepseek2 deepseek32 deepseek4 dots1 ernie4_5 ernie4_5-moe exaone falcon falcon-h1 gemma glm-dsa glm4 glm4moe"
-    " gpt2 gptneox granite granitehybrid granitemoe grok hunyuan-dense hunyuan-moe internlm2 jais jamba lfm2 lfm2moe"
-    " llama mamba mamba2 minicpm minimax-m2 mistral3 mistral4 mpt nemotron nemotron_h nemotron_h_moe olmo olmoe"
-    " openelm orion phi2 phi3 phimoe qwen qwen2 qwen2moe qwen2vl qwen3 qwen35 qwen35moe qwen3moe qwen3next qwen3vl"
-    " qwen3vlmoe seed_oss smollm3 stablelm starcoder starcoder2 xverse ";
+    " deepseek32 deepseek4 dots1 ernie4_5 ernie4_5-moe exaone falcon falcon-h1 gemma glm-dsa glm4 gptneox granite"
+    " granitehybrid granitemoe grok hunyuan-dense hunyuan-moe internlm2 jais jamba mamba mamba2 minicpm minimax-m2"
+    " mistral4 mpt nemotron nemotron_h nemotron_h_moe olmo olmoe openelm orion phi2 phimoe qwen qwen2moe qwen2vl"
+    " qwen3vl qwen3vlmoe seed_oss stablelm starcoder starcoder2 xverse ";
 
 constexpr int kGemma3nLayersWithCache = 20;
 
-Windows windows_of(const ModelConfig& settings, const std::string& architecture) {
+Windows windows_of(const ModelConfig& config, const std::string& architecture) {
   const auto* found = std::ranges::find(kWindowed, architecture, &Windows::architecture);
   if (found != std::end(kWindowed)) return *found;
   if (architecture.find(' ') == std::string::npos && kUniform.find(" " + architecture + " ") != std::string::npos) {
     return {};
   }
-  fail_not_understood(settings, "unsupported_architecture",
-                      fmt::format("the architecture \"{}\"", printable(architecture)));
+  config.refuse("unsupported_architecture", fmt::format("the architecture \"{}\"", printable(architecture)));
 }
 
 /// A key that holds one count, or one for each layer.
 class ByLayer {
  public:
-  ByLayer(const ModelConfig& settings, std::string_view key, size_t layers) : listed_(settings.counts({"", key})) {
+  ByLayer(const ModelConfig& config, std::string_view key, size_t layers) : listed_(config.counts({"", key})) {
     if (listed_.empty()) {
-      shared_ = settings.count({"", key});
+      shared_ = config.count({"", key});
     } else if (listed_.size() < layers) {
-      settings.reject({"", key}, "does not list every layer");
+      config.reject({"", key}, "does not list every layer");
     }
   }
 
@@ -65,7 +61,10 @@ class ByLayer {
 class LayerReader {
  public:
   LayerReader(const Checkpoint& checkpoint, const ModelSizes& model, Windows windows)
-      : tensors_(checkpoint.tensors), settings_(checkpoint), model_(model), windows_(windows) {}
+      : tensors_(checkpoint.tensors),
+        config_(checkpoint, ModelConfig::Purpose::kSize),
+        model_(model),
+        windows_(windows) {}
 
   LayerSizes read(int index) {
     index_ = index;
@@ -85,8 +84,8 @@ class LayerReader {
     const TensorInfo* tensor = find(name);
     return tensor == nullptr ? 0 : Checked(tensor->shape.back()).narrow();
   }
-  int count(std::string_view key, int fallback = 0) const { return settings_.count({"", key}).value_or(fallback); }
-  ByLayer by_layer(std::string_view key) const { return {settings_, key, model_.layers.size()}; }
+  int count(std::string_view key, int fallback = 0) const { return config_.count({"", key}).value_or(fallback); }
+  ByLayer by_layer(std::string_view key) const { return {config_, key, model_.layers.size()}; }
 
   bool slides() const {
     if (pattern_.is_listed()) return pattern_.at(index_) != 0;
@@ -98,7 +97,7 @@ class LayerReader {
     const int heads = heads_.at(index_);
     layer.kv_heads = kv_heads_.at(index_, heads);
     if (layer.kv_heads == 0) return;
-    if (heads == 0) settings_.reject({"", "attention.head_count"}, "is 0 or missing");
+    if (heads == 0) config_.reject({"", "attention.head_count"}, "is 0 or missing");
     layer.heads = heads;
     layer.key_width = count("attention.key_length", model_.width / heads);
     layer.value_width = count("attention.value_length", model_.width / heads);
@@ -126,7 +125,7 @@ class LayerReader {
     const int rank = count("attention.kv_lora_rank");
     if (rank == 0) return;
     // Older files give the widths of the expanded heads; newer ones those of the cached row, and the former as "_mla".
-    const int rotated = settings_.size({"", "rope.dimension_count"});
+    const int rotated = config_.size({"", "rope.dimension_count"});
     layer.expanded_key_width = count("attention.key_length_mla", layer.key_width);
     layer.expanded_value_width = count("attention.value_length_mla", layer.value_width);
     layer.latent = true;
@@ -143,15 +142,15 @@ class LayerReader {
     layer.convolution_taps = Checked(kernel->shape.back()).narrow();
     layer.convolution_state = kernel->elements() / layer.convolution_taps * (layer.convolution_taps - 1);
     if (state_space == nullptr) return;
-    layer.recurrent_width = settings_.size({"", "ssm.inner_size"});
+    layer.recurrent_width = config_.size({"", "ssm.inner_size"});
     layer.recurrent_heads = count("ssm.time_step_rank");
-    layer.recurrent_state = checked_mul(layer.recurrent_width, settings_.size({"", "ssm.state_size"}));
+    layer.recurrent_state = checked_mul(layer.recurrent_width, config_.size({"", "ssm.state_size"}));
   }
 
   void read_networks(LayerSizes& layer) const {
     layer.ffn_width = columns_of("ffn_down") + columns_of("ffn_down_shexp");
     if (find("ffn_down.0") != nullptr) {
-      fail_not_understood(settings_, "unsupported_tensor", "experts in GGUF's retired layout of one tensor each");
+      config_.refuse("unsupported_tensor", "experts in GGUF's retired layout of one tensor each");
     }
     const TensorInfo* routed = find("ffn_down_exps");
     if (routed == nullptr) return;
@@ -159,12 +158,12 @@ class LayerReader {
     layer.expert_width = columns_of("ffn_down_exps");
     layer.experts_used = experts_used_.at(index_);
     if (layer.experts_used == 0 || layer.experts_used > layer.experts) {
-      settings_.reject({"", "expert_used_count"}, "is not between 1 and the number of experts");
+      config_.reject({"", "expert_used_count"}, "is not between 1 and the number of experts");
     }
   }
 
   const TensorCatalog& tensors_;
-  ModelConfig settings_;
+  ModelConfig config_;
   const ModelSizes& model_;
   Windows windows_;
   int index_ = 0;
@@ -178,23 +177,20 @@ class LayerReader {
 
 }  // namespace
 
-ModelSizes read_gguf_layers(const Checkpoint& checkpoint) {
-  const ModelConfig settings(checkpoint);
-  ModelSizes model{.architecture = settings.model_type()};
-  const Windows windows = windows_of(settings, model.architecture);
-  if (checkpoint.tensors.all().empty()) {
-    fail(ErrorKind::kBadModel, "no_weights", "{} holds no weights, so it serves only `tokenize`; name a whole model",
-         checkpoint.path);
-  }
-  model.width = settings.size({"", "embedding_length"});
-  model.trained_context = settings.count({"", "context_length"}).value_or(0);
-  model.draft_layers = settings.count({"", "nextn_predict_layers"}).value_or(0);
+ModelSizes sizes_from_gguf_headers(const Checkpoint& checkpoint) {
+  const ModelConfig config(checkpoint, ModelConfig::Purpose::kSize);
+  ModelSizes model{.architecture = config.model_type()};
+  const Windows windows = windows_of(config, model.architecture);
+  require_weights(checkpoint);
+  model.width = config.size({"", "embedding_length"});
+  model.trained_context = config.count({"", "context_length"}).value_or(0);
+  model.draft_layers = config.count({"", "nextn_predict_layers"}).value_or(0);
   if (const TensorInfo* embedding = checkpoint.tensors.find("token_embd.weight")) {
     model.vocabulary = Checked(embedding->elements() / model.width).narrow();
   }
   constexpr Name kBlocks{"", "block_count"};
-  const int layers = settings.size(kBlocks) - model.draft_layers;
-  if (layers < 1 || layers > kMostLayers) settings.reject(kBlocks, fmt::format("leaves {} layers", layers));
+  const int layers = config.size(kBlocks) - model.draft_layers;
+  if (layers < 1 || layers > kMostLayers) config.reject(kBlocks, fmt::format("leaves {} layers", layers));
   model.layers.resize(layers);
   LayerReader reader(checkpoint, model, windows);
   for (int index = 0; index < layers; ++index) model.layers[index] = reader.read(index);

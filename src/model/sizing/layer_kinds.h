@@ -1,5 +1,7 @@
 #pragma once
 
+// layer_kinds groups a model's layers by their KV cache and recurrent state, for `inspect`.
+
 #include <string_view>
 #include <vector>
 

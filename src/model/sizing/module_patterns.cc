@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "base/fail.h"
-#include "model/sizing/storage_rules.h"
 
 namespace plimsoll::sizing {
 namespace {
@@ -47,7 +46,7 @@ os::RegexSearch compile_expression(std::string_view python) {
 
 }  // namespace
 
-ModulePatterns::ModulePatterns(const ModelConfig& settings, const std::vector<std::string>& patterns) {
+ModulePatterns::ModulePatterns(const ModelConfig& config, const std::vector<std::string>& patterns) {
   for (const std::string& pattern : patterns) {
     bool understood = pattern.size() <= kLongestPattern;
     if (understood && pattern.starts_with("re:")) {
@@ -60,8 +59,7 @@ ModulePatterns::ModulePatterns(const ModelConfig& settings, const std::vector<st
       names_.insert(pattern);
     }
     if (understood) continue;
-    fail_not_understood(settings, "unsupported_type",
-                        fmt::format("quantization by the pattern \"{}\"", printable(pattern, 60)));
+    config.refuse("unsupported_type", fmt::format("quantization by the pattern \"{}\"", printable(pattern, 60)));
   }
 }
 

@@ -9,12 +9,12 @@
 
 namespace plimsoll::sizing {
 
-/// A quantization_config's list of modules: whole or partial dotted names, shell patterns, and "re:" expressions.
-/// A module matches if it or one that holds it does.
+/// ModulePatterns matches a quantization_config's list of modules: whole or partial dotted names, shell patterns, and
+/// "re:" expressions. A module matches if it or one that holds it does.
 class ModulePatterns {
  public:
   /// Throws "unsupported_type" for an expression that is not simple.
-  ModulePatterns(const ModelConfig& settings, const std::vector<std::string>& patterns);
+  ModulePatterns(const ModelConfig& config, const std::vector<std::string>& patterns);
 
   bool match(const std::string& module) const;
   /// How many patterns `match` has to try one by one.

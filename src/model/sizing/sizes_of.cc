@@ -1,9 +1,10 @@
 #include <algorithm>
+#include <map>
 
 #include "model/describe_model.h"
 #include "model/model_sizes.h"
-#include "model/sizing/gguf_layers.h"
-#include "model/sizing/outline.h"
+#include "model/sized_spec.h"
+#include "model/sizing/layer_sizes.h"
 #include "model/sizing/storage_rules.h"
 #include "model/sizing/stored_parts.h"
 #include "model/sizing/tensor_names.h"
@@ -13,14 +14,14 @@ namespace plimsoll {
 namespace sizing {
 namespace {
 
-TensorType float_type(const ModelConfig& settings, bool is_quantized, std::vector<Finding>& findings) {
-  for (const ModelConfig& each : {settings, settings.outermost()}) {
+TensorType float_type(const ModelConfig& config, bool is_quantized, std::vector<Finding>& findings) {
+  for (const ModelConfig& each : {config, config.outermost()}) {
     for (const std::string_view key : {"dtype", "torch_dtype"}) {
       const std::optional<std::string> name = each.text({key});
       if (name == "bfloat16") return TensorType::BF16;
       if (name == "float16") return TensorType::F16;
       if (name == "float32") return TensorType::F32;
-      if (name && name != "auto") fail_not_understood(each, "unsupported_type", "the dtype " + printable(*name));
+      if (name && name != "auto") each.refuse("unsupported_type", "the dtype " + printable(*name));
     }
   }
   const TensorType assumed = is_quantized ? TensorType::BF16 : TensorType::F32;
@@ -35,13 +36,22 @@ bool can_be_quantized(const ModelPart& part) {
          part.place != kLookup;
 }
 
-void add_outlined_parts(const Outline& outline, ModelSizes& model) {
-  const StorageRules rules(outline.settings);
-  const TensorType floats = float_type(outline.settings, rules.quantizes(), model.findings);
+ModelPart part_of(const ExpectedTensor& tensor, ArtifactFormat format) {
+  return part_named(tensor.name, tensor.columns > 0, format, kMostLayers);
+}
+
+void add_expected_parts(const SpecBuilder& builder, ModelSizes& model) {
+  const StorageRules rules(builder.config);
+  const TensorType floats = float_type(builder.config, rules.quantizes(), model.findings);
   const std::string float_name(type_info(floats).name);
-  for (const OutlinedTensor& tensor : outline.tensors) {
-    ModelPart part = part_named(tensor.module + ".weight", tensor.columns > 0, model.format, kMostLayers);
-    const std::optional<Scheme> scheme = can_be_quantized(part) ? rules.scheme_of(tensor.module) : std::nullopt;
+  // Several weights may be cut from one tensor. The last is not read transposed if any is not, so it has the shape.
+  std::map<std::string_view, const ExpectedTensor*> last_use;
+  for (const ExpectedTensor& tensor : builder.expected) last_use[tensor.name] = &tensor;
+  for (const ExpectedTensor& tensor : builder.expected) {
+    if (!tensor.is_parameter || last_use[tensor.name] != &tensor) continue;
+    ModelPart part = part_of(tensor, model.format);
+    const std::string module = tensor.name.substr(0, tensor.name.rfind('.'));
+    const std::optional<Scheme> scheme = can_be_quantized(part) ? rules.scheme_of(module) : std::nullopt;
     const uint64_t each = checked_mul(tensor.rows, std::max<uint64_t>(tensor.columns, 1));
     const uint64_t bytes = scheme ? scheme->bytes(tensor.rows, tensor.columns) : stored_bytes(floats, each);
     part.columns = tensor.columns;
@@ -49,13 +59,17 @@ void add_outlined_parts(const Outline& outline, ModelSizes& model) {
     part.amount = {checked_mul(each, tensor.copies), checked_mul(bytes, tensor.copies)};
     model.parts.push_back(std::move(part));
   }
-  const std::optional<uint64_t> towers = tower_parameters(outline.settings.outermost(), model.width);
+  const std::optional<uint64_t> towers = tower_parameters(builder.config.outermost(), model.width);
   if (!towers) model.towers_unknown = "the config describes vision or audio towers whose sizes Plimsoll cannot derive";
   if (towers.value_or(0) > 0) {
     model.parts.push_back(
         {.place = ModelPart::Place::kTower, .storage = float_name, .amount = {*towers, stored_bytes(floats, *towers)}});
   }
   model.sum_parts();
+  model.estimated = true;
+  model.findings.push_back({Finding::Level::kInfo, "config_only",
+                            fmt::format("sizes are estimated from the config alone{}",
+                                        model.draft_layers > 0 ? ", without the draft layers that it declares" : "")});
 }
 
 /// The config and the tensors must tell the same story, or the cache sizes would be those of another model.
@@ -85,28 +99,56 @@ void check_heads(const Checkpoint& checkpoint, const ModelSizes& model) {
 
 void note_fp8_scales(const Checkpoint& checkpoint, ModelSizes& model) {
   if (!model.bytes_by_type.contains("FP8")) return;
-  const ModelConfig settings(checkpoint);
-  if (!settings.fp8_block().empty() && settings.quantization()->text({"quant_method"}) == "fp8") return;
+  const ModelConfig config(checkpoint);
+  if (!config.fp8_block().empty() && config.quantization()->text({"quant_method"}) == "fp8") return;
   model.findings.push_back({Finding::Level::kInfo, std::string(kFp8WithoutBlocks),
                             "the FP8 weights do not have DeepSeek's scales by block"});
 }
 
-ModelSizes from_config(const Checkpoint& checkpoint) {
-  const Outline outline = outline_of(checkpoint);
-  ModelSizes model = outline.model;
-  model.estimated = true;
-  add_outlined_parts(outline, model);
-  model.findings.push_back({Finding::Level::kInfo, "config_only",
-                            fmt::format("sizes are estimated from the config alone{}",
-                                        model.draft_layers > 0 ? ", without the draft layers that it declares" : "")});
+/// Runs the family's description without binding any tensor. A config alone gets its parts from that too.
+ModelSizes sizes_by_family(const Family& family, const Checkpoint& checkpoint, const ModelConfig& config) {
+  // Real configs have about a hundred. Each look-up, of which each layer makes several, is a search through them all.
+  constexpr size_t kMostSettings = 1024;
+  if (config.keys().size() > kMostSettings) {
+    config.reject({"the model"}, fmt::format("has more than {} settings", kMostSettings));
+  }
+  if (config.is_gguf()) require_weights(checkpoint);
+  SpecBuilder builder = builder_for(family, checkpoint, config);
+  family.describe(builder);
+  ModelSizes model = sizes_from_spec(builder.spec);
+  model.format = checkpoint.format;
+  if (checkpoint.config_only()) add_expected_parts(builder, model);
+  if (!family.runs()) return model;
+  UnboundSpec unbound{std::move(builder.spec)};
+  for (const ExpectedTensor& tensor : builder.expected) unbound.parts.push_back(part_of(tensor, model.format));
+  model.unbound_spec = std::make_shared<const UnboundSpec>(std::move(unbound));
   return model;
 }
 
-ModelSizes from_headers(const Checkpoint& checkpoint) {
-  const bool is_gguf = checkpoint.format == ArtifactFormat::kGguf;
-  ModelSizes model = is_gguf ? read_gguf_layers(checkpoint) : outline_of(checkpoint).model;
-  add_stored_parts(checkpoint, model);
-  check_against_tensors(checkpoint, model);
+ModelSizes gguf_sizes(const Family* family, const Checkpoint& checkpoint, const ModelConfig& config) {
+  try {
+    if (family != nullptr) return sizes_by_family(*family, checkpoint, config);
+  } catch (const Error& error) {
+    if (!error.code().starts_with("unsupported_")) throw;
+  }
+  return sizes_from_gguf_headers(checkpoint);
+}
+
+ModelSizes described_sizes(const Checkpoint& checkpoint) {
+  ModelConfig config(checkpoint, ModelConfig::Purpose::kSize);
+  const std::optional<ModelConfig> unnamed = config.section("text_config");
+  const bool is_unnamed = unnamed && find_family(config.model_type() + "_text", false) != nullptr;
+  const std::string architecture = config.model_type() + (is_unnamed ? "_text" : "");
+  if (is_unnamed) config = *unnamed;
+  const Family* family = find_family(architecture, config.is_gguf());
+  if (family == nullptr && !config.is_gguf()) {
+    config.refuse("unsupported_architecture", fmt::format("the architecture \"{}\"", printable(architecture)));
+  }
+  ModelSizes model =
+      config.is_gguf() ? gguf_sizes(family, checkpoint, config) : sizes_by_family(*family, checkpoint, config);
+  model.architecture = architecture;
+  model.registered = family;
+  if (family != nullptr && family->runs() && !is_unnamed) model.family = architecture;
   return model;
 }
 
@@ -114,9 +156,13 @@ ModelSizes from_headers(const Checkpoint& checkpoint) {
 }  // namespace sizing
 
 ModelSizes sizes_of(const Checkpoint& checkpoint) {
-  ModelSizes model = checkpoint.config_only() ? sizing::from_config(checkpoint) : sizing::from_headers(checkpoint);
+  ModelSizes model = sizing::described_sizes(checkpoint);
+  if (!checkpoint.config_only()) {
+    sizing::add_stored_parts(checkpoint, model);
+    sizing::check_against_tensors(checkpoint, model);
+  }
   sizing::check_heads(checkpoint, model);
-  if (engine_knows_architecture(checkpoint)) model.family = model.architecture;
+
   sizing::note_fp8_scales(checkpoint, model);
   if (std::ranges::any_of(model.layers, [](const LayerSizes& layer) { return layer.compression > 0; })) {
     model.state_unknown = "the buffers of compressed attention are not derived";

@@ -12,27 +12,27 @@ constexpr size_t kMostGroups = 16;
 /// Modules times patterns. A model of 100 layers with five patterns for each needs 750,000.
 constexpr uint64_t kMostPatternTrials = 1 << 20;
 
-int read_bits(const ModelConfig& config, std::string_view key) {
-  const int bits = config.size({key});
-  if (bits > 16) config.reject({key}, "is above 16");
+int read_bits(const ModelConfig& quantization, std::string_view key) {
+  const int bits = quantization.size({key});
+  if (bits > 16) quantization.reject({key}, "is above 16");
   return bits;
 }
 
 /// -1 stands for a whole row.
-int read_group_size(const ModelConfig& config) {
-  return config.number({"group_size"}).value_or(0) > 0 ? config.size({"group_size"}) : 0;
+int read_group_size(const ModelConfig& quantization) {
+  return quantization.number({"group_size"}).value_or(0) > 0 ? quantization.size({"group_size"}) : 0;
 }
 
-Scheme fp8_scheme(const ModelConfig& config, std::string_view block_key) {
-  const std::vector<int> block = config.counts({block_key});
+Scheme fp8_scheme(const ModelConfig& quantization, std::string_view block_key) {
+  const std::vector<int> block = quantization.counts({block_key});
   if (block.empty()) return {"FP8"};
-  if (block.size() != 2 || block[0] == 0 || block[1] == 0) config.reject({block_key}, "is not two sizes");
+  if (block.size() != 2 || block[0] == 0 || block[1] == 0) quantization.reject({block_key}, "is not two sizes");
   return {"FP8", 8, block[1], block[0]};
 }
 
-Scheme integer_scheme(Scheme scheme, const ModelConfig& config) {
-  scheme.bits = read_bits(config, config.mentions({"w_bit"}) ? "w_bit" : "bits");
-  scheme.group_columns = read_group_size(config);
+Scheme integer_scheme(Scheme scheme, const ModelConfig& quantization) {
+  scheme.bits = read_bits(quantization, quantization.mentions({"w_bit"}) ? "w_bit" : "bits");
+  scheme.group_columns = read_group_size(quantization);
   scheme.group_bits = 16 + scheme.bits;
   return scheme;
 }
@@ -49,16 +49,11 @@ Scheme group_scheme(const ModelConfig& weights) {
     scheme.group_bits = 16;  // compressed-tensors keeps scales in the model's own dtype.
     return scheme;
   }
-  if (bits != 4) fail_not_understood(weights, "unsupported_type", fmt::format("floats of {} bits", bits));
+  if (bits != 4) weights.refuse("unsupported_type", fmt::format("floats of {} bits", bits));
   return read_group_size(weights) == 32 ? kMxfp4 : kNvfp4;
 }
 
 }  // namespace
-
-void fail_not_understood(const ModelConfig& settings, std::string_view code, std::string_view what) {
-  fail(ErrorKind::kBadModel, code, "{}: Plimsoll does not know how to size {}; choose another model or file",
-       settings.path(), what);
-}
 
 uint64_t Scheme::bytes(uint64_t rows, uint64_t columns) const {
   const Checked groups =
@@ -67,47 +62,47 @@ uint64_t Scheme::bytes(uint64_t rows, uint64_t columns) const {
   return ceil_div(all_bits.value, 8);
 }
 
-StorageRules::StorageRules(const ModelConfig& settings) : settings_(settings) {
-  const std::optional<ModelConfig> config = settings.quantization();
-  if (!config) return;
-  read_method(settings, *config);
+StorageRules::StorageRules(const ModelConfig& config) : config_(config) {
+  const std::optional<ModelConfig> quantization = config.quantization();
+  if (!quantization) return;
+  read_method(config, *quantization);
   for (const std::string_view key : {"modules_to_not_convert", "ignore", "ignored_layers", "exclude_modules"}) {
-    skipped_.emplace_back(*config, config->texts({key}));
+    skipped_.emplace_back(*quantization, quantization->texts({key}));
   }
 }
 
-void StorageRules::read_method(const ModelConfig& settings, const ModelConfig& config) {
-  const std::string method = config.text({"quant_method"}).value_or("unnamed");
-  const std::string algorithm = method == "modelopt" ? config.text({"quant_algo"}).value_or("") : "";
-  if (method == "mxfp4" || (method == "fp8" && settings.text({"expert_dtype"}) == "fp4")) {
-    groups_.push_back({kMxfp4, ModulePatterns(config, {"experts"})});
+void StorageRules::read_method(const ModelConfig& config, const ModelConfig& quantization) {
+  const std::string method = quantization.text({"quant_method"}).value_or("unnamed");
+  const std::string algorithm = method == "modelopt" ? quantization.text({"quant_algo"}).value_or("") : "";
+  if (method == "mxfp4" || (method == "fp8" && config.text({"expert_dtype"}) == "fp4")) {
+    groups_.push_back({kMxfp4, ModulePatterns(quantization, {"experts"})});
   }
   if (method == "fp8" || method == "fbgemm_fp8") {
-    groups_.push_back({fp8_scheme(config, "weight_block_size")});
+    groups_.push_back({fp8_scheme(quantization, "weight_block_size")});
   } else if (method == "awq" || method == "gptq") {
-    groups_.push_back({integer_scheme(method == "awq" ? kAwq : kGptq, config)});
-    quantizes_head_ = config.flag({"lm_head"}).value_or(false);
-  } else if ((method == "compressed-tensors" || method == "modelopt") && config.section("config_groups")) {
-    read_groups(*config.section("config_groups"));
+    groups_.push_back({integer_scheme(method == "awq" ? kAwq : kGptq, quantization)});
+    quantizes_head_ = quantization.flag({"lm_head"}).value_or(false);
+  } else if ((method == "compressed-tensors" || method == "modelopt") && quantization.section("config_groups")) {
+    read_groups(*quantization.section("config_groups"));
     quantizes_head_ = true;
   } else if (algorithm == "NVFP4" || algorithm == "FP8") {
     groups_.push_back({algorithm == "FP8" ? kTensorFp8 : kNvfp4});
   } else if (method != "mxfp4") {
-    fail_not_understood(settings, "unsupported_type", fmt::format("{} quantization", printable(method)));
+    config.refuse("unsupported_type", fmt::format("{} quantization", printable(method)));
   }
 }
 
-void StorageRules::read_groups(const ModelConfig& config) {
-  std::vector<std::string> names = config.keys();
-  if (names.size() > kMostGroups) fail_not_understood(config, "unsupported_type", "so many quantization groups");
+void StorageRules::read_groups(const ModelConfig& quantization) {
+  std::vector<std::string> names = quantization.keys();
+  if (names.size() > kMostGroups) quantization.refuse("unsupported_type", "so many quantization groups");
   std::ranges::sort(names);
   for (const std::string& name : names) {
-    const std::optional<ModelConfig> group = config.section(name);
+    const std::optional<ModelConfig> group = quantization.section(name);
     const std::optional<ModelConfig> weights = group ? group->section("weights") : std::nullopt;
     if (!weights) continue;
     const std::vector<std::string> targets = group->texts({"targets"});
     groups_.push_back({group_scheme(*weights)});
-    if (std::ranges::find(targets, "Linear") == targets.end()) groups_.back().targets.emplace(config, targets);
+    if (std::ranges::find(targets, "Linear") == targets.end()) groups_.back().targets.emplace(quantization, targets);
   }
   // A module's name wins over its class.
   std::stable_partition(groups_.begin(), groups_.end(), [](const Group& group) { return group.targets.has_value(); });
@@ -127,7 +122,7 @@ std::optional<Scheme> StorageRules::packed_scheme(const std::string& module) con
 bool StorageRules::matches(const ModulePatterns& patterns, const std::string& module) const {
   patterns_tried_ += patterns.slow_patterns();
   if (patterns_tried_ > kMostPatternTrials) {
-    fail_not_understood(settings_, "unsupported_type", "quantization by so many patterns");
+    config_.refuse("unsupported_type", "quantization by so many patterns");
   }
   return patterns.match(module);
 }

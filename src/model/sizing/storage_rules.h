@@ -1,6 +1,6 @@
 #pragma once
 
-// What config.json's quantization_config says about how each matrix is stored.
+// StorageRules tells from config.json's quantization_config how each matrix is stored.
 
 #include <optional>
 #include <string>
@@ -11,9 +11,6 @@
 #include "model/sizing/module_patterns.h"
 
 namespace plimsoll::sizing {
-
-/// Throws kBadModel, for a sound model whose sizes we cannot tell. `code` starts with "unsupported_".
-[[noreturn]] void fail_not_understood(const ModelConfig& settings, std::string_view code, std::string_view what);
 
 /// The code of a finding: FP8 weights have scales by row or by tensor, which our engine does not read.
 constexpr std::string_view kFp8WithoutBlocks = "fp8_without_blocks";
@@ -39,7 +36,7 @@ constexpr Scheme kGptq{"GPTQ", 4, 128, 1, 20, 4};
 class StorageRules {
  public:
   /// Throws "unsupported_type" for a method that is not known.
-  explicit StorageRules(const ModelConfig& settings);
+  explicit StorageRules(const ModelConfig& config);
 
   /// Of a linear module, such as "model.layers.0.mlp.up_proj". Nothing if it stays in floating point. Throws
   /// "unsupported_type" once modules and patterns together have taken too much work.
@@ -54,12 +51,12 @@ class StorageRules {
     std::optional<ModulePatterns> targets;  ///< Without them, every linear module.
   };
 
-  void read_method(const ModelConfig& settings, const ModelConfig& config);
-  void read_groups(const ModelConfig& config);
+  void read_method(const ModelConfig& config, const ModelConfig& quantization);
+  void read_groups(const ModelConfig& quantization);
   std::optional<Scheme> targeted_scheme(const std::string& module) const;
   bool matches(const ModulePatterns& patterns, const std::string& module) const;
 
-  ModelConfig settings_;
+  ModelConfig config_;
   mutable uint64_t patterns_tried_ = 0;
   std::vector<Group> groups_;
   std::vector<ModulePatterns> skipped_;

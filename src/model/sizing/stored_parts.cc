@@ -64,14 +64,15 @@ const TensorInfo* gguf_owner_of(const TensorCatalog& tensors, const std::string&
 
 class Unpacker {
  public:
-  explicit Unpacker(const Checkpoint& checkpoint) : tensors_(checkpoint.tensors), settings_(checkpoint) {
-    if (!settings_.is_gguf()) rules_.emplace(settings_);
+  explicit Unpacker(const Checkpoint& checkpoint)
+      : tensors_(checkpoint.tensors), config_(checkpoint, ModelConfig::Purpose::kSize) {
+    if (!config_.is_gguf()) rules_.emplace(config_);
   }
 
   Contents contents_of(const TensorInfo& tensor) const {
     Contents plain{std::string(type_info(tensor.type).name), tensor.elements(),
                    tensor.shape.empty() ? 1 : tensor.shape.back()};
-    if (settings_.is_gguf() || is_wide_float(tensor.type) || tensor.shape.size() < 2 || is_buffer(tensor.name)) {
+    if (config_.is_gguf() || is_wide_float(tensor.type) || tensor.shape.size() < 2 || is_buffer(tensor.name)) {
       return plain;
     }
     if (plain.storage.starts_with("F8_")) return {"FP8", plain.parameters, plain.columns};
@@ -83,8 +84,8 @@ class Unpacker {
 
  private:
   [[noreturn]] void refuse(const TensorInfo& tensor) const {
-    fail_not_understood(settings_, "unsupported_type",
-                        fmt::format("the packing of {} ({})", printable(tensor.name), type_info(tensor.type).name));
+    config_.refuse("unsupported_type",
+                   fmt::format("the packing of {} ({})", printable(tensor.name), type_info(tensor.type).name));
   }
 
   const TensorInfo* sibling(const TensorInfo& tensor, const char* suffix) const {
@@ -121,7 +122,7 @@ class Unpacker {
   }
 
   const TensorCatalog& tensors_;
-  ModelConfig settings_;
+  ModelConfig config_;
   std::optional<StorageRules> rules_;
 };
 

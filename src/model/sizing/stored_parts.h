@@ -1,5 +1,7 @@
 #pragma once
 
+// add_stored_parts sorts a checkpoint's stored tensors into the parts of its ModelSizes.
+
 #include "formats/checkpoint.h"
 #include "model/model_sizes.h"
 

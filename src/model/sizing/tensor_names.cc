@@ -94,7 +94,7 @@ ModelPart part_named(std::string_view name, bool is_matrix, ArtifactFormat forma
     part.place = Place::kDraft;
   } else {
     const bool is_routed = contains_any(name, {"_exps.", ".experts.", "moe.input_linear", "moe.output_linear"});
-    // Gemma 4's factor for each expert is its router's.
+    // A learned factor for each expert is the router's.
     part.place = is_routed && !name.ends_with("_exps.scale") ? Place::kExperts : Place::kLayer;
     part.layer = static_cast<int>(*layer);
   }

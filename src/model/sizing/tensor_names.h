@@ -1,5 +1,7 @@
 #pragma once
 
+// These functions tell from a tensor's name, in either format, what part of a model it is.
+
 #include <string_view>
 
 #include "model/model_sizes.h"
