@@ -1,5 +1,11 @@
 include(${CMAKE_CURRENT_LIST_DIR}/embed.cmake)
 
+if(PLIMSOLL_TESTS)
+  add_library(plimsoll_test_main STATIC ${PROJECT_SOURCE_DIR}/tests/gtest_main.cc)
+  target_link_libraries(plimsoll_test_main PUBLIC GTest::gtest)
+  target_compile_definitions(plimsoll_test_main PUBLIC PLIMSOLL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+endif()
+
 # plimsoll_module(NAME USES <public dependencies> LINKS <private dependencies>)
 #
 # Builds src/NAME into the library plimsoll_NAME. Its *_test.cc files become the program NAME_test, each *_fuzz.cc a
@@ -31,8 +37,7 @@ function(plimsoll_module name)
 
   if(PLIMSOLL_TESTS AND tests)
     add_executable(${name}_test ${tests})
-    target_link_libraries(${name}_test PRIVATE plimsoll_${name} ${arg_LINKS} GTest::gtest_main)
-    target_compile_definitions(${name}_test PRIVATE PLIMSOLL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+    target_link_libraries(${name}_test PRIVATE plimsoll_${name} ${arg_LINKS} plimsoll_test_main)
     target_compile_options(${name}_test PRIVATE -O0) # Optimising test bodies would double the build's time.
     gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
   endif()

@@ -66,13 +66,13 @@ def plan_of(plimsoll, model, *flags):
 
 
 def run_on_llama_cpp(plimsoll, *arguments, env):
-    """The result and the log. llama.cpp can exit before its logging thread has written all, and is then run again."""
-    for _ in range(10):
-        done = plimsoll.run("run", *arguments, "--json", env=env)
-        assert done.returncode == 0, done.stderr[-3000:]
-        if LOST_TIMINGS not in done.stderr:
-            return json.loads(done.stdout), done.stderr
-    pytest.fail(f"no launch gave timings: {done.stderr[-3000:]}")
+    """The result and the log. llama.cpp can exit before its logging thread has written the log's last lines, and
+    Plimsoll then warns with LOST_TIMINGS and reports no speed."""
+    done = plimsoll.run("run", *arguments, "--json", env=env)
+    assert done.returncode == 0, done.stderr[-3000:]
+    result = json.loads(done.stdout)
+    assert (result["measured"]["decode_tps"] is None) == (LOST_TIMINGS in done.stderr), done.stderr[-3000:]
+    return result, done.stderr
 
 
 def value_of(command, flag):

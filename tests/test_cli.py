@@ -10,6 +10,7 @@ import signal
 import string
 import subprocess
 import time
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -20,6 +21,7 @@ import transformers
 
 import gguf_models
 import tiny_models
+from served_models import wait_until
 
 COMMANDS = ["run", "plan", "serve", "inspect", "device", "bench", "profile", "score", "tokenize", "template"]
 TEMPLATE = (
@@ -205,7 +207,7 @@ def test_run(plimsoll, model):
     assert (result["prompt_tokens"], result["stop_reason"]) == (ids(PROMPT), "length")
     assert result["tokens"] == ids(result["text"]) and len(result["tokens"]) == 9
     profile, measured = result["profile"], result["measured"]
-    assert measured["load_ms"] + profile["prefill_ms"] + profile["decode_ms"] < elapsed_ms
+    assert measured["load_ms"] + profile["prefill_ms"] + profile["decode_ms"] < elapsed_ms  # True at any speed.
     assert measured["prefill_tps"] == pytest.approx(1000 * len(PROMPT) / profile["prefill_ms"])
     assert measured["decode_tps"] == pytest.approx(1000 * 8 / profile["decode_ms"])  # The prefill gives the first.
 
@@ -464,6 +466,16 @@ class Terminal:
         before, self.unread = self.unread[: match.start()], self.unread[match.end() :]
         return before, match
 
+    def process_file(self, name):
+        return Path(f"/proc/{self.process.pid}/task/{self.process.pid}/{name}").read_text()
+
+    def bytes_read(self):
+        return int(re.search(r"rchar: (\d+)", self.process_file("io"))[1])
+
+    def wait_for_read(self, after_bytes=0):
+        """Until the command has read so many bytes since its start, and is waiting for more."""
+        wait_until(lambda: self.bytes_read() >= after_bytes and "State:\tS" in self.process_file("status"))
+
     def say(self, message):
         self.expect("\n> ")
         self.type(message + "\n")
@@ -531,7 +543,7 @@ def test_slips_at_the_prompt_do_not_end_the_chat(chat, reference, tmp_path):
     terminal = chat("-n", 12, "--ctx", 2048, "--chat-template", template)
     terminal.say("half a message\\")
     terminal.expect(r"\n\. ")
-    time.sleep(0.2)  # For the read to start.
+    terminal.wait_for_read()
     terminal.type("\x03")
     terminal.expect("Ctrl-D leaves")
     terminal.say("x" * 5000)
@@ -545,9 +557,9 @@ def test_slips_at_the_prompt_do_not_end_the_chat(chat, reference, tmp_path):
 def test_pasted_lines_are_one_message(chat, reference, pasted):
     terminal = chat("-n", 12, "--ctx", 2048)
     terminal.expect("\n> ")
+    before = terminal.bytes_read()
     terminal.type(pasted)
-    terminal.expect(pasted)
-    time.sleep(1)  # For the paste to be read, before the key that sends it.
+    terminal.wait_for_read(before + len(pasted))  # Or the key that sends it would be part of the paste.
     terminal.type("!\n")
     answer = terminal.expect(CLOSING_LINE)[0].split()[-1]
     prompt = f"<user>{pasted}!|<assistant>".replace("\n", "Ċ")  # A byte-level vocabulary's name for a line feed.

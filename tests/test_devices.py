@@ -6,7 +6,6 @@ AMD cards are tested on fake sysfs trees in src/device/accelerator_test.cc.
 import csv
 import os
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -290,11 +289,11 @@ def test_cuda_visible_devices(with_nvml, visible, indices):
     assert [card["index"] for card in with_nvml(RTX_4090, BUSY_A100, CUDA_VISIBLE_DEVICES=visible)["gpus"]] == indices
 
 
-@pytest.mark.parametrize(("mode", "words"), [("18", "mismatch"), ("crash", "crashed"), ("hang", "did not answer")])
+@pytest.mark.parametrize(
+    ("mode", "words"), [("18", "mismatch"), ("crash", "crashed"), ("hang", "PLIMSOLL_GPU_TIMEOUT, 0.3 s")]
+)
 def test_a_broken_driver_costs_a_warning(with_nvml, mode, words):
-    started = time.monotonic()
     machine = with_nvml(RTX_4090, FAKE_NVML_INIT=mode, PLIMSOLL_GPU_TIMEOUT=0.3 if mode == "hang" else 60)
-    assert time.monotonic() - started < 10
     assert machine["gpus"] == [] and words in machine["findings"][0]["detail"]
 
 

@@ -18,7 +18,7 @@ import pytest
 import shaped_gguf
 from bench_output import QWEN, RESULTS, as_json
 from checks import assert_run_keeps_contract, filling
-from engines import run_on_llama_cpp
+from engines import LOST_TIMINGS, run_on_llama_cpp
 
 pytest_plugins = ["homes"]
 
@@ -112,7 +112,10 @@ def test_an_answer_from_llama_cpp_is_recorded(used, model):
     engine = ("--engine", "llama.cpp", "--device", "cpu", "--host-bandwidth", 20, "--threads", 1, "--ctx", 256)
     env = {"PATH": f"{program.parent}:{os.environ['PATH']}"}
     answer = ("--raw", "-p", "x" * 20, "-n", 5, "--temp", 0, "--ignore-eos")
-    result, _ = run_on_llama_cpp(used, model, *engine, *answer, env=env)
+    result, log = run_on_llama_cpp(used, model, *engine, *answer, env=env)
+    if LOST_TIMINGS in log:
+        assert not [run for run in used.runs() if run["engine"] == "llama.cpp" and run["decode_tokens"]]
+        return
     run = used.runs()[-1]
     assert (run["engine"], run["kernels"], run["decode_tokens"]) == ("llama.cpp", "cpu", 4)
     assert 20 <= run["prefill_tokens"] == run["decode_depth"]

@@ -1,11 +1,9 @@
 """Which of a repository's files is taken, how it crosses the network, and how the cache keeps and mends it."""
 
-import email.utils
 import hashlib
 import json
 import re
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -126,15 +124,14 @@ def test_floats_are_not_downloaded_where_there_is_a_quantized_file(plimsoll, hub
 @pytest.mark.parametrize("header", ["quota", "date"])
 def test_a_rate_limit_is_waited_out_aloud(plimsoll, hub, quants, header):
     def tamper(request, reply):
-        now = time.time()
-        date = {"Retry-After": email.utils.formatdate(now + 2, usegmt=True)}
+        date = {"Date": "Thu, 01 Jan 2015 00:00:00 GMT", "Retry-After": "Thu, 01 Jan 2015 00:00:02 GMT"}
         quota = {"RateLimit": '"pages";r=9;t=500, "api";r=0;t=1'}
         return Reply(429, quota if header == "quota" else date) if len(hub.requests) == 1 else None
 
     hub.tamper = tamper
     done = plimsoll.run("pull", REPO)
-    assert done.returncode == 0 and re.search("429.*waiting [12] s", done.stderr)
-    assert hub.requests[1].arrived_s - hub.requests[0].arrived_s >= 1
+    assert done.returncode == 0 and re.search("429.*waiting 2 s", done.stderr)
+    assert hub.requests[1].arrived_s - hub.requests[0].arrived_s >= 2
 
 
 def test_a_quota_with_some_left_is_no_reason_to_wait(plimsoll, hub, quants):

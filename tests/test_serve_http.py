@@ -6,7 +6,6 @@ import re
 import signal
 import socket
 import subprocess
-import time
 
 import pytest
 
@@ -49,17 +48,10 @@ def raw_connection(server):
 
 
 def hold_a_sequence(server, flood=FLOOD):
-    """Returns a response that is not being read, once its work has come to a stop."""
+    """Returns a response that has a sequence, and cannot end until it is read."""
+    passes = server.metrics()["passes_total"]
     response = server.open(CHAT, flood)
-    passes = [0]
-
-    def has_stopped():
-        time.sleep(0.1)
-        passes.append(server.metrics()["passes_total"])
-        return passes[-1] == passes[-2] > 100
-
-    wait_until(has_stopped)
-    assert server.metrics()["requests_running"] == 1
+    wait_until(lambda: (now := server.metrics())["passes_total"] > passes + 100 and now["requests_running"] == 1)
     return response
 
 
@@ -304,9 +296,7 @@ def test_clients_that_idle_trickle_or_stop_reading_are_dropped(start):
         with stalled, raw_connection(server) as idle, raw_connection(server) as trickling:
             trickling.sendall(b"GET /health HTTP/1.1\r\nPadding: ")
             with pytest.raises(ConnectionError):
-                for _ in range(600):
-                    trickling.sendall(b"a")
-                    time.sleep(0.05)
+                wait_until(lambda: trickling.sendall(b"a"))  # Which never holds.
             assert idle.recv(1) == b""
             assert server.json(CHAT, chat("next"))["usage"]["completion_tokens"] == 8
             with pytest.raises((http.client.IncompleteRead, ConnectionError)):

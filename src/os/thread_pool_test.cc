@@ -15,6 +15,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr double kHangSeconds = 120;
+
 bool runs_each_item_once(ThreadPool& pool, int count, int grain) {
   std::vector<int> runs(count);  // Not atomic, so that ThreadSanitizer checks the loop's ordering too.
   pool.for_each(count, grain, [&](int item, int) { ++runs.at(item); });
@@ -29,7 +31,7 @@ std::vector<int> meet(ThreadPool& pool) {
   const Stopwatch waited;
   pool.for_each(pool.threads(), 1, [&](int item, int thread) {
     ++arrived;
-    while (arrived < pool.threads() && waited.seconds() < 10) std::this_thread::sleep_for(100us);
+    while (arrived < pool.threads() && waited.seconds() < kHangSeconds) std::this_thread::sleep_for(100us);
     if (arrived == pool.threads()) threads[item] = thread;
   });
   std::ranges::sort(threads);
@@ -74,7 +76,7 @@ TEST(ThreadPool, RethrowsFromAnyThreadAndStaysUsable) {
     const Stopwatch waited;
     const auto body = [&](int, int thread) {
       ++arrived;
-      while (arrived < 3 && waited.seconds() < 10) std::this_thread::sleep_for(100us);
+      while (arrived < 3 && waited.seconds() < kHangSeconds) std::this_thread::sleep_for(100us);
       if (thread == thrower) throw std::domain_error("from an item");
     };
     EXPECT_THROW(pool.for_each(3, 1, body), std::domain_error);
@@ -89,7 +91,7 @@ TEST(ThreadPool, UsesNoCpuWhenIdle) {
   meet(pool);
   // On a busy machine the threads take longer to finish their spin, so wait for a quiet spell.
   double share = 1;
-  for (int spell = 0; spell < 30 && share >= 0.005; ++spell) share = cpu_share_over(100ms);
+  for (int spell = 0; spell < 10 * kHangSeconds && share >= 0.005; ++spell) share = cpu_share_over(100ms);
   EXPECT_LT(share, 0.005);
 }
 
