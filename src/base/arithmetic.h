@@ -1,5 +1,7 @@
 #pragma once
 
+// Does arithmetic on sizes, and refuses an overflow.
+
 #include <cstdint>
 
 #include "base/fail.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-// Letter case for names and flags: only ASCII letters change, whatever the locale.
+// Changes the letter case of names and flags: only ASCII letters change, whatever the locale.
 
 #include <string>
 #include <string_view>

@@ -27,15 +27,19 @@ class MemorySource final : public ByteSource {
 
 }  // namespace
 
+std::string ByteSource::read_string(uint64_t offset, size_t count) const {
+  std::string bytes(count, '\0');
+  if (count > 0) read(offset, std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
 std::string ByteSource::read_all(uint64_t limit) const {
   if (size() > limit) {
     fail(ErrorKind::kBadModel, "file_too_large",
          "{} has {} bytes, above the limit of {}; check that it is the right file", name(), size(), limit);
   }
   ReadingMeter::report(name(), 0, size());
-  std::string bytes(size(), '\0');
-  read(0, std::as_writable_bytes(std::span(bytes)));
-  return bytes;
+  return read_string(0, size());
 }
 
 void fail_cut_short(const std::string& name, uint64_t offset) {

@@ -8,7 +8,7 @@
 
 namespace plimsoll {
 
-/// Bytes that can be read at any offset, from any thread: a file, a buffer, or a URL.
+/// Reads bytes at any offset of a file, a buffer or a URL, from any thread.
 class ByteSource {
  public:
   virtual ~ByteSource() = default;
@@ -19,6 +19,7 @@ class ByteSource {
   /// Fills `out` or throws: kBadModel past the end, kFailed on a read error.
   virtual void read(uint64_t offset, std::span<std::byte> out) const = 0;
 
+  std::string read_string(uint64_t offset, size_t count) const;
   /// Everything; refuses (kBadModel) a source above `limit` bytes.
   std::string read_all(uint64_t limit) const;
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+// Throws errors whose messages are formatted and safe to print.
+
 #include <fmt/format.h>
 
 #include <string>

@@ -4,7 +4,7 @@
 
 namespace plimsoll {
 
-/// Something that the user should know about a model or a plan.
+/// A Finding is something that the user should know about a model or a plan.
 struct Finding {
   enum class Level { kInfo, kWarning, kError };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Hashes text for the keys of saved files.
+
 #include <cstdint>
 #include <string_view>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Converts between floats and the 16-bit formats F16 and BF16.
+
 #include <bit>
 #include <cstdint>
 

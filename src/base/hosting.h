@@ -1,5 +1,7 @@
 #pragma once
 
+// Tells whether Plimsoll runs as a library inside another program.
+
 #include <atomic>
 
 namespace plimsoll {

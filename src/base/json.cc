@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/fail.h"
-#include "base/json_lexer.h"
+#include "base/json_sax.h"
 #include "base/reading_meter.h"
 #include "base/utf8.h"
 
@@ -76,7 +76,7 @@ StandardJson standardize(std::string_view text, std::string_view name) {
 
 /// Builds the tree through nlohmann's SAX interface. The library's own builder searches an ordered object at each
 /// insertion and copies its members as it grows, which takes minutes on a large one.
-class TreeBuilder {
+class TreeBuilder : public JsonSax<TreeBuilder> {
  public:
   /// `text_bytes` are held beside the tree while it is built.
   TreeBuilder(std::string_view name, const std::vector<float>& nulls, uint64_t text_bytes)
@@ -84,21 +84,14 @@ class TreeBuilder {
 
   Json take_root() { return std::move(values_.at(0)); }
 
-  bool null() {
-    const float number = nulls_.at(next_null_++);
-    return add(number == 0 ? Json() : Json(number));
+  bool scalar(Json value) {
+    const float number = value.is_null() ? nulls_.at(next_null_++) : 0;
+    return add(number == 0 ? std::move(value) : Json(number));
   }
-  bool boolean(bool value) { return add(value); }
-  bool number_integer(int64_t value) { return add(value); }
-  bool number_unsigned(uint64_t value) { return add(value); }
-  bool number_float(double value, const std::string& /*text*/) { return add(value); }
   bool string(std::string& text) {
     keep(kBlockBytes + heap_bytes(text));
     return add(text);
   }
-  bool binary(Json::binary_t& /*value*/) { return false; }
-  bool start_object(size_t /*size*/) { return open(); }
-  bool start_array(size_t /*size*/) { return open(); }
 
   bool key(std::string& text) {
     keep(sizeof(std::string) + heap_bytes(text));
@@ -106,15 +99,35 @@ class TreeBuilder {
     return true;
   }
 
-  bool end_array() {
-    const auto first = values_.end() - close();
+  bool open(bool /*is_array*/) {
+    if (starts_.size() == kDeepestNesting) {
+      fail(ErrorKind::kBadModel, "bad_json", "{} nests deeper than {} levels; check that it is the right file", name_,
+           kDeepestNesting);
+    }
+    keep(kBlockBytes);
+    starts_.push_back(std::ssize(values_));
+    return true;
+  }
+
+  bool close(bool is_array) {
+    const ptrdiff_t count = std::ssize(values_) - starts_.back();
+    starts_.pop_back();
+    return is_array ? add_array(count) : add_object(count);
+  }
+
+  bool parse_error(size_t /*position*/, const std::string& /*token*/, const Json::exception& error) {
+    fail_json(name_, fmt::format("is not valid JSON ({})", json_error_text(error, 160)));
+  }
+
+ private:
+  bool add_array(ptrdiff_t count) {
+    const auto first = values_.end() - count;
     Json::array_t elements(std::make_move_iterator(first), std::make_move_iterator(values_.end()));
     values_.erase(first, values_.end());
     return add(std::move(elements));
   }
 
-  bool end_object() {
-    const ptrdiff_t count = close();
+  bool add_object(ptrdiff_t count) {
     const auto keys = keys_.end() - count;
     const auto values = values_.end() - count;
     // As in Python, a repeated key keeps its first place and its last value.
@@ -137,12 +150,6 @@ class TreeBuilder {
     return add(std::move(members));
   }
 
-  bool parse_error(size_t /*position*/, const std::string& /*token*/, const Json::exception& error) {
-    const std::string_view what = error.what();
-    fail_json(name_, fmt::format("is not valid JSON ({})", printable(what.substr(what.find(' ') + 1), 160)));
-  }
-
- private:
   /// A string's or a container's own record on the heap, with malloc's headers.
   static constexpr uint64_t kBlockBytes = 48;
 
@@ -152,23 +159,6 @@ class TreeBuilder {
   void keep(uint64_t bytes) const {
     const uint64_t waiting = (sizeof(std::string) + 12) * keys_.size() + 3 * sizeof(Json) * values_.size();
     ReadingMeter::report(name_, bytes, text_bytes_ + waiting);
-  }
-
-  bool open() {
-    if (starts_.size() == kDeepestNesting) {
-      fail(ErrorKind::kBadModel, "bad_json", "{} nests deeper than {} levels; check that it is the right file", name_,
-           kDeepestNesting);
-    }
-    keep(kBlockBytes);
-    starts_.push_back(std::ssize(values_));
-    return true;
-  }
-
-  /// Returns the number of the container's values.
-  ptrdiff_t close() {
-    const ptrdiff_t count = std::ssize(values_) - starts_.back();
-    starts_.pop_back();
-    return count;
   }
 
   bool add(Json value) {
@@ -218,6 +208,21 @@ Json parse_json(std::string_view text, std::string_view name) {
   TreeBuilder builder(name, standard.nulls, text_bytes);
   Json::sax_parse(text.begin(), text.end(), &builder);
   return builder.take_root();
+}
+
+std::string json_error_text(const Json::exception& error, size_t limit) {
+  const std::string_view what = error.what();
+  return printable(what.substr(what.find(' ') + 1), limit);
+}
+
+const Json* find_member(const Json& object, const char* key) {
+  const auto found = object.find(key);
+  return found == object.end() ? nullptr : &*found;
+}
+
+std::string string_member(const Json& object, const char* key) {
+  const Json* value = find_member(object, key);
+  return value != nullptr && value->is_string() ? value->get<std::string>() : "";
 }
 
 std::string dump_json(const Json& json, int indent) {

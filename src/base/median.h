@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the median of measurements.
+
 #include <algorithm>
 #include <vector>
 

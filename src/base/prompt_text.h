@@ -1,6 +1,6 @@
 #pragma once
 
-// A prompt's text, with a record of which bytes its template wrote. Only those may become control tokens.
+// A PromptText records which bytes of a prompt its template wrote. Only those may become control tokens.
 
 #include <algorithm>
 #include <cstddef>

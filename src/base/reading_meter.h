@@ -1,6 +1,6 @@
 #pragma once
 
-// The memory that a model's headers and settings take to read. Their sizes are known only once they are open.
+// Counts the memory that a model's headers and config take to read. Their sizes are known only once they are open.
 
 #include <cstdint>
 #include <string_view>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Measures elapsed time on the steady clock.
+
 #include <chrono>
 #include <utility>
 

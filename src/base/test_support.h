@@ -1,5 +1,7 @@
 #pragma once
 
+// Gives the unit tests temporary folders and the errors that code throws.
+
 #include <gtest/gtest.h>
 
 #include <cstdlib>

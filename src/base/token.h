@@ -1,5 +1,7 @@
 #pragma once
 
+// Defines the type of a token id.
+
 #include <cstdint>
 
 namespace plimsoll {

@@ -7,7 +7,7 @@
 
 #include "base/ascii.h"
 #include "base/json.h"
-#include "plimsoll/json.h"
+#include "base/json_fields.h"
 
 namespace plimsoll {
 namespace {
@@ -141,25 +141,12 @@ void hardware_fields(auto& hardware, const auto& visit) {
   visit("is_cpu", hardware.is_cpu);
 }
 
-void feature_fields(auto& features, const auto& visit) {
-  visit("model_params_b", features.model_params_b);
-  visit("active_params_b", features.active_params_b);
-  visit("bits_per_weight", features.bits_per_weight);
-  visit("hidden_dim", features.hidden_dim);
-  visit("num_layers", features.num_layers);
-  visit("num_heads", features.num_heads);
-  visit("num_kv_heads", features.num_kv_heads);
-  visit("head_dim", features.head_dim);
-  visit("vocab_size", features.vocab_size);
-  visit("batch_size", features.batch_size);
-  visit("seq_len", features.seq_len);
-  visit("cuda_graphs", features.cuda_graphs);
-  visit("kv_caches", features.kv_caches);
-  visit("is_prefill", features.is_prefill);
-  visit("quant_type", features.quant_type);
-  visit("kernel_type", features.kernel_type);
-  hardware_fields(features.hardware, visit);
-  visit("measured_tps", features.measured_tps);
+void feature_fields(auto& value, const auto& visit) {
+  PLIMSOLL_VISIT_FIELDS(model_params_b, active_params_b, bits_per_weight, hidden_dim, num_layers, num_heads,
+                        num_kv_heads, head_dim, vocab_size, batch_size, seq_len, cuda_graphs, kv_caches, is_prefill,
+                        quant_type, kernel_type);
+  hardware_fields(value.hardware, visit);
+  PLIMSOLL_VISIT_FIELDS(measured_tps);
 }
 
 }  // namespace
@@ -242,15 +229,8 @@ TunerFeaturesResult TunerFeaturesBuilder::try_build() const {
   return rules.broken() ? TunerFeaturesResult(*rules.broken()) : TunerFeaturesResult(of);
 }
 
-void to_json(Json& json, QuantType type) { json = kQuantNames[static_cast<size_t>(type)]; }
-void from_json(const Json& json, QuantType& type) {
-  type = static_cast<QuantType>(detail::find_json_name(json, kQuantNames, std::size(kQuantNames)));
-}
-
-void to_json(Json& json, KernelType type) { json = kKernelNames[static_cast<size_t>(type)]; }
-void from_json(const Json& json, KernelType& type) {
-  type = static_cast<KernelType>(detail::find_json_name(json, kKernelNames, std::size(kKernelNames)));
-}
+PLIMSOLL_JSON_ENUM(QuantType, kQuantNames)
+PLIMSOLL_JSON_ENUM(KernelType, kKernelNames)
 
 void to_json(Json& json, const TunerHardware& hardware) { hardware_fields(hardware, detail::FieldWriter(json)); }
 void from_json(const Json& json, TunerHardware& hardware) { hardware_fields(hardware, detail::FieldReader{json}); }

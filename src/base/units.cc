@@ -7,6 +7,7 @@
 
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/strings.h"
 
 namespace plimsoll {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 using Wide = __uint128_t;
 
 /// What is being parsed, for messages.
-struct Request {
+struct QuantityText {
   std::string_view text;
   std::string_view noun;
   std::string_view examples;
@@ -32,37 +33,25 @@ struct Quantity {
   std::string unit;           ///< In lower case.
 };
 
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
-
-std::string_view take_digits(std::string_view& text) {
-  const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789"));
-  text.remove_prefix(digits.size());
-  return digits;
-}
+std::string_view trimmed(std::string_view text) { return trim_both(text, " \t"); }
 
 /// A comma is a decimal mark in some countries and groups thousands in others.
-[[noreturn]] void refuse_comma(const Request& request) {
+[[noreturn]] void refuse_comma(const QuantityText& request) {
   std::string with_point = printable(trimmed(request.text), 40);
   std::string without = with_point;
   const size_t commas = std::erase(without, ',');
   std::replace(with_point.begin(), with_point.end(), ',', '.');
-  const bool could_be_decimal = commas == 1 && without.find('.') == std::string::npos;
+  const bool could_be_decimal = commas == 1 && !contains(without, '.');
   request.refuse("has a comma, which is ambiguous", could_be_decimal ? with_point + " or " + without : without);
 }
 
-Quantity split(const Request& request) {
+Quantity split(const QuantityText& request) {
   std::string_view rest = trimmed(request.text);
   if (rest.starts_with('-')) request.refuse("is negative");
   Quantity quantity;
-  const std::string_view whole = take_digits(rest);
+  const std::string_view whole = consume_digits(rest);
   if (rest.starts_with(',')) refuse_comma(request);
-  if (rest.starts_with('.')) {
-    rest.remove_prefix(1);
-    quantity.fraction = take_digits(rest);
-  }
+  if (consume_prefix(rest, ".")) quantity.fraction = consume_digits(rest);
   if (whole.empty() && quantity.fraction.empty()) request.refuse("is not a number");
   if (std::from_chars(whole.data(), whole.data() + whole.size(), quantity.whole).ec == std::errc::result_out_of_range) {
     request.refuse("is too large");
@@ -99,7 +88,7 @@ Product multiply(const Quantity& quantity, uint64_t factor) {
   return product;
 }
 
-uint64_t narrow(Wide value, const Request& request) {
+uint64_t narrow(Wide value, const QuantityText& request) {
   if (value > std::numeric_limits<uint64_t>::max()) request.refuse("is too large");
   return static_cast<uint64_t>(value);
 }
@@ -107,7 +96,7 @@ uint64_t narrow(Wide value, const Request& request) {
 }  // namespace
 
 uint64_t parse_size(std::string_view text, uint64_t available_bytes) {
-  const Request request{text, "size", "it like 512M, 1.5G, 8GB or 80%"};
+  const QuantityText request{text, "size", "it like 512M, 1.5G, 8GB or 80%"};
   const Quantity quantity = split(request);
   if (quantity.unit == "%") return narrow(multiply(quantity, available_bytes).value / 100, request);
   const std::optional<uint64_t> unit = unit_value(quantity.unit);
@@ -118,7 +107,7 @@ uint64_t parse_size(std::string_view text, uint64_t available_bytes) {
 }
 
 uint64_t parse_count(std::string_view text) {
-  const Request request{text, "count", "it like 4096 or 32k"};
+  const QuantityText request{text, "count", "it like 4096 or 32k"};
   const Quantity quantity = split(request);
   const std::optional<uint64_t> unit = unit_value(quantity.unit);
   if (!unit || quantity.unit.ends_with('b')) request.refuse("has an unknown unit");

@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses and formats sizes and counts as people write them.
+
 #include <cstdint>
 #include <string>
 #include <string_view>

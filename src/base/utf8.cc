@@ -1,5 +1,7 @@
 #include "base/utf8.h"
 
+#include <algorithm>
+
 namespace plimsoll {
 
 Utf8Char decode_utf8(std::string_view text) {
@@ -33,6 +35,15 @@ void append_utf8(std::string& text, char32_t code_point) {
   for (int i = trailing - 1; i >= 0; --i) text += static_cast<char>(0x80U | (code_point >> (6 * i) & 0x3fU));
 }
 
+size_t count_code_points(std::string_view text) {
+  return text.size() - std::ranges::count_if(text, is_utf8_continuation);
+}
+
+std::optional<char32_t> join_surrogates(char32_t high, char32_t low) {
+  if (high >> 10 != 0xd800 >> 10 || low >> 10 != 0xdc00 >> 10) return std::nullopt;
+  return 0x10000 + ((high - 0xd800) << 10) + (low - 0xdc00);
+}
+
 size_t find_invalid_utf8(std::string_view text) {
   for (size_t offset = 0; offset < text.size();) {
     const Utf8Char next = decode_utf8(text.substr(offset));
@@ -53,14 +64,11 @@ std::optional<std::string> decode_saved_text(std::string bytes) {
   };
   std::string text;
   for (size_t i = 2; i < bytes.size(); i += 2) {
-    char32_t code_point = unit_at(i);
-    if (code_point >= 0xd800 && code_point < 0xe000) {
-      i += 2;
-      const char32_t low = unit_at(i);
-      if (code_point >= 0xdc00 || low < 0xdc00 || low >= 0xe000) return {};
-      code_point = 0x10000 + ((code_point - 0xd800) << 10) + (low - 0xdc00);
-    }
-    append_utf8(text, code_point);
+    const char32_t unit = unit_at(i);
+    if (is_surrogate(unit)) i += 2;
+    const std::optional<char32_t> code_point = is_surrogate(unit) ? join_surrogates(unit, unit_at(i)) : unit;
+    if (!code_point) return {};
+    append_utf8(text, *code_point);
   }
   return text;
 }

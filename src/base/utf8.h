@@ -1,5 +1,7 @@
 #pragma once
 
+// Decodes, encodes and checks UTF-8, and converts UTF-16 to it.
+
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -19,6 +21,14 @@ struct Utf8Char {
 
 /// The first character of a text that is not empty.
 Utf8Char decode_utf8(std::string_view text);
+constexpr bool is_utf8_continuation(char byte) { return (byte & 0xc0) == 0x80; }
+/// The characters of a valid text.
+size_t count_code_points(std::string_view text);
+
+constexpr bool is_surrogate(char32_t unit) { return unit >= 0xd800 && unit < 0xe000; }
+/// Nothing unless they are the two halves of a UTF-16 pair.
+std::optional<char32_t> join_surrogates(char32_t high, char32_t low);
+
 void append_utf8(std::string& text, char32_t code_point);
 /// The offset of the first byte that is not part of a valid character, or npos.
 size_t find_invalid_utf8(std::string_view text);

@@ -1,15 +1,15 @@
 #include "device/accelerator.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 
+#include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/strings.h"
 #include "device/catalogue.h"
-#include "device/device_names.h"
 #include "device/gpu_drivers.h"
 #include "device/gpu_precision.h"
-#include "device/system_files.h"
+#include "os/system_info.h"
 
 namespace plimsoll {
 namespace {
@@ -18,11 +18,9 @@ namespace {
 constexpr double kDriverSeconds = 15;
 
 double driver_seconds(std::vector<Finding>& findings) {
-  const std::string text = path_from_environment("PLIMSOLL_GPU_TIMEOUT");
+  const std::string text = os::environment_variable("PLIMSOLL_GPU_TIMEOUT");
   if (text.empty()) return kDriverSeconds;
-  double seconds = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
-  if (error == std::errc() && end == text.data() + text.size() && seconds >= 0 && seconds <= 3600) return seconds;
+  if (const double seconds = parse_exact<double>(text).value_or(-1); seconds >= 0 && seconds <= 3600) return seconds;
   findings.push_back(
       {Finding::Level::kWarning, "bad_gpu_timeout",
        fmt::format("PLIMSOLL_GPU_TIMEOUT is \"{}\", and is ignored; give 0 to 3600 seconds", printable(text))});
@@ -40,7 +38,7 @@ std::vector<Accelerator> catalogue_for_detection(std::vector<Finding>& findings)
 }
 
 /// Cards of one name come with several sizes of memory. A driver reports a little less than the nominal size.
-bool could_be(const Accelerator& card, const Accelerator& entry) {
+bool matches_entry(const Accelerator& card, const Accelerator& entry) {
   if (entry.kind != AcceleratorKind::kGpu || (!entry.vendor.empty() && entry.vendor != card.vendor)) return false;
   if (entry.unified || !entry.memory_bytes.has_value()) return true;
   const double share = static_cast<double>(card.memory_bytes.value()) / static_cast<double>(entry.memory_bytes.value());
@@ -50,10 +48,11 @@ bool could_be(const Accelerator& card, const Accelerator& entry) {
 const Accelerator* entry_of(const Accelerator& card, const std::vector<Accelerator>& catalogue) {
   std::vector<const Accelerator*> entries;
   for (const Accelerator& entry : catalogue) {
-    if (!card.pci_ids.empty() && std::ranges::count(entry.pci_ids, card.pci_ids[0]) > 0) entries.push_back(&entry);
+    if (!card.pci_ids.empty() && contains(entry.pci_ids, card.pci_ids[0])) entries.push_back(&entry);
   }
   std::ranges::copy(devices_named(card.name, catalogue), std::back_inserter(entries));
-  const auto found = std::ranges::find_if(entries, [&](const Accelerator* entry) { return could_be(card, *entry); });
+  const auto found =
+      std::ranges::find_if(entries, [&](const Accelerator* entry) { return matches_entry(card, *entry); });
   return found == entries.end() ? nullptr : *found;
 }
 
@@ -74,7 +73,7 @@ Accelerator detected_card(std::string_view vendor, std::string_view source) {
           .source = std::string(source)};
 }
 
-void keep_visible(std::vector<Accelerator>& cards, std::string_view list) {
+void filter_visible(std::vector<Accelerator>& cards, std::string_view list) {
   std::vector<std::string_view> entries = split(list, ", ");
   const auto names_nothing = [](std::string_view entry) {
     return !leading_number(entry) && !entry.starts_with("GPU-");
@@ -112,13 +111,13 @@ std::vector<Accelerator> detect_accelerators(std::vector<Finding>& findings) {
   const double seconds = driver_seconds(findings);
   if (seconds == 0) return {};
   std::vector<Accelerator> cards = read_nvidia_cards(seconds, findings);
-  if (const char* list = std::getenv("CUDA_VISIBLE_DEVICES")) keep_visible(cards, list);
+  if (const char* list = std::getenv("CUDA_VISIBLE_DEVICES")) filter_visible(cards, list);
 
   std::vector<Accelerator> amd = read_amd_cards("/", findings);
   // HIP's list would count within ROCr's, so only one of them can be read as indices of the machine.
   const char* amd_list = std::getenv("ROCR_VISIBLE_DEVICES");
   if (amd_list == nullptr) amd_list = std::getenv("HIP_VISIBLE_DEVICES");
-  if (amd_list != nullptr) keep_visible(amd, amd_list);
+  if (amd_list != nullptr) filter_visible(amd, amd_list);
   std::ranges::move(amd, std::back_inserter(cards));
 
   if (cards.empty()) return cards;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Describes GPUs, detects this machine's, and finds others in the device catalogue.
+
 #include <cstdint>
 #include <optional>
 #include <string>

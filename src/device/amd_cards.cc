@@ -4,11 +4,13 @@
 #include "base/arithmetic.h"
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/strings.h"
 #include "device/gpu_drivers.h"
 #include "device/gpu_precision.h"
 #include "device/system_files.h"
 #include "device/system_memory.h"
 #include "os/file.h"
+#include "os/paths.h"
 
 namespace plimsoll {
 namespace {
@@ -19,8 +21,9 @@ std::string read_attribute(const fs::path& file) { return std::string(trim_space
 
 /// What the compute driver says of the card behind renderD`minor`. Empty without that driver.
 std::string compute_properties(const fs::path& root, uint64_t minor) {
-  for (const fs::path& node : entries_of(root / "sys/class/kfd/kfd/topology/nodes")) {
-    std::string properties = read_text(node / "properties");
+  const fs::path nodes = root / "sys/class/kfd/kfd/topology/nodes";
+  for (const std::string& node : os::folder_entries(nodes)) {
+    std::string properties = read_text(nodes / node / "properties");
     if (number_after(properties, "drm_render_minor") == minor) return properties;
   }
   return "";
@@ -37,7 +40,7 @@ std::string_view amd_architecture(uint64_t target) {
 
 bool is_integrated_target(uint64_t target) {
   constexpr uint64_t kTargets[] = {80001, 90002, 90009, 90012, 100103, 100303, 100305, 100306, 100307, 110003};
-  return target / 100 == 1105 || std::ranges::count(kTargets, target) > 0;
+  return target / 100 == 1105 || contains(kTargets, target);
 }
 
 /// Only server cards know their own name. libdrm's list has lines such as "744C,\tC8,\tAMD Radeon RX 7900 XTX".
@@ -111,9 +114,8 @@ Accelerator describe_amd_card(const fs::path& root, const fs::path& device, uint
 std::vector<Accelerator> read_amd_cards(const fs::path& root, std::vector<Finding>& findings) {
   constexpr std::string_view kPrefix = "renderD";
   std::map<std::string, Accelerator> by_address;
-  for (const fs::path& node : entries_of(root / "sys/class/drm")) {
-    const std::string name = node.filename();
-    const fs::path device = node / "device";
+  for (const std::string& name : os::folder_entries(root / "sys/class/drm")) {
+    const fs::path device = root / "sys/class/drm" / name / "device";
     if (!name.starts_with(kPrefix) || read_attribute(device / "vendor") != "0x1002") continue;
     if (!leading_number(read_attribute(device / "mem_info_vram_total"))) continue;  // The old radeon driver.
     // A container sees all the host's cards in sysfs, and only its own in /dev.

@@ -6,6 +6,7 @@
 #include "base/ascii.h"
 #include "base/byte_source.h"
 #include "base/fail.h"
+#include "base/strings.h"
 #include "device/gpu_precision.h"
 #include "device/system_files.h"
 #include "device/table.h"
@@ -130,7 +131,7 @@ Accelerator listed_device(const DeviceRow& row) {
                      .aliases = split_alternatives(row.text("aliases")),
                      .pci_ids = split_alternatives(lower_ascii(row.text("pci_ids"))),
                      .usual = row.flag("usual")};
-  if (device.id.find(':') != std::string::npos) row.cell("id")->reject("an id without a colon, which starts a count");
+  if (contains(device.id, ':')) row.cell("id")->reject("an id without a colon, which starts a count");
   if (device.vendor.empty() && row.cell("compute_capability") != nullptr) device.vendor = "nvidia";
   const bool ecc = row.flag("ecc");
   const uint64_t bytes = device.memory_bytes.has_value() ? device.memory_bytes.value() : 0;

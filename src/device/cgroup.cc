@@ -4,6 +4,7 @@
 #include <charconv>
 #include <string>
 
+#include "base/strings.h"
 #include "device/system_files.h"
 
 namespace plimsoll {
@@ -28,11 +29,6 @@ struct Groups {
   bool is_v2 = false;
 };
 
-bool lists(std::string_view list, std::string_view item) {
-  const std::vector<std::string_view> items = split(list, ",");
-  return std::find(items.begin(), items.end(), item) != items.end();
-}
-
 /// Lines read "ID:CONTROLLERS:GROUP". On a system with both versions, version 2 has the controllers that 1 has not.
 std::optional<Membership> find_membership(const fs::path& root, std::string_view controller) {
   const std::string text = read_text(root / "proc/self/cgroup");
@@ -41,7 +37,7 @@ std::optional<Membership> find_membership(const fs::path& root, std::string_view
     line.remove_prefix(line.find(':') + 1);
     const size_t colon = line.find(':');
     if (colon == std::string_view::npos) continue;
-    if (lists(line.substr(0, colon), controller)) return Membership{line.substr(colon + 1), false};
+    if (contains(split(line.substr(0, colon), ","), controller)) return Membership{line.substr(colon + 1), false};
     if (colon == 0) unified = Membership{line.substr(1), true};
   }
   return unified;
@@ -66,9 +62,9 @@ std::vector<Mount> find_mounts(const fs::path& root, std::string_view controller
   const std::string text = read_text(root / "proc/self/mountinfo");
   std::vector<Mount> mounts;
   for (const std::string_view line : split(text, "\n")) {
-    if (line.find(is_v2 ? " - cgroup2 " : " - cgroup ") == std::string_view::npos) continue;
+    if (!contains(line, is_v2 ? " - cgroup2 " : " - cgroup ")) continue;
     const std::vector<std::string_view> words = split(line, " ");
-    if (words.size() < 5 || (!is_v2 && !lists(words.back(), controller))) continue;
+    if (words.size() < 5 || (!is_v2 && !contains(split(words.back(), ","), controller))) continue;
     mounts.push_back({unescape(words[3]), root / fs::path(unescape(words[4])).relative_path()});
   }
   return mounts;
@@ -92,8 +88,6 @@ Groups find_groups(const fs::path& root, std::string_view controller) {
   if (groups.folders.empty() && !mounts.empty()) groups.folders.push_back(mounts.back().point);
   return groups;
 }
-
-std::optional<uint64_t> read_number(const fs::path& file) { return leading_number(read_text(file)); }
 
 /// Shared memory counts as cache elsewhere in memory.stat, but cannot be dropped, and is not on the two file lists.
 uint64_t without_file_cache(std::optional<uint64_t> usage, const std::string& stat, const std::string& prefix) {

@@ -1,11 +1,12 @@
 #pragma once
 
+// Reads the limits that control groups, version 1 or 2, put on this process. `root` is the folder that holds proc and
+// sys.
+
 #include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <vector>
-
-// The limits that control groups, version 1 or 2, put on this process. `root` is the folder that holds proc and sys.
 
 namespace plimsoll {
 

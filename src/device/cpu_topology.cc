@@ -5,18 +5,18 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
 
+#include "base/c_pointer.h"
+#include "base/strings.h"
 #include "os/system_info.h"
 
 namespace plimsoll {
 namespace {
 
-using Topology = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
-using Bitmap = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
+using Topology = CPointer<hwloc_topology, hwloc_topology_destroy>;
 
 /// hwloc's plugins pull in X11, OpenCL and libxml2, megabytes that a plan would have to count, and only the environment
 /// can keep them out.
@@ -29,7 +29,7 @@ Topology start_without_plugins() {
   hwloc_topology_t topology = nullptr;
   if (hwloc_topology_init(&topology) != 0) topology = nullptr;
   if (!was_set) os::set_environment(kVariable, nullptr);
-  return {topology, hwloc_topology_destroy};
+  return Topology(topology);
 }
 
 bool load_cpus_only(hwloc_topology_t topology) {
@@ -89,16 +89,13 @@ CpuTopology summarize_topology(hwloc_topology* topology, const hwloc_bitmap_s* a
                   .l3_bytes = cache_bytes(objects_in(topology, HWLOC_OBJ_L3CACHE, affinity), "L3")};
   for (const hwloc_obj* usable : objects_in(topology, HWLOC_OBJ_PU, affinity))
     cpu.usable_cpus.push_back(static_cast<int>(usable->os_index));
-  if (const char* model = cpu_model(topology)) {
-    cpu.name = model;
-    cpu.name.erase(cpu.name.find_last_not_of(' ') + 1);
-  }
+  if (const char* model = cpu_model(topology)) cpu.name = trim_end(model, " ");
   return cpu;
 }
 
 CpuTopology read_cpu_topology() {
   const Topology topology = start_without_plugins();
-  const Bitmap affinity(hwloc_bitmap_alloc(), hwloc_bitmap_free);
+  const CPointer<hwloc_bitmap_s, hwloc_bitmap_free> affinity(hwloc_bitmap_alloc());
   if (!topology || !affinity || !load_cpus_only(topology.get())) return without_hwloc();
   if (hwloc_get_cpubind(topology.get(), affinity.get(), HWLOC_CPUBIND_PROCESS) != 0) {
     hwloc_bitmap_copy(affinity.get(), hwloc_topology_get_allowed_cpuset(topology.get()));

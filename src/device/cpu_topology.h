@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the CPU's cores and caches through hwloc.
+
 #include <cstdint>
 #include <string>
 #include <vector>

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "base/strings.h"
 #include "device/accelerator.h"
 #include "device/cgroup.h"
 #include "device/cpu_topology.h"
@@ -55,7 +56,7 @@ int usable_efficiency_cores(const CpuTopology& cpu, const fs::path& root) {
 PrecisionCapabilities cpu_precision(const fs::path& root, uint64_t available_bytes) {
   const std::string cpuinfo = read_text(root / "proc/cpuinfo", 16 * kKiB);  // The first CPU speaks for all.
   const std::vector<std::string_view> words = split(cpuinfo, " \t\n");
-  const auto has = [&](std::string_view flag) { return std::find(words.begin(), words.end(), flag) != words.end(); };
+  const auto has = [&](std::string_view flag) { return contains(words, flag); };
 
   PrecisionCapabilities precision = PrecisionCapabilities::cpu(available_bytes / kMiB);
   std::vector<Precision>& supported = precision.supported;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Detects this machine's CPU and memory, and the share of them that this process may use.
+
 #include <cstdint>
 #include <filesystem>
 #include <string>

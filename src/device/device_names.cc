@@ -1,4 +1,4 @@
-#include "device/device_names.h"
+#include "device/catalogue.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "base/arithmetic.h"
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/strings.h"
 #include "base/units.h"
-#include "device/edit_distance.h"
-#include "device/system_files.h"
 
 namespace plimsoll {
 namespace {
@@ -18,13 +18,10 @@ namespace {
 constexpr int kMostDevices = 4096;
 constexpr uint64_t kMostGib = 4000;
 constexpr size_t kLongestName = 200;
-constexpr std::string_view kDecimalDigits = "0123456789";
 
-bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::count(words, word) > 0;
-}
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words) { return contains(words, word); }
 
-bool is_filler(std::string_view word) {
+bool is_generic_word(std::string_view word) {
   return is_among(word, {"nvidia", "geforce", "tesla", "amd", "radeon", "instinct", "intel", "apple", "gpu", "graphics",
                          "core", "cores", "generation", "tm", "r"});
 }
@@ -34,17 +31,13 @@ bool is_model_suffix(std::string_view word) {
   return is_among(word, {"ti", "super", "xt", "xtx", "gre", "ada", "pro", "max", "ultra", "laptop", "mobile", "cpu"});
 }
 
-bool is_whole_number(std::string_view word) {
-  return !word.empty() && word.find_first_not_of(kDecimalDigits) == std::string_view::npos;
-}
-
 /// "rtx4060ti" is three words, while "m2", "l40s" and "gb10" are one each, or "m40" would find an M4 with 40 cores.
 std::vector<std::string> words_of_name(std::string_view name) {
   std::vector<std::string> runs(1);  // Of digits or of letters. An empty one is a gap.
   for (const char letter : lower_ascii(name.substr(0, kLongestName))) {
-    const bool digit = letter >= '0' && letter <= '9';
+    const bool digit = is_ascii_digit(letter);
     const bool in_word = digit || (letter >= 'a' && letter <= 'z');
-    if (!in_word || runs.back().empty() || is_whole_number(runs.back()) != digit) runs.emplace_back();
+    if (!in_word || runs.back().empty() || is_all_digits(runs.back()) != digit) runs.emplace_back();
     if (in_word) runs.back() += letter;
   }
   std::vector<std::string> words;
@@ -52,8 +45,8 @@ std::vector<std::string> words_of_name(std::string_view name) {
     const std::string& run = runs[i];
     const std::string& before = runs[i - 1];
     if (run.empty()) continue;
-    const bool joins = is_whole_number(run) ? before.size() == 1 || (before.size() == 2 && run.size() <= 2)
-                                            : run.size() == 1 && !before.empty();
+    const bool joins = is_all_digits(run) ? before.size() == 1 || (before.size() == 2 && run.size() <= 2)
+                                          : run.size() == 1 && !before.empty();
     if (joins) {
       words.back() += run;
     } else {
@@ -76,15 +69,15 @@ struct DeviceName {
       after_computer = is_computer;
       if (is_computer) continue;
       std::string size;
-      if (is_among(word, {"gb", "gib", "g"}) && !words.empty() && is_whole_number(words.back())) {
+      if (is_among(word, {"gb", "gib", "g"}) && !words.empty() && is_all_digits(words.back())) {
         size = words.back();
         words.pop_back();
-      } else if (word.ends_with('g') && is_whole_number(word.substr(0, word.size() - 1))) {
+      } else if (word.ends_with('g') && is_all_digits(word.substr(0, word.size() - 1))) {
         size = word;
       }
       if (const uint64_t gib = leading_number(size).value_or(0); gib > 0 && gib <= kMostGib) {
         memory_bytes = gib * kGiB;
-      } else if (!is_filler(word)) {
+      } else if (!is_generic_word(word)) {
         words.push_back(std::move(word));
       }
     }
@@ -93,26 +86,24 @@ struct DeviceName {
   std::string joined() const { return fmt::format("{}", fmt::join(words, "")); }
 };
 
-enum class NameFit { kNone, kRelated, kVariant, kFull };
+enum class NameMatch { kNone, kRelated, kVariant, kFull };
 
 /// Whether some of `words`, in any order, spell `typed`, and how much the others matter.
-NameFit fit_of_words(std::string_view typed, std::vector<std::string> words) {
-  const auto has_digit = [](const std::string& word) {
-    return word.find_first_of(kDecimalDigits) != std::string::npos;
-  };
+NameMatch match_of_words(std::string_view typed, std::vector<std::string> words) {
+  const auto has_digit = [](const std::string& word) { return word.find_first_of(kAsciiDigits) != std::string::npos; };
   const auto first_number = std::ranges::find_if(words, has_digit);
   const std::string model_number = first_number == words.end() ? "" : *first_number;
   std::ranges::stable_sort(words, std::greater(), &std::string::size);
   while (!typed.empty()) {
     const auto next = std::ranges::find_if(words, [&](const std::string& word) { return typed.starts_with(word); });
-    if (next == words.end()) return NameFit::kNone;
+    if (next == words.end()) return NameMatch::kNone;
     typed.remove_prefix(next->size());
     words.erase(next);
   }
   std::erase_if(words, [](const std::string& word) { return is_among(word, {"rtx", "gtx", "rx", "arc"}); });
-  if (words.empty()) return NameFit::kFull;
+  if (words.empty()) return NameMatch::kFull;
   const auto matters = [&](const std::string& word) { return word == model_number || is_model_suffix(word); };
-  return std::ranges::any_of(words, matters) ? NameFit::kRelated : NameFit::kVariant;
+  return std::ranges::any_of(words, matters) ? NameMatch::kRelated : NameMatch::kVariant;
 }
 
 std::vector<DeviceName> names_of(const Accelerator& device) {
@@ -121,25 +112,25 @@ std::vector<DeviceName> names_of(const Accelerator& device) {
   return names;
 }
 
-NameFit fit_of(const DeviceName& typed, const Accelerator& device) {
-  NameFit best = NameFit::kNone;
+NameMatch match_of(const DeviceName& typed, const Accelerator& device) {
+  NameMatch best = NameMatch::kNone;
   if (typed.words.empty()) return best;
   const std::string letters = typed.joined();
   for (const DeviceName& name : names_of(device)) {
-    const NameFit fit = fit_of_words(letters, name.words);
+    const NameMatch fit = match_of_words(letters, name.words);
     const bool size_left_out = name.memory_bytes != 0 && typed.memory_bytes == 0;
-    best = std::max(best, size_left_out ? std::min(fit, NameFit::kVariant) : fit);
+    best = std::max(best, size_left_out ? std::min(fit, NameMatch::kVariant) : fit);
   }
   const bool other_size = typed.memory_bytes != 0 && !device.unified && device.memory_bytes.has_value() &&
                           device.memory_bytes.value() != typed.memory_bytes;
-  return other_size ? std::min(best, NameFit::kRelated) : best;
+  return other_size ? std::min(best, NameMatch::kRelated) : best;
 }
 
-std::vector<const Accelerator*> devices_that_fit(const DeviceName& typed, NameFit fit,
-                                                 const std::vector<Accelerator>& catalogue) {
+std::vector<const Accelerator*> devices_that_match(const DeviceName& typed, NameMatch fit,
+                                                   const std::vector<Accelerator>& catalogue) {
   std::vector<const Accelerator*> devices;
   for (const Accelerator& device : catalogue) {
-    if (fit_of(typed, device) == fit) devices.push_back(&device);
+    if (match_of(typed, device) == fit) devices.push_back(&device);
   }
   return devices;
 }
@@ -152,7 +143,7 @@ std::string list_of_ids(const std::vector<const Accelerator*>& devices) {
 }
 
 std::vector<const Accelerator*> nearest_devices(const DeviceName& typed, const std::vector<Accelerator>& catalogue) {
-  std::vector<const Accelerator*> nearest = devices_that_fit(typed, NameFit::kRelated, catalogue);
+  std::vector<const Accelerator*> nearest = devices_that_match(typed, NameMatch::kRelated, catalogue);
   if (!nearest.empty()) return nearest;
   const std::string letters = typed.joined();
   std::vector<std::pair<size_t, const Accelerator*>> ranked;
@@ -188,7 +179,7 @@ AcceleratorChoice choose_by_name(std::string_view name, const std::vector<Accele
   const auto usual = std::ranges::find_if(devices, &Accelerator::usual);
   if (usual != devices.end()) {
     std::rotate(devices.begin(), usual, usual + 1);
-  } else if (devices.size() > 1 && fit_of(typed, *devices[0]) == fit_of(typed, *devices[1])) {
+  } else if (devices.size() > 1 && match_of(typed, *devices[0]) == match_of(typed, *devices[1])) {
     fail(ErrorKind::kUsage, "ambiguous_device", "\"{}\" fits several devices; name one of {}", printable(name, 60),
          list_of_ids(devices));
   }
@@ -206,15 +197,15 @@ AcceleratorChoice choose_by_name(std::string_view name, const std::vector<Accele
 
 std::vector<const Accelerator*> devices_named(std::string_view name, const std::vector<Accelerator>& catalogue) {
   const DeviceName typed(name);
-  std::vector<const Accelerator*> devices = devices_that_fit(typed, NameFit::kFull, catalogue);
-  std::ranges::copy(devices_that_fit(typed, NameFit::kVariant, catalogue), std::back_inserter(devices));
+  std::vector<const Accelerator*> devices = devices_that_match(typed, NameMatch::kFull, catalogue);
+  std::ranges::copy(devices_that_match(typed, NameMatch::kVariant, catalogue), std::back_inserter(devices));
   return devices;
 }
 
 AcceleratorChoice find_accelerator(std::string_view name_and_count, const std::vector<Accelerator>& catalogue) {
   const size_t colon = name_and_count.rfind(':');
   const std::string_view digits = colon == std::string_view::npos ? "1" : trim_spaces(name_and_count.substr(colon + 1));
-  const uint64_t count = is_whole_number(digits) ? leading_number(digits).value_or(0) : 0;
+  const uint64_t count = parse_exact<uint64_t>(digits).value_or(0);
   if (count < 1 || count > kMostDevices) {
     fail(ErrorKind::kUsage, "bad_value", "\"{}\" is not a count of devices; give 1 to {}, as in rtx4090:2",
          printable(digits, 40), kMostDevices);

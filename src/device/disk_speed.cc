@@ -6,10 +6,12 @@
 #include <tuple>
 
 #include "base/stopwatch.h"
+#include "base/strings.h"
 #include "base/units.h"
 #include "device/system_files.h"
 #include "os/arena.h"
 #include "os/file.h"
+#include "os/paths.h"
 #include "os/replacement.h"
 #include "os/thread_pool.h"
 
@@ -26,13 +28,6 @@ constexpr double kDiskProbeSeconds = 0.4;
 struct alignas(4096) DiskBlock {
   std::array<uint64_t, 4 * kMiB / sizeof(uint64_t)> words;
 };
-
-fs::path nearest_existing(const fs::path& wanted) {
-  std::error_code ignored;
-  fs::path path = fs::absolute(wanted, ignored);
-  while (path.has_relative_path() && !fs::exists(path, ignored)) path = path.parent_path();
-  return path;
-}
 
 Observed<double> disk_fault(std::string_view action, const fs::path& path, std::error_code error) {
   const std::string cause =
@@ -82,10 +77,7 @@ fs::path disk_record(const fs::path& path, const fs::path& home) {
   return home / "disks-v1" / fmt::format("{:x}-{:x}", system.id, status.device);
 }
 
-}  // namespace
-
-Observed<double> measure_disk_read(const fs::path& folder_or_file) {
-  const fs::path path = nearest_existing(folder_or_file);
+Observed<double> measure_disk_read(const fs::path& path) {
   const std::string shown = printable(path.native(), 400);
   const os::FileStatus status = os::status_of(path);
   const os::FileSystemStatus system = os::file_system_of(path);
@@ -112,8 +104,11 @@ Observed<double> measure_disk_read(const fs::path& folder_or_file) {
   return time_direct_reads(file, *block, path);
 }
 
+}  // namespace
+
 Observed<double> disk_read_speed(const fs::path& folder_or_file, const fs::path& home, bool probe_again) {
-  const fs::path path = nearest_existing(folder_or_file);
+  std::error_code ignored;
+  const fs::path path = os::nearest_existing(fs::absolute(folder_or_file, ignored));
   const fs::path record = disk_record(path, home);
   // Only a whole line counts, so a record that is damaged is measured again.
   const std::string kept = probe_again ? "" : read_text(record, kKiB);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Measures how fast a disk reads.
+
 #include <filesystem>
 
 #include "plimsoll/observed.h"
@@ -8,9 +10,7 @@ namespace plimsoll {
 
 /// Sequential reading past the page cache, in GB/s, within about a second. A file is read itself. For a folder, which
 /// need not exist yet, a temporary file without a name is written and read back.
-Observed<double> measure_disk_read(const std::filesystem::path& folder_or_file);
-
-/// The same, measured once for each file system and kept in `home` if that can be written.
+/// It is measured once for each file system, and kept in `home` if that can be written.
 Observed<double> disk_read_speed(const std::filesystem::path& folder_or_file, const std::filesystem::path& home,
                                  bool probe_again);
 

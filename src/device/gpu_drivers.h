@@ -1,12 +1,12 @@
 #pragma once
 
+// Reads GPUs as their drivers describe them, before the catalogue fills the gaps.
+
 #include <filesystem>
 #include <string_view>
 #include <vector>
 
 #include "device/accelerator.h"
-
-// The cards as their drivers describe them, before the catalogue fills the gaps.
 
 namespace plimsoll {
 
@@ -23,7 +23,7 @@ Accelerator detected_card(std::string_view vendor, std::string_view source);
 
 /// Keeps the cards that a list such as CUDA_VISIBLE_DEVICES names, by index or by the start of a UUID. As in CUDA, an
 /// entry that names no index or UUID ends the list.
-void keep_visible(std::vector<Accelerator>& cards, std::string_view list);
+void filter_visible(std::vector<Accelerator>& cards, std::string_view list);
 
 /// Gives the card the id and the rates of its entry, if it has one.
 void complete_from_catalogue(Accelerator& card, const std::vector<Accelerator>& catalogue);

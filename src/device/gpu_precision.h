@@ -1,5 +1,7 @@
 #pragma once
 
+// Gives the number formats that each generation of GPU computes in.
+
 #include <cstdint>
 #include <optional>
 #include <string_view>

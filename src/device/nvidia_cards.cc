@@ -1,15 +1,125 @@
+// Reads NVIDIA's cards through NVML, the management library that comes with their driver.
+
 #include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdio>
 #include <memory>
 
 #include "base/fail.h"
 #include "device/gpu_drivers.h"
 #include "device/gpu_precision.h"
-#include "device/nvml.h"
 #include "device/system_memory.h"
+#include "os/dynamic_library.h"
 #include "os/process.h"
 
 namespace plimsoll {
 namespace {
+
+// These structs are plain bytes, so that they can cross a pipe.
+
+using NvmlText = std::array<char, 96>;
+
+/// What the driver would not say stays 0.
+struct NvmlCard {
+  NvmlText error{};  ///< Why the card cannot be read, if so.
+  NvmlText name{};
+  NvmlText uuid{};
+  struct Memory {
+    unsigned long long total, free, used;
+  } memory{};
+  struct Utilization {
+    unsigned gpu, memory;
+  } percent{};
+  bool has_utilization = false;
+  bool partitioned = false;  ///< By MIG.
+  int major = 0;
+  int minor = 0;
+  unsigned cores = 0;
+  unsigned core_mhz = 0;
+  unsigned bus_bits = 0;
+  unsigned memory_mhz = 0;
+};
+
+struct NvmlReport {
+  NvmlText error{};  ///< Empty too if there is no driver.
+  size_t count = 0;
+  std::array<NvmlCard, 64> cards{};
+};
+
+// From nvml.h, which a build does not need.
+constexpr int kNvmlSuccess = 0;
+constexpr int kNvmlNotSupported = 3;
+constexpr int kNvmlNoPermission = 4;
+constexpr int kNvmlDriverNotLoaded = 9;
+constexpr int kNvmlFunctionNotFound = 13;
+constexpr int kNvmlClockSm = 1;
+constexpr int kNvmlClockMemory = 2;
+
+struct NvmlLibrary {
+  void* handle;
+
+  /// The arguments must have exactly the types that nvml.h declares. Older drivers lack some of the functions.
+  template <class... Args>
+  int operator()(const char* name, Args... args) const {
+    const auto function = reinterpret_cast<int (*)(Args...)>(os::find_symbol(handle, name));
+    return function == nullptr ? kNvmlFunctionNotFound : function(args...);
+  }
+
+  NvmlText describe(int status) const {
+    const auto function = reinterpret_cast<const char* (*)(int)>(os::find_symbol(handle, "nvmlErrorString"));
+    const char* words = function == nullptr ? nullptr : function(status);
+    NvmlText text{};
+    std::snprintf(text.data(), text.size(), "%.70s, error %d", words == nullptr ? "unknown" : words, status);
+    return text;
+  }
+};
+
+int read_nvml_card(const NvmlLibrary& nvml, unsigned index, NvmlCard& card) {
+  constexpr auto kTextBytes = static_cast<unsigned>(sizeof(NvmlText));
+  void* device = nullptr;
+  int status = nvml("nvmlDeviceGetHandleByIndex_v2", index, &device);
+  if (status == kNvmlSuccess) status = nvml("nvmlDeviceGetName", device, card.name.data(), kTextBytes);
+  if (status != kNvmlSuccess) return status;
+  nvml("nvmlDeviceGetUUID", device, card.uuid.data(), kTextBytes);
+  card.name.back() = card.uuid.back() = '\0';
+
+  unsigned mig_now = 0;
+  unsigned mig_pending = 0;
+  nvml("nvmlDeviceGetMigMode", device, &mig_now, &mig_pending);
+  card.partitioned = mig_now != 0;
+  if (card.partitioned) return kNvmlSuccess;
+
+  nvml("nvmlDeviceGetCudaComputeCapability", device, &card.major, &card.minor);
+  nvml("nvmlDeviceGetNumGpuCores", device, &card.cores);
+  nvml("nvmlDeviceGetMemoryBusWidth", device, &card.bus_bits);
+  nvml("nvmlDeviceGetMaxClockInfo", device, kNvmlClockSm, &card.core_mhz);
+  nvml("nvmlDeviceGetMaxClockInfo", device, kNvmlClockMemory, &card.memory_mhz);
+  card.has_utilization = nvml("nvmlDeviceGetUtilizationRates", device, &card.percent) == kNvmlSuccess;
+  status = nvml("nvmlDeviceGetMemoryInfo", device, &card.memory);
+  return status == kNvmlNotSupported ? kNvmlSuccess : status;  // A chip with no memory of its own answers so.
+}
+
+/// Loads the library for good, so it is for a child process. Cards that this user may not open are left out, as CUDA
+/// leaves them out.
+void read_nvml(NvmlReport& report) {
+  const NvmlLibrary nvml{os::load_library("libnvidia-ml.so.1")};
+  if (nvml.handle == nullptr) return;
+  unsigned count = 0;
+  int status = nvml("nvmlInit_v2");
+  if (status == kNvmlSuccess) status = nvml("nvmlDeviceGetCount_v2", &count);
+  if (status != kNvmlSuccess) {
+    if (status != kNvmlDriverNotLoaded) report.error = nvml.describe(status);
+    return;
+  }
+  for (unsigned index = 0; index < count && index < report.cards.size(); ++index) {
+    NvmlCard card;
+    status = read_nvml_card(nvml, index, card);
+    if (status != kNvmlSuccess) card.error = nvml.describe(status);
+    if (status != kNvmlNoPermission) report.cards[report.count++] = card;
+  }
+  nvml("nvmlShutdown");
+}
 
 Accelerator describe_nvidia_card(const NvmlCard& read, int index) {
   using enum ObservationKind;

@@ -6,9 +6,11 @@
 
 #include "base/arithmetic.h"
 #include "base/hosting.h"
+#include "base/strings.h"
 #include "base/units.h"
 #include "device/cgroup.h"
 #include "device/system_files.h"
+#include "os/paths.h"
 
 namespace plimsoll {
 namespace {
@@ -28,7 +30,7 @@ void tighten(std::optional<Room>& room, uint64_t amount, std::string limit, bool
 uint64_t bytes_after(std::string_view text, std::string_view key) { return kKiB * number_after(text, key).value_or(0); }
 
 std::optional<uint64_t> kernel_setting(const fs::path& root, const char* name) {
-  return leading_number(read_text(root / "proc/sys" / name));
+  return read_number(root / "proc/sys" / name);
 }
 
 /// What the whole machine may yet commit, as the kernel's __vm_enough_memory has it for a user's process.
@@ -61,9 +63,9 @@ std::optional<Room> room_to_map(const os::ResourceLimits& limits, const fs::path
 
 uint64_t threads_of_user(const fs::path& root, uint64_t user) {
   uint64_t threads = 0;
-  for (const fs::path& process : entries_of(root / "proc")) {
-    if (!leading_number(process.filename().string())) continue;
-    const std::string status = read_text(process / "status");
+  for (const std::string& process : os::folder_entries(root / "proc")) {
+    if (!leading_number(process)) continue;
+    const std::string status = read_text(root / "proc" / process / "status");
     if (number_after(status, "Uid:") == user) threads += number_after(status, "Threads:").value_or(1);
   }
   return threads;
@@ -96,10 +98,10 @@ std::optional<Room> room_for_threads(const os::ResourceLimits& limits, const fs:
 /// All that Plimsoll opens is closed on exec, so whatever is not was inherited.
 uint64_t files_of_others(const fs::path& root, uint64_t limit) {
   constexpr uint64_t kCloseOnExec = 02000000;
-  return std::ranges::count_if(entries_of(root / "proc/self/fdinfo"), [&](const fs::path& file) {
-    if (leading_number(file.filename().string()).value_or(limit) >= limit) return false;
+  return std::ranges::count_if(os::folder_entries(root / "proc/self/fdinfo"), [&](const std::string& file) {
+    if (leading_number(file).value_or(limit) >= limit) return false;
     if (is_hosted) return true;
-    const std::optional<uint64_t> flags = number_after(read_text(file), "flags:", 1, 8);
+    const std::optional<uint64_t> flags = number_after(read_text(root / "proc/self/fdinfo" / file), "flags:", 1, 8);
     return flags && (*flags & kCloseOnExec) == 0;
   });
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// The limits past which the system refuses this process memory, threads or files, however much of them is free.
+// Works out the memory, threads and files that this process may yet take, however much is free.
 
 #include <cstdint>
 #include <filesystem>

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "base/strings.h"
 #include "base/units.h"
 #include "device/cgroup.h"
 #include "device/system_files.h"
@@ -57,9 +58,9 @@ SystemMemory read_system_memory(const fs::path& root) {
 uint64_t read_huge_page_bytes(const fs::path& root) {
   const fs::path folder = root / "sys/kernel/mm/transparent_hugepage";
   const std::string modes = read_text(folder / "enabled");
-  const bool is_on = modes.find("[always]") != std::string::npos || modes.find("[madvise]") != std::string::npos;
+  const bool is_on = contains(modes, "[always]") || contains(modes, "[madvise]");
   if (!is_on || number_after(read_text(root / "proc/self/status"), "THP_enabled:") == 0U) return 0;
-  return leading_number(read_text(folder / "hpage_pmd_size")).value_or(2 * kMiB);
+  return read_number(folder / "hpage_pmd_size").value_or(2 * kMiB);
 }
 
 }  // namespace plimsoll

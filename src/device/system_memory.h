@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads how much memory the machine, or its container, has and can spare.
+
 #include <cstdint>
 #include <filesystem>
 #include <string>

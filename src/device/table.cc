@@ -3,13 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/ascii.h"
+#include "base/csv.h"
 #include "base/fail.h"
-#include "device/csv_text.h"
-#include "device/edit_distance.h"
-#include "device/system_files.h"
+#include "base/strings.h"
 
 namespace plimsoll {
 namespace {
@@ -20,8 +18,7 @@ namespace {
 
 /// "Memory (GB)" is memory_gib: memory is sold in binary units under decimal names.
 std::string heading_key(std::string_view heading) {
-  std::string key = lower_ascii(heading);
-  std::erase_if(key, [](char letter) { return (letter < 'a' || letter > 'z') && (letter < '0' || letter > '9'); });
+  std::string key = normalize_heading(heading);
   if (key.ends_with("ib")) key.erase(key.size() - 2, 1);
   return key;
 }
@@ -34,10 +31,9 @@ struct TableHeader {
 
 TableHeader take_header(std::string_view& rest, std::string_view file, std::string_view key_column) {
   for (size_t line = 1; !rest.empty(); ++line) {
-    const std::string_view text = rest.substr(0, rest.find('\n'));
-    rest.remove_prefix(std::min(rest.size(), text.size() + 1));
+    const std::string_view text = consume_line(rest);
     if (text.starts_with("# ")) continue;
-    for (const char delimiter : {',', ';', '\t', '|'}) {
+    for (const char delimiter : kCsvDelimiters) {
       std::string_view candidate = text;
       const auto headings = take_record(candidate, delimiter);
       if (headings && std::ranges::count(*headings, key_column, heading_key) > 0) return {*headings, delimiter, line};
@@ -65,20 +61,15 @@ std::vector<std::string_view> match_columns(const TableHeader& header, std::stri
       return key.size() >= 4 && (wanted.starts_with(key) || edit_distance(key, wanted) <= wanted.size() / 4);
     });
     if (known == columns.end() && near != columns.end()) refuse(fmt::format("is not a column; write {}", *near));
-    if (known != columns.end() && std::ranges::count(matched, *known) > 0) refuse("is there twice; remove one");
+    if (known != columns.end() && contains(matched, *known)) refuse("is there twice; remove one");
     matched.push_back(known == columns.end() ? "" : *known);
   }
   return matched;
 }
 
 /// A comment, the end of a block pasted from Markdown, or a spreadsheet's sum.
-bool is_remark(std::string_view first_field) {
+bool is_comment_row(std::string_view first_field) {
   return first_field.starts_with('#') || first_field.starts_with("```") || heading_key(first_field) == "total";
-}
-
-bool holds_nothing(std::string_view field) {
-  const std::string word = lower_ascii(field);
-  return word.empty() || word == "-" || word == "n/a" || word == "na" || word == "null";
 }
 
 }  // namespace
@@ -90,32 +81,14 @@ void TableCell::reject(std::string_view expected) const {
 }
 
 double TableCell::number(double least, double most) const {
-  std::string digits = text;
-  const size_t mark = digits.find_last_of(".,");
-  const size_t first_mark = digits.find_first_of(".,");
-  if (mark != std::string::npos) {
-    const bool could_group = mark == first_mark && mark >= 1 && mark <= 3 && digits.size() == mark + 4 &&
-                             digits[0] != '0' && digits.find_first_not_of("0123456789.,") == std::string::npos;
-    if (could_group && (digits[mark] == ',' || among_semicolons)) {
-      reject("it without a thousands separator, or with other than three decimals");
-    }
-    const bool grouped = first_mark + 4 == mark && digits[first_mark] != digits[mark];
-    digits[mark] = '.';
-    if (grouped) digits.erase(first_mark, 1);
+  const std::optional<double> with_point = number_with_mark(text, '.');
+  const std::optional<double> with_comma = number_with_mark(text, ',');
+  if (with_point && with_comma && with_point != with_comma && (contains(text, ',') || among_semicolons)) {
+    reject("it without a thousands separator, or with other than three decimals");
   }
-  for (const std::string_view gap : {" ", "'", "\u00a0", "\u202f"}) {
-    const size_t at = digits.find(gap);
-    if (at != std::string::npos && std::min(digits.find('.'), digits.size()) == at + gap.size() + 3) {
-      digits.erase(at, gap.size());
-    }
-  }
-  double value = 0;
-  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  const bool in_range = value >= least && value <= most;
-  if (error != std::errc() || end != digits.data() + digits.size() || !in_range) {
-    reject(fmt::format("a number from {:g} to {:g}, with no unit", least, most));
-  }
-  return value;
+  const std::optional<double> value = with_point ? with_point : with_comma;
+  if (!(value >= least && value <= most)) reject(fmt::format("a number from {:g} to {:g}, with no unit", least, most));
+  return *value;
 }
 
 bool TableCell::yes_or_no() const {
@@ -140,11 +113,11 @@ std::vector<TableRow> read_table(std::string bytes, std::string_view file, std::
     const auto fields = take_record(rest, header.delimiter);
     if (!fields) fail_at_line(file, line, ": a quote is never closed; close it");
     next_line += static_cast<size_t>(std::ranges::count(before.substr(0, before.size() - rest.size()), '\n'));
-    if (is_remark(fields->front()) || *fields == header.headings) continue;
+    if (is_comment_row(fields->front()) || *fields == header.headings) continue;
 
     TableRow row;
     for (size_t i = 0; i < fields->size(); ++i) {
-      if (holds_nothing((*fields)[i])) continue;
+      if (is_blank_cell((*fields)[i])) continue;
       if (i >= matched.size()) {
         fail_at_line(file, line,
                      fmt::format(", column {}: the header has only {} columns; put quotes around a value that holds "

@@ -1,13 +1,14 @@
 #pragma once
 
+// Reads the device catalogue's CSV tables, as people and spreadsheets save them. Every fault is a kUsage error that
+// names the file and the line.
+
 #include <cstddef>
 #include <map>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
-
-// A CSV file as people and spreadsheets save it. Every fault is a kUsage error that names the file and the line.
 
 namespace plimsoll {
 

@@ -1,13 +1,14 @@
 #include "formats/checkpoint.h"
 
-#include <algorithm>
 #include <set>
 
 #include "base/fail.h"
+#include "base/strings.h"
 #include "formats/json_files.h"
 #include "formats/sniff.h"
 #include "formats/split_name.h"
 #include "os/disk_file.h"
+#include "os/paths.h"
 
 namespace plimsoll {
 namespace {
@@ -26,19 +27,15 @@ OpenModelFile files_in(const fs::path& folder) {
 
 /// Sorted, and without hidden files such as the "._" twins that macOS leaves.
 Names list_files(const fs::path& folder) {
-  Names names;
   std::error_code error;
-  for (fs::directory_iterator entry(folder.empty() ? "." : folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    std::error_code ignored;
-    std::string name = entry->path().filename().string();
-    if (!name.starts_with('.') && entry->is_regular_file(ignored)) names.push_back(std::move(name));
-  }
+  Names names = os::folder_entries(folder.empty() ? "." : folder, error);
   if (error) {
     fail(ErrorKind::kFailed, "cannot_open", "cannot list {}: {}; check its permissions", folder.string(),
          error.message());
   }
-  std::sort(names.begin(), names.end());
+  std::erase_if(names, [&](const std::string& name) {
+    return name.starts_with('.') || !fs::is_regular_file(folder / name, error);
+  });
   return names;
 }
 
@@ -47,16 +44,10 @@ Names ending_in(Names names, std::string_view suffix) {
   return names;
 }
 
-bool contains(const Names& names, std::string_view name) {
-  return std::find(names.begin(), names.end(), name) != names.end();
-}
-
-/// An image projector, an adapter or an importance matrix. A file that cannot be read may well be the model.
-bool is_companion(const fs::path& folder, const std::string& name) {
+/// A file that cannot be read may well be the model.
+bool is_auxiliary_file(const fs::path& folder, const std::string& name) {
   try {
-    const GgufMetadata metadata = open_gguf(name, name, files_in(folder)).metadata;
-    return metadata.string("general.architecture") == "clip" ||
-           metadata.string("general.type").value_or("model") != "model";
+    return is_auxiliary_gguf(open_gguf(name, name, files_in(folder)).metadata);
   } catch (const Error&) {
     return false;
   }
@@ -70,11 +61,9 @@ Names gguf_models(const fs::path& folder, const Names& files) {
     std::erase_if(models, [&](const std::string& name) { return !has_gguf_magic(*os::open_file(folder / name)); });
   }
   std::set<std::string> seen;
-  std::erase_if(models, [&](const std::string& name) {
-    const std::optional<SplitName> split = SplitName::parse(name);
-    return !seen.insert(split ? split->part(1) : name).second;
-  });
-  if (models.size() > 1) std::erase_if(models, [&](const std::string& name) { return is_companion(folder, name); });
+  std::erase_if(models, [&](const std::string& name) { return !seen.insert(first_part_of(name)).second; });
+  if (models.size() > 1)
+    std::erase_if(models, [&](const std::string& name) { return is_auxiliary_file(folder, name); });
   return models;
 }
 
@@ -121,7 +110,7 @@ Checkpoint open_named_file(const fs::path& path) {
       return open_safetensors_folder(folder.empty() ? "." : folder.string(), folder, list_files(folder));
     }
     if (name.ends_with(".json") || looks_like_config(*source)) {
-      refuse_impostor(*source, ExpectedContent::kJson);
+      reject_failed_download(*source, ExpectedContent::kJson);
       fail(ErrorKind::kBadModel, "no_weights",
            "{} is a JSON file and holds no weights; name a GGUF file, or a folder with config.json and safetensors",
            path.string());
@@ -162,6 +151,19 @@ Checkpoint open_existing(const fs::path& path, bool is_folder, Weights weights) 
 }
 
 }  // namespace
+
+bool is_auxiliary_gguf(const GgufMetadata& metadata) {
+  return metadata.string("general.architecture") == "clip" ||
+         metadata.string("general.type").value_or("model") != "model";
+}
+
+void Checkpoint::add_shard(ByteSourcePtr source, std::vector<TensorInfo> its_tensors) {
+  for (TensorInfo& tensor : its_tensors) {
+    tensor.shard = static_cast<uint32_t>(shards.size());
+    tensors.add(std::move(tensor));
+  }
+  shards.push_back(std::move(source));
+}
 
 std::shared_ptr<const Json> Checkpoint::sibling_json(const std::string& name) const {
   const ByteSourcePtr source = open_sibling ? open_sibling(name) : nullptr;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Opens a GGUF or safetensors model, and reads its headers.
+
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -30,11 +32,15 @@ struct Checkpoint {
   std::shared_ptr<const Json> config;  ///< config.json, an object; null for GGUF.
   OpenModelFile open_sibling;          ///< For tokenizer.json and the like. Finds nothing for GGUF.
 
+  void add_shard(ByteSourcePtr source, std::vector<TensorInfo> its_tensors);
   /// There is a config, and no weights.
   bool config_only() const { return config != nullptr && shards.empty(); }
   /// A JSON object among the model's small files, such as generation_config.json. Null if there is no such file.
   std::shared_ptr<const Json> sibling_json(const std::string& name) const;
 };
+
+/// Whether the file is an image projector, an adapter or an importance matrix.
+bool is_auxiliary_gguf(const GgufMetadata& metadata);
 
 enum class Weights { kRequired, kOptional };
 

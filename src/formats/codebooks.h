@@ -1,7 +1,7 @@
 #pragma once
 
-// The values that the non-linear block types choose from. Files compiled for wider instruction sets include this, so
-// it defines no function.
+// Lists the values that the non-linear block types choose from. Files compiled for wider instruction sets include this,
+// so it defines no function.
 
 #include <cstdint>
 

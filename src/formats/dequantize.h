@@ -1,5 +1,7 @@
 #pragma once
 
+// Decodes stored blocks of any supported type into floats.
+
 #include <cstddef>
 #include <span>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Holds what the fuzzers of both model formats share.
+
 #include <cstdlib>
 #include <string>
 #include <string_view>

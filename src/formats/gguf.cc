@@ -27,7 +27,7 @@ struct GgufFile {
 void read_magic(ByteReader& reader) {
   const ByteSource& source = *reader.source();
   if (source.size() >= kGgufMagic.size() && reader.take(kGgufMagic.size()) == kGgufMagic) return;
-  refuse_impostor(source, ExpectedContent::kWeights);
+  reject_failed_download(source, ExpectedContent::kWeights);
   fail(ErrorKind::kBadModel, "not_a_model",
        "{} is not a GGUF file; name a GGUF file, or a folder with config.json and safetensors", source.name());
 }
@@ -48,8 +48,7 @@ void read_version(ByteReader& reader) {
 uint64_t read_alignment(const GgufFile& file) {
   const int64_t alignment = file.metadata.integer("general.alignment").value_or(kDefaultAlignment);
   if (!std::in_range<uint32_t>(alignment) || !std::has_single_bit(static_cast<uint32_t>(alignment))) {
-    fail_damaged(*file.source, "bad_header",
-                 fmt::format("general.alignment is {}, not a 32-bit power of two", alignment));
+    fail_damaged(*file.source, "bad_header", "general.alignment is {}, not a 32-bit power of two", alignment);
   }
   return static_cast<uint64_t>(alignment);
 }
@@ -66,12 +65,12 @@ TensorInfo read_tensor(ByteReader& reader, uint64_t alignment) {
   const ByteSource& source = *reader.source();
   TensorInfo tensor;
   const auto refuse = [&](const std::string& fault) {
-    fail_damaged(source, "bad_tensor", fmt::format("tensor {} {}", printable(tensor.name), fault));
+    fail_damaged(source, "bad_tensor", "tensor {} {}", printable(tensor.name), fault);
   };
 
   const auto name_length = reader.read<uint64_t>();
   if (name_length > kLongestTensorName) {
-    fail_damaged(source, "bad_tensor", fmt::format("a tensor's name is {} bytes long", name_length));
+    fail_damaged(source, "bad_tensor", "a tensor's name is {} bytes long", name_length);
   }
   tensor.name = reader.take(name_length);
 
@@ -100,8 +99,8 @@ GgufFile read_file(const ByteSourcePtr& source) {
   const auto tensor_count = reader.read<uint64_t>();
   const auto key_count = reader.read<uint64_t>();
   if (tensor_count > kMostTensorsInFile) {
-    fail_damaged(*source, "header_too_large",
-                 fmt::format("it claims {} tensors, above the limit of {}", tensor_count, kMostTensorsInFile));
+    fail_damaged(*source, "header_too_large", "it claims {} tensors, above the limit of {}", tensor_count,
+                 kMostTensorsInFile);
   }
 
   GgufFile file{source, GgufMetadata::read(reader, key_count), {}};
@@ -114,11 +113,7 @@ GgufFile read_file(const ByteSourcePtr& source) {
 /// The first file's metadata is the model's.
 void add_file(Checkpoint& checkpoint, GgufFile file) {
   if (checkpoint.shards.empty()) checkpoint.metadata = std::move(file.metadata);
-  for (TensorInfo& tensor : file.tensors) {
-    tensor.shard = static_cast<uint32_t>(checkpoint.shards.size());
-    checkpoint.tensors.add(std::move(tensor));
-  }
-  checkpoint.shards.push_back(std::move(file.source));
+  checkpoint.add_shard(std::move(file.source), std::move(file.tensors));
 }
 
 void check_is_part(const GgufFile& file, uint32_t number, uint32_t count) {
@@ -167,10 +162,7 @@ Checkpoint open_gguf(const std::string& path, const std::string& file_name, cons
   const ByteSourcePtr source = open(file_name);
   if (!source) fail(ErrorKind::kUsage, "model_not_found", "{} has no file {}; check the name", path, file_name);
 
-  Checkpoint checkpoint;
-  checkpoint.path = path;
-  checkpoint.format = ArtifactFormat::kGguf;
-  checkpoint.open_sibling = [](const std::string& /*name*/) { return ByteSourcePtr(); };
+  Checkpoint checkpoint{.path = path, .open_sibling = [](const std::string& /*name*/) { return ByteSourcePtr(); }};
 
   GgufFile file = read_file(source);
   // Merging the parts leaves the split keys behind, with a count of 0.

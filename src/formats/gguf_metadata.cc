@@ -29,7 +29,7 @@ uint64_t fixed_bytes(GgufValueType type) {
 GgufValueType read_type(ByteReader& reader) {
   const auto number = reader.read<uint32_t>();
   if (number > static_cast<uint32_t>(kFloat64)) {
-    fail_damaged(*reader.source(), "bad_header", fmt::format("a metadata value has the unknown type {}", number));
+    fail_damaged(*reader.source(), "bad_header", "a metadata value has the unknown type {}", number);
   }
   return static_cast<GgufValueType>(number);
 }
@@ -37,7 +37,7 @@ GgufValueType read_type(ByteReader& reader) {
 std::string read_key(ByteReader& reader) {
   const auto length = reader.read<uint64_t>();
   if (length == 0 || length > kLongestKey) {
-    fail_damaged(*reader.source(), "bad_header", fmt::format("a metadata key is {} bytes long", length));
+    fail_damaged(*reader.source(), "bad_header", "a metadata key is {} bytes long", length);
   }
   return std::string(reader.take(length));
 }
@@ -64,15 +64,15 @@ GgufMetadata GgufMetadata::read(ByteReader& reader, uint64_t count) {
   GgufMetadata metadata;
   metadata.source_ = reader.source();
   if (count > kMostKeys) {
-    fail_damaged(*reader.source(), "header_too_large",
-                 fmt::format("it claims {} metadata keys, above the limit of {}", count, kMostKeys));
+    fail_damaged(*reader.source(), "header_too_large", "it claims {} metadata keys, above the limit of {}", count,
+                 kMostKeys);
   }
   for (uint64_t i = 0; i < count; ++i) {
     const std::string key = read_key(reader);
     constexpr uint64_t kEntryBytes = 192;
     ReadingMeter::report(reader.source()->name(), key.size() + kLongestHeldString + kEntryBytes, 0);
     if (!metadata.values_.emplace(key, read_value(reader, read_type(reader))).second) {
-      fail_damaged(*reader.source(), "duplicate_key", fmt::format("it has the key {} twice", printable(key)));
+      fail_damaged(*reader.source(), "duplicate_key", "it has the key {} twice", printable(key));
     }
   }
   return metadata;
@@ -104,11 +104,11 @@ GgufMetadata::Array GgufMetadata::skip_array(ByteReader& reader, int depth) {
   const GgufValueType type = read_type(reader);
   const auto size = reader.read<uint64_t>();
   if (size > kLongestArray) {
-    fail_damaged(*reader.source(), "header_too_large",
-                 fmt::format("an array claims {} elements, above the limit of {}", size, kLongestArray));
+    fail_damaged(*reader.source(), "header_too_large", "an array claims {} elements, above the limit of {}", size,
+                 kLongestArray);
   }
   if (depth > kDeepestArray) {
-    fail_damaged(*reader.source(), "bad_header", fmt::format("its arrays nest deeper than {} levels", kDeepestArray));
+    fail_damaged(*reader.source(), "bad_header", "its arrays nest deeper than {} levels", kDeepestArray);
   }
   const uint64_t begin = reader.position();
   if (type == kString) {
@@ -139,25 +139,26 @@ void GgufMetadata::fail_expected(std::string_view key, std::string_view expected
 
 bool GgufMetadata::contains(std::string_view key) const { return find(key) != nullptr; }
 
-std::optional<int64_t> GgufMetadata::integer(std::string_view key) const {
+template <class Convert>
+auto GgufMetadata::read_scalar(std::string_view key, std::string_view expected, Convert convert) const {
   const Value* value = find(key);
-  if (value == nullptr) return std::nullopt;
-  if (const std::optional<int64_t> result = as_integer(*value)) return result;
-  fail_expected(key, "an integer below 2^63");
+  const auto result = value != nullptr ? convert(*value) : std::nullopt;
+  if (value != nullptr && !result) fail_expected(key, expected);
+  return result;
+}
+
+std::optional<int64_t> GgufMetadata::integer(std::string_view key) const {
+  return read_scalar(key, "an integer below 2^63", as_integer<Value>);
 }
 
 std::optional<double> GgufMetadata::number(std::string_view key) const {
-  const Value* value = find(key);
-  if (value == nullptr) return std::nullopt;
-  if (const std::optional<double> result = as_number(*value)) return result;
-  fail_expected(key, "a number");
+  return read_scalar(key, "a number", as_number<Value>);
 }
 
 std::optional<bool> GgufMetadata::boolean(std::string_view key) const {
-  const Value* value = find(key);
-  if (value == nullptr) return std::nullopt;
-  if (const auto* result = std::get_if<bool>(value)) return *result;
-  fail_expected(key, "true or false");
+  return read_scalar(key, "true or false", [](const Value& value) {
+    return std::holds_alternative<bool>(value) ? std::optional(std::get<bool>(value)) : std::nullopt;
+  });
 }
 
 std::optional<std::string> GgufMetadata::string(std::string_view key) const {
@@ -168,9 +169,7 @@ std::optional<std::string> GgufMetadata::string(std::string_view key) const {
   if (extent == nullptr) fail_expected(key, "a string");
   if (extent->end - extent->begin > kLongestString) fail_expected(key, "a string of at most 16 MiB");
   ReadingMeter::report(source_->name(), 0, extent->end - extent->begin);
-  std::string text(extent->end - extent->begin, '\0');
-  source_->read(extent->begin, std::as_writable_bytes(std::span(text)));
-  return text;
+  return source_->read_string(extent->begin, extent->end - extent->begin);
 }
 
 std::optional<uint64_t> GgufMetadata::array_size(std::string_view key) const {

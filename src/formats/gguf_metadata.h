@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the keys and values of a GGUF header.
+
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -10,11 +12,27 @@
 #include <vector>
 
 #include "base/byte_source.h"
-#include "formats/gguf_value_type.h"
 
 namespace plimsoll {
 
 class ByteReader;
+
+/// The tags of a GGUF file's metadata values, in the format's order.
+enum class GgufValueType : uint32_t {
+  kUint8,
+  kInt8,
+  kUint16,
+  kInt16,
+  kUint32,
+  kInt32,
+  kFloat32,
+  kBool,
+  kString,
+  kArray,
+  kUint64,
+  kInt64,
+  kFloat64,
+};
 
 /// A GGUF file's keys and values. Arrays stay in the file until asked for, so a header costs little memory.
 /// A getter gives nothing for an absent key, and throws kBadModel for a value of another type.
@@ -59,6 +77,8 @@ class GgufMetadata {
   static Array skip_array(ByteReader& reader, int depth);
   const Value* find(std::string_view key) const;
   const Array* find_array(std::string_view key) const;
+  template <class Convert>
+  auto read_scalar(std::string_view key, std::string_view expected, Convert convert) const;
   template <class T, class Convert>
   std::optional<std::vector<T>> read_array(std::string_view key, Convert convert) const;
   [[noreturn]] void fail_expected(std::string_view key, std::string_view expected) const;

@@ -1,7 +1,7 @@
 #include "formats/gguf_writer.h"
 
 #include "base/arithmetic.h"
-#include "formats/gguf_value_type.h"
+#include "formats/gguf_metadata.h"
 #include "formats/sniff.h"
 
 namespace plimsoll {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Writes the header of a GGUF file.
+
 #include <map>
 #include <span>
 #include <string>

@@ -1,10 +1,11 @@
 #include "formats/json_files.h"
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
-#include "base/json_lexer.h"
+#include "base/json_sax.h"
 #include "base/reading_meter.h"
 #include "formats/sniff.h"
 
@@ -16,27 +17,33 @@ constexpr size_t kDeepestNesting = 64;
 
 using Kind = JsonEvent::Kind;
 
-/// nlohmann's SAX interface.
-class Scanner {
+class Scanner : public JsonSax<Scanner> {
  public:
   Scanner(std::string_view name, uint64_t held_bytes, const std::function<void(const JsonEvent&)>& visit)
       : name_(name), held_bytes_(held_bytes), visit_(visit) {}
 
-  bool null() { return emit(Kind::kOtherValue); }
-  bool boolean(bool /*value*/) { return emit(Kind::kOtherValue); }
-  bool number_integer(int64_t /*value*/) { return emit(Kind::kOtherValue); }
-  bool number_unsigned(uint64_t value) { return emit(Kind::kUnsigned, {}, value); }
-  bool number_float(double /*value*/, const std::string& /*text*/) { return emit(Kind::kOtherValue); }
+  bool scalar(const Json& value) {
+    return value.is_number_unsigned() ? emit(Kind::kUnsigned, {}, value.get<uint64_t>()) : emit(Kind::kOtherValue);
+  }
   bool string(std::string& text) { return emit(Kind::kString, text); }
-  bool binary(Json::binary_t& /*value*/) { return emit(Kind::kOtherValue); }
-  bool start_object(size_t /*size*/) { return open(Kind::kObject); }
-  bool start_array(size_t /*size*/) { return open(Kind::kArray); }
-  bool end_object() { return close(); }
-  bool end_array() { return close(); }
   bool key(std::string& text) {
     key_ = text;
     return true;
   }
+  bool open(bool is_array) {
+    if (depth_ == kDeepestNesting) {
+      fail(ErrorKind::kBadModel, "bad_json", "{} nests deeper than {} levels; download it again", name_, depth_);
+    }
+    emit(is_array ? Kind::kArray : Kind::kObject);
+    ++depth_;
+    return true;
+  }
+
+  bool close(bool /*is_array*/) {
+    --depth_;
+    return emit(Kind::kEnd);
+  }
+
   bool parse_error(size_t position, const std::string& /*token*/, const Json::exception& /*error*/) {
     fail(ErrorKind::kBadModel, "bad_json", "{} is not valid JSON at byte {}; download it again", name_, position);
   }
@@ -49,18 +56,6 @@ class Scanner {
     key_.clear();
     return true;
   }
-  bool open(Kind kind) {
-    if (depth_ == kDeepestNesting) {
-      fail(ErrorKind::kBadModel, "bad_json", "{} nests deeper than {} levels; download it again", name_, depth_);
-    }
-    emit(kind);
-    ++depth_;
-    return true;
-  }
-  bool close() {
-    --depth_;
-    return emit(Kind::kEnd);
-  }
 
   std::string_view name_;
   uint64_t held_bytes_;
@@ -72,7 +67,7 @@ class Scanner {
 }  // namespace
 
 std::shared_ptr<const Json> read_json_object(const ByteSource& source) {
-  refuse_impostor(source, ExpectedContent::kJson);
+  reject_failed_download(source, ExpectedContent::kJson);
   auto json = std::make_shared<const Json>(parse_json(source.read_all(kLargestJsonFile), source.name()));
   if (!json->is_object()) {
     fail(ErrorKind::kBadModel, "bad_json", "{} does not hold a JSON object; download it again", source.name());
@@ -87,6 +82,23 @@ void scan_json(std::string_view text, std::string_view name, const std::function
   ReadingMeter::report(name, 0, held_bytes);
   Scanner scanner(name, held_bytes, visit);
   Json::sax_parse(text.begin(), text.end(), &scanner);
+}
+
+void scan_shard_index(const ByteSource& index, const std::function<void(const JsonEvent&)>& visit) {
+  constexpr uint64_t kLargestIndex = 64 * kMiB;
+  bool in_weight_map = false;
+  scan_json(index.read_all(kLargestIndex), index.name(), [&](const JsonEvent& event) {
+    if (event.depth == 1) in_weight_map = event.kind == Kind::kObject && event.key == "weight_map";
+    if (event.depth == 2 && in_weight_map) visit(event);
+  });
+}
+
+std::vector<std::string> indexed_shards(const ByteSource& index) {
+  std::set<std::string> shards;
+  scan_shard_index(index, [&](const JsonEvent& entry) {
+    if (entry.kind == JsonEvent::Kind::kString) shards.emplace(entry.text);
+  });
+  return {shards.begin(), shards.end()};
 }
 
 }  // namespace plimsoll

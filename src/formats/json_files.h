@@ -1,9 +1,12 @@
 #pragma once
 
+// Reads a model's JSON files, as a tree or as a stream of events.
+
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 #include "base/byte_source.h"
 #include "base/json.h"
@@ -28,5 +31,11 @@ struct JsonEvent {
 
 /// Walks standard JSON without building a tree. Throws kBadModel, naming `name`, for bad syntax or deep nesting.
 void scan_json(std::string_view text, std::string_view name, const std::function<void(const JsonEvent&)>& visit);
+
+/// Visits each member of the weight_map in a model.safetensors.index.json.
+void scan_shard_index(const ByteSource& index, const std::function<void(const JsonEvent&)>& visit);
+
+/// The files that model.safetensors.index.json names. The names are not checked.
+std::vector<std::string> indexed_shards(const ByteSource& index);
 
 }  // namespace plimsoll

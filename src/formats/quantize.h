@@ -1,5 +1,7 @@
 #pragma once
 
+// Quantizes floats into GGUF's block types.
+
 #include <cstddef>
 #include <span>
 

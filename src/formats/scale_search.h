@@ -1,8 +1,8 @@
 #pragma once
 
-// The search behind quantize(). A group is the values that share a scale, and each vector lane holds another group,
-// so there are no branches and no sums across lanes. Only scales that a block can store are tried, and each is judged
-// by the error that it really leaves.
+// Searches for the scales that quantize() stores. A group is the values that share a scale, and each vector lane holds
+// another group, so there are no branches and no sums across lanes. Only scales that a block can store are tried, and
+// each is judged by the error that it really leaves.
 
 #include <bit>
 #include <cstdint>
@@ -49,8 +49,8 @@ class Groups {
  public:
   /// The groups follow one another in both arrays.
   void load(const float* values, const float* importance) {
-    deal_out(values, values_);
-    deal_out(importance, weights_);
+    transpose_groups(values, values_);
+    transpose_groups(importance, weights_);
     Lanes low = values_[0];
     Lanes high = low;
     Lanes power{};
@@ -114,7 +114,7 @@ class Groups {
 
  private:
   /// Gives each group a lane, by transposing squares of four.
-  static void deal_out(const float* groups, Lanes* out) {
+  static void transpose_groups(const float* groups, Lanes* out) {
     for (int first = 0; first < kSize; first += 4, out += 4) {
       Lanes rows[4];
 #pragma GCC unroll 4

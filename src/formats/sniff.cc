@@ -4,31 +4,28 @@
 #include <string>
 
 #include "base/fail.h"
+#include "base/strings.h"
 #include "base/utf8.h"
 
 namespace plimsoll {
 namespace {
 
 constexpr size_t kHeadBytes = 4096;
-constexpr std::string_view kSpace = " \t\r\n";
 constexpr size_t kAbsent = std::string_view::npos;
 
 std::string read_head(const ByteSource& source, size_t most) {
-  std::string head(std::min<uint64_t>(source.size(), most), '\0');
-  if (!head.empty()) source.read(0, std::as_writable_bytes(std::span(head)));
-  return head;
+  return source.read_string(0, std::min<uint64_t>(source.size(), most));
 }
 
 std::string_view trimmed(std::string_view text) {
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+  consume_prefix(text, "\xef\xbb\xbf");
+  return trim_both(text);
 }
 
 /// Both weight formats have a zero among their first eight bytes, so neither passes for text.
 bool is_text(std::string_view head) {
   const size_t invalid = find_invalid_utf8(head);
-  return head.find('\0') == kAbsent && (invalid == kAbsent || invalid + 4 > kHeadBytes);
+  return !contains(head, '\0') && (invalid == kAbsent || invalid + 4 > kHeadBytes);
 }
 
 /// Servers open their JSON errors with one of a few keys, none of which opens a model's file.
@@ -36,7 +33,7 @@ bool is_json_error(std::string_view text) {
   if (!text.starts_with('{')) return false;
   const std::string_view members = trimmed(text.substr(1));
   constexpr std::string_view kKeys[] = {"\"error\"", "\"errors\"", "\"message\"", "\"detail\"", "\"code\"", "\"Code\""};
-  return std::any_of(std::begin(kKeys), std::end(kKeys), [&](auto key) { return members.starts_with(key); });
+  return std::ranges::any_of(kKeys, [&](auto key) { return members.starts_with(key); });
 }
 
 void refuse_text(const std::string& name, std::string_view text, ExpectedContent expected) {
@@ -71,7 +68,7 @@ bool looks_like_config(const ByteSource& source) {
   return is_text(head) && trimmed(head).starts_with('{') && !is_json_error(trimmed(head));
 }
 
-void refuse_impostor(const ByteSource& source, ExpectedContent expected) {
+void reject_failed_download(const ByteSource& source, ExpectedContent expected) {
   const std::string head = read_head(source, kHeadBytes);
   if (head.empty()) {
     fail(ErrorKind::kBadModel, "empty_file", "{} is empty; check that the disk has room, and download it again",

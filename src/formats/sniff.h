@@ -1,5 +1,7 @@
 #pragma once
 
+// Tells from its first bytes whether a file is a model, a config, or what a failed download left.
+
 #include <string_view>
 
 #include "base/byte_source.h"
@@ -17,6 +19,6 @@ enum class ExpectedContent { kWeights, kJson };
 
 /// Throws kBadModel, with the remedy, for what a failed download leaves in a file's place: nothing, zeros, a Git LFS
 /// pointer, a web page, or a server's error message. Reads at most 4 KiB. Returning does not mean the file is sound.
-void refuse_impostor(const ByteSource& source, ExpectedContent expected);
+void reject_failed_download(const ByteSource& source, ExpectedContent expected);
 
 }  // namespace plimsoll

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
+#include "base/strings.h"
 
 namespace plimsoll {
 namespace {
@@ -12,10 +12,7 @@ constexpr std::string_view kOf = "-of-";
 
 /// 0 unless `text` starts with five digits.
 uint32_t five_digits(std::string_view text) {
-  uint32_t number = 0;
-  if (text.size() < kDigits) return 0;
-  const char* end = text.data() + kDigits;
-  return std::from_chars(text.data(), end, number).ptr == end ? number : 0;
+  return text.size() < kDigits ? 0 : parse_exact<uint32_t>(text.substr(0, kDigits)).value_or(0);
 }
 
 }  // namespace
@@ -32,6 +29,11 @@ std::optional<SplitName> SplitName::parse(std::string_view name) {
 
 std::string SplitName::part(uint32_t part_number) const {
   return fmt::format("{}-{:05}-of-{:05}{}", stem, part_number, count, extension);
+}
+
+std::string first_part_of(const std::string& name) {
+  const std::optional<SplitName> split = SplitName::parse(name);
+  return split ? split->part(1) : name;
 }
 
 }  // namespace plimsoll

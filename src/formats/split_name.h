@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses and builds the file names of a model that is split into shards.
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -18,5 +20,8 @@ struct SplitName {
   static std::optional<SplitName> parse(std::string_view name);
   std::string part(uint32_t part_number) const;
 };
+
+/// `name` itself unless it is split.
+std::string first_part_of(const std::string& name);
 
 }  // namespace plimsoll

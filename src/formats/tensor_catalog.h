@@ -1,5 +1,7 @@
 #pragma once
 
+// Lists a checkpoint's tensors, and finds them by name.
+
 #include <cstdint>
 #include <functional>
 #include <map>

@@ -17,17 +17,13 @@ void check_apart(std::span<const TensorInfo> tensors, const ByteSource& source) 
   for (size_t i = 1; i < in_order.size(); ++i) {
     const TensorInfo& before = *in_order[i - 1];
     if (before.offset + before.bytes > in_order[i]->offset) {
-      fail_damaged(source, "overlapping_tensors",
-                   fmt::format("tensors {} and {} overlap", printable(before.name), printable(in_order[i]->name)));
+      fail_damaged(source, "overlapping_tensors", "tensors {} and {} overlap", printable(before.name),
+                   printable(in_order[i]->name));
     }
   }
 }
 
 }  // namespace
-
-void fail_damaged(const ByteSource& source, std::string_view code, std::string_view cause) {
-  fail(ErrorKind::kBadModel, code, "{} is damaged: {}; download it again", source.name(), cause);
-}
 
 uint64_t checked_tensor_bytes(const TensorInfo& tensor, const ByteSource& source) {
   const TensorTypeInfo& type = type_info(tensor.type);
@@ -35,7 +31,7 @@ uint64_t checked_tensor_bytes(const TensorInfo& tensor, const ByteSource& source
   uint64_t bound = type.block_bytes;
   for (const uint64_t size : tensor.shape) {
     if (__builtin_mul_overflow(bound, std::max<uint64_t>(size, 1), &bound)) {
-      fail_damaged(source, "size_overflow", fmt::format("the shape of tensor {} overflows", printable(tensor.name)));
+      fail_damaged(source, "size_overflow", "the shape of tensor {} overflows", printable(tensor.name));
     }
   }
   return stored_bytes(tensor.type, tensor.elements());
@@ -47,7 +43,7 @@ void place_tensors(std::span<TensorInfo> tensors, uint64_t data_start, const Byt
     uint64_t end = 0;
     if (__builtin_add_overflow(data_start, tensor.offset, &tensor.offset) ||
         __builtin_add_overflow(tensor.offset, tensor.bytes, &end)) {
-      fail_damaged(source, "size_overflow", fmt::format("the offset of tensor {} overflows", printable(tensor.name)));
+      fail_damaged(source, "size_overflow", "the offset of tensor {} overflows", printable(tensor.name));
     }
     needed = std::max(needed, end);
   }

@@ -1,5 +1,6 @@
 #include "formats/tensor_type.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "base/arithmetic.h"
@@ -66,10 +67,8 @@ constexpr TensorTypeInfo kTypes[] = {
 // clang-format on
 
 const TensorTypeInfo* find_type(uint32_t number) {
-  for (const TensorTypeInfo& info : kTypes) {
-    if (static_cast<uint32_t>(info.type) == number) return &info;
-  }
-  return nullptr;
+  const auto* found = std::ranges::find(kTypes, static_cast<TensorType>(number), &TensorTypeInfo::type);
+  return found == std::end(kTypes) ? nullptr : found;
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #pragma once
 
+// Lists the types that tensors are stored in, with the sizes of their blocks.
+
 #include <cstddef>
 #include <cstdint>
 #include <optional>

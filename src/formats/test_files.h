@@ -1,5 +1,7 @@
 #pragma once
 
+// Builds small GGUF and safetensors files for tests. They check nothing, so that they can write damaged files too.
+
 #include <algorithm>
 #include <cstdint>
 #include <map>
@@ -11,9 +13,7 @@
 
 #include "base/arithmetic.h"
 #include "formats/checkpoint.h"
-#include "formats/gguf_value_type.h"
-
-// Writers of small model files for tests. They check nothing, so that they can write damaged files too.
+#include "formats/gguf_metadata.h"
 
 namespace plimsoll {
 

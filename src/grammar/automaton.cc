@@ -13,7 +13,7 @@ constexpr size_t kMostVisits = 8192;  // For one transition.
 constexpr uint16_t kDeepestStack = 160;
 constexpr uint64_t kWorkOfClearing = 20'000;
 
-uint64_t scramble(uint64_t value) { return (value * 0x9e3779b97f4a7c15) >> 32; }
+uint64_t hash_bits(uint64_t value) { return (value * 0x9e3779b97f4a7c15) >> 32; }
 
 }  // namespace
 
@@ -69,7 +69,7 @@ Automaton::State Automaton::keep_only(State state) {
   return intern_found(complete);
 }
 
-Automaton::State Automaton::work_out(State from, unsigned char byte) {
+Automaton::State Automaton::compute_transition(State from, unsigned char byte) {
   begin_search();
   for (const Place place : places_of(from)) {
     const Node& node = grammar_.nodes[place >> 16];
@@ -94,7 +94,7 @@ void Automaton::begin_search() {
 void Automaton::visit(NodeId node, FrameId frame) {
   if (queue_.size() == kMostVisits) return;
   const Place place = Place{node} << 16 | frame;
-  size_t slot = scramble(place) % (2 * kMostVisits);
+  size_t slot = hash_bits(place) % (2 * kMostVisits);
   for (; visits_[slot].search == search_; slot = (slot + 1) % (2 * kMostVisits)) {
     if (visits_[slot].place == place) return;
   }
@@ -113,8 +113,8 @@ void Automaton::continue_repeat(NodeId repeat, uint16_t count, FrameId caller) {
   if (frame != 0) visit(node.operand, frame);
 }
 
-Automaton::Notes Automaton::notes_at(FrameId frame) {
-  Notes notes;
+Automaton::SeenMembers Automaton::seen_members_at(FrameId frame) {
+  SeenMembers notes;
   for (; is_note(frame); frame = frames_[frame].caller, ++work_) {
     if (frames_[frame].node == kNever) continue;
     const Node& note = grammar_.nodes[frames_[frame].node];
@@ -131,7 +131,7 @@ void Automaton::add_note(NodeId note, uint16_t count, FrameId frame, NodeId next
 
 template <class Take>
 void Automaton::each_member(const Node& members, FrameId frame, const Take& take) {
-  const Notes notes = notes_at(frame);
+  const SeenMembers notes = seen_members_at(frame);
   const int missing = members.least - notes.required;
   const bool has_room = members.most == kUnbounded || count_at(frame) + missing < members.most;
   bool is_first_missing = true;
@@ -169,7 +169,7 @@ bool Automaton::follow(NodeId id, FrameId frame) {
       break;
     }
     case Node::Kind::kIfDone:
-      if (count_at(frame) >= node.least && notes_at(frame).required == node.most) visit(node.next, frame);
+      if (count_at(frame) >= node.least && seen_members_at(frame).required == node.most) visit(node.next, frame);
       break;
     case Node::Kind::kEnd:
       while (is_note(frame)) frame = frames_[frame].caller;
@@ -190,7 +190,7 @@ Automaton::State Automaton::end_search() {
 }
 
 Automaton::FrameId Automaton::intern_frame(const Frame& frame) {
-  size_t slot = scramble(uint64_t{frame.node} << 32 | uint64_t{frame.caller} << 16 | frame.count) % (2 * kMostFrames);
+  size_t slot = hash_bits(uint64_t{frame.node} << 32 | uint64_t{frame.caller} << 16 | frame.count) % (2 * kMostFrames);
   for (; frame_index_[slot] != 0; slot = (slot + 1) % (2 * kMostFrames)) {
     if (frames_[frame_index_[slot]] == frame) return frame_index_[slot];
   }
@@ -206,7 +206,7 @@ Automaton::State Automaton::intern_found(bool complete) {
   if (found_.empty() && !complete) return kRefused;
   std::sort(found_.begin(), found_.end());
   uint64_t hash = 0;
-  for (const Place place : found_) hash = scramble(hash + place);
+  for (const Place place : found_) hash = hash_bits(hash + place);
   size_t slot = hash % (2 * kMostStates);
   for (; state_index_[slot] != kRefused; slot = (slot + 1) % (2 * kMostStates)) {
     const State known = state_index_[slot];

@@ -25,7 +25,7 @@ class Automaton {
   State start();
   State step(State from, unsigned char byte) {
     const State known = transitions_[from * 256 + byte];
-    return known != kFull ? known : work_out(from, byte);
+    return known != kFull ? known : compute_transition(from, byte);
   }
   bool is_complete(State state) const { return states_[state].complete; }
   /// Forgets every other state, and returns this one's new number.
@@ -44,7 +44,7 @@ class Automaton {
     uint16_t depth;
     bool operator==(const Frame&) const = default;
   };
-  struct Notes {
+  struct SeenMembers {
     std::bitset<kMostMembers> members;
     uint16_t required = 0;
   };
@@ -59,7 +59,7 @@ class Automaton {
   };
 
   void clear();
-  State work_out(State from, unsigned char byte);
+  State compute_transition(State from, unsigned char byte);
   void begin_search();
   void visit(NodeId node, FrameId frame);
   void continue_repeat(NodeId repeat, uint16_t count, FrameId caller);
@@ -67,7 +67,7 @@ class Automaton {
     return frame != 0 && grammar_.nodes[frames_[frame].node].kind != Node::Kind::kRepeat;
   }
   uint16_t count_at(FrameId frame) const { return is_note(frame) ? frames_[frame].count : 0; }
-  Notes notes_at(FrameId frame);
+  SeenMembers seen_members_at(FrameId frame);
   void add_note(NodeId note, uint16_t count, FrameId frame, NodeId next);
   /// Calls `take` with the start of each member that may come.
   template <class Take>

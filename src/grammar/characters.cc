@@ -38,21 +38,9 @@ NodeId add_wide_range(Builder& builder, char32_t first, char32_t last, NodeId ne
   return next;
 }
 
-/// Numbers of so many hexadecimal digits, in either case.
-NodeId add_hexadecimal(Builder& builder, unsigned first, unsigned last, unsigned digits, NodeId next) {
-  if (digits == 0) return next;
-  const unsigned shift = 4 * (digits - 1);
-  const unsigned low_bits = (1U << shift) - 1;
-  if (first >> shift != last >> shift && ((first & low_bits) != 0 || (last & low_bits) != low_bits)) {
-    const unsigned middle = (first & low_bits) != 0 ? first | low_bits : (last & ~low_bits) - 1;
-    const NodeId lower = add_hexadecimal(builder, first, middle, digits, next);
-    return builder.either(lower, add_hexadecimal(builder, middle + 1, last, digits, next));
-  }
-  ByteSet leading;
-  for (unsigned digit = first >> shift; digit <= last >> shift; ++digit) {
-    leading.set("0123456789abcdef"[digit]).set("0123456789ABCDEF"[digit]);
-  }
-  return builder.byte(leading, add_hexadecimal(builder, first & low_bits, last & low_bits, digits - 1, next));
+/// Four digits, in either case.
+NodeId add_hexadecimal(Builder& builder, char32_t first, char32_t last, NodeId next) {
+  return builder.digits(static_cast<int>(first), static_cast<int>(last), 16, 0x1000, next);
 }
 
 /// What follows the "\u" of a character of the range.
@@ -65,14 +53,14 @@ NodeId add_code_units(Builder& builder, char32_t first, char32_t last, NodeId ne
   for (const char32_t edge : {0xd7ff, 0xdfff, 0xffff}) {
     if (first <= edge && edge < last) return split_after(edge);
   }
-  if (last <= 0xffff) return add_hexadecimal(builder, first, last, 4, next);
+  if (last <= 0xffff) return add_hexadecimal(builder, first, last, next);
   constexpr char32_t kLowBits = 0x3ff;
   if (first >> 10 != last >> 10) {
     if ((first & kLowBits) != 0) return split_after(first | kLowBits);
     if ((last & kLowBits) != kLowBits) return split_after((last & ~kLowBits) - 1);
   }
-  const NodeId low = add_hexadecimal(builder, 0xdc00 + (first & kLowBits), 0xdc00 + (last & kLowBits), 4, next);
-  return add_hexadecimal(builder, 0xd7c0 + (first >> 10), 0xd7c0 + (last >> 10), 4, builder.literal("\\u", low));
+  const NodeId low = add_hexadecimal(builder, 0xdc00 + (first & kLowBits), 0xdc00 + (last & kLowBits), next);
+  return add_hexadecimal(builder, 0xd7c0 + (first >> 10), 0xd7c0 + (last >> 10), builder.literal("\\u", low));
 }
 
 }  // namespace
@@ -89,7 +77,7 @@ Characters complement(Characters characters) {
   return others;
 }
 
-bool contains(const Characters& characters, char32_t character) {
+bool has_character(const Characters& characters, char32_t character) {
   return std::ranges::any_of(characters,
                              [&](auto range) { return range.first <= character && character <= range.last; });
 }
@@ -135,9 +123,9 @@ NodeId add_text(Builder& builder, std::string_view text, Escaping escaping, Node
   if (escaping == Escaping::kNone) return builder.literal(text, next);
   while (!text.empty()) {
     size_t start = text.size() - 1;
-    while (start > 0 && (text[start] & 0xc0) == 0x80) --start;
+    while (start > 0 && is_utf8_continuation(text[start])) --start;
     const char32_t last = decode_utf8(text.substr(start)).code_point;
-    next = contains(plain_characters(), last)
+    next = has_character(plain_characters(), last)
                ? builder.literal(text.substr(start), next)
                : builder.call(add_character(builder, {{last, last}}, escaping, kReturn), next);
     text = text.substr(0, start);

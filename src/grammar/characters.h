@@ -1,6 +1,6 @@
 #pragma once
 
-// Sets of Unicode characters, and their bytes inside a string.
+// Adds sets of Unicode characters to a grammar, as their bytes inside a string.
 
 #include <string_view>
 #include <utility>
@@ -23,7 +23,7 @@ using Characters = std::vector<CharacterRange>;
 
 /// In order, and apart.
 Characters complement(Characters characters);
-bool contains(const Characters& characters, char32_t character);
+bool has_character(const Characters& characters, char32_t character);
 
 /// Letters, digits, space, "_", "-" and "." are plain: no writer of JSON escapes them. Where they stand only for
 /// themselves, as in keys, constants and formats, a grammar is much smaller.

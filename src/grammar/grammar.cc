@@ -77,6 +77,20 @@ NodeId Builder::repeat(NodeId part, uint16_t least, uint16_t most, NodeId next) 
   return add({Node::Kind::kRepeat, next, part, least, most});
 }
 
+NodeId Builder::digits(int low, int high, int base, int unit, NodeId next) {
+  if (low > high) return kNever;
+  if (unit == 0) return next;
+  if (low / unit != high / unit && (low % unit != 0 || high % unit != unit - 1)) {
+    const int middle = (low % unit != 0 ? low / unit + 1 : high / unit) * unit;
+    const NodeId lower = digits(low, middle - 1, base, unit, next);
+    return either(lower, digits(middle, high, base, unit, next));
+  }
+  ByteSet leading;
+  for (int digit = low / unit; digit <= high / unit; ++digit)
+    leading.set("0123456789abcdef"[digit]).set("0123456789ABCDEF"[digit]);
+  return byte(leading, digits(low % unit, high % unit, base, unit / base, next));
+}
+
 NodeId Builder::members(std::span<const Member> list, uint16_t most) {
   NodeId first = kNever;
   uint16_t required = 0;

@@ -1,7 +1,7 @@
 #pragma once
 
-// A grammar over bytes: a network of nodes in which one kind calls a part of the network a counted number of times.
-// Within a call, nodes can note which of an object's members have come, and count members or characters.
+// Builds a grammar over bytes: a network of nodes, in which one kind calls a part a counted number of times. Within a
+// call, nodes can note which of an object's members have come, and count members or characters.
 
 #include <bitset>
 #include <cstdint>
@@ -52,7 +52,7 @@ struct Node {
     kMembers,  ///< Goes to those of the list at `operand` that may come. `least` are required, and `most` may come.
     kMember,   ///< In a list that goes on at `operand`. `least` is its Presence, and `most` its number.
     kIfMore,   ///< Passes if the kMembers at `operand` has a member that may come.
-    kNote,     ///< Notes and counts member number `operand`, which is required if `least` is 1.
+    kNote,     ///< SeenMembers and counts member number `operand`, which is required if `least` is 1.
     kCount,    ///< Counts on, but not past `operand`. Passes if the count is then from `least` to `most`.
     kIfDone,   ///< Passes with a count of `least` or more, and `most` required members noted. See Builder::if_done.
   };
@@ -93,6 +93,9 @@ class Builder {
   /// Any bytes. They go on to `after_marker` with the first `marker`, and may go on to `before_marker` until then.
   /// The marker's first byte must not recur in it.
   NodeId text_until(std::string_view marker, NodeId after_marker, NodeId before_marker);
+
+  /// The numbers from `low` to `high` in base 10 or 16, with leading zeros. `unit` is the worth of the first digit.
+  NodeId digits(int low, int high, int base, int unit, NodeId next);
 
   struct Member {
     NodeId start;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <unordered_map>
 
 #include "base/fail.h"
@@ -30,9 +29,9 @@ bool looks_ahead(const Regex& part) { return part.kind == Regex::Kind::kAhead ||
 }  // namespace
 
 /// Thompson's construction, and then the subset construction.
-class Language::Subsets {
+class Language::SubsetConstruction {
  public:
-  explicit Subsets(uint64_t& work) : work_(work) {}
+  explicit SubsetConstruction(uint64_t& work) : work_(work) {}
 
   /// Of the parts in sequence.
   Language run(std::span<const Regex> parts) {
@@ -132,7 +131,7 @@ class Language::Subsets {
         for (const CharacterRange& range : characters) {
           if (range.last >= first) last = std::min<char32_t>(last, range.first > first ? range.first - 1 : range.last);
         }
-        if (contains(characters, first)) targets.push_back(steps_[id].next);
+        if (has_character(characters, first)) targets.push_back(steps_[id].next);
       }
       language.add_edge(last, number(targets, false));
       first = last + 1;
@@ -177,14 +176,14 @@ void Language::add_edge(char32_t last, size_t target) {
 
 Language Language::of_regex(const Regex& regex, uint64_t& work) {
   if (std::ranges::none_of(regex.parts, [](const Regex& way) { return std::ranges::any_of(way.parts, looks_ahead); })) {
-    return Subsets(work).run({&regex, 1});
+    return SubsetConstruction(work).run({&regex, 1});
   }
   Language any{Empty()};
   for (const Regex& way : regex.parts) {
     const auto rest = std::ranges::find_if_not(way.parts, looks_ahead);
-    Language all = Subsets(work).run({rest, way.parts.end()});
+    Language all = SubsetConstruction(work).run({rest, way.parts.end()});
     for (auto test = way.parts.begin(); test != rest; ++test) {
-      const Language ahead = Subsets(work).run(test->parts);
+      const Language ahead = SubsetConstruction(work).run(test->parts);
       all = all.intersected(test->kind == Regex::Kind::kAhead ? ahead : ahead.negated(work), work);
     }
     any = any.united(all, work);

@@ -1,6 +1,7 @@
 #pragma once
 
-// Sets of strings, as deterministic automata over characters. Unlike grammars, they can be intersected and negated.
+// A Language is a set of strings, as a deterministic automaton over characters. Unlike grammars, they can be
+// intersected and negated.
 
 #include <span>
 #include <string_view>
@@ -41,7 +42,7 @@ class Language {
     State target;
   };
   struct Empty {};
-  class Subsets;
+  class SubsetConstruction;
 
   explicit Language(Empty);
   size_t size() const { return accepting_.size(); }

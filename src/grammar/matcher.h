@@ -1,6 +1,6 @@
 #pragma once
 
-// Which tokens a grammar allows next.
+// Masks the logits of the tokens that a grammar does not allow next.
 
 #include <array>
 #include <cstdint>

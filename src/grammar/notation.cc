@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <nlohmann/json.hpp>
+
 namespace plimsoll::grammar {
 
 std::string json_string(std::string_view text) {
@@ -21,6 +23,26 @@ std::string json_string(std::string_view text) {
   }
   json += '"';
   return json;
+}
+
+std::string write_value(const Json& value, const Notation& notation) {
+  if (value.is_string() && !notation.string_close.empty()) {
+    const std::string_view fence = notation.string_open;  // Without one, the member's own tag ends the text.
+    return fmt::format("{}{}{}", fence, value.get_ref<const std::string&>(),
+                       fence.empty() ? "" : notation.string_close);
+  }
+  if (!value.is_structured()) return dump_json(value, -1);
+  std::string members;
+  for (auto member = value.begin(); member != value.end(); ++member) {
+    if (member != value.begin()) members += notation.separator;
+    if (value.is_object()) {
+      members += notation.quotes_keys() ? json_string(member.key()) + ":"
+                                        : fmt::format("{}{}{}", notation.before_key, member.key(), notation.after_key);
+    }
+    members += write_value(*member, notation.of_members());
+    members += notation.after_value;
+  }
+  return value.is_array() ? "[" + members + "]" : fmt::format("{}{}{}", notation.open, members, notation.close);
 }
 
 }  // namespace plimsoll::grammar

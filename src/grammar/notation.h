@@ -1,9 +1,11 @@
 #pragma once
 
-// How values are written: as JSON, or as a model family writes the arguments of a tool.
+// A Notation says how values are written: as JSON, or as a model family writes the arguments of a tool.
 
 #include <string>
 #include <string_view>
+
+#include "base/json.h"
 
 namespace plimsoll::grammar {
 
@@ -29,5 +31,7 @@ inline constexpr Notation kJsonNotation;
 
 /// A JSON string. The text must be UTF-8.
 std::string json_string(std::string_view text);
+
+std::string write_value(const Json& value, const Notation& notation);
 
 }  // namespace plimsoll::grammar

@@ -44,11 +44,11 @@ Decimal decimal_of(double value, int offset = 0) {
 
 /// The spellings of numbers without their sign. A `place` counts the digits after the point, or if it is negative,
 /// those still to come before it.
-class Magnitudes {
+class UnsignedNumberBuilder {
  public:
   enum class Kind : uint8_t { kAny, kIntegers, kIntegersWithoutPoint };
 
-  Magnitudes(Builder& builder, Kind kind)
+  UnsignedNumberBuilder(Builder& builder, Kind kind)
       : builder_(builder),
         kind_(kind),
         digit_(builder.byte(byte_range('0', '9'), kReturn)),
@@ -173,20 +173,9 @@ class Magnitudes {
   /// Of up to three digits, which may start with zeros.
   NodeId naturals(int low, int high) {
     NodeId ways = kNever;
-    for (const int unit : {1, 10, 100}) ways = builder_.either(ways, padded(low, std::min(high, 10 * unit - 1), unit));
+    for (const int unit : {1, 10, 100})
+      ways = builder_.either(ways, builder_.digits(low, std::min(high, 10 * unit - 1), 10, unit, kReturn));
     return ways;
-  }
-
-  /// `unit` is the worth of the first digit.
-  NodeId padded(int low, int high, int unit) {
-    if (low > high) return kNever;
-    if (unit == 0) return kReturn;
-    if (low / unit != high / unit && (low % unit != 0 || high % unit != unit - 1)) {
-      const int middle = (low % unit != 0 ? low / unit + 1 : high / unit) * unit;
-      const NodeId lower = padded(low, middle - 1, unit);
-      return builder_.either(lower, padded(middle, high, unit));
-    }
-    return builder_.byte(byte_range('0' + low / unit, '0' + high / unit), padded(low % unit, high % unit, unit / 10));
   }
 
   Builder& builder_;
@@ -208,14 +197,15 @@ NodeId add_positive(Builder& builder, LowerBound low, LowerBound negated_high, b
   const bool is_open = high == kLargestDouble && low.real < kLargestDouble;
   const Decimal round_most = is_open ? Decimal{"1", kLargestOrder + 1} : most;
 
-  Magnitudes magnitudes(builder, integers_only ? Magnitudes::Kind::kIntegers : Magnitudes::Kind::kAny);
+  UnsignedNumberBuilder magnitudes(
+      builder, integers_only ? UnsignedNumberBuilder::Kind::kIntegers : UnsignedNumberBuilder::Kind::kAny);
   NodeId ways = magnitudes.plain(least, round_most);
   for (int whole = 0; with_exponents && whole <= kMostDigitsBeforeExponent; ++whole) {
     ways = builder.either(ways, magnitudes.scientific(least, whole == 1 ? most : round_most, whole));
   }
   if (with_exponents && is_open && low.real == smallest) ways = builder.either(ways, magnitudes.unbounded_scientific());
   if (low.slack == 0 && negated_high.slack == 0) return ways;
-  return builder.either(ways, Magnitudes(builder, Magnitudes::Kind::kIntegersWithoutPoint)
+  return builder.either(ways, UnsignedNumberBuilder(builder, UnsignedNumberBuilder::Kind::kIntegersWithoutPoint)
                                   .plain(decimal_of(low.real, -low.slack), decimal_of(high, negated_high.slack)));
 }
 
@@ -242,7 +232,9 @@ bool is_multiple(double value, double divisor) {
 NodeId add_numbers(Builder& builder, const NumberRange& range, bool integers_only, bool with_exponents) {
   const bool has_zero = range.low.real <= 0 && range.negated_high.real <= 0;
   const NodeId zero =
-      has_zero ? Magnitudes(builder, Magnitudes::Kind::kAny).zero(with_exponents && !integers_only) : kNever;
+      has_zero
+          ? UnsignedNumberBuilder(builder, UnsignedNumberBuilder::Kind::kAny).zero(with_exponents && !integers_only)
+          : kNever;
   const NodeId positive = add_positive(builder, range.low, range.negated_high, integers_only, with_exponents);
   const NodeId negative = add_positive(builder, range.negated_high, range.low, integers_only, with_exponents);
   return builder.either(builder.either(zero, positive), builder.literal("-", builder.either(zero, negative)));

@@ -1,6 +1,6 @@
 #pragma once
 
-// JSON's numbers between two bounds.
+// Adds JSON's numbers between two bounds to a grammar.
 
 #include <cstdint>
 #include <limits>

@@ -4,6 +4,8 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
+#include "base/strings.h"
+
 namespace plimsoll::grammar {
 namespace {
 
@@ -15,7 +17,7 @@ constexpr size_t kLongestPathStep = 128;
 std::string joined_uri(std::string_view base, std::string_view relative) {
   if (relative.empty()) return std::string(base);
   if (relative.find(':') < relative.find('/')) return std::string(relative);
-  if (relative.starts_with("./")) relative.remove_prefix(2);
+  consume_prefix(relative, "./");
   const size_t authority = base.find("//");
   const size_t kept = !relative.starts_with('/')            ? base.rfind('/') + 1
                       : authority != std::string_view::npos ? base.find('/', authority + 2)
@@ -64,10 +66,7 @@ bool holds_named_schemas(std::string_view keyword) {
 }
 
 std::string pointer_step(std::string_view key) {
-  std::string step = "/";
-  for (const char byte : key.substr(0, kLongestPathStep))
-    step += byte == '~' ? "~0" : byte == '/' ? "~1" : std::string(1, byte);
-  return step;
+  return "/" + replace_all(replace_all(key.substr(0, kLongestPathStep), "~", "~0"), "/", "~1");
 }
 
 void References::index(const Json& schema, size_t resource) {

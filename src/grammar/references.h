@@ -1,6 +1,6 @@
 #pragma once
 
-// Where the references of a JSON schema lead. Nothing is ever fetched.
+// Resolves the references of a JSON schema. Nothing is ever fetched.
 
 #include <cstdint>
 #include <map>

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "base/strings.h"
 #include "base/utf8.h"
 
 namespace plimsoll::grammar {
@@ -33,28 +34,22 @@ class RegexParser {
 
   Regex parse() {
     Regex regex = choice(0);
-    if (!rest_.empty()) refuse("a stray )");
+    if (!rest_.empty()) refuse_regex("a stray )");
     return regex;
   }
 
  private:
-  [[noreturn]] void refuse(std::string_view what) const { refuse_regex(what); }
-
-  bool take(std::string_view text) {
-    if (!rest_.starts_with(text)) return false;
-    rest_.remove_prefix(text.size());
-    return true;
-  }
+  bool take(std::string_view text) { return consume_prefix(rest_, text); }
 
   char32_t next_character() {
-    if (rest_.empty()) refuse("an unfinished class or escape");
+    if (rest_.empty()) refuse_regex("an unfinished class or escape");
     const Utf8Char character = decode_utf8(rest_);
     rest_.remove_prefix(character.length);
     return character.code_point;
   }
 
   Regex choice(int depth) {
-    if (depth > kDeepestGroup) refuse("groups nested more than 32 deep");
+    if (depth > kDeepestGroup) refuse_regex("groups nested more than 32 deep");
     Regex regex{Regex::Kind::kChoice};
     do {
       regex.parts.push_back(sequence(depth));
@@ -72,7 +67,7 @@ class RegexParser {
       rest_.remove_prefix(3);
       ahead.parts.push_back(choice(1));
       ahead.parts.push_back(anything());
-      if (!take(")")) refuse("an unclosed (");
+      if (!take(")")) refuse_regex("an unclosed (");
       regex.parts.push_back(std::move(ahead));
     }
     while (!rest_.empty() && rest_[0] != '|' && rest_[0] != ')') {
@@ -89,31 +84,30 @@ class RegexParser {
     if (take(".")) return one_of(complement({{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}}));
     if (take("^") || take("\\A")) return {Regex::Kind::kStart};
     if (take("$") || take("\\z") || take("\\Z")) return {Regex::Kind::kEnd};
-    if (rest_[0] == '*' || rest_[0] == '+' || rest_[0] == '?') refuse("a repeat of nothing");
+    if (rest_[0] == '*' || rest_[0] == '+' || rest_[0] == '?') refuse_regex("a repeat of nothing");
     return one_of(member());
   }
 
   Regex group(int depth) {
     if (rest_.starts_with("?=") || rest_.starts_with("?!") || rest_.starts_with("?<=") || rest_.starts_with("?<!")) {
-      refuse("a look-around that does not follow its first ^");
+      refuse_regex("a look-around that does not follow its first ^");
     }
     if (take("?<") || take("?P<")) {
       while (next_character() != '>') continue;
     } else if (!take("?:") && take("?")) {
-      refuse("flags");
+      refuse_regex("flags");
     }
     Regex inner = choice(depth + 1);
-    if (!take(")")) refuse("an unclosed (");
+    if (!take(")")) refuse_regex("an unclosed (");
     return inner;
   }
 
   std::optional<uint16_t> count() {
-    uint64_t value = 0;
-    const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), value);
-    if (end == rest_.data()) return std::nullopt;
-    if (error != std::errc() || value >= kUnbounded) refuse("a count above 65534");
-    rest_.remove_prefix(end - rest_.data());
-    return static_cast<uint16_t>(value);
+    const std::string_view digits = consume_digits(rest_);
+    if (digits.empty()) return std::nullopt;
+    const uint16_t value = parse_exact<uint16_t>(digits).value_or(kUnbounded);
+    if (value == kUnbounded) refuse_regex("a count above 65534");
+    return value;
   }
 
   Regex quantified(Regex part) {
@@ -128,7 +122,7 @@ class RegexParser {
       const std::optional<uint16_t> first = count();
       least = first.value_or(0);
       most = take(",") ? count().value_or(kUnbounded) : least;
-      if (!first || !take("}") || least > most) refuse("a bad count in braces");
+      if (!first || !take("}") || least > most) refuse_regex("a bad count in braces");
     } else if (!take("*")) {
       return part;
     }
@@ -141,11 +135,11 @@ class RegexParser {
     const auto is_single = [](const Characters& set) { return set.size() == 1 && set[0].first == set[0].last; };
     Characters characters;
     while (!take("]")) {
-      if (rest_.starts_with("[:")) refuse("a POSIX class");
+      if (rest_.starts_with("[:")) refuse_regex("a POSIX class");
       Characters found = member();
       if (is_single(found) && !rest_.starts_with("-]") && take("-")) {
         const Characters last = member();
-        if (!is_single(last) || last[0].last < found[0].first) refuse("a bad range");
+        if (!is_single(last) || last[0].last < found[0].first) refuse_regex("a bad range");
         found[0].last = last[0].last;
       }
       characters.insert(characters.end(), found.begin(), found.end());
@@ -156,7 +150,7 @@ class RegexParser {
   char32_t hexadecimal(size_t digits) {
     uint32_t value = 0;
     const char* end = rest_.data() + std::min(digits, rest_.size());
-    if (rest_.size() < digits || std::from_chars(rest_.data(), end, value, 16).ptr != end) refuse("a bad escape");
+    if (rest_.size() < digits || std::from_chars(rest_.data(), end, value, 16).ptr != end) refuse_regex("a bad escape");
     rest_.remove_prefix(digits);
     return value;
   }
@@ -165,14 +159,14 @@ class RegexParser {
   char32_t code_point() {
     if (take("{")) {
       const char32_t code = hexadecimal(std::min<size_t>(rest_.find('}'), 6));
-      if (!take("}") || code > kLastCharacter) refuse("a bad escape");
+      if (!take("}") || code > kLastCharacter) refuse_regex("a bad escape");
       return code;
     }
     const char32_t unit = hexadecimal(4);
-    if (unit < 0xd800 || unit > 0xdfff) return unit;
-    const char32_t low = unit < 0xdc00 && take("\\u") ? hexadecimal(4) : 0;
-    if (low < 0xdc00 || low > 0xdfff) refuse("half of a surrogate pair");
-    return 0x10000 + ((unit - 0xd800) << 10) + (low - 0xdc00);
+    if (!is_surrogate(unit)) return unit;
+    const std::optional<char32_t> pair = join_surrogates(unit, unit < 0xdc00 && take("\\u") ? hexadecimal(4) : 0);
+    if (!pair) refuse_regex("half of a surrogate pair");
+    return *pair;
   }
 
   Characters member() {
@@ -199,8 +193,8 @@ class RegexParser {
       case 'u': return only(code_point());
       default: break;
     }
-    if (letter != '_' && contains(word, letter)) {
-      refuse(fmt::format("\\{}", static_cast<char>(letter)));
+    if (letter != '_' && has_character(word, letter)) {
+      refuse_regex(fmt::format("\\{}", static_cast<char>(letter)));
     }
     return only(letter);
   }
@@ -261,7 +255,7 @@ Regex parse_own_regex(std::string_view pattern) { return RegexParser(pattern).pa
 std::string loose_pattern(std::string_view text) {
   std::string pattern;
   for (const char byte : text) {
-    if (std::string_view(R"(\^$.|?*+()[]{})").find(byte) != std::string_view::npos) pattern += '\\';
+    if (contains(R"(\^$.|?*+()[]{})", byte)) pattern += '\\';
     pattern += byte == ' ' || byte == '\n' ? R"([ \t\r\n]*)" : std::string(1, byte);
   }
   return pattern;
@@ -272,7 +266,7 @@ bool is_plain(const Regex& regex) {
 }
 
 bool mentions(const Regex& regex, char32_t character) {
-  return contains(regex.characters, character) ||
+  return has_character(regex.characters, character) ||
          std::ranges::any_of(regex.parts, [&](const Regex& part) { return mentions(part, character); });
 }
 

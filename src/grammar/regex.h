@@ -1,7 +1,7 @@
 #pragma once
 
-// The regular expressions of JSON Schema's `pattern`: ECMA-262's, without back-references, and with look-ahead only
-// straight after the first `^`.
+// Parses the regular expressions of JSON Schema's `pattern`: ECMA-262's, without back-references, and with look-ahead
+// only straight after the first `^`.
 
 #include <string>
 #include <string_view>

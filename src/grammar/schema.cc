@@ -41,14 +41,14 @@ SchemaCompiler::SchemaCompiler(Builder& builder, const Notation& arguments, std:
 
 NodeId SchemaCompiler::add_answer(const Json* schema, Enforcement enforcement) {
   enforcement_ = enforcement;
-  is_answer_ = is_recited_ = true;
+  is_answer_ = is_in_prompt_ = true;
   return add(schema, schema != nullptr ? kAllTypes : kObjectType, kJsonNotation);
 }
 
-NodeId SchemaCompiler::add_arguments(const Json* schema, Enforcement enforcement, bool is_recited) {
+NodeId SchemaCompiler::add_arguments(const Json* schema, Enforcement enforcement, bool is_in_prompt) {
   enforcement_ = enforcement;
   is_answer_ = false;
-  is_recited_ = is_recited;
+  is_in_prompt_ = is_in_prompt;
   if (schema == nullptr && enforcement == Enforcement::kStrict) return object({}, {}, arguments_);
   return add(schema, kObjectType, arguments_);
 }
@@ -359,13 +359,13 @@ NodeId SchemaCompiler::object(const Shape& shape, const Notation& notation) {
   }
   // A small model would copy the schema's own keys from the prompt, in place of those that it describes.
   const bool keeps_to_names =
-      is_recited_ && !shape.invites_others && shape.property_count.least <= shape.properties.size() &&
+      is_in_prompt_ && !shape.mentions_other_keys && shape.property_count.least <= shape.properties.size() &&
       std::ranges::any_of(shape.properties, [](const Property& property) { return !property.value.is_open(); });
   if (!shape.others.empty() && !keeps_to_names) {
     const Language unnamed = Language::of_texts(std::move(names), work_).negated(work_);
     // Otherwise a required key that comes too early would be bent into some other key, which nobody has asked for.
     const Presence presence =
-        is_answer_ && !shape.invites_others ? Presence::kRepeatedAfterRequired : Presence::kRepeated;
+        is_answer_ && !shape.mentions_other_keys ? Presence::kRepeatedAfterRequired : Presence::kRepeated;
     for (const OtherProperties& other : shape.others) {
       members.push_back(
           {other_keys(other.keys.intersected(unnamed, work_), notation), inner_rule(other.value, notation), presence});

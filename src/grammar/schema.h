@@ -1,6 +1,6 @@
 #pragma once
 
-// JSON schemas as grammars. docs/tools.md lists the keywords.
+// Compiles JSON schemas into grammars. docs/tools.md lists the keywords.
 
 #include <map>
 #include <optional>
@@ -32,8 +32,8 @@ class SchemaCompiler {
   /// A part to call, for JSON whose required keys keep the schema's order. A null schema allows any object.
   NodeId add_answer(const Json* schema, Enforcement enforcement);
   /// The same for arguments, whose keys come in any order. Unless strict, what is malformed is left open.
-  /// `is_recited` says that the model is shown the schema as plain text, as it always is for an answer.
-  NodeId add_arguments(const Json* schema, Enforcement enforcement, bool is_recited);
+  /// `is_in_prompt` says that the model is shown the schema as plain text, as it always is for an answer.
+  NodeId add_arguments(const Json* schema, Enforcement enforcement, bool is_in_prompt);
 
   /// White space, or none.
   NodeId space(NodeId next) { return builder_.call(space_, next); }
@@ -91,7 +91,7 @@ class SchemaCompiler {
   std::optional<SchemaReader> reader_;
   Enforcement enforcement_ = Enforcement::kStrict;
   bool is_answer_ = false;
-  bool is_recited_ = false;
+  bool is_in_prompt_ = false;
 };
 
 }  // namespace plimsoll::grammar

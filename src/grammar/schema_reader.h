@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -72,7 +73,7 @@ struct Shape {
   std::vector<Property> properties;
   std::vector<OtherProperties> others;  ///< Empty if the object is closed.
   Conjunction other_values;             ///< What holds for all of those.
-  bool invites_others = false;          ///< The schema speaks of them, rather than being silent.
+  bool mentions_other_keys = false;     ///< The schema speaks of them, rather than being silent.
   Counts property_count;
 };
 
@@ -99,12 +100,17 @@ class SchemaReader {
   void spend(uint64_t steps);
 
  private:
+  static constexpr uint64_t kWorkOfKeeping = 32;  // For each pointer in a conjunction, so that work bounds memory too.
+  static constexpr int kDeepestChoice = 4;
+
+  static const Json& false_schema();
+  static bool is_true_schema(const Json& schema);
   void expect(bool holds, const Json& part, std::string_view what) const;
   /// False, after `refuse`, if `enforce` throws.
   bool attempt(const Json& part, const std::function<void()>& enforce);
   const Json* find(const Json& schema, std::string_view key);
-  const auto& list_of(const Json& value);
-  const auto& members_of(const Json& value) const;
+  const Json::array_t& list_of(const Json& value);
+  const Json::object_t& members_of(const Json& value) const;
   std::string_view text_of(const Json& value) const;
   Types named_types(const Json& names) const;
   void add(Conjunction& conjunction, const Json& schema, int depth = 0);
@@ -132,12 +138,11 @@ class SchemaReader {
   bool strict_;
   uint64_t& work_;
   References references_;
-  uint64_t passed_over_ = 0;
+  uint64_t unenforced_ = 0;
   bool reads_keys_ = false;
   std::vector<const Json*> exclusive_choices_;  ///< Those of `oneOf`.
 };
 
 Types type_of(const Json& value);
-std::string write_value(const Json& value, const Notation& notation);
 
 }  // namespace plimsoll::grammar

@@ -1,6 +1,6 @@
 #pragma once
 
-// The values of JSON Schema's `format`, each as a pattern that follows its RFC.
+// Gives each value of JSON Schema's `format` a pattern that follows its RFC.
 
 #include <string>
 #include <string_view>

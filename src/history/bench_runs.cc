@@ -5,8 +5,8 @@
 
 #include "base/ascii.h"
 #include "base/fnv_hash.h"
-#include "device/device_names.h"
-#include "device/system_files.h"
+#include "base/strings.h"
+#include "device/catalogue.h"
 #include "external/engine_rules.h"
 #include "formats/checkpoint.h"
 #include "history/describe.h"
@@ -42,7 +42,7 @@ ModelSizes as_benched(const ModelSizes& model, const BenchRow& row) {
   const auto bytes = static_cast<uint64_t>(share * static_cast<double>(row.bytes));
   const std::string described = recipe_described(row.description);
   const std::string recipe = described == "mxfp4" ? "mxfp4_moe" : described;
-  return scaled_to(model, bytes, std::ranges::count(weight_recipes(), recipe) > 0 ? recipe : "");
+  return scaled_to(model, bytes, contains(weight_recipes(), recipe) ? recipe : "");
 }
 
 bool is_benched_file(const ModelSizes& model, const BenchRow& row) {
@@ -83,7 +83,7 @@ std::string bench_run_id(const BenchRow& row, const RunRecord& run) {
 
 }  // namespace
 
-struct BenchRuns::Machine {
+struct BenchRunConverter::Machine {
   std::string device;  ///< Its name, if there are no `gpus`.
   std::vector<Accelerator> gpus;
   std::string kernels = "cpu";
@@ -91,16 +91,16 @@ struct BenchRuns::Machine {
   std::string unknown;  ///< Unless empty, why the GPUs are not known.
 };
 
-BenchRuns::BenchRuns(const BenchSetting& setting) : setting_(setting), now_ms_(milliseconds_now()) {}
+BenchRunConverter::BenchRunConverter(const BenchSetting& setting) : setting_(setting), now_ms_(milliseconds_now()) {}
 
-const BenchRuns::Shape& BenchRuns::shape_for(const BenchRow& row) {
+const BenchRunConverter::Shape& BenchRunConverter::shape_for(const BenchRow& row) {
   const auto [place, is_new] =
       shapes_.try_emplace(fmt::format("{}/{}/{}/{}", row.description, row.bytes, row.parameters, row.file));
   Shape& shape = place->second;
   if (!is_new) return shape;
-  std::vector<ModelSizes> at_hand = setting_.models;
-  if (std::optional<ModelSizes> named = sizes_on_disk(row.file)) at_hand.push_back(std::move(*named));
-  for (const ModelSizes& model : at_hand) {
+  std::vector<ModelSizes> candidates = setting_.models;
+  if (std::optional<ModelSizes> named = sizes_on_disk(row.file)) candidates.push_back(std::move(*named));
+  for (const ModelSizes& model : candidates) {
     if (could_count(model, row.parameters))
       return shape = {is_benched_file(model, row) ? model : as_benched(model, row), "file"};
   }
@@ -110,7 +110,7 @@ const BenchRuns::Shape& BenchRuns::shape_for(const BenchRow& row) {
   return shape;
 }
 
-const std::optional<AcceleratorChoice>& BenchRuns::gpu_named(const PrintedGpu& printed) {
+const std::optional<AcceleratorChoice>& BenchRunConverter::gpu_named(const LoggedGpu& printed) {
   const std::string sized = fmt::format("{} {} GB", printed.name, printed.memory_gib);
   const auto [place, is_new] = gpus_.try_emplace(sized);
   std::optional<AcceleratorChoice>& gpu = place->second;
@@ -138,13 +138,13 @@ const std::optional<AcceleratorChoice>& BenchRuns::gpu_named(const PrintedGpu& p
   return gpu;
 }
 
-void BenchRuns::add_gpus(const BenchRow& row, Machine& machine, std::vector<Finding>& notes) {
-  std::vector<PrintedGpu> used;
+void BenchRunConverter::add_gpus(const BenchRow& row, Machine& machine, std::vector<Finding>& notes) {
+  std::vector<LoggedGpu> used;
   for (size_t index = 0; index < row.gpus.size(); ++index) {
-    if (!row.gpus_used || std::ranges::count(*row.gpus_used, index) > 0) used.push_back(row.gpus[index]);
+    if (!row.gpus_used || contains(*row.gpus_used, index)) used.push_back(row.gpus[index]);
   }
   // llama.cpp leaves a processor's own graphics alone when there is a card.
-  const auto is_integrated = [&](const PrintedGpu& printed) {
+  const auto is_integrated = [&](const LoggedGpu& printed) {
     const std::optional<AcceleratorChoice>& gpu = gpu_named(printed);
     return gpu ? gpu->accelerator.unified : printed.name.ends_with(" Graphics");
   };
@@ -153,7 +153,7 @@ void BenchRuns::add_gpus(const BenchRow& row, Machine& machine, std::vector<Find
   if (used.empty()) machine.unknown = "the GPU is not named; import it again with --device NAME";
   if (row.backends.size() > 1 && !row.gpus_used)
     machine.unknown = "the build has several back ends; say what ran with --device NAME[:COUNT]";
-  for (const PrintedGpu& printed : used) {
+  for (const LoggedGpu& printed : used) {
     const std::optional<AcceleratorChoice>& gpu = gpu_named(printed);
     if (!gpu) {
       machine.device = printed.name;
@@ -170,7 +170,7 @@ void BenchRuns::add_gpus(const BenchRow& row, Machine& machine, std::vector<Find
   if (!machine.unknown.empty()) machine.gpus.clear();
 }
 
-BenchRuns::Machine BenchRuns::machine_for(const BenchRow& row, std::vector<Finding>& notes) {
+BenchRunConverter::Machine BenchRunConverter::machine_for(const BenchRow& row, std::vector<Finding>& notes) {
   const std::string& cpu_here = setting_.this_machine.name;
   const std::optional<AcceleratorChoice>& given = setting_.device;
   const bool is_cpu_given = given && given->accelerator.kind == AcceleratorKind::kCpu;
@@ -195,7 +195,7 @@ BenchRuns::Machine BenchRuns::machine_for(const BenchRow& row, std::vector<Findi
   return machine;
 }
 
-Observed<double> BenchRuns::host_bandwidth(const Machine& machine, int threads) {
+Observed<double> BenchRunConverter::host_bandwidth(const Machine& machine, int threads) {
   using Rate = Observed<double>;
   if (setting_.host_bandwidth_gbs)
     return Rate::available(*setting_.host_bandwidth_gbs, ObservationKind::kEstimated, "--host-bandwidth");
@@ -206,7 +206,8 @@ Observed<double> BenchRuns::host_bandwidth(const Machine& machine, int threads) 
   return place->second;
 }
 
-std::string BenchRuns::predict(const BenchRow& row, const Shape& shape, const Machine& machine, RunRecord& run) {
+std::string BenchRunConverter::predict(const BenchRow& row, const Shape& shape, const Machine& machine,
+                                       RunRecord& run) {
   constexpr const char* kGiveModel = "import it again with --model and its GGUF file or config.json";
   const std::optional<CacheType> kv = cache_type_of(row);
   const std::optional<Backend> backend = machine.gpus.empty() ? Backend::kCpu : backend_named(machine.kernels);
@@ -250,7 +251,7 @@ std::string BenchRuns::predict(const BenchRow& row, const Shape& shape, const Ma
   return "";
 }
 
-RunRecord BenchRuns::run_of(const BenchRow& row, std::vector<Finding>& notes) {
+RunRecord BenchRunConverter::run_of(const BenchRow& row, std::vector<Finding>& notes) {
   const Shape& shape = shape_for(row);
   const Machine machine = machine_for(row, notes);
   const std::string recipe = recipe_described(row.description);
@@ -289,7 +290,7 @@ RunRecord BenchRuns::run_of(const BenchRow& row, std::vector<Finding>& notes) {
   phase.depth = row.depth;
   phase.measured_tps = row.tps;
   if (row.deviation > 0) phase.spread = row.deviation / row.tps;
-  tidy_run(run);
+  normalize_run(run);
   return run;
 }
 

@@ -8,9 +8,9 @@
 namespace plimsoll {
 
 /// Makes runs of llama-bench's rows: finds each one's devices and model, and asks the cost model for its speed.
-class BenchRuns {
+class BenchRunConverter {
  public:
-  explicit BenchRuns(const BenchSetting& setting);
+  explicit BenchRunConverter(const BenchSetting& setting);
 
   /// The row must have one phase. `notes` gets what was assumed, and why the run cannot calibrate, if it cannot.
   RunRecord run_of(const BenchRow& row, std::vector<Finding>& notes);
@@ -23,7 +23,7 @@ class BenchRuns {
   struct Machine;
 
   const Shape& shape_for(const BenchRow& row);
-  const std::optional<AcceleratorChoice>& gpu_named(const PrintedGpu& printed);
+  const std::optional<AcceleratorChoice>& gpu_named(const LoggedGpu& printed);
   Machine machine_for(const BenchRow& row, std::vector<Finding>& notes);
   void add_gpus(const BenchRow& row, Machine& machine, std::vector<Finding>& notes);
   Observed<double> host_bandwidth(const Machine& machine, int threads);

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "base/arithmetic.h"
+#include "base/strings.h"
 #include "os/dynamic_library.h"
 #include "os/memory.h"
 
@@ -48,8 +49,8 @@ std::string build_key() {
 }
 
 std::string without_folders(std::string_view path) {
-  if (path.find("://") != std::string_view::npos) path = path.substr(0, path.find_first_of("?#"));
-  while (path.ends_with('/')) path.remove_suffix(1);
+  if (contains(path, "://")) path = path.substr(0, path.find_first_of("?#"));
+  path = trim_end(path, "/");
   return std::string(path.substr(path.find_last_of("/\\") + 1));
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The planner's machines and models, in the history's terms.
+// Converts the planner's machines, models and predictions into the fields of a RunRecord.
 
 #include <span>
 #include <string>

@@ -1,13 +1,15 @@
 #include "history/history.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <chrono>
 #include <random>
 
-#include "base/ascii.h"
 #include "base/fail.h"
-#include "device/system_files.h"
+#include "base/strings.h"
 #include "history/history_file.h"
+#include "os/system_info.h"
 
 namespace plimsoll {
 namespace {
@@ -89,7 +91,7 @@ std::vector<RunRecord> newest_runs(const std::filesystem::path& file, const RunQ
 }
 
 /// How much an imported run can teach: nothing without the cost model's figure, and less with a guessed shape.
-int worth_of(const RunRecord& run) {
+int calibration_value(const RunRecord& run) {
   if (!run.prefill.cost_model_tps && !run.decode.cost_model_tps) return 0;
   const auto shape = run.settings.find("shape");
   return shape != run.settings.end() && shape->second == "guessed" ? 1 : 2;
@@ -101,7 +103,8 @@ class RunWriter {
       : select_(database, fmt::format("SELECT {} FROM runs WHERE id = ?", run_columns())),
         select_fuller_(database, "SELECT 1 FROM runs WHERE id > ?1 || '.' AND id < ?1 || '/' LIMIT 1"),
         remove_(database, "DELETE FROM runs WHERE id = ?"),
-        insert_(database, fmt::format("INSERT OR REPLACE INTO runs ({}) VALUES ({})", run_columns(), placeholders())) {}
+        insert_(database, fmt::format("INSERT OR REPLACE INTO runs ({}) VALUES ({})", run_columns(),
+                                      fmt::join(std::string(run_fields().size(), '?'), ", "))) {}
 
   void write(const RunRecord& run, History::Added& counts) {
     if (select_fuller_.with({run.id}).step()) return;
@@ -109,7 +112,7 @@ class RunWriter {
     if (completes) {
       std::vector<Finding> unused;
       const std::optional<RunRecord> stored = run_in(select_, unused);
-      if (stored && worth_of(*stored) >= worth_of(run)) return;
+      if (stored && calibration_value(*stored) >= calibration_value(run)) return;
     }
     for (size_t dot = run.id.find('.'); dot != std::string::npos; dot = run.id.find('.', dot + 1)) {
       if (!select_.with({run.id.substr(0, dot)}).step()) continue;
@@ -123,12 +126,6 @@ class RunWriter {
   }
 
  private:
-  static std::string placeholders() {
-    std::string marks = "?";
-    for (size_t i = 1; i < run_fields().size(); ++i) marks += ", ?";
-    return marks;
-  }
-
   Statement select_;
   Statement select_fuller_;
   Statement remove_;
@@ -147,7 +144,7 @@ std::string random_run_id() {
 History::History(const std::filesystem::path& home, std::vector<Finding>& findings)
     : file_(home.empty() ? home : home / "history.sqlite3"), findings_(findings) {}
 
-bool History::quietly(const std::function<void()>& action) {
+bool History::run_or_warn(const std::function<void()>& action) {
   if (!history_is_on()) return false;
   try {
     action();
@@ -159,24 +156,24 @@ bool History::quietly(const std::function<void()>& action) {
 }
 
 bool History::record(RunRecord run) {
-  return quietly([&] {
+  return run_or_warn([&] {
     if (run.id.empty()) run.id = random_run_id();
     if (run.time_ms == 0) run.time_ms = milliseconds_now();
-    tidy_run(run);
+    normalize_run(run);
     add({&run, 1});
   });
 }
 
 std::vector<RunRecord> History::recent(const RunQuery& query) {
   std::vector<RunRecord> runs;
-  quietly([&] { runs = newest_runs(file_, query, HistoryAccess::kGlance, kRecentBytes, findings_); });
+  run_or_warn([&] { runs = newest_runs(file_, query, HistoryAccess::kQuickRead, kRecentBytes, findings_); });
   return runs;
 }
 
 std::optional<std::string> History::note(std::string_view machine, std::string_view key) {
   FieldValue value;
-  quietly([&] {
-    use_history_file(file_, HistoryAccess::kPeek, findings_, [&](Database& database) {
+  run_or_warn([&] {
+    use_history_file(file_, HistoryAccess::kQuickReadOnly, findings_, [&](Database& database) {
       Statement select(database, "SELECT value FROM notes WHERE machine = ? AND key = ?");
       if (select.with({std::string(machine), std::string(key)}).step()) value = select.column(0);
     });
@@ -186,7 +183,7 @@ std::optional<std::string> History::note(std::string_view machine, std::string_v
 }
 
 bool History::set_note(std::string_view machine, std::string_view key, std::string_view value) {
-  return quietly([&] {
+  return run_or_warn([&] {
     use_history_file(file_, HistoryAccess::kWrite, findings_, [&](Database& database) {
       Statement(database, "INSERT OR REPLACE INTO notes (machine, key, value) VALUES (?, ?, ?)")
           .with({std::string(machine), std::string(key), std::string(value)})
@@ -252,8 +249,8 @@ int64_t History::count(const RunQuery& query) {
 }
 
 bool history_is_on() {
-  const std::string word = lower_ascii(trim_spaces(path_from_environment("PLIMSOLL_HISTORY").string()));
-  return word.empty() || word == "on" || word == "1" || word == "yes" || word == "true";
+  const std::string word(trim_spaces(os::environment_variable("PLIMSOLL_HISTORY")));
+  return word.empty() || is_true_word(word);
 }
 
 int64_t milliseconds_now() {

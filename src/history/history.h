@@ -1,6 +1,6 @@
 #pragma once
 
-// The runs that predictions learn from, in one SQLite file in the home folder.
+// Keeps the runs that predictions learn from, in one SQLite file in the home folder.
 
 #include <cstdint>
 #include <filesystem>
@@ -68,7 +68,7 @@ class History {
 
  private:
   /// False if the history is off, or if `action` fails.
-  bool quietly(const std::function<void()>& action);
+  bool run_or_warn(const std::function<void()>& action);
 
   std::filesystem::path file_;
   std::vector<Finding>& findings_;

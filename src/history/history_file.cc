@@ -14,9 +14,9 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kApplicationId = 0x506c696d;  // "Plim"
-constexpr int kGlanceWaitMs = 1000;
+constexpr int kShortWaitMs = 1000;
 /// Longer than importing the largest file holds the lock.
-constexpr int kPatientWaitMs = 30000;
+constexpr int kLongWaitMs = 30000;
 
 /// Every user of the file shares this lock, and setting the file aside takes it alone. SQLite finds a journal by its
 /// name, so renaming a file that is in use could damage its successor. Where folders cannot be locked, it does nothing.
@@ -102,7 +102,7 @@ void set_aside(const fs::path& file, std::string_view cause, std::vector<Finding
 bool use_or_set_aside(const fs::path& file, HistoryAccess access, std::vector<Finding>& findings,
                       const std::function<void(Database&)>& work) {
   const bool writes = access == HistoryAccess::kWrite;
-  const int wait_ms = access <= HistoryAccess::kGlance ? kGlanceWaitMs : kPatientWaitMs;
+  const int wait_ms = access <= HistoryAccess::kQuickRead ? kShortWaitMs : kLongWaitMs;
   std::optional<uint64_t> inode;
   const auto attempt = [&] {
     const HomeLock shared(file.parent_path(), os::File::Lock::kShared, wait_ms);
@@ -115,7 +115,7 @@ bool use_or_set_aside(const fs::path& file, HistoryAccess access, std::vector<Fi
     attempt();
     return false;
   } catch (const DatabaseFault& fault) {
-    if (fault.kind != DatabaseFault::Kind::kDamaged || access == HistoryAccess::kPeek) throw;
+    if (fault.kind != DatabaseFault::Kind::kDamaged || access == HistoryAccess::kQuickReadOnly) throw;
     const HomeLock alone(file.parent_path(), os::File::Lock::kExclusive, wait_ms);
     // Another process may have been first, and then this is a new file.
     if (inode && inode_of(file) == inode) set_aside(file, fault.what(), findings);

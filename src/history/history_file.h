@@ -1,6 +1,6 @@
 #pragma once
 
-// Opening the history: its schema, and what happens to a file that is damaged or newer.
+// Opens the history's file, creates its tables, and sets it aside if it is damaged.
 
 #include <functional>
 #include <vector>
@@ -11,8 +11,8 @@
 namespace plimsoll {
 
 enum class HistoryAccess {
-  kPeek,    ///< A glance that leaves a damaged file in place, for a caller that cannot show the warning.
-  kGlance,  ///< Reads, and soon gives up on a file that is locked.
+  kQuickReadOnly,  ///< A quick read that leaves a damaged file in place, for a caller that cannot show the warning.
+  kQuickRead,      ///< Reads, and soon gives up on a file that is locked.
   kRead,
   kWrite,  ///< Makes the file if there is none.
 };

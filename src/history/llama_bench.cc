@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/arithmetic.h"
 #include "base/ascii.h"
 #include "base/fail.h"
-#include "device/system_files.h"
+#include "base/strings.h"
 
 namespace plimsoll {
 namespace {
@@ -16,7 +17,7 @@ constexpr size_t kNotThere = std::string_view::npos;
 /// A column has one name in JSON and CSV, and often another in Markdown.
 class BenchColumns {
  public:
-  explicit BenchColumns(const SavedRow& row) : row_(row) {}
+  explicit BenchColumns(const ImportedRow& row) : row_(row) {}
 
   const char* either(const char* name, const char* short_name) const { return row_.has(name) ? name : short_name; }
   std::string word(const char* name, const char* short_name = "") const {
@@ -49,22 +50,20 @@ class BenchColumns {
   }
 
  private:
-  const SavedRow& row_;
+  const ImportedRow& row_;
 };
 
 /// Markdown's "pp512", "tg 128", "pp512+tg128" or "tg32 @ d4096".
-void read_test_name(const SavedRow& row, BenchRow& bench) {
+void read_test_name(const ImportedRow& row, BenchRow& bench) {
   constexpr const char* kExpected = "a test such as pp512, tg128 or tg128 @ d4096";
   std::string name = lower_ascii(row.text("test"));
   std::erase(name, ' ');
   std::string_view rest = name;
   const auto take = [&](std::string_view label, int& count) {
-    if (!rest.starts_with(label)) return;
-    rest.remove_prefix(label.size());
-    const uint64_t number = leading_number(rest).value_or(UINT64_MAX);
+    if (!consume_prefix(rest, label)) return;
+    const uint64_t number = leading_number(consume_digits(rest)).value_or(UINT64_MAX);
     if (number > kMostBenchTokens) row.reject("test", kExpected);
     count = static_cast<int>(number);
-    rest.remove_prefix(std::min(rest.size(), rest.find_first_not_of("0123456789")));
   };
   take("pp", bench.prompt_tokens);
   take(bench.prompt_tokens > 0 ? "+tg" : "tg", bench.generated_tokens);
@@ -73,12 +72,12 @@ void read_test_name(const SavedRow& row, BenchRow& bench) {
 }
 
 /// Markdown's "131.42 ± 0.59", whatever a wrong encoding has made of the sign.
-void read_speed_cell(const SavedRow& row, BenchRow& bench) {
+void read_speed_cell(const ImportedRow& row, BenchRow& bench) {
   const std::string_view text = row.text("t/s");
   const size_t sign = std::min(text.find_first_not_of("0123456789.,' "), text.size());
   const size_t after_sign = std::min(text.find_first_of("0123456789", sign), text.size());
   const auto is_of_sign = [](char letter) {
-    return static_cast<unsigned char>(letter) >= 0x80 || std::string_view("+/-? ").find(letter) != kNotThere;
+    return static_cast<unsigned char>(letter) >= 0x80 || contains("+/-? ", letter);
   };
   if (sign == 0 || !std::ranges::all_of(text.substr(sign, after_sign - sign), is_of_sign))
     row.reject("t/s", "a speed such as 131.42 \u00b1 0.59");
@@ -86,7 +85,7 @@ void read_speed_cell(const SavedRow& row, BenchRow& bench) {
   if (sign < text.size()) bench.deviation = row.number_in(text.substr(after_sign), "t/s", false);
 }
 
-void read_test(const SavedRow& row, BenchRow& bench) {
+void read_test(const ImportedRow& row, BenchRow& bench) {
   const BenchColumns columns(row);
   const char* speed_column = columns.either("avg_ts", "t/s");
   if (row.has("avg_ts")) {
@@ -106,7 +105,7 @@ void read_test(const SavedRow& row, BenchRow& bench) {
     row.reject(columns.either("stddev_ts", "t/s"), "a deviation that is neither negative nor far above the speed");
 }
 
-std::vector<std::string> backends_in(const SavedRow& row) {
+std::vector<std::string> backends_in(const ImportedRow& row) {
   const std::string listed = BenchColumns(row).word("backends", "backend");
   std::vector<std::string> backends;
   for (const std::string_view name : split(listed, ",+ ")) {
@@ -124,21 +123,21 @@ std::vector<std::string> backends_in(const SavedRow& row) {
 }
 
 /// Vulkan adds its driver in brackets: "AMD Radeon RX 7900 XTX (RADV NAVI31)".
-PrintedGpu printed_gpu(std::string_view name) { return {std::string(trim_spaces(name.substr(0, name.find(" ("))))}; }
+LoggedGpu logged_gpu(std::string_view name) { return {std::string(trim_spaces(name.substr(0, name.find(" ("))))}; }
 
-std::vector<PrintedGpu> gpus_in(std::string_view list) {
+std::vector<LoggedGpu> gpus_in(std::string_view list) {
   std::string outside_brackets;
   int depth = 0;
   for (const char letter : list) {
     depth += letter == '(' ? 1 : letter == ')' ? -1 : 0;
     if (depth <= 0 || (letter != ',' && letter != '/')) outside_brackets += letter;
   }
-  std::vector<PrintedGpu> gpus;
-  for (const std::string_view name : split(outside_brackets, ",/")) gpus.push_back(printed_gpu(trim_spaces(name)));
+  std::vector<LoggedGpu> gpus;
+  for (const std::string_view name : split(outside_brackets, ",/")) gpus.push_back(logged_gpu(trim_spaces(name)));
   return gpus;
 }
 
-std::optional<std::vector<size_t>> gpus_chosen_in(const SavedRow& row) {
+std::optional<std::vector<size_t>> gpus_chosen_in(const ImportedRow& row) {
   const BenchColumns columns(row);
   std::optional<std::vector<size_t>> chosen;
   const std::string devices = columns.word("devices", "dev");
@@ -164,7 +163,7 @@ std::optional<std::vector<size_t>> gpus_chosen_in(const SavedRow& row) {
   return with_a_share.empty() ? chosen : with_a_share;
 }
 
-void read_settings(const SavedRow& row, BenchRow& bench) {
+void read_settings(const ImportedRow& row, BenchRow& bench) {
   const BenchColumns columns(row);
   bench.threads = columns.count(columns.either("n_threads", "threads"), 1);
   // A pass is the smaller of the two.
@@ -202,9 +201,9 @@ std::optional<std::string_view> text_after(std::string_view line, std::string_vi
 
 }  // namespace
 
-bool is_bench_row(const SavedRow& row) { return row.has("avg_ts") || row.has("t/s") || row.has("model_type"); }
+bool is_bench_row(const ImportedRow& row) { return row.has("avg_ts") || row.has("t/s") || row.has("model_type"); }
 
-void BenchReader::add_row(const SavedRow& row) {
+void BenchReader::add_row(const ImportedRow& row) {
   const BenchColumns columns(row);
   const bool is_markdown = row.has("t/s");
   if (!is_markdown && !row.has("avg_ts")) row.reject("avg_ts", "the speed in tokens a second");
@@ -237,13 +236,13 @@ void BenchReader::add_row(const SavedRow& row) {
   rows_.push_back(std::move(bench));
 }
 
-void BenchReader::add_gpu(uint64_t index, PrintedGpu gpu) {
+void BenchReader::add_gpu(uint64_t index, LoggedGpu gpu) {
   if (index == 0) logged_gpus_.clear();
   if (index == logged_gpus_.size()) logged_gpus_.push_back(std::move(gpu));
 }
 
-void BenchReader::add_remark(std::string_view line) {
-  line.remove_prefix(std::min(line.size(), line.find_first_not_of(" \"#")));
+void BenchReader::add_log_line(std::string_view line) {
+  line = trim_start(line, " \"#");
   const auto until_separator = [](std::string_view text) { return text.substr(0, text.find_first_of(",;|\t\"")); };
   if (line.starts_with("build: ")) {
     // "build: b828e18c7 (7948)" closes a table.
@@ -251,15 +250,15 @@ void BenchReader::add_remark(std::string_view line) {
     for (; build && rows_before_build_ < rows_.size(); ++rows_before_build_) {
       if (rows_[rows_before_build_].build.empty()) rows_[rows_before_build_].build = std::to_string(*build);
     }
-  } else if (line.starts_with("Device ") && line.find(": ") != kNotThere) {
+  } else if (line.starts_with("Device ") && contains(line, ": ")) {
     // "Device 0: NVIDIA GeForce RTX 4090, compute capability 8.9, VMM: yes, VRAM: 24080 MiB"
-    PrintedGpu gpu = printed_gpu(until_separator(*text_after(line, ": ")));
+    LoggedGpu gpu = logged_gpu(until_separator(*text_after(line, ": ")));
     gpu.memory_gib = ceil_div(leading_number(text_after(line, "VRAM: ").value_or("")).value_or(0), kKiB);
     if (const auto index = leading_number(*text_after(line, "Device "))) add_gpu(*index, std::move(gpu));
-  } else if (line.starts_with("ggml_vulkan: ") && line.find(" = ") != kNotThere) {
+  } else if (line.starts_with("ggml_vulkan: ") && contains(line, " = ")) {
     // "ggml_vulkan: 0 = AMD Radeon RX 7900 XTX (RADV NAVI31) (radv) | uma: 0 | ..."
     if (const auto index = leading_number(*text_after(line, ": ")))
-      add_gpu(*index, printed_gpu(until_separator(*text_after(line, " = "))));
+      add_gpu(*index, logged_gpu(until_separator(*text_after(line, " = "))));
   } else if (const auto metal = text_after(line, "GPU name:"); metal && line.starts_with("ggml_metal")) {
     // "ggml_metal_device_init: GPU name:   MTL0 (Apple M2 Ultra)", or the name alone.
     const std::string_view name = until_separator(text_after(*metal, "(").value_or(*metal));

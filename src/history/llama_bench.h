@@ -1,16 +1,16 @@
 #pragma once
 
-// What llama-bench prints, in any of its formats. Markdown leaves out every setting that has its default.
+// Parses what llama-bench prints, in any of its formats. Markdown leaves out every setting that has its default.
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "history/saved_rows.h"
+#include "history/imported_rows.h"
 
 namespace plimsoll {
 
-struct PrintedGpu {
+struct LoggedGpu {
   std::string name;
   uint64_t memory_gib = 0;  ///< 0 unless a log line says.
 };
@@ -20,7 +20,7 @@ struct BenchRow {
   std::optional<int64_t> time_ms;
   std::string build;
   std::string cpu;
-  std::vector<PrintedGpu> gpus;       ///< All that the machine has.
+  std::vector<LoggedGpu> gpus;        ///< All that the machine has.
   std::vector<std::string> backends;  ///< In lower case, with "cpu" and the BLAS libraries left out.
 
   std::string description;  ///< "llama 7B Q4_0"
@@ -46,21 +46,21 @@ struct BenchRow {
   int repetitions = 5;
 };
 
-bool is_bench_row(const SavedRow& row);
+bool is_bench_row(const ImportedRow& row);
 
 /// Gathers rows, and gives them what the log lines around them say of the GPUs and the build.
 class BenchReader {
  public:
   /// Throws kUsage.
-  void add_row(const SavedRow& row);
-  void add_remark(std::string_view line);
+  void add_row(const ImportedRow& row);
+  void add_log_line(std::string_view line);
   std::vector<BenchRow> finish();
 
  private:
-  void add_gpu(uint64_t index, PrintedGpu gpu);
+  void add_gpu(uint64_t index, LoggedGpu gpu);
 
   std::vector<BenchRow> rows_;
-  std::vector<PrintedGpu> logged_gpus_;
+  std::vector<LoggedGpu> logged_gpus_;
   size_t rows_before_build_ = 0;
 };
 

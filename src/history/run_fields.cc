@@ -6,7 +6,7 @@
 
 #include "base/fail.h"
 #include "base/json.h"
-#include "device/system_files.h"
+#include "base/strings.h"
 
 namespace plimsoll {
 namespace {
@@ -17,13 +17,6 @@ constexpr size_t kMostMapEntries = 96;
 constexpr double kLargestAmount = 1e15;
 constexpr double kLargestCount = 1e9;
 constexpr double kLastTimeMs = 253402300799999;  // The end of the year 9999.
-
-template <class T>
-struct Bare {
-  using Type = T;
-};
-template <class T>
-struct Bare<std::optional<T>> : Bare<T> {};
 
 std::string shown_value(const FieldValue& value) {
   const auto* text = std::get_if<std::string>(&value);
@@ -78,7 +71,7 @@ class FieldList {
   template <class Member>
   void number(const std::string& name, Member member, double least, double most) {
     using enum RunField::Kind;
-    using Number = typename Bare<std::remove_reference_t<decltype(member(std::declval<RunRecord&>()))>>::Type;
+    using Number = typename decltype(std::optional(member(std::declval<RunRecord&>())))::value_type;
     const auto get = [member](const RunRecord& run) {
       const std::optional<Number> known = member(run);
       return known ? FieldValue(static_cast<double>(*known)) : FieldValue();
@@ -222,7 +215,7 @@ void check_run(const RunRecord& run) {
   run.features(run.prefill.tokens > 0);
 }
 
-void tidy_run(RunRecord& run) {
+void normalize_run(RunRecord& run) {
   for (const RunField& field : run_fields()) field.set(run, field.get(run));
   check_run(run);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-// A RunRecord as a flat list of named values. The database's columns, the CSV's and the JSON's keys are all this list,
-// so a change to it is a new schema.
+// Flattens a RunRecord into a list of named values. The database's columns, the CSV's and the JSON's keys are all this
+// list, so a change to it is a new schema.
 
 #include <functional>
 #include <span>
@@ -32,7 +32,7 @@ std::span<const RunField> run_fields();
 /// The rules between fields. Throws kUsage.
 void check_run(const RunRecord& run);
 /// Makes a run what it would be if it were read back, and checks all of it, so that nothing unreadable is written.
-void tidy_run(RunRecord& run);
+void normalize_run(RunRecord& run);
 
 /// Text as a record holds it: trimmed, short, and safe on a terminal.
 std::string record_text(std::string_view text);

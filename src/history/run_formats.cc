@@ -1,11 +1,14 @@
 #include "history/run_formats.h"
 
-#include <chrono>
+#include <fmt/chrono.h>
+
 #include <cmath>
+#include <ctime>
 #include <nlohmann/json.hpp>
 
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/strings.h"
 #include "history/history.h"
 #include "history/run_fields.h"
 
@@ -19,8 +22,8 @@ bool may_start_cell(std::string_view text, size_t at) { return at == 0 || text[a
 
 /// Also true of our own guard, so that text which starts with one comes back whole.
 bool needs_guard(std::string_view text) {
-  const size_t first = text.find_first_not_of(" \"");
-  return first != std::string_view::npos && std::string_view("=+-@'").find(text[first]) != std::string_view::npos;
+  text = trim_start(text, " \"");
+  return !text.empty() && contains("=+-@'", text[0]);
 }
 
 std::string csv_text_cell(std::string_view text) {
@@ -66,7 +69,7 @@ FieldValue value_if_known(std::optional<Number> number) {
   return number ? FieldValue(static_cast<double>(*number)) : FieldValue();
 }
 
-FieldValue field_in(const SavedRow& row, const RunField& field) {
+FieldValue field_in(const ImportedRow& row, const RunField& field) {
   using enum RunField::Kind;
   switch (field.kind) {
     case kTime: return value_if_known(row.time(field.name));
@@ -114,7 +117,7 @@ std::string run_csv_row(const RunRecord& run) {
   return fmt::format("{}{}\n", row, History::kSchemaVersion);
 }
 
-RunRecord exported_run(const SavedRow& row) {
+RunRecord exported_run(const ImportedRow& row) {
   const std::optional<double> version = row.number(kVersionColumn, true);
   if (version > History::kSchemaVersion) {
     fail(ErrorKind::kUsage, "newer_history", "the run is from a newer Plimsoll (schema {}); update this one", *version);
@@ -134,14 +137,8 @@ RunRecord exported_run(const SavedRow& row) {
 }
 
 std::string iso_time(int64_t milliseconds) {
-  namespace chrono = std::chrono;
-  const chrono::sys_time<chrono::milliseconds> time{chrono::milliseconds(milliseconds)};
-  const chrono::sys_days day = chrono::floor<chrono::days>(time);
-  const chrono::year_month_day date(day);
-  const chrono::hh_mm_ss clock(time - day);
-  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z", static_cast<int>(date.year()),
-                     static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()), clock.hours().count(),
-                     clock.minutes().count(), clock.seconds().count(), clock.subseconds().count());
+  return fmt::format("{:%Y-%m-%dT%H:%M:%S}.{:03}Z", fmt::gmtime(static_cast<std::time_t>(milliseconds / 1000)),
+                     milliseconds % 1000);
 }
 
 }  // namespace plimsoll

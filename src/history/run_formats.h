@@ -1,12 +1,12 @@
 #pragma once
 
-// A run as `runs export` writes it, and as `runs import` reads it back.
+// Writes a run as `runs export` does, and reads it back for `runs import`.
 
 #include <string>
 
 #include "base/json.h"
+#include "history/imported_rows.h"
 #include "history/run_record.h"
-#include "history/saved_rows.h"
 
 namespace plimsoll {
 
@@ -17,7 +17,7 @@ std::string run_csv_header();
 std::string run_csv_row(const RunRecord& run);
 
 /// Throws kUsage.
-RunRecord exported_run(const SavedRow& row);
+RunRecord exported_run(const ImportedRow& row);
 
 /// "2026-01-31T09:30:00.000Z"
 std::string iso_time(int64_t milliseconds);

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/csv.h"
 #include "base/fail.h"
 #include "base/utf8.h"
-#include "device/csv_text.h"
 #include "history/bench_runs.h"
 #include "history/run_formats.h"
 
@@ -29,7 +29,7 @@ void make_plain(std::string& text) {
 }
 
 /// One finding for all the rows of which the same thing is said.
-class RowNotes {
+class RowFindings {
  public:
   void add(const Finding& note, size_t line) {
     const auto [place, is_new] = places_.try_emplace(note.detail, notes_.size());
@@ -58,8 +58,8 @@ class RowNotes {
 
 void add_bench_runs(const std::vector<BenchRow>& rows, std::string_view file, const BenchSetting& setting,
                     ImportedRuns& imported) {
-  BenchRuns runs(setting);
-  RowNotes notes;
+  BenchRunConverter runs(setting);
+  RowFindings notes;
   for (const BenchRow& row : rows) {
     std::vector<Finding> said;
     if (row.prompt_tokens > 0 && row.generated_tokens > 0) {
@@ -70,7 +70,7 @@ void add_bench_runs(const std::vector<BenchRow>& rows, std::string_view file, co
       try {
         imported.runs.push_back(runs.run_of(row, said));
       } catch (const Error& error) {
-        fail_saved_row(file, row.line, error);
+        fail_imported_row(file, row.line, error);
       }
     }
     for (const Finding& note : said) notes.add(note, row.line);
@@ -89,7 +89,7 @@ void import_runs(std::string bytes, std::string_view file, const BenchSetting& s
   make_plain(*text);
   BenchReader bench;
   size_t rows = 0;
-  const auto on_row = [&](const SavedRow& row) {
+  const auto on_row = [&](const ImportedRow& row) {
     ++rows;
     if (is_bench_row(row)) return bench.add_row(row);
     if (!row.has("decode_tokens") && !row.has("id")) {
@@ -98,7 +98,7 @@ void import_runs(std::string bytes, std::string_view file, const BenchSetting& s
     }
     imported.runs.push_back(exported_run(row));
   };
-  scan_saved_rows(*text, file, on_row, [&](std::string_view line) { bench.add_remark(line); });
+  scan_imported_rows(*text, file, on_row, [&](std::string_view line) { bench.add_log_line(line); });
   // An empty history exports nothing, or a header alone.
   const bool is_empty_export = text->empty() || *text == run_csv_header();
   if (rows == 0 && !is_empty_export) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// From a saved file to runs: our own exports, and llama-bench's results, which get the cost model's figures here.
+// Imports runs from a file: our own exports, or llama-bench's results, which get the cost model's figures here.
 
 #include <functional>
 #include <optional>

@@ -1,6 +1,6 @@
 #pragma once
 
-// One finished run, as the history keeps it. It holds no prompt, no answer and no folder's name.
+// A RunRecord is one finished run, as the history keeps it. It holds no prompt, no answer and no folder's name.
 
 #include <cstdint>
 #include <map>

@@ -1,6 +1,6 @@
 #pragma once
 
-// As much of SQLite as the history needs.
+// Wraps as much of SQLite as the history needs.
 
 #include <filesystem>
 #include <memory>

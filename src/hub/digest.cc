@@ -1,5 +1,6 @@
 #include "hub/digest.h"
 
+#include <fmt/ranges.h>
 #include <openssl/evp.h>
 
 #include "base/fail.h"
@@ -26,9 +27,7 @@ std::string Digest::finish() {
   unsigned char bytes[EVP_MAX_MD_SIZE];
   unsigned int size = 0;
   EVP_DigestFinal_ex(context_.get(), bytes, &size);
-  std::string hex;
-  for (unsigned int i = 0; i < size; ++i) hex += fmt::format("{:02x}", bytes[i]);
-  return hex;
+  return fmt::format("{:02x}", fmt::join(bytes, bytes + size, ""));
 }
 
 std::string short_hash(std::string_view text) {

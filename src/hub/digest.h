@@ -1,5 +1,7 @@
 #pragma once
 
+// Computes the checksums of downloads, with OpenSSL.
+
 #include <cstdint>
 #include <memory>
 #include <string>

@@ -1,10 +1,9 @@
 #include "hub/disk.h"
 
-#include <algorithm>
-
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "os/disk_file.h"
+#include "os/paths.h"
 #include "os/replacement.h"
 
 namespace plimsoll {
@@ -36,17 +35,7 @@ std::optional<uint64_t> regular_file_size(const fs::path& path) {
   return size;
 }
 
-std::vector<std::string> folder_entries(const fs::path& folder) {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    names.push_back(entry->path().filename());
-  }
-  std::ranges::sort(names);
-  return names;
-}
-
-std::string read_note(const fs::path& path, uint64_t limit) {
+std::string read_small_file(const fs::path& path, uint64_t limit) {
   try {
     return regular_file_size(path) ? os::open_file(path)->read_all(limit) : std::string();
   } catch (const Error&) {
@@ -100,8 +89,7 @@ void replace_by_move(const fs::path& path, const fs::path& source) {
 
 void require_free_space(const fs::path& folder, uint64_t bytes) {
   std::error_code error;
-  fs::path existing = folder;
-  while (!fs::exists(existing, error) && existing.has_relative_path()) existing = existing.parent_path();
+  const fs::path existing = os::nearest_existing(folder);
   const fs::space_info space = fs::space(existing, error);
   if (error || space.capacity == 0 || bytes <= space.available) return;  // Some network file systems report nothing.
   fail(ErrorKind::kFailed, "disk_full",

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads, writes and locks the files of the download cache, with errors that name the remedy.
+
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -10,16 +12,16 @@
 
 #include "hub/retry.h"
 #include "os/file.h"
+#include "os/paths.h"
 
 namespace plimsoll {
 
 /// Nothing unless `path` is, or links to, a regular file.
 std::optional<uint64_t> regular_file_size(const std::filesystem::path& path);
 
-/// Sorted. Empty unless `folder` is one that can be read.
-std::vector<std::string> folder_entries(const std::filesystem::path& folder);
+using os::folder_entries;
 /// A small file's text. Empty if it cannot be read.
-std::string read_note(const std::filesystem::path& path, uint64_t limit);
+std::string read_small_file(const std::filesystem::path& path, uint64_t limit);
 /// A broken link counts, and so does a path that we may not look at: the reader says what is wrong with them.
 bool is_local_path(const std::string& model);
 

@@ -112,11 +112,8 @@ bool Download::is_whole() const { return regular_file_size(whole) == file.size; 
 
 uint64_t Download::missing_bytes() const { return is_whole() ? 0 : file.size - resumable_bytes(*this); }
 
-os::File Download::take_turn(const HttpClient& client, const OnDownload& on_download) const {
-  if (client.settings().offline && !is_whole()) {
-    fail(ErrorKind::kFailed, "offline", "{} is not in the cache, and HF_HUB_OFFLINE is set; unset it to download",
-         file.name);
-  }
+os::File Download::acquire_lock(const HttpClient& client, const OnDownload& on_download) const {
+  if (client.settings().offline && !is_whole()) fail_offline(file.name);
   ProgressReporter progress(file, on_download);
   bool has_waited = false;
   os::File held = lock_file(lock, [&] {

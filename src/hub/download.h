@@ -1,6 +1,6 @@
 #pragma once
 
-// Fetching a file to the disk, and checking one that is there.
+// Downloads one file to the disk, and checks one that is there.
 
 #include <cstdint>
 #include <filesystem>
@@ -22,8 +22,8 @@ struct Download {
   bool is_whole() const;
   uint64_t missing_bytes() const;
   /// Throws if the network is turned off. Waits for any other process that is at this file, which may then be whole.
-  os::File take_turn(const HttpClient& client, const OnDownload& on_download) const;
-  /// For the one whose turn it is. Resumes from `partial`, replaces whatever is at `whole`, and gives the checksum.
+  os::File acquire_lock(const HttpClient& client, const OnDownload& on_download) const;
+  /// For the one that holds the lock. Resumes from `partial`, replaces whatever is at `whole`, and gives the checksum.
   std::string fetch(HttpClient& client, const OnDownload& on_download) const;
 };
 

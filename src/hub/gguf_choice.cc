@@ -7,6 +7,7 @@
 
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/strings.h"
 #include "formats/split_name.h"
 #include "hub/names.h"
 
@@ -33,11 +34,10 @@ std::string stem(const std::string& name) {
 
 /// Both in lower case. An underscore may come before, as in model_q4_0, but not after.
 bool has_component(std::string_view text, std::string_view component) {
-  const auto separates = [](char c) { return kSeparators.find(c) != std::string_view::npos; };
   for (size_t at = text.find(component); at != std::string_view::npos; at = text.find(component, at + 1)) {
     const size_t end = at + component.size();
-    const bool starts = at == 0 || separates(text[at - 1]) || text[at - 1] == '_';
-    if (starts && (end == text.size() || separates(text[end]))) return true;
+    const bool starts = at == 0 || contains(kSeparators, text[at - 1]) || text[at - 1] == '_';
+    if (starts && (end == text.size() || contains(kSeparators, text[end]))) return true;
   }
   return false;
 }
@@ -50,8 +50,8 @@ int label_bits(std::string_view label) {
   int bits = 0;
   const std::string_view rest = std::from_chars(lower.data() + digits, lower.data() + lower.size(), bits).ptr;
   const std::string_view prefix = std::string_view(lower).substr(0, digits);
-  const bool is_type = prefix.empty() ? rest.starts_with("bit") : std::ranges::count(kPrefixes, prefix) > 0;
-  return is_type && std::ranges::count(kPreferredBits, bits) > 0 ? bits : 0;
+  const bool is_type = prefix.empty() ? rest.starts_with("bit") : contains(kPrefixes, prefix);
+  return is_type && contains(kPreferredBits, bits) ? bits : 0;
 }
 
 /// The last component that names a type, from the word on that does. Empty if the name has none.
@@ -71,10 +71,10 @@ std::string quant_label(const std::string& name) {
 }
 
 /// Models made with an importance matrix often say so in their names, but they also name a quantization.
-bool is_accessory(const std::string& name) {
+bool has_auxiliary_name(const std::string& name) {
   const std::string file = lower_ascii(last_segment(name));
-  if (file.find("mmproj") != std::string::npos) return true;
-  return file.starts_with("imatrix") || (file.find("imatrix") != std::string::npos && quant_label(file).empty());
+  if (contains(file, "mmproj")) return true;
+  return file.starts_with("imatrix") || (contains(file, "imatrix") && quant_label(file).empty());
 }
 
 /// Whether `a` is the plain form of `b`: X-Q4_K_M beside X-UD-Q4_K_M, or one file beside the same in parts.
@@ -117,10 +117,10 @@ Names match_preferred(const Names& models) {
 }
 
 Names match_file_name(const Names& files, std::string_view name) {
-  if (std::ranges::find(files, name) != files.end()) return {first_gguf_part(std::string(name))};
+  if (contains(files, name)) return {first_part_of(std::string(name))};
   Names matches;
   for (const std::string& file : files) {
-    if (has_component(lower_ascii(file), lower_ascii(name))) matches.push_back(first_gguf_part(file));
+    if (has_component(lower_ascii(file), lower_ascii(name))) matches.push_back(first_part_of(file));
   }
   return matches;
 }
@@ -137,11 +137,6 @@ std::string list_choices(const Names& files, const Names& models) {
 }  // namespace
 
 bool is_gguf(const std::string& name) { return lower_ascii(name).ends_with(kExtension); }
-
-std::string first_gguf_part(const std::string& name) {
-  const std::optional<SplitName> split = SplitName::parse(name);
-  return split ? split->part(1) : name;
-}
 
 Names gguf_parts(const std::string& name) {
   const std::optional<SplitName> split = SplitName::parse(name);
@@ -169,7 +164,7 @@ bool is_drafter(const std::string& name) {
 Names gguf_models(const Names& files) {
   std::set<std::string> first_parts;
   for (const std::string& file : files) {
-    if (is_gguf(file) && !is_accessory(file)) first_parts.insert(first_gguf_part(file));
+    if (is_gguf(file) && !has_auxiliary_name(file)) first_parts.insert(first_part_of(file));
   }
   Names models(first_parts.begin(), first_parts.end());
   // Where every file has such a word in its name, those files are what the repository is for.

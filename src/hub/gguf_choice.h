@@ -1,5 +1,7 @@
 #pragma once
 
+// Chooses among a repository's GGUF files by their names.
+
 #include <string>
 #include <string_view>
 #include <vector>
@@ -7,7 +9,6 @@
 namespace plimsoll {
 
 bool is_gguf(const std::string& name);
-std::string first_gguf_part(const std::string& name);
 /// Every part of the split file that `name` is a part of, in order; `name` alone if it is not split.
 std::vector<std::string> gguf_parts(const std::string& name);
 

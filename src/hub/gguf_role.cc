@@ -33,9 +33,8 @@ Names models_named_like_drafters(Names files, std::string_view quant, const Role
 GgufRole role_by_header(const Checkpoint& checkpoint) {
   const GgufMetadata& metadata = checkpoint.metadata;
   const std::string architecture = metadata.string("general.architecture").value_or("");
-  if (metadata.string("general.type").value_or("model") != "model" || architecture == "clip" ||
-      is_drafter(architecture) || architecture.ends_with("assistant")) {
-    return GgufRole::kAccessory;
+  if (is_auxiliary_gguf(metadata) || is_drafter(architecture) || architecture.ends_with("assistant")) {
+    return GgufRole::kAuxiliary;
   }
   const int64_t draft_layers = metadata.integer(architecture + ".nextn_predict_layers").value_or(0);
   if (draft_layers <= 0) return GgufRole::kModel;
@@ -43,26 +42,26 @@ GgufRole role_by_header(const Checkpoint& checkpoint) {
   const bool has_first_layer = std::ranges::any_of(
       checkpoint.tensors.all(), [](const TensorInfo& tensor) { return tensor.name.starts_with("blk.0."); });
   const bool has_other_layers = metadata.integer(architecture + ".block_count").value_or(0) > draft_layers;
-  return has_first_layer && has_other_layers ? GgufRole::kModelWithDraftLayers : GgufRole::kAccessory;
+  return has_first_layer && has_other_layers ? GgufRole::kModelWithDraftLayers : GgufRole::kAuxiliary;
 }
 
-Names sift_by_headers(const Names& files, std::string_view quant, const RoleOf& role_of) {
+Names filter_by_headers(const Names& files, std::string_view quant, const RoleOf& role_of) {
   if (is_gguf(std::string(quant))) return files;
   Names left = files;
   std::set<std::string> read;
-  for (bool sifted = true; sifted;) {
-    sifted = false;
+  for (bool filtered = true; filtered;) {
+    filtered = false;
     Names unread = match_gguf(left, quant);
     std::erase_if(unread, [&](const std::string& first) { return read.contains(first); });
     if (read.size() + unread.size() > kMostHeadersRead) break;
     for (const std::string& first : unread) {
       read.insert(first);
-      if (role_of(first) != GgufRole::kAccessory) continue;
+      if (role_of(first) != GgufRole::kAuxiliary) continue;
       for (const std::string& part : gguf_parts(first)) std::erase(left, part);
-      sifted = true;
+      filtered = true;
     }
   }
-  if (gguf_models(left).empty()) return files;  // Accessories are then what the repository is for.
+  if (gguf_models(left).empty()) return files;  // Auxiliary files are then what the repository is for.
   if (!match_gguf(left, quant).empty()) return left;
   Names whole = models_named_like_drafters(left, quant, role_of);
   return whole.empty() ? left : whole;

@@ -3,17 +3,21 @@
 #include <curl/curl.h>
 
 #include <algorithm>
-#include <charconv>
+#include <atomic>
 #include <ctime>
 #include <exception>
+#include <tuple>
+#include <vector>
 
 #include "base/arithmetic.h"
 #include "base/ascii.h"
+#include "base/c_pointer.h"
 #include "base/fail.h"
-#include "hub/names.h"
+#include "base/strings.h"
 #include "hub/url_secrets.h"
 #include "os/memory.h"
 #include "os/signals.h"
+#include "os/threads.h"
 
 namespace plimsoll {
 namespace {
@@ -30,7 +34,7 @@ class ParsedUrl {
   std::string part(CURLUPart which, unsigned flags = 0) const {
     char* text = nullptr;
     if (parsed_) curl_url_get(parsed_.get(), which, &text, flags);
-    const std::unique_ptr<char, decltype(&curl_free)> owner(text, curl_free);
+    const CPointer<char, curl_free> owner(text);
     return text == nullptr ? "" : text;
   }
 
@@ -39,7 +43,7 @@ class ParsedUrl {
   }
 
  private:
-  std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed_{curl_url(), curl_url_cleanup};
+  CPointer<CURLU, curl_url_cleanup> parsed_{curl_url()};
 };
 
 /// "https://host:443". Empty unless it is a well-formed http or https URL.
@@ -80,9 +84,9 @@ struct Exchange {
     ignored_bytes += line.size();
     if (ignored_bytes > kMostHeaderBytes) throw TransientFailure("the reply's headers do not end");
     if (line.starts_with("HTTP/")) {
-      reply = {.status = static_cast<long>(parse_header_number(line.substr(line.find(' ') + 1, 3)).value_or(0))};
+      reply = {.status = static_cast<long>(parse_exact<uint64_t>(line.substr(line.find(' ') + 1, 3)).value_or(0))};
     } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
-      reply.headers[lower_ascii(line.substr(0, colon))] = trim_blanks(line.substr(colon + 1));
+      reply.headers[lower_ascii(line.substr(0, colon))] = trim_both(line.substr(colon + 1));
     }
     last_heard = Clock::now();
   }
@@ -113,14 +117,10 @@ struct Exchange {
   }
 };
 
-size_t on_header(char* data, size_t /*one*/, size_t size, void* context) {
+template <void (Exchange::*kTake)(std::string_view)>
+size_t on_bytes(char* data, size_t /*one*/, size_t size, void* context) {
   auto& exchange = *static_cast<Exchange*>(context);
-  return exchange.guarded([&] { exchange.take_header({data, size}); }) ? size : 0;
-}
-
-size_t on_write(char* data, size_t /*one*/, size_t size, void* context) {
-  auto& exchange = *static_cast<Exchange*>(context);
-  return exchange.guarded([&] { exchange.take_body({data, size}); }) ? size : 0;
+  return exchange.guarded([&] { (exchange.*kTake)({data, size}); }) ? size : 0;
 }
 
 int on_tick(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
@@ -144,7 +144,7 @@ std::optional<uint64_t> seconds_to_quota(const HttpReply& reply) {
     std::map<std::string, std::optional<uint64_t>> parameters;
     for (const std::string& parameter : split_at(quota, ";")) {
       const std::vector<std::string> sides = split_at(parameter, "=");
-      parameters[std::string(trim_blanks(sides.front()))] = parse_header_number(trim_blanks(sides.back()));
+      parameters[std::string(trim_both(sides.front()))] = parse_exact<uint64_t>(trim_both(sides.back()));
     }
     if (parameters["r"] == uint64_t{0}) longest = std::max(longest, parameters["t"]);
   }
@@ -155,7 +155,7 @@ std::optional<uint64_t> seconds_to_quota(const HttpReply& reply) {
 /// Retry-After holds seconds or a date, which is by the server's clock.
 std::optional<uint64_t> seconds_to_retry(const HttpReply& reply) {
   const std::string value = reply.header("retry-after");
-  if (const std::optional<uint64_t> seconds = parse_header_number(value)) return seconds;
+  if (const std::optional<uint64_t> seconds = parse_exact<uint64_t>(value)) return seconds;
   const time_t then = curl_getdate(value.c_str(), nullptr);
   if (then < 0) return std::nullopt;
   const time_t sent = curl_getdate(reply.header("date").c_str(), nullptr);
@@ -191,9 +191,8 @@ class HttpClient::Session {
     if (std::ranges::any_of(token, [](unsigned char c) { return c <= ' ' || c >= 0x7f; })) {
       fail(ErrorKind::kUsage, "bad_token", "the hub token holds a space or a control character; set HF_TOKEN again");
     }
-    const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(
-        token.empty() ? nullptr : curl_slist_append(nullptr, ("Authorization: Bearer " + token).c_str()),
-        curl_slist_free_all);
+    const CPointer<curl_slist, curl_slist_free_all> headers(
+        token.empty() ? nullptr : curl_slist_append(nullptr, ("Authorization: Bearer " + token).c_str()));
     configure(url, exchange);
     curl_easy_setopt(curl_, CURLOPT_HTTPHEADER, headers.get());
     if (!ca_bundle.empty()) curl_easy_setopt(curl_, CURLOPT_CAINFO, ca_bundle.c_str());
@@ -223,9 +222,9 @@ class HttpClient::Session {
     curl_easy_setopt(curl_, CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_1_1));
     curl_easy_setopt(curl_, CURLOPT_BUFFERSIZE, static_cast<long>(64 * kKiB));
     curl_easy_setopt(curl_, CURLOPT_CONNECTTIMEOUT, static_cast<long>(request.timeout.count()));
-    curl_easy_setopt(curl_, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(curl_, CURLOPT_HEADERFUNCTION, &on_bytes<&Exchange::take_header>);
     curl_easy_setopt(curl_, CURLOPT_HEADERDATA, &exchange);
-    curl_easy_setopt(curl_, CURLOPT_WRITEFUNCTION, on_write);
+    curl_easy_setopt(curl_, CURLOPT_WRITEFUNCTION, &on_bytes<&Exchange::take_body>);
     curl_easy_setopt(curl_, CURLOPT_WRITEDATA, &exchange);
     curl_easy_setopt(curl_, CURLOPT_XFERINFOFUNCTION, on_tick);
     curl_easy_setopt(curl_, CURLOPT_XFERINFODATA, &exchange);
@@ -241,21 +240,19 @@ std::string HttpReply::header(const std::string& name) const {
   return found == headers.end() ? std::string() : found->second;
 }
 
-std::optional<uint64_t> parse_header_number(std::string_view text) {
-  uint64_t count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return count;
+void fail_offline(std::string_view subject) {
+  fail(ErrorKind::kFailed, "offline", "{} is not in the cache, and HF_HUB_OFFLINE is set; unset it to download",
+       subject);
 }
 
 HttpClient::HttpClient(HubSettings settings, OnWait on_wait)
     : settings_(std::move(settings)), on_wait_(std::move(on_wait)) {}
 HttpClient::~HttpClient() = default;
 
-HttpClient::LentSession HttpClient::borrow_session() {
+HttpClient::BorrowedSession HttpClient::borrow_session() {
   const std::lock_guard lock(mutex_);  // Older versions of libcurl must not start on two threads at once.
   if (idle_sessions_.empty()) idle_sessions_.push_back(std::make_unique<Session>());
-  LentSession session(idle_sessions_.back().release(), [this](Session* returned) {
+  BorrowedSession session(idle_sessions_.back().release(), [this](Session* returned) {
     const std::lock_guard held(mutex_);
     idle_sessions_.emplace_back(returned);
   });
@@ -265,10 +262,7 @@ HttpClient::LentSession HttpClient::borrow_session() {
 
 HttpReply HttpClient::get(const HttpRequest& request) {
   constexpr int kMostRedirects = 10;
-  if (settings_.offline) {
-    fail(ErrorKind::kFailed, "offline", "{} is not in the cache, and HF_HUB_OFFLINE is set; unset it to download",
-         displayed_url(request.url));
-  }
+  if (settings_.offline) fail_offline(displayed_url(request.url));
   std::string url = request.url;
   std::string origin = origin_of(url);
   if (origin.empty()) {
@@ -278,7 +272,7 @@ HttpReply HttpClient::get(const HttpRequest& request) {
   }
 
   const KeepAlive keep_alive(*this);
-  const LentSession session = borrow_session();
+  const BorrowedSession session = borrow_session();
   // Redirects are followed here, so that where the token goes does not depend on libcurl's version.
   for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
     Exchange exchange{.request = request};
@@ -299,25 +293,48 @@ HttpReply HttpClient::get(const HttpRequest& request) {
        displayed_url(request.url), kMostRedirects);
 }
 
-void HttpClient::retry(const std::string& subject, RetryPolicy policy, const std::function<void()>& attempt) {
-  policy.on_wait = [this](const std::string& cause, std::chrono::seconds delay) {
-    const std::lock_guard lock(mutex_);
-    // Parallel requests meet the same limit, which is worth one line.
-    if (!on_wait_ || Clock::now() < announced_until_) return;
-    announced_until_ = Clock::now() + delay;
-    on_wait_(cause, delay);
-  };
-  with_retries(subject, policy, attempt);
+void HttpClient::announce_wait(const std::string& cause, std::chrono::seconds delay) {
+  const std::lock_guard lock(mutex_);
+  // Parallel requests meet the same limit, which is worth one line.
+  if (!on_wait_ || Clock::now() < announced_until_) return;
+  announced_until_ = Clock::now() + delay;
+  on_wait_(cause, delay);
 }
 
 HttpClient::KeepAlive::KeepAlive(HttpClient& client) : client_(client) {
   const std::lock_guard lock(client_.mutex_);
-  ++client_.keepers_;
+  ++client_.keep_alive_count_;
 }
 
 HttpClient::KeepAlive::~KeepAlive() {
   const std::lock_guard lock(client_.mutex_);
-  if (--client_.keepers_ == 0) client_.idle_sessions_.clear();
+  if (--client_.keep_alive_count_ == 0) client_.idle_sessions_.clear();
+}
+
+void request_in_parallel(size_t count, const std::function<void(size_t)>& request) {
+  constexpr size_t kMostAtOnce = 8;
+  std::vector<std::exception_ptr> failures(count);
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t index = next++; index < count; index = next++) {
+      try {
+        request(index);
+      } catch (...) {
+        failures[index] = std::current_exception();
+        next = count;
+      }
+    }
+  };
+
+  os::Threads threads;
+  // Fewer threads only take longer.
+  std::ignore = threads.start(static_cast<int>(std::min(count, kMostAtOnce)) - 1, {}, work);
+  work();
+  threads.join();
+
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
 }
 
 }  // namespace plimsoll

@@ -1,6 +1,9 @@
 #pragma once
 
+// Makes HTTP GET requests with libcurl, one at a time or several at once.
+
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -34,8 +37,8 @@ struct HttpRequest {
   Heartbeat heartbeat;
 };
 
-/// A whole decimal number, as in a header.
-std::optional<uint64_t> parse_header_number(std::string_view text);
+/// For something that would have to be downloaded.
+[[noreturn]] void fail_offline(std::string_view subject);
 
 /// GET requests, from any thread. libcurl holds memory only during a request, or while a KeepAlive exists.
 class HttpClient {
@@ -48,8 +51,8 @@ class HttpClient {
 
   /// One try, following redirects. Throws TransientFailure where another try might work, 429 and 5xx included.
   HttpReply get(const HttpRequest& request);
-  /// with_retries(), telling of the waits that a server asks for.
-  void retry(const std::string& subject, RetryPolicy policy, const std::function<void()>& attempt);
+  /// Repeats `attempt` with back-off while it throws TransientFailure. `subject` names what is fetched.
+  void retry(const std::string& subject, const RetryPolicy& policy, const std::function<void()>& attempt);
 
   /// Lets the requests in a scope share their connections.
   class KeepAlive {
@@ -66,16 +69,21 @@ class HttpClient {
  private:
   class Session;
   /// Puts a session back among the idle ones.
-  using LentSession = std::unique_ptr<Session, std::function<void(Session*)>>;
+  using BorrowedSession = std::unique_ptr<Session, std::function<void(Session*)>>;
 
-  LentSession borrow_session();
+  BorrowedSession borrow_session();
+  void announce_wait(const std::string& cause, std::chrono::seconds delay);
 
   HubSettings settings_;
   OnWait on_wait_;
   std::mutex mutex_;
   std::chrono::steady_clock::time_point announced_until_;
   std::vector<std::unique_ptr<Session>> idle_sessions_;
-  int keepers_ = 0;
+  int keep_alive_count_ = 0;
 };
+
+/// Calls `request` for each index below `count`, eight at a time. After a failure no more are started, and the
+/// failure of the lowest index is thrown.
+void request_in_parallel(size_t count, const std::function<void(size_t)>& request);
 
 }  // namespace plimsoll

@@ -3,13 +3,13 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "base/strings.h"
+#include "formats/json_files.h"
 #include "hub/disk.h"
 #include "hub/gguf_choice.h"
 #include "hub/gguf_role.h"
 #include "hub/hub_snapshot.h"
-#include "hub/names.h"
 #include "hub/remote_model.h"
-#include "hub/safetensors_files.h"
 
 namespace plimsoll {
 namespace {
@@ -41,22 +41,22 @@ class HubModel final : public RemoteModel {
 
   std::vector<RemoteFile> prepare_pull(const PullOptions& options) override {
     is_pulled_ = true;
-    mends_ = options.mends;
+    repairs_ = options.mends;
     if (options.updates) {
-      const std::optional<std::string> at_hand = snapshot_->move_to_cached() ? gguf_at_hand() : std::nullopt;
-      snapshot_->move_to_newest(HubSnapshot::RefMoves::kWhenAdopted);
-      if (at_hand && snapshot_->listed(*at_hand) != nullptr) reference_.quant = *at_hand;
+      const std::optional<std::string> cached = snapshot_->move_to_cached() ? cached_gguf() : std::nullopt;
+      snapshot_->move_to_newest(HubSnapshot::RefMoves::kAtUpdateRef);
+      if (cached && snapshot_->listed(*cached) != nullptr) reference_.quant = *cached;
       choose_listed();
       resolved_ = true;
     }
     resolve();
     // Only a listing can say that no small file is missing.
-    if (!is_gguf_ && !snapshot_->is_listed()) snapshot_->list_again(Patience::kFull);
-    for (const std::string& name : weights_) mend(name);
+    if (!is_gguf_ && !snapshot_->is_listed()) snapshot_->list_again(Timeouts::kFull);
+    for (const std::string& name : weights_) repair(name);
     for (const char* name : kCompanionFiles) {
-      if (!is_gguf_) mend(name);
+      if (!is_gguf_) repair(name);
     }
-    return mended_;
+    return repaired_;
   }
 
   std::vector<Download> missing_files() override {
@@ -76,8 +76,9 @@ class HubModel final : public RemoteModel {
 
   void download() override {
     for (const Download& download : missing_files()) snapshot_->store(download);
-    snapshot_->adopt();
-    for (const std::string& name : accessories_) snapshot_->cache().note_accessory(snapshot_->commit(), name);
+    snapshot_->update_ref();
+    for (const std::string& name : auxiliary_files_)
+      snapshot_->cache().set_marker(CacheMarker::kAuxiliary, snapshot_->commit(), name);
   }
 
   ModelAddress address() override {
@@ -99,7 +100,7 @@ class HubModel final : public RemoteModel {
   bool leaves_choice() override {
     if (!reference_.quant.empty()) return false;
     const bool is_cached = snapshot_->move_to_cached();
-    if (is_cached && (choose_cached(Certainty::kSure) || choose_cached(Certainty::kBestEffort))) {
+    if (is_cached && (choose_cached(CacheMatch::kExact) || choose_cached(CacheMatch::kBestEffort))) {
       return is_gguf_ && gguf_models(whole_ggufs()).size() > 1;
     }
     list_online(is_cached);
@@ -114,9 +115,9 @@ class HubModel final : public RemoteModel {
       if (error.code() != "ambiguous_quant") throw;
     }
     Names files = snapshot_->try_to_list() ? snapshot_->listed_files() : snapshot_->linked_files();
-    std::erase_if(files, [&](const std::string& name) { return is_known_accessory(name); });
+    std::erase_if(files, [&](const std::string& name) { return is_known_auxiliary(name); });
     Names models = gguf_models(files);
-    if (resolved_ && is_gguf_ && !contains_name(models, weights_.front())) models.push_back(weights_.front());
+    if (resolved_ && is_gguf_ && !contains(models, weights_.front())) models.push_back(weights_.front());
     std::vector<Quantization> found;
     for (const std::string& first : models) {
       if (std::optional<Quantization> each = quantization_of(files, first)) found.push_back(std::move(*each));
@@ -130,7 +131,7 @@ class HubModel final : public RemoteModel {
     if (resolved_) return;
     const bool is_cached = snapshot_->move_to_cached();
     const std::string cached_commit = snapshot_->commit();
-    resolved_ = is_cached && choose_cached(Certainty::kSure);
+    resolved_ = is_cached && choose_cached(CacheMatch::kExact);
     if (resolved_) return;
     try {
       list_online(is_cached);
@@ -139,21 +140,21 @@ class HubModel final : public RemoteModel {
       const bool unreachable = error.code() == "offline" || error.code() == "network_failed";
       const bool known_missing = snapshot_->is_listed() && !reference_.quant.empty();
       const bool has_moved = !is_cached || cached_commit != snapshot_->commit();
-      if (!unreachable || known_missing || has_moved || !choose_cached(Certainty::kBestEffort)) throw;
+      if (!unreachable || known_missing || has_moved || !choose_cached(CacheMatch::kBestEffort)) throw;
     }
     resolved_ = true;
   }
 
-  enum class Certainty { kSure, kBestEffort };
-  enum class Reach { kDisk, kHub };
+  enum class CacheMatch { kExact, kBestEffort };
+  enum class HeaderSource { kDisk, kHub };
 
-  void mend(const std::string& name) {
-    if (!mends_) return;
-    if (!snapshot_->is_listed() && (client_->settings().offline || !snapshot_->list_again(Patience::kFull))) {
+  void repair(const std::string& name) {
+    if (!repairs_) return;
+    if (!snapshot_->is_listed() && (client_->settings().offline || !snapshot_->list_again(Timeouts::kFull))) {
       fail(ErrorKind::kFailed, "no_checksums", "{} cannot be checked without the hub's checksums for its commit; {}",
            reference_.repository, client_->settings().offline ? "unset HF_HUB_OFFLINE" : "add --update");
     }
-    if (std::optional<RemoteFile> file = snapshot_->mend(name)) mended_.push_back(std::move(*file));
+    if (std::optional<RemoteFile> file = snapshot_->repair(name)) repaired_.push_back(std::move(*file));
   }
 
   Names known_files() const { return snapshot_->is_listed() ? snapshot_->listed_files() : snapshot_->linked_files(); }
@@ -163,19 +164,19 @@ class HubModel final : public RemoteModel {
     Names whole;
     for (const std::string& first : gguf_models(known_files())) {
       const Names parts = gguf_parts(first);
-      if (is_known_accessory(first) || (!snapshot_->is_listed() && is_drafter(first))) continue;
+      if (is_known_auxiliary(first) || (!snapshot_->is_listed() && is_drafter(first))) continue;
       if (is_on_disk(parts)) whole.insert(whole.end(), parts.begin(), parts.end());
     }
     return whole;
   }
 
   /// What a name without :QUANT means in the cache, unless that is the safetensors.
-  std::optional<std::string> gguf_at_hand() {
+  std::optional<std::string> cached_gguf() {
     if (!reference_.quant.empty()) return std::nullopt;
     const Names whole = whole_ggufs();
     if (whole.empty() || choose_cached_safetensors(known_files())) return std::nullopt;
-    const Names matches = match_gguf(sifted(whole, "", Reach::kDisk), "");
-    if (matches.size() != 1 || is_known_accessory(matches[0])) return std::nullopt;
+    const Names matches = match_gguf(filtered(whole, "", HeaderSource::kDisk), "");
+    if (matches.size() != 1 || is_known_auxiliary(matches[0])) return std::nullopt;
     return matches[0];
   }
 
@@ -185,38 +186,37 @@ class HubModel final : public RemoteModel {
 
   bool choose_cached_safetensors(const Names& files) {
     if (!wants_safetensors(files)) return false;
-    if (!contains_name(files, kSafetensorsFile) && !snapshot_->is_on_disk(kSafetensorsIndex)) return false;
+    if (!contains(files, kSafetensorsFile) && !snapshot_->is_on_disk(kSafetensorsIndex)) return false;
     weights_ = safetensors_weights(files);
     return is_on_disk(weights_);
   }
 
-  /// Whether the cache alone has the weights. kSure declines files that the full repository might outrank.
-  bool choose_cached(Certainty certainty) {
-    if (const std::optional<std::string> at_hand = gguf_at_hand()) {
+  /// Whether the cache alone has the weights. kExact declines files that the full repository might outrank.
+  bool choose_cached(CacheMatch match) {
+    if (const std::optional<std::string> cached = cached_gguf()) {
       is_gguf_ = true;
-      weights_ = gguf_parts(*at_hand);
+      weights_ = gguf_parts(*cached);
       return true;
     }
-    const bool sure = certainty == Certainty::kSure;
-    const Names files = sure && snapshot_->is_listed() ? snapshot_->listed_files() : snapshot_->linked_files();
+    const bool is_exact = match == CacheMatch::kExact;
+    const Names files = is_exact && snapshot_->is_listed() ? snapshot_->listed_files() : snapshot_->linked_files();
     is_gguf_ = !wants_safetensors(files);
     if (!is_gguf_) return choose_cached_safetensors(files);
-    const bool guessing = sure && !snapshot_->is_listed();
+    const bool guessing = is_exact && !snapshot_->is_listed();
     const std::string& quant = reference_.quant;
-    const Names matches = match_gguf(sifted(files, quant, Reach::kDisk), quant);
+    const Names matches = match_gguf(filtered(files, quant, HeaderSource::kDisk), quant);
     if (matches.size() != 1) return false;
-    if (guessing && matches[0] != quant && (is_drafter(matches[0]) || is_known_accessory(matches[0]))) return false;
+    if (guessing && matches[0] != quant && (is_drafter(matches[0]) || is_known_auxiliary(matches[0]))) return false;
     weights_ = gguf_parts(matches[0]);
     return is_on_disk(weights_);
   }
 
   void list_online(bool is_cached) {
     if (client_->settings().offline) {
-      fail(ErrorKind::kFailed, "offline", "{}{}{} is not in the cache, and HF_HUB_OFFLINE is set; unset it to download",
-           reference_.repository, reference_.quant.empty() ? "" : ":", reference_.quant);
+      fail_offline(reference_.name());
     }
     // A listing on disk cannot say whether the hub still serves its commit.
-    if (!is_cached || !snapshot_->list_again(Patience::kFull) || !offers_model(snapshot_->listed_files())) {
+    if (!is_cached || !snapshot_->list_again(Timeouts::kFull) || !offers_model(snapshot_->listed_files())) {
       snapshot_->move_to_newest(HubSnapshot::RefMoves::kAtFirstFile);
     }
   }
@@ -230,9 +230,9 @@ class HubModel final : public RemoteModel {
            "it",
            repository, kSafetensorsFile, kSafetensorsIndex);
     }
-    accessories_.clear();
+    auxiliary_files_.clear();
     is_gguf_ = !wants_safetensors(files);
-    weights_ = is_gguf_ ? gguf_parts(choose_gguf(sifted(files, quant, Reach::kHub), quant, repository))
+    weights_ = is_gguf_ ? gguf_parts(choose_gguf(filtered(files, quant, HeaderSource::kHub), quant, repository))
                         : safetensors_weights(files);
     for (const std::string& name : weights_) {
       if (snapshot_->listed(name) != nullptr) continue;
@@ -242,8 +242,7 @@ class HubModel final : public RemoteModel {
   }
 
   bool wants_safetensors(const Names& files) const {
-    return reference_.quant.empty() &&
-           (contains_name(files, kSafetensorsFile) || contains_name(files, kSafetensorsIndex));
+    return reference_.quant.empty() && (contains(files, kSafetensorsFile) || contains(files, kSafetensorsIndex));
   }
 
   bool offers_model(const Names& files) const {
@@ -251,27 +250,27 @@ class HubModel final : public RemoteModel {
   }
 
   Names safetensors_weights(const Names& files) {
-    if (contains_name(files, kSafetensorsFile)) return {kSafetensorsFile};
-    mend(kSafetensorsIndex);
+    if (contains(files, kSafetensorsFile)) return {kSafetensorsFile};
+    repair(kSafetensorsIndex);
     const ByteSourcePtr index = snapshot_->open_small(kSafetensorsIndex);
     return index ? indexed_shards(*index) : Names();
   }
 
-  Names sifted(const Names& files, std::string_view quant, Reach reach) {
-    return sift_by_headers(files, quant, [&](const std::string& first) { return role_of(first, reach); });
+  Names filtered(const Names& files, std::string_view quant, HeaderSource header_source) {
+    return filter_by_headers(files, quant, [&](const std::string& first) { return role_of(first, header_source); });
   }
 
   /// A file that cannot be read may well be the model; opening it says what is wrong.
-  GgufRole role_of(const std::string& first, Reach reach) {
-    if (is_known_accessory(first)) return GgufRole::kAccessory;
+  GgufRole role_of(const std::string& first, HeaderSource header_source) {
+    if (is_known_auxiliary(first)) return GgufRole::kAuxiliary;
     const Names parts = gguf_parts(first);
-    const auto is_in_reach = [&](const std::string& part) {
-      return reach == Reach::kDisk ? snapshot_->is_on_disk(part) : snapshot_->listed(part) != nullptr;
+    const auto is_readable = [&](const std::string& part) {
+      return header_source == HeaderSource::kDisk ? snapshot_->is_on_disk(part) : snapshot_->listed(part) != nullptr;
     };
-    if (!std::ranges::all_of(parts, is_in_reach)) return GgufRole::kModel;
+    if (!std::ranges::all_of(parts, is_readable)) return GgufRole::kModel;
     try {
       const GgufRole role = role_by_header(open_gguf(first, first, opener(parts)));
-      if (role == GgufRole::kAccessory) accessories_.insert(parts.begin(), parts.end());
+      if (role == GgufRole::kAuxiliary) auxiliary_files_.insert(parts.begin(), parts.end());
       return role;
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kBadModel) throw;
@@ -279,8 +278,9 @@ class HubModel final : public RemoteModel {
     }
   }
 
-  bool is_known_accessory(const std::string& name) const {
-    return accessories_.contains(name) || snapshot_->cache().is_noted_accessory(snapshot_->commit(), name);
+  bool is_known_auxiliary(const std::string& name) const {
+    return auxiliary_files_.contains(name) ||
+           snapshot_->cache().has_marker(CacheMarker::kAuxiliary, snapshot_->commit(), name);
   }
 
   bool has_linked_weights() const {
@@ -322,12 +322,12 @@ class HubModel final : public RemoteModel {
   std::shared_ptr<HubSnapshot> snapshot_;
 
   bool is_pulled_ = false;
-  bool mends_ = false;
-  std::vector<RemoteFile> mended_;
+  bool repairs_ = false;
+  std::vector<RemoteFile> repaired_;
   bool resolved_ = false;
   bool is_gguf_ = false;
   Names weights_;
-  std::set<std::string> accessories_;  ///< By their headers.
+  std::set<std::string> auxiliary_files_;  ///< By their headers.
 };
 
 }  // namespace

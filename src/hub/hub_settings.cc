@@ -4,9 +4,8 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "base/ascii.h"
 #include "base/fail.h"
-#include "hub/names.h"
+#include "base/strings.h"
 #include "os/system_info.h"
 
 namespace plimsoll {
@@ -17,16 +16,12 @@ namespace fs = std::filesystem;
 /// The first of these variables that is set and not empty.
 std::string variable(std::initializer_list<const char*> names) {
   for (const char* name : names) {
-    const char* value = std::getenv(name);
-    if (value != nullptr && *value != '\0') return value;
+    if (std::string value = os::environment_variable(name); !value.empty()) return value;
   }
   return {};
 }
 
-bool is_on(std::initializer_list<const char*> names) {
-  const std::string value = lower_ascii(variable(names));
-  return value == "1" || value == "on" || value == "yes" || value == "true";
-}
+bool is_on(std::initializer_list<const char*> names) { return is_true_word(variable(names)); }
 
 fs::path user_home() {
   fs::path home = variable({"HOME"});
@@ -46,7 +41,7 @@ std::string read_token() {
   if (is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return {};
   std::string token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   if (token.empty()) std::getline(std::ifstream(path_in_hf_home({"HF_TOKEN_PATH"}, "token")) >> std::ws, token);
-  return std::string(trim_blanks(token));
+  return std::string(trim_both(token));
 }
 
 std::chrono::seconds timeout(const char* name) {
@@ -67,8 +62,7 @@ HubSettings HubSettings::from_environment() {
   std::error_code ignored;
   const fs::path cache = path_in_hf_home({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, "hub");
   settings.cache = (fs::current_path(ignored) / cache / "").lexically_normal().parent_path();
-  settings.endpoint = variable({"HF_ENDPOINT"});
-  while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();
+  settings.endpoint = trim_end(variable({"HF_ENDPOINT"}), "/");
   if (settings.endpoint.empty()) settings.endpoint = "https://huggingface.co";
   settings.token = read_token();
   settings.ca_bundle = variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE"});

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the hub's cache folder, endpoint, token and timeouts from the environment.
+
 #include <chrono>
 #include <filesystem>
 #include <string>

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "base/strings.h"
 #include "hub/disk.h"
-#include "hub/lazy_source.h"
 #include "hub/names.h"
 #include "hub/range_source.h"
 #include "hub/shared_blobs.h"
@@ -12,6 +12,32 @@
 #include "os/file.h"
 
 namespace plimsoll {
+namespace {
+
+/// A source whose size is known, and whose bytes come from `open`, which the first read calls.
+class LazySource final : public ByteSource {
+ public:
+  LazySource(std::string name, uint64_t size, std::function<ByteSourcePtr()> open)
+      : name_(std::move(name)), size_(size), open_(std::move(open)) {}
+
+  const std::string& name() const override { return name_; }
+  uint64_t size() const override { return size_; }
+
+  void read(uint64_t offset, std::span<std::byte> out) const override {
+    const std::lock_guard lock(mutex_);
+    if (!opened_) opened_ = open_();
+    opened_->read(offset, out);
+  }
+
+ private:
+  std::string name_;
+  uint64_t size_;
+  std::function<ByteSourcePtr()> open_;
+  mutable ByteSourcePtr opened_;
+  mutable std::mutex mutex_;
+};
+
+}  // namespace
 
 HubSnapshot::HubSnapshot(HubReference reference, std::shared_ptr<HttpClient> client, OnDownload on_download)
     : reference_(std::move(reference)),
@@ -28,35 +54,35 @@ bool HubSnapshot::move_to_cached() {
   return true;
 }
 
-bool HubSnapshot::move_to(const std::string& commit, Patience patience) {
-  std::optional<Listing> listing = fetch_listing(*client_, reference_.repository, commit, patience);
+bool HubSnapshot::move_to(const std::string& commit, Timeouts timeouts) {
+  std::optional<Listing> listing = fetch_listing(*client_, reference_.repository, commit, timeouts);
   if (!listing) return false;
   commit_ = commit;
   listing_ = std::move(listing);
-  listing_is_noted_ = false;
+  listing_is_saved_ = false;
   return true;
 }
 
-bool HubSnapshot::list_again(Patience patience) { return move_to(commit_, patience); }
+bool HubSnapshot::list_again(Timeouts timeouts) { return move_to(commit_, timeouts); }
 
 void HubSnapshot::move_to_newest(RefMoves ref_moves) {
   const std::string newest = fetch_commit(*client_, reference_.repository, reference_.revision);
-  if (!move_to(newest, Patience::kFull)) fail_hub_refusal(*client_, {.status = 404}, reference_.repository);
+  if (!move_to(newest, Timeouts::kFull)) fail_hub_refusal(*client_, {.status = 404}, reference_.repository);
   ref_moves_ = ref_moves;
 }
 
 bool HubSnapshot::try_to_list() {
   if (listing_ || std::exchange(tried_to_list_, true)) return is_listed();
   try {
-    if (list_again(Patience::kBrief)) note_listing();
+    if (list_again(Timeouts::kShort)) save_listing();
   } catch (const Error&) {
     return false;
   }
   return is_listed();
 }
 
-void HubSnapshot::note_listing() {
-  if (listing_ && !std::exchange(listing_is_noted_, true)) cache_.note_listing(commit_, *listing_);
+void HubSnapshot::save_listing() {
+  if (listing_ && !std::exchange(listing_is_saved_, true)) cache_.save_listing(commit_, *listing_);
 }
 
 std::vector<std::string> HubSnapshot::listed_files() const {
@@ -97,10 +123,10 @@ Download HubSnapshot::download_of(const std::string& name) const {
 
 std::optional<Download> HubSnapshot::download_of_small(const std::string& name) {
   constexpr uint64_t kLargestSmallFile = 256 * kMiB;
-  if (cache_.is_noted_absent(commit_, name) || !try_to_list()) return std::nullopt;
+  if (cache_.has_marker(CacheMarker::kAbsent, commit_, name) || !try_to_list()) return std::nullopt;
   const ListedFile* file = listed(name);
   if (file == nullptr) {
-    cache_.note_absent(commit_, name);
+    cache_.set_marker(CacheMarker::kAbsent, commit_, name);
     return std::nullopt;
   }
   if (file->size > kLargestSmallFile) {
@@ -112,17 +138,17 @@ std::optional<Download> HubSnapshot::download_of_small(const std::string& name) 
 
 void HubSnapshot::store(const Download& download) {
   // Before the download, so that `list` and `rm` can name what an interrupted one leaves.
-  note_listing();
-  if (!cache_.commit_of(reference_.revision)) adopt();
-  const os::File turn = download.take_turn(*client_, on_download_);
+  save_listing();
+  if (!cache_.commit_of(reference_.revision)) update_ref();
+  const os::File download_lock = download.acquire_lock(*client_, on_download_);
   if (!is_linked(download.file.name)) {
     if (!download.is_whole()) download.fetch(*client_, on_download_);
     cache_.place(commit_, download.file.name, download.file.checksum, client_->settings().uses_symlinks);
   }
-  if (ref_moves_ == RefMoves::kAtFirstFile) adopt();
+  if (ref_moves_ == RefMoves::kAtFirstFile) update_ref();
 }
 
-std::optional<RemoteFile> HubSnapshot::mend(const std::string& name) {
+std::optional<RemoteFile> HubSnapshot::repair(const std::string& name) {
   if (listed(name) == nullptr) return std::nullopt;
   Download download = download_of(name);
   const std::filesystem::path path = regular_file_size(path_of(name)) ? path_of(name) : download.whole;
@@ -131,7 +157,7 @@ std::optional<RemoteFile> HubSnapshot::mend(const std::string& name) {
     fail(ErrorKind::kBadModel, "damaged_file", "{} is damaged, and HF_HUB_OFFLINE is set; unset it to mend the file",
          name);
   }
-  const os::File turn = download.take_turn(*client_, on_download_);
+  const os::File download_lock = download.acquire_lock(*client_, on_download_);
   // A shared payload is replaced where it is, which mends it for the other repositories too.
   if (std::filesystem::path payload = shared_payload(download.whole); !payload.empty()) {
     download.whole = std::move(payload);
@@ -143,8 +169,8 @@ std::optional<RemoteFile> HubSnapshot::mend(const std::string& name) {
   return download.file;
 }
 
-void HubSnapshot::adopt() {
-  note_listing();
+void HubSnapshot::update_ref() {
+  save_listing();
   if (std::exchange(ref_moves_, std::nullopt)) cache_.set_commit(reference_.revision, commit_);
 }
 
@@ -172,7 +198,7 @@ ByteSourcePtr HubSnapshot::open_small(const std::string& name) {
   if (regular_file_size(path_of(name))) return os::open_file(path_of(name));
   const std::optional<Download> download = download_of_small(name);
   if (!download) return nullptr;
-  return open_lazily(name, download->file.size, [self = shared_from_this(), download = *download] {
+  return std::make_shared<LazySource>(name, download->file.size, [self = shared_from_this(), download = *download] {
     const std::lock_guard held(self->small_files_mutex_);
     self->store(download);
     return os::open_file(self->path_of(download.file.name));

@@ -12,7 +12,7 @@
 
 namespace plimsoll {
 
-/// The files of a repository at one commit, on the hub and in the cache.
+/// Finds, downloads and opens the files of a repository at one commit, on the hub and in the cache.
 class HubSnapshot : public std::enable_shared_from_this<HubSnapshot> {
  public:
   HubSnapshot(HubReference reference, std::shared_ptr<HttpClient> client, OnDownload on_download);
@@ -24,9 +24,9 @@ class HubSnapshot : public std::enable_shared_from_this<HubSnapshot> {
   /// To the commit that the cache has for the revision, if any. Makes no request.
   bool move_to_cached();
   /// False if the hub no longer has this commit.
-  bool list_again(Patience patience);
-  /// When the cache's ref follows: with the first file stored, or only at `adopt`.
-  enum class RefMoves { kAtFirstFile, kWhenAdopted };
+  bool list_again(Timeouts timeouts);
+  /// When the cache's ref follows: with the first file stored, or only at `update_ref`.
+  enum class RefMoves { kAtFirstFile, kAtUpdateRef };
   void move_to_newest(RefMoves ref_moves);
 
   bool is_listed() const { return listing_.has_value(); }
@@ -48,9 +48,9 @@ class HubSnapshot : public std::enable_shared_from_this<HubSnapshot> {
   void store(const Download& download);
   /// Reads a listed file that is in the cache. If it is damaged, fetches it again and gives it. The old bytes stay
   /// until the new ones are whole.
-  std::optional<RemoteFile> mend(const std::string& name);
+  std::optional<RemoteFile> repair(const std::string& name);
   /// Makes this commit the revision's. Not done for reading a GGUF header, which must not tie the cache to a commit.
-  void adopt();
+  void update_ref();
 
   /// From the disk, or else by ranges. Opening a file again fetches nothing again.
   std::map<std::string, ByteSourcePtr> open_weights(const std::vector<std::string>& names);
@@ -58,8 +58,8 @@ class HubSnapshot : public std::enable_shared_from_this<HubSnapshot> {
   ByteSourcePtr open_small(const std::string& name);
 
  private:
-  bool move_to(const std::string& commit, Patience patience);
-  void note_listing();
+  bool move_to(const std::string& commit, Timeouts timeouts);
+  void save_listing();
 
   HubReference reference_;
   std::shared_ptr<HttpClient> client_;
@@ -72,7 +72,7 @@ class HubSnapshot : public std::enable_shared_from_this<HubSnapshot> {
   std::string commit_;
   std::optional<Listing> listing_;
   bool tried_to_list_ = false;
-  bool listing_is_noted_ = true;
+  bool listing_is_saved_ = true;
   std::optional<RefMoves> ref_moves_;  ///< Nothing while the ref is right.
 };
 

@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/json.h"
+#include "base/strings.h"
 #include "hub/names.h"
 #include "hub/remote_file.h"
 
@@ -25,9 +26,9 @@ struct ApiReply {
   Json json;  ///< Null unless the request succeeded.
 };
 
-ApiReply ask(HttpClient& client, const std::string& repository, const std::string& url, Patience patience) {
+ApiReply get_json(HttpClient& client, const std::string& repository, const std::string& url, Timeouts timeouts) {
   constexpr std::chrono::seconds kBriefTimeout(3);
-  const bool brief = patience == Patience::kBrief;
+  const bool brief = timeouts == Timeouts::kShort;
   const std::chrono::seconds timeout = client.settings().listing_timeout;
   std::string body;
   const auto collect = [&](const HttpReply&, std::string_view bytes) {
@@ -48,16 +49,11 @@ ApiReply ask(HttpClient& client, const std::string& repository, const std::strin
   }
 }
 
-/// These three take any value, and give a null, an empty text or nothing where the member is not what they want.
+/// Null where there is no such member.
 const Json& member(const Json& object, const char* key) {
   static const Json null;
-  const auto found = object.find(key);
-  return found == object.end() ? null : *found;
-}
-
-std::string text_member(const Json& object, const char* key) {
-  const Json& value = member(object, key);
-  return value.is_string() ? value.get<std::string>() : std::string();
+  const Json* found = find_member(object, key);
+  return found != nullptr ? *found : null;
 }
 
 std::optional<uint64_t> size_member(const Json& object) {
@@ -74,10 +70,10 @@ bool has_valid_ids(const ListedFile& file) {
 void add_page(const HttpClient& client, const std::string& repository, const Json& page, Listing& listing) {
   if (!page.is_array()) fail_reply(repository, "is not a list");
   for (const Json& entry : page) {
-    const std::string path = text_member(entry, "path");
-    if (text_member(entry, "type") != "file" || !is_safe_relative_path(path)) continue;
+    const std::string path = string_member(entry, "path");
+    if (string_member(entry, "type") != "file" || !is_safe_relative_path(path)) continue;
     const std::optional<uint64_t> size = size_member(entry);
-    const ListedFile file{size.value_or(0), text_member(entry, "oid"), text_member(member(entry, "lfs"), "oid")};
+    const ListedFile file{size.value_or(0), string_member(entry, "oid"), string_member(member(entry, "lfs"), "oid")};
     // A gated repository lists its files to anyone, with asterisks for their checksums.
     if (file.checksum().starts_with('*')) fail_gated(client, repository);
     if (!size || !has_valid_ids(file)) fail_reply(repository, "has a bad size or checksum for " + printable(path));
@@ -105,24 +101,24 @@ std::string api_url(const HttpClient& client, const std::string& repository) {
 
 std::string fetch_commit(HttpClient& client, const std::string& repository, const std::string& revision) {
   const std::string url = api_url(client, repository) + "/revision/" + percent_encode(revision, "") + "?expand=sha";
-  const ApiReply reply = ask(client, repository, url, Patience::kFull);
+  const ApiReply reply = get_json(client, repository, url, Timeouts::kFull);
   if (reply.http.header("x-error-code") == "RevisionNotFound") {
     fail(ErrorKind::kUsage, "no_such_revision", "{} has no branch, tag or commit {}; check the address", repository,
          revision);
   }
   if (!reply.http.ok()) fail_hub_refusal(client, reply.http, repository);
-  std::string commit = text_member(reply.json, "sha");
+  std::string commit = string_member(reply.json, "sha");
   if (!is_commit_id(commit)) fail_reply(repository, "has no valid commit id");
   return commit;
 }
 
 std::optional<Listing> fetch_listing(HttpClient& client, const std::string& repository, const std::string& commit,
-                                     Patience patience) {
+                                     Timeouts timeouts) {
   Listing listing;
   std::string url = api_url(client, repository) + "/tree/" + commit + "?recursive=true";
   for (int page = 0; !url.empty(); ++page) {
     if (page == kMostPages) fail_reply(repository, "has too many pages");
-    const ApiReply reply = ask(client, repository, url, patience);
+    const ApiReply reply = get_json(client, repository, url, timeouts);
     if (reply.http.status == 404) return std::nullopt;
     if (!reply.http.ok()) fail_hub_refusal(client, reply.http, repository);
     add_page(client, repository, reply.json, listing);
@@ -153,7 +149,7 @@ std::optional<Listing> parse_listing(const std::string& text) {
   Listing listing;
   for (const auto& [path, entry] : files.items()) {
     const std::optional<uint64_t> size = size_member(entry);
-    const ListedFile file{size.value_or(0), text_member(entry, "blob_id"), text_member(entry, "lfs_sha256")};
+    const ListedFile file{size.value_or(0), string_member(entry, "blob_id"), string_member(entry, "lfs_sha256")};
     if (!size || !has_valid_ids(file)) return std::nullopt;
     if (is_safe_relative_path(path)) listing[path] = file;
   }

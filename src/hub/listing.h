@@ -1,5 +1,7 @@
 #pragma once
 
+// Fetches a repository's commit and its list of files from the hub's API.
+
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -25,11 +27,11 @@ using Listing = std::map<std::string, ListedFile>;
 std::string fetch_commit(HttpClient& client, const std::string& repository, const std::string& revision);
 
 /// How hard to try: a listing that the cache can do without is not worth a wait.
-enum class Patience { kBrief, kFull };
+enum class Timeouts { kShort, kFull };
 
 /// Nothing if the hub does not have that commit.
 std::optional<Listing> fetch_listing(HttpClient& client, const std::string& repository, const std::string& commit,
-                                     Patience patience);
+                                     Timeouts timeouts);
 
 /// The format of the hub client's trees/COMMIT.json. A damaged text gives nothing.
 std::string dump_listing(const Listing& listing);

@@ -2,7 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "hub/disk.h"
-#include "hub/ollama_dialect.h"
+#include "hub/ollama_gguf.h"
 #include "hub/remote_model.h"
 #include "hub/url_secrets.h"
 
@@ -51,7 +51,7 @@ ModelLocation::ModelLocation(const std::string& model, OnDownload on_download) :
 }
 
 Checkpoint ModelLocation::translated(Checkpoint checkpoint) {
-  is_ollama_dialect_ = translate_ollama_dialect(checkpoint);
+  is_ollama_gguf_ = translate_ollama_gguf(checkpoint);
   return checkpoint;
 }
 
@@ -87,7 +87,7 @@ Checkpoint ModelLocation::open_whole() {
   return translated(remote_->open(model_));
 }
 
-Pulled ModelLocation::pull(const PullOptions& options, const std::function<void(const Checkpoint&)>& vet) {
+Pulled ModelLocation::pull(const PullOptions& options, const std::function<void(const Checkpoint&)>& check_headers) {
   if (!remote_) {
     fail(ErrorKind::kUsage, "not_downloadable",
          "{} is a local path, which needs no download; for a repository of that name, put hf.co/ before it", model_);
@@ -102,7 +102,7 @@ Pulled ModelLocation::pull(const PullOptions& options, const std::function<void(
   pulled.downloaded_bytes += bytes_to_download();
   // The headers come first, so that a web page or a damaged file is refused before gigabytes are fetched.
   const Checkpoint headers = remote_->open(model_);
-  if (vet && pulled.downloaded_bytes > 0) vet(translated(headers));
+  if (check_headers && pulled.downloaded_bytes > 0) check_headers(translated(headers));
   for (const ByteSourcePtr& shard : headers.shards) pulled.weights_bytes += shard->size();
   remote_->download();
   const ModelAddress address = remote_->address();
@@ -137,8 +137,8 @@ ModelAddress ModelLocation::address() {
   } else {
     address = local_address(model_);
   }
-  if (address.format == ArtifactFormat::kGguf && !is_ollama_dialect_.has_value()) open_headers();
-  if (is_ollama_dialect_.value_or(false)) {
+  if (address.format == ArtifactFormat::kGguf && !is_ollama_gguf_.has_value()) open_headers();
+  if (is_ollama_gguf_.value_or(false)) {
     address.unfit_for_others = fmt::format(
         "{} is in Ollama's own dialect of GGUF, which other engines misread or refuse; use a GGUF file of this model "
         "from the hub",

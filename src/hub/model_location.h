@@ -1,5 +1,7 @@
 #pragma once
 
+// Resolves a MODEL argument to files, and downloads them when asked.
+
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -79,9 +81,9 @@ class ModelLocation {
   /// Downloads what is missing, then opens local files.
   Checkpoint open_whole();
   /// Downloads all that any command needs offline. It must be the first call. Refuses a path, and Ollama's models
-  /// unless they are only to be checked. `vet`, unless empty, sees the headers before any weights are fetched, and may
-  /// throw.
-  Pulled pull(const PullOptions& options, const std::function<void(const Checkpoint&)>& vet);
+  /// unless they are only to be checked. `check_headers`, unless empty, sees the headers before any weights are
+  /// fetched, and may throw.
+  Pulled pull(const PullOptions& options, const std::function<void(const Checkpoint&)>& check_headers);
 
   /// Whether reading a small file, such as tokenizer.json, would download it.
   bool would_download(const std::string& small_file);
@@ -100,7 +102,7 @@ class ModelLocation {
   std::string model_;
   std::shared_ptr<HttpClient> client_;  ///< Both are null for a local path.
   std::shared_ptr<RemoteModel> remote_;
-  std::optional<bool> is_ollama_dialect_;  ///< Unknown until a header has been read.
+  std::optional<bool> is_ollama_gguf_;  ///< Unknown until a header has been read.
 };
 
 }  // namespace plimsoll

@@ -1,10 +1,13 @@
 #include "hub/model_reference.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <optional>
 
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/strings.h"
 #include "hub/names.h"
 #include "hub/ollama_store.h"
 #include "hub/url_secrets.h"
@@ -17,7 +20,7 @@ bool is_repository_part(const std::string& part) {
   constexpr size_t kLongestPart = 96;
   return !part.empty() && part.size() <= kLongestPart && part.front() != '.' && part.front() != '-' &&
          lower_ascii(part).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-._") == std::string::npos &&
-         part.find("--") == std::string::npos && part.find("..") == std::string::npos;
+         !contains(part, "--") && !contains(part, "..");
 }
 
 std::optional<HubReference> parse_repository(std::string_view text) {
@@ -38,8 +41,7 @@ std::optional<std::string> path_on_hub(std::string_view address) {
   const size_t slash = address.find('/');
   const std::string host = lower_ascii(address.substr(0, slash));
   if (host != "huggingface.co" && host != "www.huggingface.co" && host != "hf.co") return std::nullopt;
-  std::string_view path = address.substr(0, address.find_first_of("?#"));
-  while (path.ends_with('/')) path.remove_suffix(1);
+  const std::string_view path = trim_end(address.substr(0, address.find_first_of("?#")), "/");
   return std::string(path.substr(std::min(host.size() + 1, path.size())));
 }
 
@@ -61,9 +63,7 @@ HubReference parse_hub_path(const std::string& path, const std::string& model) {
 
   const size_t revision_end = parts[3] == "refs" ? std::min<size_t>(6, parts.size()) : 4;  // refs/pr/1
   const auto join = [&](size_t begin, size_t end) {
-    std::string joined;
-    for (size_t i = begin; i < end; ++i) joined += (i > begin ? "/" : "") + percent_decode(parts[i]);
-    return joined;
+    return percent_decode(fmt::format("{}", fmt::join(parts.data() + begin, parts.data() + end, "/")));
   };
   reference->revision = join(3, revision_end);
   if (!is_safe_relative_path(reference->revision)) fail_not_a_model_page(model);
@@ -71,7 +71,7 @@ HubReference parse_hub_path(const std::string& path, const std::string& model) {
   const std::string file = join(revision_end, parts.size());
   if (parts[2] == "tree" || lower_ascii(file).ends_with(".gguf")) {
     reference->quant = file;
-  } else if (file.find('/') != std::string::npos) {
+  } else if (contains(file, '/')) {
     fail_not_a_model_page(model);  // Any file at the top stands for the repository; one below may be another model.
   }
   return *reference;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses a MODEL argument that names a repository, a URL or a model of Ollama's.
+
 #include <string>
 #include <variant>
 
@@ -10,6 +12,7 @@ struct HubReference {
   std::string revision = "main";
   std::string quant;  ///< A name component, or the path, of a GGUF file. May be empty.
 
+  std::string name() const { return quant.empty() ? repository : repository + ":" + quant; }
   bool operator==(const HubReference&) const = default;
 };
 

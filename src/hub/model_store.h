@@ -1,6 +1,6 @@
 #pragma once
 
-// The models on this machine's disks. Nothing here makes a request.
+// Lists and removes the models on this machine's disks. Nothing here makes a request.
 
 #include <cstdint>
 #include <optional>

@@ -8,9 +8,8 @@
 #include "base/ascii.h"
 #include "base/fail.h"
 #include "hub/disk.h"
-#include "hub/names.h"
+#include "hub/ollama_gguf.h"
 #include "hub/ollama_store.h"
-#include "hub/ollama_templates.h"
 #include "hub/remote_model.h"
 #include "os/disk_file.h"
 
@@ -94,16 +93,13 @@ class OllamaModel final : public RemoteModel {
 
   void apply_template(GgufMetadata& metadata) const {
     std::string source = metadata.string(kChatTemplateKey).value_or("");
-    if (source.empty()) source = stand_in_template(metadata, text_of("template") + text_of("prompt"), renderer());
+    if (source.empty()) {
+      source = fallback_template(metadata, text_of("template") + text_of("prompt"),
+                                 string_member(json_of("config"), "renderer"));
+    }
     const std::string opening = opening_messages();
     if (!source.empty()) metadata.set(kChatTemplateKey, opening + source);
     if (!opening.empty()) metadata.set("ollama.chat_opening", opening);  // For a template of the user's.
-  }
-
-  std::string renderer() const {
-    const Json config = json_of("config");
-    const auto found = config.find("renderer");
-    return found != config.end() && found->is_string() ? found->get<std::string>() : "";
   }
 
   /// A Jinja statement that adds the Modelfile's SYSTEM, unless the chat has its own, and then its MESSAGEs. They are

@@ -4,18 +4,19 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 
 #include "base/arithmetic.h"
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/strings.h"
 #include "formats/json_files.h"
 #include "hub/disk.h"
 #include "hub/hub_settings.h"
 #include "hub/names.h"
 #include "os/disk_file.h"
 #include "os/file.h"
+#include "os/system_info.h"
 
 namespace plimsoll {
 namespace {
@@ -23,11 +24,8 @@ namespace {
 namespace fs = std::filesystem;
 
 std::vector<fs::path> ollama_stores() {
-  const char* variable = std::getenv("OLLAMA_MODELS");
-  std::string_view chosen = trim_blanks(variable == nullptr ? "" : variable);
-  while (chosen.starts_with('"') || chosen.starts_with('\'')) chosen.remove_prefix(1);  // As Ollama does.
-  while (chosen.ends_with('"') || chosen.ends_with('\'')) chosen.remove_suffix(1);
-  if (!chosen.empty()) return {fs::absolute(expand_home(std::string(chosen)))};
+  const std::string chosen(trim_both(trim_both(os::environment_variable("OLLAMA_MODELS")), "\"'"));  // As Ollama does.
+  if (!chosen.empty()) return {fs::absolute(expand_home(chosen))};
   return {expand_home("~/.ollama/models"), "/usr/share/ollama/.ollama/models"};
 }
 
@@ -36,7 +34,7 @@ bool is_ollama_part(const std::string& part, std::string_view punctuation) {
   constexpr size_t kLongestPart = 255;
   const std::string word = "abcdefghijklmnopqrstuvwxyz0123456789_";
   const std::string lower = lower_ascii(part);
-  return !part.empty() && part.size() <= kLongestPart && word.find(lower.front()) != std::string::npos &&
+  return !part.empty() && part.size() <= kLongestPart && contains(word, lower.front()) &&
          lower.find_first_not_of(word + std::string(punctuation)) == std::string::npos;
 }
 

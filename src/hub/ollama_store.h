@@ -1,7 +1,7 @@
 #pragma once
 
-// Ollama's local store, which is only ever read: manifests-v2/HOST/OWNER/NAME/TAG, or the same under manifests/, lists
-// a model's layers or one manifest for each of Ollama's engines. Each of those is a file in blobs/.
+// Reads Ollama's local store, and never writes to it. manifests-v2/HOST/OWNER/NAME/TAG, or the same under manifests/,
+// lists a model's layers or one manifest for each of Ollama's engines. Each of those is a file in blobs/.
 
 #include <cstdint>
 #include <filesystem>

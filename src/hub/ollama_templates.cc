@@ -1,6 +1,10 @@
-#include "hub/ollama_templates.h"
+// Holds chat templates for the families whose blobs have none, since Ollama formats their chats in Go.
+
+#include "hub/ollama_gguf.h"
 
 #include <fmt/format.h>
+
+#include "base/strings.h"
 
 namespace plimsoll {
 namespace {
@@ -15,35 +19,49 @@ constexpr const char* kHarmonyTemplate =
 #include "embedded/harmony.jinja.inc"
     ;
 
+/// It is used if the Go template writes `marker`, or if the manifest names `renderer`.
+struct FallbackTemplate {
+  std::string_view architecture;
+  std::string_view marker;
+  const char* source;
+  std::string_view renderer;
+  bool has_sizes = false;  ///< The renderer's name may go on with "-small" or "-large".
+  bool has_base_model = true;
+};
+
+constexpr FallbackTemplate kFallbackTemplates[] = {
+    {"gptoss", "<|start|>", kHarmonyTemplate, "harmony", false, false},
+    {"gpt-oss", "<|start|>", kHarmonyTemplate, "harmony", false, false},
+    {"gemma4", "<|turn>", kGemma4Template, "gemma4", true},
+    {"gemma3", "<start_of_turn>", kGemma3Template},
+};
+
 /// To continue the bare prompt instead would give nonsense.
 constexpr const char* kRefusingTemplate =
     "{{ raise_exception('Ollama keeps no Jinja template for this model, and its Go templates are not run, so give '"
     "'the original with --chat-template FILE') }}";
 
-std::string gemma4_template(const GgufMetadata& metadata, std::string_view renderer) {
-  // The small models, E2B and E4B, are those with an embedding for each layer.
-  const bool is_large =
-      renderer == "gemma4-large" ||
-      (renderer != "gemma4-small" && metadata.integer("gemma4.embedding_length_per_layer_input").value_or(0) == 0);
-  return fmt::format("{{% set skips_thought = {} %}}{}", is_large, kGemma4Template);
+/// Unless the renderer says, the small models are those with an embedding for each layer.
+bool is_large_model(const GgufMetadata& metadata, const FallbackTemplate& format, std::string_view renderer) {
+  if (consume_prefix(renderer, format.renderer) && (renderer == "-large" || renderer == "-small"))
+    return renderer == "-large";
+  return metadata.integer(fmt::format("{}.embedding_length_per_layer_input", format.architecture)).value_or(0) == 0;
 }
 
 }  // namespace
 
-std::string stand_in_template(const GgufMetadata& metadata, std::string go_template, std::string_view renderer) {
+std::string fallback_template(const GgufMetadata& metadata, std::string go_template, std::string_view renderer) {
   std::erase_if(go_template, [](char c) { return c == ' ' || c == '\n' || c == '\r' || c == '-'; });
-  const auto writes = [&](std::string_view marker) { return go_template.find(marker) != std::string::npos; };
   const bool is_bare = renderer.empty() && (go_template.empty() || go_template == "{{.Prompt}}");
   const std::string architecture = metadata.string("general.architecture").value_or("");
-  // gpt-oss has no base model.
-  if ((architecture == "gptoss" || architecture == "gpt-oss") &&
-      (is_bare || renderer == "harmony" || writes("<|start|>"))) {
-    return kHarmonyTemplate;
+  for (const FallbackTemplate& format : kFallbackTemplates) {
+    const bool is_named = format.has_sizes ? renderer.starts_with(format.renderer) : renderer == format.renderer;
+    const bool is_used =
+        is_bare ? !format.has_base_model : contains(go_template, format.marker) || (is_named && !renderer.empty());
+    if (format.architecture != architecture || !is_used) continue;
+    if (!format.has_sizes) return format.source;
+    return fmt::format("{{% set skips_thought = {} %}}{}", is_large_model(metadata, format, renderer), format.source);
   }
-  if (architecture == "gemma4" && (renderer.starts_with("gemma4") || writes("<|turn>"))) {
-    return gemma4_template(metadata, renderer);
-  }
-  if (architecture == "gemma3" && writes("<start_of_turn>")) return kGemma3Template;
   return is_bare ? "" : kRefusingTemplate;
 }
 

@@ -1,13 +1,13 @@
 #include "hub/range_source.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <set>
 
 #include "base/arithmetic.h"
 #include "hub/disk.h"
-#include "hub/parallel_requests.h"
+#include "hub/http_client.h"
 #include "os/file.h"
+#include "os/system_info.h"
 
 namespace plimsoll {
 namespace {
@@ -23,8 +23,8 @@ constexpr uint64_t kMostBlocksAhead = 8;
 }
 
 os::File nameless_file() {
-  const char* folder = std::getenv("TMPDIR");
-  os::File file = os::File::nameless(folder != nullptr && *folder != '\0' ? folder : "/tmp");
+  const std::string folder = os::environment_variable("TMPDIR");
+  os::File file = os::File::nameless(folder.empty() ? "/tmp" : folder);
   if (!file) fail_temporary_file(file.error());
   return file;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the headers of remote files without downloading their weights.
+
 #include <memory>
 #include <vector>
 

@@ -4,7 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
-#include "hub/names.h"
+#include "base/strings.h"
 #include "hub/url_secrets.h"
 
 namespace plimsoll {
@@ -17,10 +17,10 @@ struct BodyExtent {
 };
 
 BodyExtent body_extent(const HttpReply& reply) {
-  if (reply.status != 206) return {0, parse_header_number(reply.header("content-length"))};
+  if (reply.status != 206) return {0, parse_exact<uint64_t>(reply.header("content-length"))};
   const std::vector<std::string> fields = split_at(reply.header("content-range"), " -/");  // bytes 0-99/1000
   if (fields.size() != 4) return {};
-  return {parse_header_number(fields[1]), parse_header_number(fields[3])};
+  return {parse_exact<uint64_t>(fields[1]), parse_exact<uint64_t>(fields[3])};
 }
 
 std::string version_of(const HttpReply& reply) {

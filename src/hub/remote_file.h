@@ -1,5 +1,7 @@
 #pragma once
 
+// Fetches the size and byte ranges of a file on a server.
+
 #include <cstdint>
 #include <functional>
 #include <optional>

@@ -11,7 +11,7 @@
 
 namespace plimsoll {
 
-/// A model that is not named by its path. Making one costs no network call.
+/// Opens a model that is on the hub, at a URL or in Ollama's store. Making one costs no network call.
 class RemoteModel {
  public:
   virtual ~RemoteModel() = default;
@@ -21,7 +21,7 @@ class RemoteModel {
   /// After `open` has found no weights: the configuration alone, if there is one.
   virtual std::optional<Checkpoint> open_config(const std::string& /*path*/) { return std::nullopt; }
   /// Comes before anything else. Small files then count as missing even where the weights are cached. Gives the
-  /// files that it has mended.
+  /// files that it has repaired.
   virtual std::vector<RemoteFile> prepare_pull(const PullOptions& options) = 0;
   /// The weight files that the cache lacks, and with them the small files.
   virtual std::vector<Download> missing_files() = 0;

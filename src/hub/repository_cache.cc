@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/arithmetic.h"
-#include "base/fail.h"
+#include "base/strings.h"
 #include "hub/disk.h"
 #include "hub/model_reference.h"
 #include "hub/names.h"
@@ -16,7 +16,6 @@ namespace fs = std::filesystem;
 
 // Not the client's own COMMIT.json, whose presence makes its offline snapshot_download insist on every file.
 constexpr const char* kOurListingSuffix = ".plimsoll.json";
-constexpr const char* kAccessoryNotes = ".plimsoll_accessories";
 constexpr std::string_view kFolderPrefix = "models--";
 
 std::string folder_name(std::string repository) {
@@ -32,14 +31,7 @@ std::vector<std::string> files_below(const fs::path& folder) {
   return names;
 }
 
-bool write_note(const fs::path& path, std::string_view text) {
-  try {
-    replace_file(path, text);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
+void try_write_file(const fs::path& path, std::string_view text) { std::ignore = os::replace_file(path, text); }
 
 }  // namespace
 
@@ -60,7 +52,7 @@ std::vector<std::string> RepositoryCache::repositories_in(const fs::path& cache)
 }
 
 std::optional<std::string> RepositoryCache::commit_of(const std::string& revision) const {
-  std::string commit(trim_blanks(is_commit_id(revision) ? revision : read_note(folder_ / "refs" / revision, kKiB)));
+  std::string commit(trim_both(is_commit_id(revision) ? revision : read_small_file(folder_ / "refs" / revision, kKiB)));
   if (!is_commit_id(commit)) return std::nullopt;
   return commit;
 }
@@ -81,7 +73,7 @@ std::vector<std::string> RepositoryCache::revisions_at(const std::string& commit
 std::string RepositoryCache::revision_at(const std::string& commit) const {
   const std::vector<std::string> revisions = revisions_at(commit);
   if (revisions.empty()) return commit;
-  return contains_name(revisions, "main") ? "main" : *std::ranges::min_element(revisions);
+  return contains(revisions, "main") ? "main" : *std::ranges::min_element(revisions);
 }
 
 std::vector<std::string> RepositoryCache::commits() const {
@@ -97,8 +89,8 @@ std::vector<std::string> RepositoryCache::commits() const {
 
 std::vector<fs::path> RepositoryCache::records_of(const std::string& commit) const {
   std::vector<fs::path> paths = {snapshot(commit), folder_ / "trees" / (commit + kOurListingSuffix),
-                                 folder_ / "trees" / (commit + ".json"), folder_ / ".no_exist" / commit,
-                                 folder_ / kAccessoryNotes / commit};
+                                 folder_ / "trees" / (commit + ".json"), markers_of(CacheMarker::kAbsent, commit),
+                                 markers_of(CacheMarker::kAuxiliary, commit)};
   for (const std::string& revision : revisions_at(commit)) paths.push_back(folder_ / "refs" / revision);
   return paths;
 }
@@ -156,31 +148,27 @@ void RepositoryCache::place(const std::string& commit, const std::string& name, 
 std::optional<Listing> RepositoryCache::listing(const std::string& commit) const {
   constexpr uint64_t kLargestListing = 16 * kMiB;
   for (const char* suffix : {kOurListingSuffix, ".json"}) {
-    const std::string text = read_note(folder_ / "trees" / (commit + suffix), kLargestListing);
+    const std::string text = read_small_file(folder_ / "trees" / (commit + suffix), kLargestListing);
     if (text.empty()) continue;
     if (std::optional<Listing> listing = parse_listing(text)) return listing;
   }
   return std::nullopt;
 }
 
-void RepositoryCache::note_listing(const std::string& commit, const Listing& listing) const {
-  write_note(folder_ / "trees" / (commit + kOurListingSuffix), dump_listing(listing));
+void RepositoryCache::save_listing(const std::string& commit, const Listing& listing) const {
+  try_write_file(folder_ / "trees" / (commit + kOurListingSuffix), dump_listing(listing));
 }
 
-bool RepositoryCache::is_noted_absent(const std::string& commit, const std::string& name) const {
-  return regular_file_size(folder_ / ".no_exist" / commit / name).has_value();
+fs::path RepositoryCache::markers_of(CacheMarker marker, const std::string& commit) const {
+  return folder_ / (marker == CacheMarker::kAbsent ? ".no_exist" : ".plimsoll_accessories") / commit;
 }
 
-void RepositoryCache::note_absent(const std::string& commit, const std::string& name) const {
-  write_note(folder_ / ".no_exist" / commit / name, "");
+bool RepositoryCache::has_marker(CacheMarker marker, const std::string& commit, const std::string& name) const {
+  return regular_file_size(markers_of(marker, commit) / name).has_value();
 }
 
-bool RepositoryCache::is_noted_accessory(const std::string& commit, const std::string& name) const {
-  return regular_file_size(folder_ / kAccessoryNotes / commit / name).has_value();
-}
-
-void RepositoryCache::note_accessory(const std::string& commit, const std::string& name) const {
-  write_note(folder_ / kAccessoryNotes / commit / name, "");
+void RepositoryCache::set_marker(CacheMarker marker, const std::string& commit, const std::string& name) const {
+  try_write_file(markers_of(marker, commit) / name, "");
 }
 
 }  // namespace plimsoll

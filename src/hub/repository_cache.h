@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads and writes a repository's folder in the layout of the Hugging Face cache.
+
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -10,6 +12,22 @@
 #include "hub/listing.h"
 
 namespace plimsoll {
+
+/// Fetched along with safetensors weights, so that the model then works offline for every command.
+inline constexpr const char* kCompanionFiles[] = {"config.json",
+                                                  "generation_config.json",
+                                                  "tokenizer.json",
+                                                  "tokenizer_config.json",
+                                                  "special_tokens_map.json",
+                                                  "chat_template.jinja",
+                                                  "chat_template.json",
+                                                  "additional_chat_templates/tool_use.jinja"};
+
+/// What an empty file in the cache may say of a file of a commit.
+enum class CacheMarker {
+  kAbsent,
+  kAuxiliary,  ///< A GGUF file that is named like a model, and that its header shows to be none.
+};
 
 /// One repository's folder in the hub's cache, shared with huggingface_hub. Callers pass only safe names and ids.
 class RepositoryCache {
@@ -28,7 +46,7 @@ class RepositoryCache {
   std::string revision_at(const std::string& commit) const;
   /// Those with a snapshot or a listing.
   std::vector<std::string> commits() const;
-  /// The commit's snapshot, notes and refs. They need not exist.
+  /// The commit's snapshot, listings, markers and refs. They need not exist.
   std::vector<std::filesystem::path> records_of(const std::string& commit) const;
 
   std::filesystem::path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
@@ -43,17 +61,14 @@ class RepositoryCache {
   /// Puts a blob in a snapshot: as a link if it may and can, and otherwise as a plain file, as the hub's client does.
   void place(const std::string& commit, const std::string& name, const std::string& checksum, bool may_link) const;
 
-  /// The notes below only save requests, so writing them to a read-only cache fails silently.
+  /// The files below only save requests, so writing them to a read-only cache fails silently.
   std::optional<Listing> listing(const std::string& commit) const;
-  void note_listing(const std::string& commit, const Listing& listing) const;
-  bool is_noted_absent(const std::string& commit, const std::string& name) const;
-  void note_absent(const std::string& commit, const std::string& name) const;
-
-  /// A GGUF file that is named like a model, and that its header shows to be none.
-  bool is_noted_accessory(const std::string& commit, const std::string& name) const;
-  void note_accessory(const std::string& commit, const std::string& name) const;
+  void save_listing(const std::string& commit, const Listing& listing) const;
+  bool has_marker(CacheMarker marker, const std::string& commit, const std::string& name) const;
+  void set_marker(CacheMarker marker, const std::string& commit, const std::string& name) const;
 
  private:
+  std::filesystem::path markers_of(CacheMarker marker, const std::string& commit) const;
   std::vector<std::string> revisions_at(const std::string& commit) const;
   bool has_links_to(const std::string& checksum) const;
 

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "base/fail.h"
+#include "hub/http_client.h"
 
 namespace plimsoll {
 
@@ -17,7 +18,7 @@ void wait_for(std::chrono::milliseconds delay, const Heartbeat& heartbeat) {
   }
 }
 
-void with_retries(const std::string& subject, const RetryPolicy& policy, const std::function<void()>& attempt) {
+void HttpClient::retry(const std::string& subject, const RetryPolicy& policy, const std::function<void()>& attempt) {
   constexpr int kMostTries = 100;           // Even with progress: a server could give one byte a time.
   constexpr uint64_t kLongestDelayS = 600;  // The hub's quotas last five minutes.
   const auto progress = [&] { return policy.progress ? policy.progress() : 0; };
@@ -41,7 +42,7 @@ void with_retries(const std::string& subject, const RetryPolicy& policy, const s
              "cannot fetch {}: {}, and asks for a wait of {} s; run this again then", subject, failure.what(), asked_s);
       }
       const std::chrono::seconds asked(asked_s);
-      if (asked > 0s && policy.on_wait) policy.on_wait(failure.what(), asked);
+      if (asked > 0s) announce_wait(failure.what(), asked);
       wait_for(failure.retry_after_s ? asked : 125ms * (1 << in_a_row), policy.heartbeat);
     }
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Says how failed requests are retried, and waits in a way that can be cancelled.
+
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -15,7 +17,7 @@ using Heartbeat = std::function<void()>;
 /// Called before a wait that a server has asked for.
 using OnWait = std::function<void(const std::string& cause, std::chrono::seconds delay)>;
 
-/// A failure that another try might not have. It never leaves this module: `with_retries` turns it into an Error.
+/// A failure that another try might not have. It never leaves this module: HttpClient::retry turns it into an Error.
 struct TransientFailure : std::runtime_error {
   explicit TransientFailure(const std::string& cause, std::optional<uint64_t> server_delay_s = {})
       : std::runtime_error(cause), retry_after_s(server_delay_s) {}
@@ -27,11 +29,7 @@ struct RetryPolicy {
   int tries = 5;                       ///< In a row without progress.
   std::function<uint64_t()> progress;  ///< Bytes so far. May be empty.
   Heartbeat heartbeat;
-  OnWait on_wait;
 };
-
-/// Repeats `attempt` with back-off while it throws TransientFailure. `subject` names what is fetched.
-void with_retries(const std::string& subject, const RetryPolicy& policy, const std::function<void()>& attempt);
 
 void wait_for(std::chrono::milliseconds delay, const Heartbeat& heartbeat);
 

@@ -29,17 +29,17 @@ fs::path shared_payload(const fs::path& blob) {
   if (!is_hex(hash, 64)) return {};
   const fs::path store = cache_holding(blob) / "blobs";
   fs::path payload = store / hash.substr(0, 2) / hash;
-  const bool is_known_layout = read_note(store / ".huggingface-shared-blobs", kKiB) == "1\n";
+  const bool is_known_layout = read_small_file(store / ".huggingface-shared-blobs", kKiB) == "1\n";
   if (!is_known_layout || fs::is_symlink(payload, error) || !fs::equivalent(blob, payload, error)) return {};
   return payload;
 }
 
-void erase_with_payloads(const std::set<fs::path>& blobs, Eraser& eraser, Removal& removal) {
+void remove_with_payloads(const std::set<fs::path>& blobs, FileRemover& remover, Removal& removal) {
   std::set<fs::path> payloads;
   for (const fs::path& blob : blobs) payloads.insert(shared_payload(blob));
   payloads.erase(fs::path());
-  for (const fs::path& payload : payloads) eraser.lock(payload.string() + ".lock");
-  removal.freed_bytes += eraser.erase();
+  for (const fs::path& payload : payloads) remover.lock(payload.string() + ".lock");
+  removal.freed_bytes += remover.remove_marked();
   if (payloads.empty()) return;
 
   const std::set<fs::path> used = payloads_in_use(cache_holding(*blobs.begin()));
@@ -48,10 +48,10 @@ void erase_with_payloads(const std::set<fs::path>& blobs, Eraser& eraser, Remova
       removal.kept_bytes += regular_file_size(payload).value_or(0);
       continue;
     }
-    eraser.mark(payload);
-    removal.freed_bytes += eraser.erase();
-    eraser.mark(payload.string() + ".refs");
-    eraser.erase();
+    remover.mark(payload);
+    removal.freed_bytes += remover.remove_marked();
+    remover.mark(payload.string() + ".refs");
+    remover.remove_marked();
   }
 }
 

@@ -1,12 +1,9 @@
-#include <algorithm>
 
 #include "base/arithmetic.h"
-#include "base/fail.h"
+#include "hub/cache_scan.h"
 #include "hub/disk.h"
 #include "hub/gguf_choice.h"
-#include "hub/inventory.h"
 #include "hub/model_store.h"
-#include "hub/names.h"
 #include "hub/ollama_store.h"
 #include "hub/url_cache.h"
 
@@ -28,8 +25,8 @@ StoredModel with_sizes(StoredModel model, const std::vector<CachedFile>& files) 
 }
 
 void list_repository(const RepositoryCache& cache, std::vector<StoredModel>& models) {
-  const Inventory inventory = take_inventory(cache);
-  for (const CachedSnapshot& snapshot : inventory.snapshots) {
+  const CacheContents contents = scan_cache(cache);
+  for (const CachedSnapshot& snapshot : contents.snapshots) {
     const fs::path folder = cache.snapshot(snapshot.commit);
     for (const CachedModel& model : snapshot.models) {
       const bool is_gguf = !model.gguf.empty();
@@ -40,12 +37,13 @@ void list_repository(const RepositoryCache& cache, std::vector<StoredModel>& mod
                                   model.files));
     }
   }
-  if (inventory.strays.empty()) return;
-  models.push_back(with_sizes({.name = cache.repository(), .store = "hub", .path = cache.folder()}, inventory.strays));
+  if (contents.unlisted_partials.empty()) return;
+  models.push_back(
+      with_sizes({.name = cache.repository(), .store = "hub", .path = cache.folder()}, contents.unlisted_partials));
 }
 
 void list_url(const fs::path& folder, std::vector<StoredModel>& models) {
-  const std::string url = read_note(UrlCache::note_of(folder), 64 * kKiB);
+  const std::string url = read_small_file(UrlCache::url_file_of(folder), 64 * kKiB);
   if (url.empty()) return;
   const std::vector<std::string> parts = UrlCache({}, url).parts();
   const std::vector<std::string> entries = folder_entries(folder);

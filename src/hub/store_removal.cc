@@ -6,13 +6,13 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "base/strings.h"
+#include "hub/cache_scan.h"
 #include "hub/disk.h"
-#include "hub/eraser.h"
+#include "hub/file_remover.h"
 #include "hub/gguf_choice.h"
-#include "hub/inventory.h"
 #include "hub/model_reference.h"
 #include "hub/model_store.h"
-#include "hub/names.h"
 #include "hub/shared_blobs.h"
 #include "hub/url_cache.h"
 #include "hub/url_secrets.h"
@@ -28,10 +28,10 @@ using Names = std::vector<std::string>;
   fail(ErrorKind::kUsage, "not_downloaded", "{} is not in the cache; see `plimsoll list`", model);
 }
 
-[[noreturn]] void fail_choice(const std::string& model, const Inventory& inventory, bool is_ambiguous) {
+[[noreturn]] void fail_choice(const std::string& model, const CacheContents& contents, bool is_ambiguous) {
   constexpr size_t kMostNamed = 20;
   Names names;
-  for (const CachedSnapshot& snapshot : inventory.snapshots) {
+  for (const CachedSnapshot& snapshot : contents.snapshots) {
     for (const CachedModel& each : snapshot.models) names.push_back(each.name);
   }
   if (names.empty()) fail_not_downloaded(model);
@@ -53,7 +53,7 @@ std::vector<const CachedModel*> selected_models(const CachedSnapshot& snapshot, 
   std::vector<const CachedModel*> selected;
   for (const CachedModel& model : snapshot.models) {
     if (quant.empty() && model.gguf.empty()) return {&model};
-    if (quant.empty() || contains_name(matches, model.gguf)) selected.push_back(&model);
+    if (quant.empty() || contains(matches, model.gguf)) selected.push_back(&model);
   }
   return selected;
 }
@@ -68,8 +68,8 @@ bool has_foreign_weights(const Names& linked, const std::vector<CachedFile>& rem
 }
 
 /// Forgets the commits that have no file left, so that the next download starts from the newest.
-void forget_empty_snapshots(const RepositoryCache& cache, Eraser& eraser) {
-  for (const CachedSnapshot& snapshot : take_inventory(cache).snapshots) {
+void forget_empty_snapshots(const RepositoryCache& cache, FileRemover& remover) {
+  for (const CachedSnapshot& snapshot : scan_cache(cache).snapshots) {
     const std::string& commit = snapshot.commit;
     if (!snapshot.models.empty() || !cache.snapshot_files(commit).empty()) continue;
     const auto has_blob = [&](const auto& entry) {
@@ -77,9 +77,9 @@ void forget_empty_snapshots(const RepositoryCache& cache, Eraser& eraser) {
     };
     const Listing listing = cache.listing(commit).value_or(Listing());
     if (std::ranges::any_of(listing, has_blob)) continue;
-    for (const fs::path& path : cache.records_of(commit)) eraser.mark(path);
+    for (const fs::path& path : cache.records_of(commit)) remover.mark(path);
   }
-  eraser.erase();
+  remover.remove_marked();
   // The hub's client takes a ref without a snapshot folder for damage.
   for (const std::string& commit : cache.commits()) {
     std::error_code ignored;
@@ -88,11 +88,11 @@ void forget_empty_snapshots(const RepositoryCache& cache, Eraser& eraser) {
 }
 
 Removal remove_files(const RepositoryCache& cache, const std::string& commit, const std::vector<CachedFile>& files,
-                     Eraser& eraser) {
+                     FileRemover& remover) {
   std::set<std::string> blobs;
   for (const CachedFile& file : files) blobs.insert(file.blob);
   blobs.erase("");
-  for (const std::string& blob : blobs) eraser.lock(cache.lock_of(blob));
+  for (const std::string& blob : blobs) remover.lock(cache.lock_of(blob));
 
   std::set<std::string> used;
   for (const std::string& each : cache.commits()) {
@@ -103,7 +103,7 @@ Removal remove_files(const RepositoryCache& cache, const std::string& commit, co
   }
   Removal removal;
   for (const CachedFile& file : files) {
-    if (!commit.empty()) eraser.mark(cache.snapshot(commit) / file.name);
+    if (!commit.empty()) remover.mark(cache.snapshot(commit) / file.name);
     if (file.bytes > 0) removal.files.push_back(file.name);
   }
   std::set<fs::path> unused;
@@ -113,45 +113,46 @@ Removal remove_files(const RepositoryCache& cache, const std::string& commit, co
     if (used.contains(name)) {
       removal.kept_bytes += regular_file_size(cache.blob(name)).value_or(0);
     } else {
-      eraser.mark(*unused.insert(cache.blob(name)).first);
+      remover.mark(*unused.insert(cache.blob(name)).first);
     }
   }
-  erase_with_payloads(unused, eraser, removal);
-  forget_empty_snapshots(cache, eraser);
+  remove_with_payloads(unused, remover, removal);
+  forget_empty_snapshots(cache, remover);
   return removal;
 }
 
-Removal remove_from_hub(const std::string& model, const HubReference& reference, const RepositoryCache& cache,
-                        Eraser& eraser) {
-  const Inventory inventory = take_inventory(cache);
+Removal remove_from_hub(const HubReference& reference, const RepositoryCache& cache, FileRemover& remover) {
+  const CacheContents contents = scan_cache(cache);
   const std::string commit = cache.commit_of(reference.revision).value_or("");
-  const auto snapshot = std::ranges::find(inventory.snapshots, commit, &CachedSnapshot::commit);
+  const auto snapshot = std::ranges::find(contents.snapshots, commit, &CachedSnapshot::commit);
   std::vector<const CachedModel*> selected;
-  if (snapshot != inventory.snapshots.end()) selected = selected_models(*snapshot, reference.quant);
-  if (reference.quant.empty() && !inventory.strays.empty()) {  // `list` gives them the repository's bare name.
-    if (selected.size() != 1 || !selected[0]->gguf.empty()) return remove_files(cache, "", inventory.strays, eraser);
+  if (snapshot != contents.snapshots.end()) selected = selected_models(*snapshot, reference.quant);
+  if (reference.quant.empty() &&
+      !contents.unlisted_partials.empty()) {  // `list` gives them the repository's bare name.
+    if (selected.size() != 1 || !selected[0]->gguf.empty())
+      return remove_files(cache, "", contents.unlisted_partials, remover);
   }
-  if (selected.size() != 1) fail_choice(model, inventory, selected.size() > 1);
+  if (selected.size() != 1) fail_choice(reference.name(), contents, selected.size() > 1);
 
   std::vector<CachedFile> files = selected[0]->files;
   if (selected[0]->gguf.empty() && has_foreign_weights(cache.snapshot_files(commit), files)) {
-    std::erase_if(files, [](const CachedFile& file) { return file.name.find(".safetensors") == std::string::npos; });
+    std::erase_if(files, [](const CachedFile& file) { return !contains(file.name, ".safetensors"); });
   }
-  return remove_files(cache, commit, files, eraser);
+  return remove_files(cache, commit, files, remover);
 }
 
-Removal remove_repository(const RepositoryCache& cache, Eraser& eraser) {
-  for (const std::string& name : folder_entries(cache.lock_folder())) eraser.lock(cache.lock_folder() / name);
+Removal remove_repository(const RepositoryCache& cache, FileRemover& remover) {
+  for (const std::string& name : folder_entries(cache.lock_folder())) remover.lock(cache.lock_folder() / name);
   std::set<std::string> names;
   for (const std::string& commit : cache.commits()) {
     for (const std::string& name : cache.snapshot_files(commit)) names.insert(name);
   }
-  eraser.mark(cache.folder() / "blobs");  // Fails if the repository's folder is a link to another disk.
-  eraser.mark(cache.folder());
+  remover.mark(cache.folder() / "blobs");  // Fails if the repository's folder is a link to another disk.
+  remover.mark(cache.folder());
   std::set<fs::path> blobs;
   for (const std::string& name : folder_entries(cache.folder() / "blobs")) blobs.insert(cache.blob(name));
   Removal removal{{names.begin(), names.end()}};
-  erase_with_payloads(blobs, eraser, removal);
+  remove_with_payloads(blobs, remover, removal);
   return removal;
 }
 
@@ -161,22 +162,22 @@ Removal remove_url(const fs::path& hub_cache, const std::string& url) {
   const fs::path root = UrlCache::root(hub_cache);
   std::vector<fs::path> folders;
   for (const std::string& name : folder_entries(root)) {
-    if (read_note(UrlCache::note_of(root / name), 64 * kKiB) == url) folders.push_back(root / name);
+    if (read_small_file(UrlCache::url_file_of(root / name), 64 * kKiB) == url) folders.push_back(root / name);
   }
   if (!folder_entries(cache.folder()).empty()) folders = {cache.folder()};
   if (folders.empty()) fail_not_downloaded(displayed_url(url));
 
-  Eraser eraser(root);
+  FileRemover remover(root);
   for (const fs::path& folder : folders) {
-    for (const std::string& part : cache.parts()) eraser.lock(folder / (part + ".lock"));
-    eraser.mark(folder);
+    for (const std::string& part : cache.parts()) remover.lock(folder / (part + ".lock"));
+    remover.mark(folder);
   }
-  Removal removal{cache.parts(), eraser.erase()};
+  Removal removal{cache.parts(), remover.remove_marked()};
   for (const fs::path& folder : folders) {
-    eraser.mark(UrlCache::note_of(folder));
-    for (const std::string& part : cache.parts()) eraser.mark(UrlCache::checksum_note(folder, part));
+    remover.mark(UrlCache::url_file_of(folder));
+    for (const std::string& part : cache.parts()) remover.mark(UrlCache::checksum_file(folder, part));
   }
-  eraser.erase();
+  remover.remove_marked();
   return removal;
 }
 
@@ -199,15 +200,15 @@ Removal remove_stored_model(const std::string& model, RemovalScope scope) {
   const auto& on_hub = std::get<HubReference>(reference);
   const RepositoryCache cache(hub_cache, on_hub.repository);
   if (folder_entries(cache.folder()).empty()) fail_not_downloaded(on_hub.repository);
-  Eraser eraser(hub_cache);
+  FileRemover remover(hub_cache);
   if (scope == RemovalScope::kModel) {
-    return remove_from_hub(on_hub.repository + (on_hub.quant.empty() ? "" : ":" + on_hub.quant), on_hub, cache, eraser);
+    return remove_from_hub(on_hub, cache, remover);
   }
   if (on_hub != HubReference{on_hub.repository}) {
     fail(ErrorKind::kUsage, "usage", "--all removes a whole repository; leave it out, or give only {}",
          on_hub.repository);
   }
-  return remove_repository(cache, eraser);
+  return remove_repository(cache, remover);
 }
 
 }  // namespace plimsoll

@@ -1,6 +1,7 @@
 #include "hub/url_cache.h"
 
 #include "base/fail.h"
+#include "base/strings.h"
 #include "formats/split_name.h"
 #include "hub/digest.h"
 #include "hub/gguf_choice.h"

@@ -6,16 +6,16 @@
 
 namespace plimsoll {
 
-/// Where the GGUF file at a URL is kept, with its other parts if it is split.
+/// Says where the GGUF file at a URL is kept, with its other parts if it is split.
 class UrlCache {
  public:
   UrlCache(const std::filesystem::path& hub_cache, std::string url);
 
-  /// Holds a folder for each URL, and beside it a note of the URL without its secrets.
+  /// Holds a folder for each URL, and beside it a file with the URL without its secrets.
   static std::filesystem::path root(const std::filesystem::path& hub_cache);
-  static std::filesystem::path note_of(std::filesystem::path folder) { return folder += ".url"; }
+  static std::filesystem::path url_file_of(std::filesystem::path folder) { return folder += ".url"; }
   /// Holds the SHA-256 of a part as it arrived, since a server gives none.
-  static std::filesystem::path checksum_note(std::filesystem::path folder, const std::string& part) {
+  static std::filesystem::path checksum_file(std::filesystem::path folder, const std::string& part) {
     return folder += "." + part + ".sha256";
   }
 

@@ -5,8 +5,7 @@
 #include "base/fail.h"
 #include "hub/digest.h"
 #include "hub/disk.h"
-#include "hub/names.h"
-#include "hub/parallel_requests.h"
+#include "hub/http_client.h"
 #include "hub/range_source.h"
 #include "hub/remote_model.h"
 #include "hub/url_cache.h"
@@ -40,18 +39,18 @@ class UrlModel final : public RemoteModel {
       fail(ErrorKind::kUsage, "cannot_update",
            "a URL has no commits to update to; remove it with `plimsoll rm`, then pull");
     }
-    std::vector<RemoteFile> mended;
+    std::vector<RemoteFile> repaired;
     for (const std::string& part : cache_.parts()) {
       const std::optional<uint64_t> size = regular_file_size(cache_.folder() / part);
       if (!options.mends || !size) continue;
-      const RemoteFile noted{.name = part, .size = *size, .checksum = read_note(checksum_note(part), kKiB)};
+      const RemoteFile noted{.name = part, .size = *size, .checksum = read_small_file(checksum_file(part), kKiB)};
       if (is_intact(cache_.folder() / part, noted, on_download_)) continue;
       const Download download = download_of(probe(part));
-      const os::File turn = download.take_turn(*client_, on_download_);
+      const os::File download_lock = download.acquire_lock(*client_, on_download_);
       fetch(download);
-      mended.push_back(download.file);
+      repaired.push_back(download.file);
     }
-    return mended;
+    return repaired;
   }
 
   std::vector<Download> missing_files() override {
@@ -62,9 +61,9 @@ class UrlModel final : public RemoteModel {
 
   void download() override {
     const std::vector<Download> downloads = missing_files();
-    if (!downloads.empty()) replace_file(UrlCache::note_of(cache_.folder()), first_url());
+    if (!downloads.empty()) replace_file(UrlCache::url_file_of(cache_.folder()), first_url());
     for (const Download& download : downloads) {
-      const os::File turn = download.take_turn(*client_, on_download_);
+      const os::File download_lock = download.acquire_lock(*client_, on_download_);
       if (!download.is_whole()) fetch(download);
     }
   }
@@ -78,7 +77,7 @@ class UrlModel final : public RemoteModel {
  private:
   std::string first_url() const { return displayed_url(cache_.url_of(cache_.parts().front())); }
   bool has(const std::string& part) const { return regular_file_size(cache_.folder() / part).has_value(); }
-  fs::path checksum_note(const std::string& part) const { return UrlCache::checksum_note(cache_.folder(), part); }
+  fs::path checksum_file(const std::string& part) const { return UrlCache::checksum_file(cache_.folder(), part); }
 
   Download download_of(const RemoteFile& file) const {
     // With no checksum to catch a splice, a partial file is named after the version that it is a part of.
@@ -90,7 +89,7 @@ class UrlModel final : public RemoteModel {
   }
 
   void fetch(const Download& download) {
-    replace_file(checksum_note(download.file.name), download.fetch(*client_, on_download_));
+    replace_file(checksum_file(download.file.name), download.fetch(*client_, on_download_));
     remove_old_partials(download.file.name);
   }
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/strings.h"
 #include "hub/disk.h"
 
 namespace plimsoll {
@@ -45,15 +46,15 @@ std::string displayed_url(std::string_view url) {
 
 std::string without_url_secrets(std::string_view text) {
   constexpr size_t kNone = std::string_view::npos;
-  const bool has_password = text.find('@') != kNone && text.find(':') < std::min(text.find('@'), text.find('/'));
+  const bool has_password = contains(text, '@') && text.find(':') < std::min(text.find('@'), text.find('/'));
   const bool has_query = text.find('=', text.find('?')) != kNone;
-  return text.find("://") != kNone || has_password || has_query ? displayed_url(text) : std::string(text);
+  return contains(text, "://") || has_password || has_query ? displayed_url(text) : std::string(text);
 }
 
 std::string withhold_url_secrets(const std::string& model) {
   if (is_local_path(model)) return model;
   std::string shown = without_url_secrets(model);
-  if (shown.find("://") == std::string::npos) return shown;  // Nothing is downloaded by such secrets.
+  if (!contains(shown, "://")) return shown;  // Nothing is downloaded by such secrets.
   WithheldUrls& urls = withheld_urls();
   const std::lock_guard lock(urls.mutex);
   for (int number = 1;; ++number) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// The parts of a URL that may be secrets: its user, its password and its query.
+// Hides the parts of a URL that may be secrets: its user, its password and its query.
 
 #include <string>
 #include <string_view>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Looks up attributes, items and slices of values.
+
 #include <string_view>
 
 #include "jinja/value.h"

@@ -21,6 +21,4 @@ const Value& Parameters::operator[](size_t index) const {
   return *values_[index];
 }
 
-void expect_no_arguments(const Arguments& arguments) { [[maybe_unused]] const Parameters none(arguments, {}); }
-
 }  // namespace plimsoll::jinja

@@ -1,5 +1,7 @@
 #pragma once
 
+// Matches the arguments of a call to a built-in's parameters.
+
 #include <array>
 #include <initializer_list>
 #include <string_view>
@@ -34,7 +36,5 @@ class Parameters {
  private:
   std::array<const Value*, 4> values_ = {};
 };
-
-void expect_no_arguments(const Arguments& arguments);
 
 }  // namespace plimsoll::jinja

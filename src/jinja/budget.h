@@ -1,5 +1,7 @@
 #pragma once
 
+// Limits the memory, steps and stack that a template may use.
+
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -49,7 +51,7 @@ inline void spend_on_text(std::string_view text) { spend(1 + text.size() / 2); }
 /// For a copy or a comparison, which move many bytes at a time.
 inline void spend_on_block(size_t bytes) { spend(1 + bytes / 128); }
 /// Starts every recursive function: spends a step, and refuses to go deeper than the stack allows.
-void descend();
+void check_recursion();
 
 /// Throws unless `count` more things of `size` bytes would fit.
 void require_room(uint64_t count, uint64_t size);
@@ -57,23 +59,23 @@ void* allocate(size_t bytes);
 void deallocate(void* block, size_t bytes) noexcept;
 
 template <class T>
-struct Metered {
+struct BudgetAllocator {
   using value_type = T;
 
-  Metered() = default;
+  BudgetAllocator() = default;
   template <class Other>
-  Metered(const Metered<Other>& /*other*/) {}
+  BudgetAllocator(const BudgetAllocator<Other>& /*other*/) {}
 
   // NOLINTBEGIN(bugprone-sizeof-expression): T may be a pointer.
   T* allocate(size_t count) { return static_cast<T*>(jinja::allocate(count * sizeof(T))); }
   void deallocate(T* block, size_t count) noexcept { jinja::deallocate(block, count * sizeof(T)); }
   // NOLINTEND(bugprone-sizeof-expression)
-  bool operator==(const Metered&) const = default;
+  bool operator==(const BudgetAllocator&) const = default;
 };
 
-using Text = std::basic_string<char, std::char_traits<char>, Metered<char>>;
+using Text = std::basic_string<char, std::char_traits<char>, BudgetAllocator<char>>;
 template <class T>
-using Vector = std::vector<T, Metered<T>>;
+using Vector = std::vector<T, BudgetAllocator<T>>;
 
 [[noreturn]] void throw_template_error(fmt::string_view format, fmt::format_args args);
 

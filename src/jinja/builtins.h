@@ -1,10 +1,14 @@
 #pragma once
 
+// Finds Jinja's filters, tests, methods and global functions by name.
+
 #include <optional>
 #include <span>
 #include <string_view>
 
 #include "jinja/arguments.h"
+#include "jinja/repr.h"
+#include "jinja/text.h"
 #include "jinja/value.h"
 
 namespace plimsoll::jinja {
@@ -16,6 +20,30 @@ struct Builtin {
   std::string_view name;
   BuiltinFunction function;
 };
+
+/// The built-in for a function of the value alone.
+template <auto kFunction>
+Value unary(const Value& self, const Arguments& arguments) {
+  [[maybe_unused]] const Parameters none(arguments, {});
+  if constexpr (std::is_same_v<decltype(kFunction(self)), bool>) {
+    return Value::boolean(kFunction(self));
+  } else {
+    return kFunction(self);
+  }
+}
+
+/// Both the test `is lower` and the method `islower`.
+template <Case kCase>
+bool is_in_case(const Value& value) {
+  return has_case(to_string(value).text(), kCase);
+}
+
+/// transformers' `tojson(ensure_ascii=False, indent=None, separators=None, sort_keys=False)`: Python's json.dumps.
+Value to_json(const Value& value, const Arguments& arguments);
+/// Python's `pattern % operand`.
+Value format_percent(const Value& pattern, const Value& operand);
+/// Python's `pattern.format(...)`.
+Value format_braces(const Value& pattern, const Arguments& arguments);
 
 /// These give null for an unknown name.
 const Builtin* find_builtin(std::span<const Builtin> table, std::string_view name);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Runs a template's syntax tree.
+
 #include "jinja/arguments.h"
 #include "jinja/scope.h"
 #include "jinja/syntax.h"

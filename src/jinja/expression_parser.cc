@@ -85,7 +85,7 @@ const Node* ExpressionParser::expression_list(bool with_conditionals) {
 }
 
 const Node* ExpressionParser::expression() {
-  descend();
+  check_recursion();
   const Node* node = disjunction();
   while (accept("if")) {
     const Node* condition = disjunction();
@@ -107,7 +107,7 @@ const Node* ExpressionParser::conjunction() {
 }
 
 const Node* ExpressionParser::negation() {
-  descend();
+  check_recursion();
   return accept("not") ? make(NodeKind::kNot, {negation()}) : comparison();
 }
 
@@ -139,7 +139,7 @@ const Node* ExpressionParser::binary(int lowest_precedence) {
 }
 
 const Node* ExpressionParser::signed_operand() {
-  descend();
+  check_recursion();
   if (!at("-") && !at("+")) return postfix(primary());
   const Operator op = advance().spelling == "-" ? Operator::kSubtract : Operator::kAdd;
   Node* node = make(NodeKind::kSign, {signed_operand()});
@@ -221,9 +221,9 @@ const Node* ExpressionParser::name_or_constant() {
   if (accept("true") || accept("True")) return literal(Value::boolean(true));
   if (accept("false") || accept("False")) return literal(Value::boolean(false));
   if (accept("none") || accept("None")) return literal(Value::none());
-  if (at("varargs")) mentions_.varargs = true;
-  if (at("kwargs")) mentions_.kwargs = true;
-  if (at("caller")) mentions_.caller = true;
+  if (at("varargs")) special_arguments_.varargs = true;
+  if (at("kwargs")) special_arguments_.kwargs = true;
+  if (at("caller")) special_arguments_.caller = true;
   return make_named(NodeKind::kName);
 }
 

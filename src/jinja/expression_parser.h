@@ -8,7 +8,7 @@
 
 namespace plimsoll::jinja {
 
-/// The stream of lexemes and the grammar of expressions, on which the statement parser builds.
+/// Parses expressions from the stream of lexemes. The statement parser builds on it.
 class ExpressionParser {
  protected:
   ExpressionParser(std::string_view source, Syntax& syntax);
@@ -32,7 +32,7 @@ class ExpressionParser {
   const Node* filter(const Node* subject);
 
   Lexeme current_;
-  Mentions mentions_;
+  SpecialArguments special_arguments_;
 
  private:
   const Node* disjunction();

@@ -100,14 +100,14 @@ Value evaluate_call(const Node& call, Scope& scope, const Value* caller) {
 }
 
 Value filter_block(const Node* filters, const Value& text, Scope& scope) {
-  descend();
+  check_recursion();
   if (filters == nullptr) return text;
   return call_filter_or_test(*filters, filter_block(filters->children[0], text, scope), scope);
 }
 
 Value evaluate(const Node& node, Scope& scope) {
   set_line(node.line);
-  descend();
+  check_recursion();
   switch (node.kind) {
     case NodeKind::kLiteral:
       return node.value.is(Kind::kString) ? Value::trusted_string(node.value.text()) : node.value;

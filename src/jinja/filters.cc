@@ -1,14 +1,13 @@
 // The filters on text and numbers.
 #include <cmath>
 
+#include "base/strings.h"
 #include "jinja/access.h"
 #include "jinja/builtins.h"
-#include "jinja/format.h"
 #include "jinja/numbers.h"
 #include "jinja/operators.h"
 #include "jinja/repr.h"
 #include "jinja/text.h"
-#include "jinja/to_json.h"
 
 namespace plimsoll::jinja {
 namespace {
@@ -24,12 +23,6 @@ Value capitalize(const Value& value, const Arguments& arguments) { return call_m
 
 Value center(const Value& value, const Arguments& arguments) {
   return call_method("center", value, {.positional = {Parameters(arguments, {"width"}).get(0, Value::integer(80))}});
-}
-
-template <Value (*kConvert)(const Value&)>
-Value without_arguments(const Value& value, const Arguments& arguments) {
-  expect_no_arguments(arguments);
-  return kConvert(value);
 }
 
 Value length(const Value& value) { return Value::count(value.length()); }
@@ -53,7 +46,7 @@ Value title(const Value& value) {
     } else {
       tail += character;
     }
-    starts_word = is_space(code_point(character)) || std::string_view("-({[<").find(character) != kNotFound;
+    starts_word = is_space(code_point(character)) || contains("-({[<", character);
   });
   out += change_case(tail, Case::kLower);
   return derived_from(to_string(value), std::move(out));
@@ -170,31 +163,31 @@ Value rounded(const Value& value, const Arguments& arguments) {
 }
 
 constexpr Builtin kFilters[] = {
-    {"length", without_arguments<length>},
-    {"count", without_arguments<length>},
+    {"length", unary<length>},
+    {"count", unary<length>},
     {"tojson", to_json},
     {"trim", trim},
-    {"string", without_arguments<to_string>},
+    {"string", unary<to_string>},
     {"default", or_default},
     {"d", or_default},
     {"replace", replace_filter},
     {"lower", lower},
     {"upper", upper},
     {"capitalize", capitalize},
-    {"title", without_arguments<title>},
+    {"title", unary<title>},
     {"center", center},
     {"indent", indent},
     {"truncate", truncate},
-    {"wordcount", without_arguments<word_count>},
+    {"wordcount", unary<word_count>},
     {"format", format},
-    {"safe", without_arguments<safe>},
-    {"escape", without_arguments<to_escaped>},
-    {"e", without_arguments<to_escaped>},
-    {"forceescape", without_arguments<force_escape>},
+    {"safe", unary<safe>},
+    {"escape", unary<to_escaped>},
+    {"e", unary<to_escaped>},
+    {"forceescape", unary<force_escape>},
     {"attr", attribute},
     {"int", to_integer},
     {"float", to_float},
-    {"abs", without_arguments<absolute>},
+    {"abs", unary<absolute>},
     {"round", rounded},
 };
 
@@ -206,7 +199,7 @@ const Builtin* find_filter(std::string_view name) {
 }
 
 Value apply_filter(std::string_view name, const Value& value, const Arguments& arguments) {
-  descend();
+  check_recursion();
   const Builtin* filter = find_filter(name);
   if (filter == nullptr) reject("the filter '{}' is not supported", printable(name));
   return filter->function(value, arguments);

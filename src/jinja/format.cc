@@ -1,10 +1,12 @@
-#include "jinja/format.h"
+#include "jinja/builtins.h"
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <span>
 
+#include "base/strings.h"
+#include "base/utf8.h"
 #include "jinja/access.h"
 #include "jinja/numbers.h"
 #include "jinja/operators.h"
@@ -15,7 +17,7 @@ namespace plimsoll::jinja {
 namespace {
 
 /// What the two kinds of pattern can both ask for.
-struct Layout {
+struct FormatSpec {
   std::string_view fill = " ";
   char align = 0;  ///< One of "<>^=", or 0 for the type's own.
   char sign = 0;
@@ -26,17 +28,9 @@ struct Layout {
   char type = 0;
 };
 
-bool is_one_of(char byte, std::string_view set) { return set.find(byte) != kNotFound; }
-
-/// Removes and returns the first byte if it is in `set`, and else gives 0.
-char take(std::string_view& text, std::string_view set) {
-  if (text.empty() || !is_one_of(text[0], set)) return 0;
-  return std::exchange(text, text.substr(1))[0];
-}
-
 int64_t take_number(std::string_view& text) {
   int64_t number = 0;
-  while (const char digit = take(text, "0123456789")) number = add(multiply(number, 10), digit - '0');
+  while (const char digit = consume_one_of(text, "0123456789")) number = add(multiply(number, 10), digit - '0');
   return number;
 }
 
@@ -46,7 +40,8 @@ std::string_view take_until(std::string_view& text, std::string_view set) {
   return taken;
 }
 
-void append_padded(Text& out, std::string_view sign, std::string_view body, const Layout& layout, char usual_align) {
+void append_padded(Text& out, std::string_view sign, std::string_view body, const FormatSpec& layout,
+                   char usual_align) {
   const char align = layout.align != 0 ? layout.align : usual_align;
   const int64_t gap = std::max<int64_t>(0, layout.width - static_cast<int64_t>(sign.size() + count_characters(body)));
   const int64_t before = align == '<' ? 0 : align == '^' ? gap / 2 : gap;
@@ -57,13 +52,13 @@ void append_padded(Text& out, std::string_view sign, std::string_view body, cons
   append_repeated(out, layout.fill, gap - before);
 }
 
-void append_text(Text& out, std::string_view text, const Layout& layout, char usual_align) {
+void append_text(Text& out, std::string_view text, const FormatSpec& layout, char usual_align) {
   if (layout.precision >= 0) text = text.substr(0, character_offset(text, layout.precision));
   append_padded(out, "", text, layout, usual_align);
 }
 
-std::string integer_digits(int64_t number, const Layout& layout) {
-  const int base = layout.type == 'b' ? 2 : layout.type == 'o' ? 8 : is_one_of(layout.type, "xX") ? 16 : 10;
+std::string integer_digits(int64_t number, const FormatSpec& layout) {
+  const int base = layout.type == 'b' ? 2 : layout.type == 'o' ? 8 : contains("xX", layout.type) ? 16 : 10;
   const uint64_t magnitude = number < 0 ? 0 - static_cast<uint64_t>(number) : number;
   char buffer[64];
   std::string digits(buffer, std::to_chars(buffer, std::end(buffer), magnitude, base).ptr);
@@ -72,7 +67,7 @@ std::string integer_digits(int64_t number, const Layout& layout) {
   return digits;
 }
 
-std::string real_digits(double magnitude, const Layout& layout) {
+std::string real_digits(double magnitude, const FormatSpec& layout) {
   const int64_t precision = layout.precision < 0 ? 6 : layout.precision;
   if (layout.type == '%') return format_real(magnitude * 100, 'f', precision) + '%';
   if (layout.type != 0) return format_real(magnitude, static_cast<char>(layout.type | 0x20), precision);
@@ -80,22 +75,22 @@ std::string real_digits(double magnitude, const Layout& layout) {
   return real_repr(magnitude);
 }
 
-void append_number(Text& out, const Value& number, const Layout& layout) {
+void append_number(Text& out, const Value& number, const FormatSpec& layout) {
   spend(8);
-  if (layout.type != 0 && !is_one_of(layout.type, "bdoxXeEfFgG%")) reject("unknown format '{}'", layout.type);
-  const bool integral = is_one_of(layout.type, "bdoxX") || (layout.type == 0 && number.is_integral());
+  if (layout.type != 0 && !contains("bdoxXeEfFgG%", layout.type)) reject("unknown format '{}'", layout.type);
+  const bool integral = contains("bdoxX", layout.type) || (layout.type == 0 && number.is_integral());
   const double real = number.to_real();
   std::string digits = integral ? integer_digits(number.to_int(), layout) : real_digits(std::abs(real), layout);
   if (layout.separator != 0) {
-    if (is_one_of(layout.type, "boxX") || layout.fill == "0") reject("this use of digit grouping is not supported");
+    if (contains("boxX", layout.type) || layout.fill == "0") reject("this use of digit grouping is not supported");
     for (size_t end = std::min(digits.find_first_not_of("0123456789"), digits.size()); end > 3; end -= 3) {
       digits.insert(end - 3, 1, layout.separator);
     }
   }
   std::string sign = std::signbit(real) && !std::isnan(real) ? "-" : layout.sign == '+' ? "+" : "";
   if (sign.empty() && layout.sign == ' ') sign = " ";
-  if (layout.prefixed && is_one_of(layout.type, "boxX")) sign += {'0', layout.type};
-  const Text body = is_one_of(layout.type, "XEFG") ? change_case(digits, Case::kUpper) : Text(std::string_view(digits));
+  if (layout.prefixed && contains("boxX", layout.type)) sign += {'0', layout.type};
+  const Text body = contains("XEFG", layout.type) ? change_case(digits, Case::kUpper) : Text(std::string_view(digits));
   append_padded(out, sign, body, layout, '>');
 }
 
@@ -105,21 +100,21 @@ Value to_repr(const Value& value) {
   return Value::adopt(std::move(text));
 }
 
-Layout take_percent_layout(std::string_view& pattern) {
-  Layout layout;
+FormatSpec take_percent_spec(std::string_view& pattern) {
+  FormatSpec layout;
   bool zeros = false;
-  while (const char flag = take(pattern, "-+ #0")) {
+  while (const char flag = consume_one_of(pattern, "-+ #0")) {
     if (flag == '-') layout.align = '<';
     if (flag == '+' || (flag == ' ' && layout.sign == 0)) layout.sign = flag;
     layout.prefixed |= flag == '#';
     zeros |= flag == '0';
   }
   layout.width = take_number(pattern);
-  if (take(pattern, ".") != 0) layout.precision = take_number(pattern);
-  layout.type = take(pattern, "srcdiuoxXeEfFgG");
+  if (consume_one_of(pattern, ".") != 0) layout.precision = take_number(pattern);
+  layout.type = consume_one_of(pattern, "srcdiuoxXeEfFgG");
   if (layout.type == 0) reject("a % format is incomplete or not supported");
-  if (is_one_of(layout.type, "iu")) layout.type = 'd';
-  if (zeros && layout.align == 0 && !is_one_of(layout.type, "src")) {
+  if (contains("iu", layout.type)) layout.type = 'd';
+  if (zeros && layout.align == 0 && !contains("src", layout.type)) {
     layout.fill = "0";
     layout.align = '=';
   }
@@ -129,14 +124,14 @@ Layout take_percent_layout(std::string_view& pattern) {
 Value to_character(const Value& value) {
   if (value.is(Kind::kString) && value.length() == 1) return value;
   const int64_t code = value.to_int();
-  if (code < 0 || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) reject("{} is not a character", code);
+  if (code < 0 || code > 0x10ffff || is_surrogate(static_cast<char32_t>(code))) reject("{} is not a character", code);
   Text text;
   append_code_point(text, static_cast<char32_t>(code));
   return Value::adopt(std::move(text));
 }
 
-void append_percent_field(TracedText& out, const Value& value, const Layout& layout, bool escape) {
-  if (is_one_of(layout.type, "src")) {
+void append_percent_field(TracedText& out, const Value& value, const FormatSpec& layout, bool escape) {
+  if (contains("src", layout.type)) {
     const Value text = layout.type == 's'   ? to_string(value)
                        : layout.type == 'r' ? to_repr(value)
                                             : to_character(value);
@@ -150,29 +145,28 @@ void append_percent_field(TracedText& out, const Value& value, const Layout& lay
   }
 }
 
-Layout parse_brace_layout(std::string_view spec, bool for_number) {
-  Layout layout;
+FormatSpec parse_brace_spec(std::string_view spec, bool for_number) {
+  FormatSpec layout;
   const std::string_view first = first_character(spec);
-  const bool has_fill = spec.size() > first.size() && is_one_of(spec[first.size()], "<>^=");
+  const bool has_fill = spec.size() > first.size() && contains("<>^=", spec[first.size()]);
   if (has_fill) layout.fill = std::exchange(spec, spec.substr(first.size())).substr(0, first.size());
-  layout.align = take(spec, "<>^=");
-  layout.sign = take(spec, "+- ");
-  layout.prefixed = take(spec, "#") != 0;
-  if (take(spec, "0") != 0 && !has_fill) {
+  layout.align = consume_one_of(spec, "<>^=");
+  layout.sign = consume_one_of(spec, "+- ");
+  layout.prefixed = consume_one_of(spec, "#") != 0;
+  if (consume_one_of(spec, "0") != 0 && !has_fill) {
     layout.fill = "0";
     if (layout.align == 0 && for_number) layout.align = '=';
   }
   layout.width = take_number(spec);
-  layout.separator = take(spec, ",_");
-  if (take(spec, ".") != 0) layout.precision = take_number(spec);
-  layout.type = take(spec, for_number ? "bdoxXeEfFgG%" : "s");
+  layout.separator = consume_one_of(spec, ",_");
+  if (consume_one_of(spec, ".") != 0) layout.precision = take_number(spec);
+  layout.type = consume_one_of(spec, for_number ? "bdoxXeEfFgG%" : "s");
   if (!spec.empty()) reject("the format '{}' is not supported here", printable(spec));
   return layout;
 }
 
 Value index_or_name(std::string_view text) {
-  const bool numeric = !text.empty() && text.find_first_not_of("0123456789") == kNotFound;
-  return numeric ? Value::integer(take_number(text)) : Value::string(text);
+  return is_all_digits(text) ? Value::integer(take_number(text)) : Value::string(text);
 }
 
 /// The value that a field such as `0`, `name.part` or `name[2]` stands for.
@@ -184,10 +178,10 @@ Value look_up_field(std::string_view path, const Arguments& arguments, size_t& n
     found = &arguments.positional[key.to_int()];
   if (found == nullptr) reject("format() has no argument for the field '{}'", printable(head));
   Value value = *found;
-  while (const char opener = take(path, ".[")) {
+  while (const char opener = consume_one_of(path, ".[")) {
     value = opener == '.' ? get_attribute(value, take_until(path, ".["))
                           : get_item(value, index_or_name(take_until(path, "]")));
-    take(path, "]");
+    consume_one_of(path, "]");
   }
   return value;
 }
@@ -195,19 +189,19 @@ Value look_up_field(std::string_view path, const Arguments& arguments, size_t& n
 void append_brace_field(TracedText& out, std::string_view field, const Arguments& arguments, size_t& next_position,
                         bool escape) {
   Value value = look_up_field(take_until(field, "!:"), arguments, next_position);
-  if (take(field, "!") != 0) {
-    const char conversion = take(field, "rs");
+  if (consume_one_of(field, "!") != 0) {
+    const char conversion = consume_one_of(field, "rs");
     if (conversion == 0) reject("format() supports the conversions !r and !s");
     value = conversion == 'r' ? to_repr(value) : to_string(value);
   }
-  take(field, ":");
+  consume_one_of(field, ":");
   if (escape && !value.is_number()) value = to_escaped(value);
   if (field.empty()) {
     append_str(out, value);
   } else if (value.is_number()) {
-    append_number(out.text, value, parse_brace_layout(field, true));
+    append_number(out.text, value, parse_brace_spec(field, true));
   } else {
-    append_text(out.text, value.text(), parse_brace_layout(field, false), '<');
+    append_text(out.text, value.text(), parse_brace_spec(field, false), '<');
   }
 }
 
@@ -220,20 +214,20 @@ Value format_percent(const Value& pattern, const Value& operand) {
   size_t used = 0;
   TracedText out;
   const auto copy_literal = [&] { out.append(pattern, take_until(rest, "%")); };
-  for (copy_literal(); take(rest, "%") != 0; copy_literal()) {
-    if (take(rest, "%") != 0) {
+  for (copy_literal(); consume_one_of(rest, "%") != 0; copy_literal()) {
+    if (consume_one_of(rest, "%") != 0) {
       out.text += '%';
       continue;
     }
     const Value* value = nullptr;
-    if (take(rest, "(") != 0) {
+    if (consume_one_of(rest, "(") != 0) {
       if (operand.is(Kind::kDict)) value = operand.as<Dict>().find(take_until(rest, ")"));
-      take(rest, ")");
+      consume_one_of(rest, ")");
     } else if (used < values.size()) {
       value = &values[used++];
     }
     if (value == nullptr) reject("a % format has too few arguments");
-    append_percent_field(out, *value, take_percent_layout(rest), pattern.is_markup());
+    append_percent_field(out, *value, take_percent_spec(rest), pattern.is_markup());
   }
   // Python takes anything with [] for a mapping, of which nothing need be used.
   const bool is_mapping = operand.is(Kind::kDict) || operand.is(Kind::kList) || operand.is(Kind::kUndefined);
@@ -248,13 +242,13 @@ Value format_braces(const Value& pattern, const Arguments& arguments) {
   TracedText out;
   const auto copy_literal = [&] { out.append(pattern, take_until(rest, "{}")); };
   for (copy_literal(); !rest.empty(); copy_literal()) {
-    const char brace = take(rest, "{}");
-    if (take(rest, {&brace, 1}) != 0) {
+    const char brace = consume_one_of(rest, "{}");
+    if (consume_one_of(rest, {&brace, 1}) != 0) {
       out.text += brace;
       continue;
     }
     const std::string_view field = take_until(rest, "{}");
-    if (brace == '}' || take(rest, "}") == 0) reject("format() has a single or nested brace");
+    if (brace == '}' || consume_one_of(rest, "}") == 0) reject("format() has a single or nested brace");
     append_brace_field(out, field, arguments, next_position, pattern.is_markup());
   }
   return Value::adopt(std::move(out)).with_markup(pattern.is_markup());

@@ -7,7 +7,7 @@
 namespace plimsoll::jinja {
 
 Value from_json(const Json& json) {
-  descend();
+  check_recursion();
   if (json.is_string()) return from_marked(json.get_ref<const std::string&>());
   if (json.is_boolean()) return Value::boolean(json.get<bool>());
   const bool too_large = json.is_number_unsigned() && json.get<uint64_t>() > std::numeric_limits<int64_t>::max();

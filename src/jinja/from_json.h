@@ -1,5 +1,7 @@
 #pragma once
 
+// Converts JSON into a template's values.
+
 #include "base/json.h"
 #include "jinja/value.h"
 

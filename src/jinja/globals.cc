@@ -4,13 +4,12 @@
 
 #include "jinja/builtins.h"
 #include "jinja/repr.h"
-#include "jinja/text.h"
 #include "os/system_info.h"
 
 namespace plimsoll::jinja {
 namespace {
 
-class Namespace : public Mutable {
+class Namespace : public MutableObject {
  public:
   std::string_view type_name() const override { return "Namespace"; }
 

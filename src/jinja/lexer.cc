@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/strings.h"
+#include "base/utf8.h"
 #include "jinja/numbers.h"
 #include "jinja/text.h"
 
@@ -10,11 +12,10 @@ namespace plimsoll::jinja {
 namespace {
 
 char byte_at(std::string_view text, size_t index) { return index < text.size() ? text[index] : '\0'; }
-bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
 bool is_marker(char byte) { return byte == '-' || byte == '+'; }
 
 size_t skip_digits(std::string_view text, size_t at) {
-  while (is_digit(byte_at(text, at)) || (byte_at(text, at) == '_' && is_digit(byte_at(text, at + 1)))) ++at;
+  while (is_ascii_digit(byte_at(text, at)) || (byte_at(text, at) == '_' && is_ascii_digit(byte_at(text, at + 1)))) ++at;
   return at;
 }
 
@@ -63,10 +64,8 @@ size_t append_escape(Text& out, std::string_view text) {
   const std::string_view digits = hex_digits > 0 ? text.substr(1, hex_digits) : text.substr(0, 3);
   uint32_t code = 0;
   const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), code, hex_digits > 0 ? 16 : 8).ptr;
-  if (end < digits.data() + digits.size() && hex_digits > 0) reject("a string has a bad escape");
-  if (digits.size() < hex_digits || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) {
+  if (std::cmp_less(end - digits.data(), hex_digits) || code > 0x10ffff || is_surrogate(code))
     reject("a string has a bad escape");
-  }
   append_code_point(out, code);
   return end - text.data();
 }
@@ -157,7 +156,7 @@ Lexeme Lexer::next_inside_tag() {
     return end;
   }
   if (rest_[0] == '"' || rest_[0] == '\'') return string();
-  if (is_digit(rest_[0])) return number();
+  if (is_ascii_digit(rest_[0])) return number();
   if (const size_t size = word_size(rest_)) return take(LexemeKind::kWord, size);
   return symbol();
 }
@@ -180,13 +179,14 @@ Lexeme Lexer::string() {
 }
 
 Lexeme Lexer::number() {
-  const bool has_base = rest_[0] == '0' && std::string_view("bBoOxX").find(byte_at(rest_, 1)) != kNotFound;
+  const bool has_base = rest_[0] == '0' && contains("bBoOxX", byte_at(rest_, 1));
   const size_t integer_size = has_base ? word_size(rest_) : skip_digits(rest_, 0);
   size_t size = integer_size;
   if (!has_base && *(rest_.data() - 1) != '.') {  // `a.0.1` is two look-ups.
-    if (byte_at(rest_, size) == '.' && is_digit(byte_at(rest_, size + 1))) size = skip_digits(rest_, size + 1);
+    if (byte_at(rest_, size) == '.' && is_ascii_digit(byte_at(rest_, size + 1))) size = skip_digits(rest_, size + 1);
     const size_t exponent = size + (is_marker(byte_at(rest_, size + 1)) ? 2 : 1);
-    if ((byte_at(rest_, size) | 0x20) == 'e' && is_digit(byte_at(rest_, exponent))) size = skip_digits(rest_, exponent);
+    if ((byte_at(rest_, size) | 0x20) == 'e' && is_ascii_digit(byte_at(rest_, exponent)))
+      size = skip_digits(rest_, exponent);
   }
   Lexeme lexeme = take(LexemeKind::kNumber, size);
   if (size > integer_size) {

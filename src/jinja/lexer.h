@@ -1,5 +1,7 @@
 #pragma once
 
+// Splits a template's source into lexemes.
+
 #include <cstdint>
 #include <optional>
 #include <string_view>

@@ -8,10 +8,10 @@ enum ForPart : uint8_t { kTarget, kIterable, kCondition, kBody, kElse };
 
 /// A running `for`, and its `loop` variable. It tests the condition only as far ahead as the template asks, because
 /// the body may change what the condition sees.
-class Loop : public Mutable {
+class Loop : public MutableObject {
  public:
   Loop(const Node& statement, Scope& outer, const Value& iterable, size_t depth)
-      : statement_(statement), outer_(outer.share()), cursor_(iterable), depth_(depth) {
+      : statement_(statement), outer_(outer.share()), iterator_(iterable), depth_(depth) {
     if (statement.children[kCondition] == nullptr && !iterable.is(Kind::kGenerator)) sized_ = iterable;
   }
 
@@ -77,7 +77,7 @@ class Loop : public Mutable {
   }
 
   bool read_ahead() {
-    for (Value item; cursor_.next(item);) {
+    for (Value item; iterator_.next(item);) {
       if (!passes(item)) continue;
       ahead_.push_back(item);
       return true;
@@ -105,12 +105,12 @@ class Loop : public Mutable {
     return true;
   }
 
-  /// The rest is older than the loop, so it can lead back here only through another Mutable.
+  /// The rest is older than the loop, so it can lead back here only through another MutableObject.
   void drop_references() noexcept override { watched_ = {}; }
 
   const Node& statement_;
   Value outer_;
-  Cursor cursor_;
+  ValueIterator iterator_;
   size_t depth_;
   Value sized_;  ///< The iterable, if its length is the loop's.
   Values ahead_;

@@ -59,23 +59,23 @@ class Macro : public Object {
 
   /// Sets `varargs`, `kwargs` and `caller`, and rejects arguments that have nowhere to go.
   void bind_extras(const Arguments& arguments, Scope& scope) const {
-    const Mentions mentions = definition_.mentions;
+    const SpecialArguments special_arguments = definition_.special_arguments;
     const Values& positional = arguments.positional;
     const size_t used = std::min(positional.size(), parameter_count());
-    if (mentions.varargs) {
+    if (special_arguments.varargs) {
       scope.set("varargs",
                 Value::list(Values(positional.begin() + static_cast<ptrdiff_t>(used), positional.end()), Kind::kTuple));
     } else if (used < positional.size()) {
       reject("the macro '{}' takes at most {} arguments", printable(definition_.name()), used);
     }
-    const Value kwargs = mentions.kwargs ? Value::dict() : Value();
-    if (mentions.kwargs) scope.set("kwargs", kwargs);
-    if (mentions.caller) scope.set("caller", Value::undefined("caller"));
+    const Value kwargs = special_arguments.kwargs ? Value::dict() : Value();
+    if (special_arguments.kwargs) scope.set("kwargs", kwargs);
+    if (special_arguments.caller) scope.set("caller", Value::undefined("caller"));
     for (const auto& [name, value] : arguments.named.entries) {
       if (fills_parameter(name.text(), used)) continue;
-      if (mentions.caller && name.text() == "caller") {
+      if (special_arguments.caller && name.text() == "caller") {
         scope.set("caller", value);
-      } else if (mentions.kwargs) {
+      } else if (special_arguments.kwargs) {
         kwargs.as<Dict>().set(name, value);
       } else {
         reject("the macro '{}' takes no argument '{}'", printable(definition_.name()), printable(name.text()));

@@ -1,6 +1,7 @@
 // Attribute look-up, and the methods of lists and dicts.
 #include <algorithm>
 
+#include "base/strings.h"
 #include "jinja/builtins.h"
 #include "jinja/operators.h"
 
@@ -21,8 +22,7 @@ class BoundFunction : public Object {
 };
 
 template <class Project>
-Value view(std::string_view label, const Value& dict, const Arguments& arguments, Project project) {
-  expect_no_arguments(arguments);
+Value view(std::string_view label, const Value& dict, Project project) {
   spend(dict.length());
   Values items;
   items.reserve(dict.length());
@@ -32,16 +32,14 @@ Value view(std::string_view label, const Value& dict, const Arguments& arguments
   return result;
 }
 
-Value dict_items(const Value& self, const Arguments& arguments) {
-  return view("dict_items", self, arguments, Value::pair);
+Value dict_items(const Value& self) { return view("dict_items", self, Value::pair); }
+
+Value dict_keys(const Value& self) {
+  return view("dict_keys", self, [](const Value& key, const Value&) { return key; });
 }
 
-Value dict_keys(const Value& self, const Arguments& arguments) {
-  return view("dict_keys", self, arguments, [](const Value& key, const Value&) { return key; });
-}
-
-Value dict_values(const Value& self, const Arguments& arguments) {
-  return view("dict_values", self, arguments, [](const Value&, const Value& value) { return value; });
+Value dict_values(const Value& self) {
+  return view("dict_values", self, [](const Value&, const Value& value) { return value; });
 }
 
 Value dict_get(const Value& self, const Arguments& arguments) {
@@ -51,10 +49,7 @@ Value dict_get(const Value& self, const Arguments& arguments) {
 }
 
 /// Nothing can change a list or a dict, so it serves as its own copy.
-Value copy(const Value& self, const Arguments& arguments) {
-  expect_no_arguments(arguments);
-  return self;
-}
+Value copy(const Value& self) { return self; }
 
 Value list_count(const Value& self, const Arguments& arguments) {
   const Parameters given(arguments, {"value"});
@@ -71,17 +66,20 @@ Value list_index(const Value& self, const Arguments& arguments) {
   reject("index() did not find the item");
 }
 
-constexpr Builtin kDictMethods[] = {
-    {"items", dict_items}, {"get", dict_get}, {"keys", dict_keys}, {"values", dict_values}, {"copy", copy}};
-constexpr Builtin kListMethods[] = {{"count", list_count}, {"index", list_index}, {"copy", copy}};
+constexpr Builtin kDictMethods[] = {{"items", unary<dict_items>},
+                                    {"get", dict_get},
+                                    {"keys", unary<dict_keys>},
+                                    {"values", unary<dict_values>},
+                                    {"copy", unary<copy>}};
+constexpr Builtin kListMethods[] = {{"count", list_count}, {"index", list_index}, {"copy", unary<copy>}};
 
 /// The sandbox makes these undefined, and they hide a dict's items of the same names.
 bool is_mutator(const Value& value, std::string_view name) {
   static constexpr std::string_view kOfDict[] = {"clear", "pop", "popitem", "setdefault", "update"};
   static constexpr std::string_view kOfList[] = {"append", "clear",  "extend",  "insert",
                                                  "pop",    "remove", "reverse", "sort"};
-  if (value.is(Kind::kDict)) return std::ranges::count(kOfDict, name) > 0;
-  return value.is(Kind::kList) && std::ranges::count(kOfList, name) > 0;
+  if (value.is(Kind::kDict)) return contains(kOfDict, name);
+  return value.is(Kind::kList) && contains(kOfList, name);
 }
 
 }  // namespace

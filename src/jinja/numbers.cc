@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/strings.h"
 #include "jinja/text.h"
 
 namespace plimsoll::jinja {
@@ -19,7 +20,7 @@ Numeral read_numeral(std::string_view text) {
   spend(4 + text.size());
   Numeral numeral{.negative = text.starts_with('-')};
   if (text.starts_with('-') || text.starts_with('+')) text.remove_prefix(1);
-  if (text.starts_with('-') || text.starts_with('_') || text.ends_with('_') || text.find("__") != kNotFound) return {};
+  if (text.starts_with('-') || text.starts_with('_') || text.ends_with('_') || contains(text, "__")) return {};
   for (const char byte : text) {
     if (byte != '_') numeral.digits += byte >= 'A' && byte <= 'Z' ? static_cast<char>(byte - 'A' + 'a') : byte;
   }
@@ -55,7 +56,7 @@ std::optional<double> parse_real(std::string_view text) {
   double number = 0;
   const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
   if (digits.empty() || end != digits.data() + digits.size() || digits.ends_with(')')) return std::nullopt;
-  if (error != std::errc()) number = digits.find("e-") == kNotFound ? std::numeric_limits<double>::infinity() : 0;
+  if (error != std::errc()) number = !contains(digits, "e-") ? std::numeric_limits<double>::infinity() : 0;
   return numeral.negative ? -number : number;
 }
 
@@ -71,7 +72,7 @@ std::string real_repr(double number) {
   char buffer[40];
   const auto style = fixed ? std::chars_format::fixed : std::chars_format::scientific;
   std::string text(buffer, std::to_chars(buffer, std::end(buffer), number, style).ptr);
-  if (fixed && text.find('.') == kNotFound) text += ".0";
+  if (fixed && !contains(text, '.')) text += ".0";
   return text;
 }
 

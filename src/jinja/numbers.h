@@ -1,11 +1,12 @@
 #pragma once
 
+// Converts numbers to and from text, as Python spells them, whatever the locale.
+
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
-// Numbers to and from text, as Python spells them, whatever the locale.
 namespace plimsoll::jinja {
 
 /// Python's int(text, base); nothing if it is no integer. One beyond 64 bits is an error.

@@ -5,7 +5,7 @@
 #include <compare>
 #include <numeric>
 
-#include "jinja/format.h"
+#include "jinja/builtins.h"
 #include "jinja/numbers.h"
 #include "jinja/repr.h"
 #include "jinja/text.h"
@@ -20,7 +20,7 @@ namespace {
 }
 
 std::partial_ordering compare(const Value& left, const Value& right) {
-  descend();
+  check_recursion();
   if (left.is_integral() && right.is_integral()) return left.to_int() <=> right.to_int();
   if (left.is_number() && right.is_number()) return left.to_real() <=> right.to_real();
   if (left.is(Kind::kString) && right.is(Kind::kString)) {
@@ -46,7 +46,7 @@ bool equal_dicts(const Dict& left, const Dict& right) {
 bool equal_views(const Value& left, const Value& right) {
   if (left.type_name() == "dict_values" || right.type_name() == "dict_values") return left.same_as(right);
   return left.length() == right.length() &&
-         std::ranges::all_of(left.items(), [&](const Value& item) { return contains(right, item); });
+         std::ranges::all_of(left.items(), [&](const Value& item) { return has_item(right, item); });
 }
 
 int64_t power(int64_t base, int64_t exponent) {
@@ -165,7 +165,7 @@ int64_t multiply(int64_t left, int64_t right) {
 }
 
 bool equal(const Value& left, const Value& right) {
-  descend();
+  check_recursion();
   if (left.is_number() && right.is_number()) return std::is_eq(compare(left, right));
   if (left.kind() != right.kind()) return false;
   switch (left.kind()) {
@@ -183,11 +183,11 @@ bool equal(const Value& left, const Value& right) {
 
 bool less(const Value& left, const Value& right) { return std::is_lt(compare(left, right)); }
 
-bool contains(const Value& container, const Value& item) {
+bool has_item(const Value& container, const Value& item) {
   if (container.is(Kind::kString)) return find_first(container.text(), item.text()) != kNotFound;
   if (container.is(Kind::kDict)) return container.as<Dict>().find(item) != nullptr;
-  Cursor cursor(container);
-  for (Value candidate; cursor.next(candidate);) {
+  ValueIterator iterator(container);
+  for (Value candidate; iterator.next(candidate);) {
     if (equal(candidate, item)) return true;
   }
   return false;
@@ -216,8 +216,8 @@ Value apply(Operator op, const Value& left, const Value& right) {
     case Operator::kLessOrEqual: return Value::boolean(std::is_lteq(compare(left, right)));
     case Operator::kGreater: return Value::boolean(std::is_gt(compare(left, right)));
     case Operator::kGreaterOrEqual: return Value::boolean(std::is_gteq(compare(left, right)));
-    case Operator::kIn: return Value::boolean(contains(right, left));
-    case Operator::kNotIn: return Value::boolean(!contains(right, left));
+    case Operator::kIn: return Value::boolean(has_item(right, left));
+    case Operator::kNotIn: return Value::boolean(!has_item(right, left));
     default: return arithmetic(op, left, right);
   }
 }

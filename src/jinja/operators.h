@@ -1,5 +1,7 @@
 #pragma once
 
+// Applies Python's arithmetic and comparisons to values.
+
 #include <cstdint>
 
 #include "jinja/value.h"
@@ -29,7 +31,7 @@ Value apply(Operator op, const Value& left, const Value& right);
 
 bool equal(const Value& left, const Value& right);
 bool less(const Value& left, const Value& right);
-bool contains(const Value& container, const Value& item);
+bool has_item(const Value& container, const Value& item);
 
 /// The positions of `keys` in sorted order. Stable in both directions, like Python's sort.
 Vector<size_t> sorted_order(const Values& keys, bool reverse);

@@ -1,4 +1,4 @@
-#include "jinja/parser.h"
+#include "jinja/syntax.h"
 
 #include <algorithm>
 #include <set>
@@ -14,7 +14,7 @@ class StatementParser : ExpressionParser {
 
   /// Stops at the name of a tag in `enders`, or at the end of the source if there are none.
   const Node* statements(std::initializer_list<std::string_view> enders) {
-    descend();
+    check_recursion();
     Node* body = make(NodeKind::kBody);
     while (current_.kind != LexemeKind::kEnd) {
       const Lexeme opening = advance();
@@ -154,17 +154,17 @@ class StatementParser : ExpressionParser {
   }
 
   void macro_body(Node& macro, std::string_view ender) {
-    const Mentions outer = std::exchange(mentions_, {});
+    const SpecialArguments outer = std::exchange(special_arguments_, {});
     const Node* node = function_body(ender);
-    macro.mentions = mentions_;
+    macro.special_arguments = special_arguments_;
     for (const Node* parameter : macro.children) {
-      if (parameter->name() == "varargs") macro.mentions.varargs = false;
-      if (parameter->name() == "kwargs") macro.mentions.kwargs = false;
-      if (parameter->name() == "caller") macro.mentions.caller = false;
+      if (parameter->name() == "varargs") macro.special_arguments.varargs = false;
+      if (parameter->name() == "kwargs") macro.special_arguments.kwargs = false;
+      if (parameter->name() == "caller") macro.special_arguments.caller = false;
     }
     macro.children.push_back(node);
-    mentions_ = {outer.varargs || mentions_.varargs, outer.kwargs || mentions_.kwargs,
-                 outer.caller || mentions_.caller};
+    special_arguments_ = {outer.varargs || special_arguments_.varargs, outer.kwargs || special_arguments_.kwargs,
+                          outer.caller || special_arguments_.caller};
   }
 
   const Node* filters() {
@@ -174,7 +174,7 @@ class StatementParser : ExpressionParser {
   }
 
   const Node* targets(bool with_attributes) {
-    descend();
+    check_recursion();
     const Node* first = target(with_attributes);
     if (!at(",")) return first;
     Node* tuple = make(NodeKind::kTuple, {first});
@@ -205,7 +205,7 @@ class ShadowFinder {
 
   void visit(const Node* node, bool certain) {
     if (node == nullptr) return;
-    descend();
+    check_recursion();
     switch (node->kind) {
       case NodeKind::kName: seen_.insert(node->name()); break;
       case NodeKind::kSet: visit(node->children[1], certain); [[fallthrough]];
@@ -224,7 +224,7 @@ class ShadowFinder {
 
  private:
   void assign(const Node& target, bool certain) {
-    descend();
+    check_recursion();
     if (target.kind == NodeKind::kTuple) {
       for (const Node* part : target.children) assign(*part, certain);
     } else if (target.kind == NodeKind::kAttribute) {
@@ -235,7 +235,7 @@ class ShadowFinder {
   }
 
   Vector<std::string_view>& shadowed_;
-  std::set<std::string_view, std::less<>, Metered<std::string_view>> seen_;
+  std::set<std::string_view, std::less<>, BudgetAllocator<std::string_view>> seen_;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "jinja/repr.h"
 
+#include "base/strings.h"
 #include "jinja/numbers.h"
 #include "jinja/text.h"
 
@@ -8,7 +9,7 @@ namespace {
 
 void append_quoted(Text& out, std::string_view text) {
   spend_on_text(text);
-  const char quote = text.find('\'') != kNotFound && text.find('"') == kNotFound ? '"' : '\'';
+  const char quote = text.find('\'') != kNotFound && !contains(text, '"') ? '"' : '\'';
   out += quote;
   for_each_character(text, [&](std::string_view character) {
     const char32_t code = code_point(character);
@@ -63,7 +64,7 @@ void append_repr(Text& out, const Entries& entries) {
 }
 
 void append_repr(Text& out, const Value& value) {
-  descend();
+  check_recursion();
   switch (value.kind()) {
     case Kind::kUndefined: out += "Undefined"; break;
     case Kind::kNone: out += "None"; break;
@@ -103,16 +104,17 @@ Value to_string(const Value& value) {
 }
 
 Value to_escaped(const Value& value) {
+  static constexpr std::string_view kEscaped = "&<>\"'";
+  static constexpr std::string_view kEntities[] = {"&amp;", "&lt;", "&gt;", "&#34;", "&#39;"};
   if (value.is_markup()) return value;
   const Value string = to_string(value);
   TracedText out;
   for (std::string_view rest = string.text(); !rest.empty();) {
-    const std::string_view plain = rest.substr(0, rest.find_first_of("&<>\"'"));
-    spend_on_text(plain);
+    const std::string_view plain = rest.substr(0, rest.find_first_of(kEscaped));
+    spend(2 + plain.size() / 2);
     out.append(string, plain);
     rest.remove_prefix(plain.size());
-    append_html_escaped(out.text, rest.substr(0, 1));
-    rest.remove_prefix(rest.empty() ? 0 : 1);
+    if (const char byte = consume_one_of(rest, kEscaped)) out.text += kEntities[kEscaped.find(byte)];
   }
   return Value::adopt(std::move(out)).with_markup(true);
 }

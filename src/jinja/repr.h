@@ -1,5 +1,7 @@
 #pragma once
 
+// Converts values to text, as Python's str() and repr() do.
+
 #include "jinja/traced_text.h"
 #include "jinja/value.h"
 

@@ -7,8 +7,8 @@
 
 namespace plimsoll::jinja {
 
-/// The variables of the template, of a macro's call or of one pass of a loop. Macros keep theirs alive.
-class Scope : public Mutable {
+/// Holds the variables of the template, of a macro's call or of one pass of a loop. Macros keep theirs alive.
+class Scope : public MutableObject {
  public:
   /// The outermost one, which falls back on the render's variables.
   explicit Scope(const Dict& context) : context_(context) {}

@@ -1,6 +1,7 @@
 // The filters on lists, dicts and other things that can be iterated.
 #include <algorithm>
 
+#include "base/strings.h"
 #include "jinja/access.h"
 #include "jinja/builtins.h"
 #include "jinja/numbers.h"
@@ -27,8 +28,7 @@ Value follow(Value item, const Value& path, const Value& fallback = Value::none(
   spend_on_text(text);
   for (size_t start = 0; start <= text.size();) {
     const std::string_view part = text.substr(start, text.find('.', start) - start);
-    const bool numeric = !part.empty() && part.find_first_not_of("0123456789") == kNotFound;
-    step(numeric ? Value::integer(parse_integer(part, 10).value_or(0)) : Value::string(part));
+    step(is_all_digits(part) ? Value::integer(parse_integer(part, 10).value_or(0)) : Value::string(part));
     start += part.size() + 1;
   }
   return item;
@@ -60,26 +60,20 @@ void forward_arguments(const Arguments& arguments, size_t skipped, Arguments& re
   rest.named.entries = arguments.named.entries;
 }
 
-Value list(const Value& value, const Arguments& arguments) {
-  expect_no_arguments(arguments);
-  return Value::list(to_values(value));
-}
+Value list(const Value& value) { return Value::list(to_values(value)); }
 
-Value first(const Value& value, const Arguments& arguments) {
-  expect_no_arguments(arguments);
+Value first(const Value& value) {
   Value item;
-  Cursor(value).next(item);
+  ValueIterator(value).next(item);
   return item;
 }
 
-Value last(const Value& value, const Arguments& arguments) {
-  expect_no_arguments(arguments);
+Value last(const Value& value) {
   if (value.length() == 0) return {};
   return value.is(Kind::kDict) || value.is(Kind::kView) ? to_values(value).back() : get_item(value, Value::integer(-1));
 }
 
-Value reverse(const Value& value, const Arguments& arguments) {
-  expect_no_arguments(arguments);
+Value reverse(const Value& value) {
   if (value.is(Kind::kString)) return get_slice(value, Value::none(), Value::none(), Value::integer(-1));
   Values items = to_values(value);
   std::reverse(items.begin(), items.end());
@@ -89,10 +83,10 @@ Value reverse(const Value& value, const Arguments& arguments) {
 Value join_filter(const Value& value, const Arguments& arguments) {
   const Parameters given(arguments, {"d", "attribute"});
   const Value separator = to_string(given.get(0, Value::string("")));
-  Cursor cursor(value);
+  ValueIterator iterator(value);
   TracedText out;
   std::string_view between;
-  for (Value item; cursor.next(item); between = separator.text()) {
+  for (Value item; iterator.next(item); between = separator.text()) {
     out.append(separator, between);
     append_str(out, follow(item, given.get(1, Value::none())));
   }
@@ -107,10 +101,7 @@ Value pairs_of(const Value& dict) {
   return generator(std::move(pairs));
 }
 
-Value items(const Value& value, const Arguments& arguments) {
-  expect_no_arguments(arguments);
-  return value.is(Kind::kUndefined) ? generator({}) : pairs_of(value);
-}
+Value items(const Value& value) { return value.is(Kind::kUndefined) ? generator({}) : pairs_of(value); }
 
 Value dict_sort(const Value& value, const Arguments& arguments) {
   const Parameters given(arguments, {"case_sensitive", "by", "reverse"});
@@ -137,8 +128,8 @@ Value unique(const Value& value, const Arguments& arguments) {
   const Parameters given(arguments, {"case_sensitive", "attribute"});
   Dict seen;
   Values kept;
-  Cursor cursor(value);
-  for (Value item; cursor.next(item);) {
+  ValueIterator iterator(value);
+  for (Value item; iterator.next(item);) {
     seen.set(sort_key(follow(item, given.get(1, Value::none())), given.flag(0)), {});
     if (seen.entries.size() > kept.size()) kept.push_back(item);
   }
@@ -151,10 +142,10 @@ Value extreme(const Value& value, const Arguments& arguments) {
   const auto key = [&](const Value& item) {
     return sort_key(follow(item, given.get(1, Value::none())), given.flag(0));
   };
-  Cursor cursor(value);
+  ValueIterator iterator(value);
   Value best;
-  cursor.next(best);
-  for (Value item; cursor.next(item);) {
+  iterator.next(best);
+  for (Value item; iterator.next(item);) {
     if (kLargest ? less(key(best), key(item)) : less(key(item), key(best))) best = item;
   }
   return best;
@@ -163,8 +154,9 @@ Value extreme(const Value& value, const Arguments& arguments) {
 Value sum(const Value& value, const Arguments& arguments) {
   const Parameters given(arguments, {"attribute", "start"});
   Value total = given.get(1, Value::integer(0));
-  Cursor cursor(value);
-  for (Value item; cursor.next(item);) total = apply(Operator::kAdd, total, follow(item, given.get(0, Value::none())));
+  ValueIterator iterator(value);
+  for (Value item; iterator.next(item);)
+    total = apply(Operator::kAdd, total, follow(item, given.get(0, Value::none())));
   return total;
 }
 
@@ -191,8 +183,8 @@ Value select(const Value& value, const Arguments& arguments) {
   Arguments rest;
   if (has_test) forward_arguments(arguments, kTestIndex + 1, rest);
   Values kept;
-  Cursor cursor(value);
-  for (Value item; cursor.next(item);) {
+  ValueIterator iterator(value);
+  for (Value item; iterator.next(item);) {
     const Value subject = kByAttribute ? follow(item, positional[0]) : item;
     const bool passes = has_test ? apply_test(positional[kTestIndex].text(), subject, rest) : subject.truthy();
     if (passes == kKeepPassing) kept.push_back(item);
@@ -218,9 +210,9 @@ Value group_by(const Value& value, const Arguments& arguments) {
 }
 
 /// The next `size` items, filled up to `filled_size` if the filter was given a filler.
-Value take_row(Cursor& cursor, int64_t size, int64_t filled_size, const Parameters& given) {
+Value take_row(ValueIterator& iterator, int64_t size, int64_t filled_size, const Parameters& given) {
   Values row;
-  for (Value item; std::ssize(row) < size && cursor.next(item);) row.push_back(item);
+  for (Value item; std::ssize(row) < size && iterator.next(item);) row.push_back(item);
   if (given.has(1)) {
     require_room(filled_size, sizeof(Value));
     spend(filled_size);
@@ -238,10 +230,10 @@ Value batch(const Value& value, const Arguments& arguments) {
   const Parameters given(arguments, {"linecount", "fill_with"});
   const int64_t size = positive(given[0]);
   const Value all = Value::list(to_values(value));
-  Cursor cursor(all);
+  ValueIterator iterator(all);
   Values rows;
   for (int64_t left = std::ssize(all.items()); left > 0; left -= size)
-    rows.push_back(take_row(cursor, size, size, given));
+    rows.push_back(take_row(iterator, size, size, given));
   return generator(std::move(rows));
 }
 
@@ -251,24 +243,25 @@ Value slice(const Value& value, const Arguments& arguments) {
   const Value all = Value::list(to_values(value));
   const int64_t size = std::ssize(all.items()) / count;
   const int64_t longer = std::ssize(all.items()) % count;
-  Cursor cursor(all);
+  ValueIterator iterator(all);
   Values columns;
-  for (int64_t i = 0; i < count; ++i) columns.push_back(take_row(cursor, size + (i < longer ? 1 : 0), size + 1, given));
+  for (int64_t i = 0; i < count; ++i)
+    columns.push_back(take_row(iterator, size + (i < longer ? 1 : 0), size + 1, given));
   return generator(std::move(columns));
 }
 
 constexpr Builtin kSequenceFilters[] = {
     {"join", join_filter},
-    {"items", items},
-    {"list", list},
+    {"items", unary<items>},
+    {"list", unary<list>},
     {"map", map},
     {"select", select<true, false>},
     {"reject", select<false, false>},
     {"selectattr", select<true, true>},
     {"rejectattr", select<false, true>},
-    {"first", first},
-    {"last", last},
-    {"reverse", reverse},
+    {"first", unary<first>},
+    {"last", unary<last>},
+    {"reverse", unary<reverse>},
     {"sort", sort},
     {"dictsort", dict_sort},
     {"unique", unique},

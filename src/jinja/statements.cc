@@ -50,19 +50,19 @@ void execute_call_block(const Node& node, Scope& scope, TracedText& out) {
 }
 
 void unpack(const Node& tuple, const Value& value, Scope& scope) {
-  Cursor cursor(value);
+  ValueIterator iterator(value);
   Value item;
   for (const Node* target : tuple.children) {
-    if (!cursor.next(item)) reject("too few values to unpack into {} names", tuple.children.size());
+    if (!iterator.next(item)) reject("too few values to unpack into {} names", tuple.children.size());
     assign(*target, item, scope);
   }
-  if (cursor.next(item)) reject("too many values to unpack into {} names", tuple.children.size());
+  if (iterator.next(item)) reject("too many values to unpack into {} names", tuple.children.size());
 }
 
 }  // namespace
 
 void assign(const Node& target, const Value& value, Scope& scope) {
-  descend();
+  check_recursion();
   if (target.kind == NodeKind::kName) {
     scope.set(target.name(), value);
   } else if (target.kind == NodeKind::kAttribute) {
@@ -74,7 +74,7 @@ void assign(const Node& target, const Value& value, Scope& scope) {
 
 Flow execute(const Node& node, Scope& scope, TracedText& out) {
   set_line(node.line);
-  descend();
+  check_recursion();
   switch (node.kind) {
     case NodeKind::kText: out.append_trusted(node.value.text()); break;
     case NodeKind::kOutput: append_str(out, evaluate(node[0], scope)); break;

@@ -1,51 +1,44 @@
 // The methods of Python's str. Those that return text keep the receiver's markup flag.
 #include <algorithm>
 
+#include "base/strings.h"
 #include "jinja/access.h"
 #include "jinja/builtins.h"
-#include "jinja/format.h"
 #include "jinja/repr.h"
 #include "jinja/text.h"
 
 namespace plimsoll::jinja {
 namespace {
 
-Value like(const Value& self, std::string_view text) { return substring(self, text).with_markup(self.is_markup()); }
-Value built_like(const Value& self, TracedText text) {
+Value substring_like(const Value& self, std::string_view text) {
+  return substring(self, text).with_markup(self.is_markup());
+}
+Value string_like(const Value& self, TracedText text) {
   return Value::adopt(std::move(text)).with_markup(self.is_markup());
 }
 
 template <Case kCase>
-Value with_case(const Value& self, const Arguments& arguments) {
-  expect_no_arguments(arguments);
+Value with_case(const Value& self) {
   return derived_from(self, change_case(self.text(), kCase)).with_markup(self.is_markup());
 }
 
-template <Case kCase>
-Value is_in_case(const Value& self, const Arguments& arguments) {
-  expect_no_arguments(arguments);
-  return Value::boolean(has_case(self.text(), kCase));
-}
-
 template <bool (*kTest)(char32_t)>
-Value consists_of(const Value& self, const Arguments& arguments) {
-  expect_no_arguments(arguments);
+bool consists_of(const Value& self) {
   bool all = !self.text().empty();
   for_each_character(self.text(), [&](std::string_view character) { all = all && kTest(code_point(character)); });
-  return Value::boolean(all);
+  return all;
 }
 
-Value is_ascii(const Value& self, const Arguments& arguments) {
-  expect_no_arguments(arguments);
+bool is_ascii(const Value& self) {
   spend_on_text(self.text());
-  return Value::boolean(std::ranges::all_of(self.text(), [](char byte) { return (byte & 0x80) == 0; }));
+  return std::ranges::all_of(self.text(), [](char byte) { return (byte & 0x80) == 0; });
 }
 
 template <Side kSide>
 Value stripped(const Value& self, const Arguments& arguments) {
   const Parameters given(arguments, {"chars"});
   const std::string_view text = given.has(0) ? strip(self.text(), kSide, given[0].text()) : strip(self.text(), kSide);
-  return text.size() == self.text().size() ? self : like(self, text);
+  return text.size() == self.text().size() ? self : substring_like(self, text);
 }
 
 /// The part of a string that the optional `start` and `end` arguments select; nothing if they cross.
@@ -77,7 +70,8 @@ template <Side kSide>
 Value without_affix(const Value& self, const Arguments& arguments) {
   const std::string_view affix = Parameters(arguments, {"affix"})[0].text();
   if (!is_affix<kSide>(self.text(), affix)) return self;
-  return like(self, self.text().substr(kSide == Side::kLeft ? affix.size() : 0, self.text().size() - affix.size()));
+  return substring_like(self,
+                        self.text().substr(kSide == Side::kLeft ? affix.size() : 0, self.text().size() - affix.size()));
 }
 
 size_t find_from(Side side, std::string_view text, std::string_view needle) {
@@ -135,15 +129,15 @@ Value split(const Value& self, const Arguments& arguments) {
     for (size_t at = 0; std::ssize(parts) != limit && (at = find_from(kSide, text, separator)) != kNotFound;) {
       const std::string_view before = text.substr(0, at);
       const std::string_view after = text.substr(at + separator.size());
-      parts.push_back(like(self, kSide == Side::kLeft ? before : after));
+      parts.push_back(substring_like(self, kSide == Side::kLeft ? before : after));
       text = kSide == Side::kLeft ? after : before;
     }
   } else {
     for (text = strip(text, kSide); !text.empty() && std::ssize(parts) != limit; text = strip(text, kSide)) {
-      parts.push_back(like(self, take_word(text, kSide)));
+      parts.push_back(substring_like(self, take_word(text, kSide)));
     }
   }
-  if (given.has(0) || !text.empty()) parts.push_back(like(self, text));
+  if (given.has(0) || !text.empty()) parts.push_back(substring_like(self, text));
   if (kSide == Side::kRight) std::reverse(parts.begin(), parts.end());
   return Value::list(std::move(parts));
 }
@@ -151,7 +145,7 @@ Value split(const Value& self, const Arguments& arguments) {
 Value split_lines(const Value& self, const Arguments& arguments) {
   Values lines;
   for_each_line(self.text(), Parameters(arguments, {"keepends"}).flag(0),
-                [&](std::string_view line) { lines.push_back(like(self, line)); });
+                [&](std::string_view line) { lines.push_back(substring_like(self, line)); });
   return Value::list(std::move(lines));
 }
 
@@ -162,9 +156,9 @@ Value partition(const Value& self, const Arguments& arguments) {
   size_t at = find_from(kSide, text, separator);
   const size_t size = at == kNotFound ? 0 : separator.size();
   if (at == kNotFound) at = kSide == Side::kLeft ? text.size() : 0;
-  return Value::list(
-      {like(self, text.substr(0, at)), like(self, text.substr(at, size)), like(self, text.substr(at + size))},
-      Kind::kTuple);
+  return Value::list({substring_like(self, text.substr(0, at)), substring_like(self, text.substr(at, size)),
+                      substring_like(self, text.substr(at + size))},
+                     Kind::kTuple);
 }
 
 Value replaced(const Value& self, const Arguments& arguments) {
@@ -188,18 +182,18 @@ Value replaced(const Value& self, const Arguments& arguments) {
     text.remove_prefix(at + from.size());
   }
   out.append(self, text);
-  return built_like(self, std::move(out));
+  return string_like(self, std::move(out));
 }
 
 Value join(const Value& self, const Arguments& arguments) {
-  Cursor cursor(Parameters(arguments, {"iterable"})[0]);
+  ValueIterator iterator(Parameters(arguments, {"iterable"})[0]);
   TracedText out;
   std::string_view separator;
-  for (Value item; cursor.next(item); separator = self.text()) {
+  for (Value item; iterator.next(item); separator = self.text()) {
     out.append(self, separator);
     out.append(self.is_markup() ? to_escaped(item) : item);
   }
-  return built_like(self, std::move(out));
+  return string_like(self, std::move(out));
 }
 
 int64_t gap_to(const Value& self, int64_t width) {
@@ -220,7 +214,7 @@ Value justify(const Value& self, const Arguments& arguments) {
   append_repeated(out.text, fill, before);
   out.append(self);
   append_repeated(out.text, fill, gap - before);
-  return built_like(self, std::move(out));
+  return string_like(self, std::move(out));
 }
 
 Value zero_fill(const Value& self, const Arguments& arguments) {
@@ -253,20 +247,20 @@ constexpr Builtin kMethods[] = {
     {"rfind", position_of<Side::kRight, false>},
     {"index", position_of<Side::kLeft, true>},
     {"rindex", position_of<Side::kRight, true>},
-    {"lower", with_case<Case::kLower>},
-    {"upper", with_case<Case::kUpper>},
-    {"capitalize", with_case<Case::kCapitalized>},
-    {"title", with_case<Case::kTitle>},
-    {"swapcase", with_case<Case::kSwapped>},
-    {"islower", is_in_case<Case::kLower>},
-    {"isupper", is_in_case<Case::kUpper>},
-    {"isalpha", consists_of<is_letter>},
-    {"isalnum", consists_of<is_alphanumeric>},
-    {"isdigit", consists_of<is_decimal>},
-    {"isdecimal", consists_of<is_decimal>},
-    {"isnumeric", consists_of<is_decimal>},
-    {"isspace", consists_of<is_space>},
-    {"isascii", is_ascii},
+    {"lower", unary<with_case<Case::kLower>>},
+    {"upper", unary<with_case<Case::kUpper>>},
+    {"capitalize", unary<with_case<Case::kCapitalized>>},
+    {"title", unary<with_case<Case::kTitle>>},
+    {"swapcase", unary<with_case<Case::kSwapped>>},
+    {"islower", unary<is_in_case<Case::kLower>>},
+    {"isupper", unary<is_in_case<Case::kUpper>>},
+    {"isalpha", unary<consists_of<is_letter>>},
+    {"isalnum", unary<consists_of<is_alphanumeric>>},
+    {"isdigit", unary<consists_of<is_decimal>>},
+    {"isdecimal", unary<consists_of<is_decimal>>},
+    {"isnumeric", unary<consists_of<is_decimal>>},
+    {"isspace", unary<consists_of<is_space>>},
+    {"isascii", unary<is_ascii>},
     {"ljust", justify<Side::kLeft>},
     {"rjust", justify<Side::kRight>},
     {"center", justify<Side::kBoth>},

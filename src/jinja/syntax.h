@@ -1,5 +1,7 @@
 #pragma once
 
+// Defines a template's syntax tree, and parses a source into one.
+
 #include <cstdint>
 #include <deque>
 #include <string_view>
@@ -52,7 +54,7 @@ enum class NodeKind : uint8_t {
 };
 
 /// A macro accepts extra arguments, or a caller, only if its body mentions them.
-struct Mentions {
+struct SpecialArguments {
   bool varargs : 1 = false;
   bool kwargs : 1 = false;
   bool caller : 1 = false;
@@ -61,8 +63,8 @@ struct Mentions {
 struct Node {
   NodeKind kind = NodeKind::kLiteral;
   Operator op = Operator::kAdd;
-  bool recursive = false;  ///< Of a loop.
-  Mentions mentions;       ///< Of a macro.
+  bool recursive = false;              ///< Of a loop.
+  SpecialArguments special_arguments;  ///< Of a macro.
   uint32_t line = 0;
   Value value;  ///< A literal, a text or a name. Threads share it, so a render must not take a reference count on it.
   Vector<const Node*> children;
@@ -72,10 +74,13 @@ struct Node {
 };
 
 struct Syntax {
-  std::deque<Node, Metered<Node>> nodes;  ///< Flat, so that freeing a deep tree does not recurse.
+  std::deque<Node, BudgetAllocator<Node>> nodes;  ///< Flat, so that freeing a deep tree does not recurse.
   const Node* root = nullptr;
   /// Names that the top level assigns before it reads them. Jinja2 hides the variables of those names from the start.
   Vector<std::string_view> shadowed;
 };
+
+/// Fills `syntax`, which keeps no reference to the source.
+void parse(std::string_view source, Syntax& syntax);
 
 }  // namespace plimsoll::jinja

@@ -4,7 +4,7 @@
 
 #include "base/utf8.h"
 #include "jinja/evaluator.h"
-#include "jinja/parser.h"
+#include "jinja/syntax.h"
 
 namespace plimsoll::jinja {
 namespace {
@@ -34,7 +34,7 @@ Template::Template(std::string source) {
 
   const Budget budget(kMaxParsedBytes, std::numeric_limits<uint64_t>::max());
   set_line(1);
-  auto syntax = std::allocate_shared<Syntax>(Metered<Syntax>());
+  auto syntax = std::allocate_shared<Syntax>(BudgetAllocator<Syntax>());
   parse(source, *syntax);
   syntax_ = std::move(syntax);
   resident_bytes_ = budget.live_bytes();

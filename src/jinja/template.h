@@ -1,5 +1,7 @@
 #pragma once
 
+// Parses and renders a Jinja template within limits.
+
 #include <cstdint>
 #include <functional>
 #include <memory>

@@ -23,7 +23,7 @@ Error failure(const std::string& source, const RenderLimits& limits = kSmall) {
   return error_from([&] { render(source, limits); });
 }
 
-bool mentions(const Error& error, std::string_view text) {
+bool special_arguments(const Error& error, std::string_view text) {
   return std::string_view(error.what()).find(text) != std::string_view::npos;
 }
 
@@ -62,7 +62,8 @@ TEST(TemplateErrors, NameTheLineTheCauseAndTheRemedy) {
   for (const auto& [source, cause] : cases) {
     const Error error = failure(source);
     EXPECT_EQ(error.kind(), ErrorKind::kBadModel);
-    EXPECT_TRUE(mentions(error, cause) && mentions(error, "--raw") && mentions(error, "--chat-template FILE"))
+    EXPECT_TRUE(special_arguments(error, cause) && special_arguments(error, "--raw") &&
+                special_arguments(error, "--chat-template FILE"))
         << error.what();
   }
 }
@@ -71,13 +72,13 @@ TEST(TemplateErrors, RaiseExceptionCarriesItsMessageOnOneLine) {
   const Error error = failure("{{ raise_exception('Roles must\\nalternate') }}");
   EXPECT_EQ(error.kind(), ErrorKind::kUsage);
   EXPECT_EQ(error.code(), "template_raised");
-  EXPECT_TRUE(mentions(error, "Roles must\\x0aalternate")) << error.what();
+  EXPECT_TRUE(special_arguments(error, "Roles must\\x0aalternate")) << error.what();
 }
 
 TEST(TemplateErrors, TagsThatReadFilesAreRefusedByName) {
   for (const std::string tag : {"include", "import", "from", "extends"}) {
     const Error error = failure("{% if false %}{% " + tag + " 'other.jinja' %}{% endif %}");
-    EXPECT_TRUE(mentions(error, "'" + tag + "' is not allowed")) << error.what();
+    EXPECT_TRUE(special_arguments(error, "'" + tag + "' is not allowed")) << error.what();
   }
 }
 

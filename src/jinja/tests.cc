@@ -1,17 +1,10 @@
 // Jinja's tests: what may follow `is`.
 #include "jinja/builtins.h"
 #include "jinja/operators.h"
-#include "jinja/repr.h"
 #include "jinja/text.h"
 
 namespace plimsoll::jinja {
 namespace {
-
-template <bool (*kTest)(const Value&)>
-Value unary(const Value& value, const Arguments& arguments) {
-  expect_no_arguments(arguments);
-  return Value::boolean(kTest(value));
-}
 
 template <Operator kOperator>
 Value comparison(const Value& value, const Arguments& arguments) {
@@ -26,11 +19,6 @@ bool has_kind(const Value& value) {
 template <bool kWanted>
 bool is_constant(const Value& value) {
   return value.is(Kind::kBool) && value.truthy() == kWanted;
-}
-
-template <Case kCase>
-bool is_in_case(const Value& value) {
-  return has_case(to_string(value).text(), kCase);
 }
 
 bool leaves_remainder(const Value& value, const Value& divisor, int64_t remainder) {

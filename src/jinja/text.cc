@@ -9,8 +9,6 @@
 namespace plimsoll::jinja {
 namespace {
 
-bool is_continuation(char byte) { return (byte & 0xc0) == 0x80; }
-
 utf8proc_category_t category(char32_t code) { return utf8proc_category(static_cast<int32_t>(code)); }
 
 bool is_cased(char32_t code) { return is_lower(code) || is_upper(code) || category(code) == UTF8PROC_CATEGORY_LT; }
@@ -44,14 +42,14 @@ void append_small(Text& out, char32_t code, bool ends_word) {
 
 std::string_view first_character(std::string_view text) {
   size_t size = 1;
-  while (size < text.size() && is_continuation(text[size])) ++size;
+  while (size < text.size() && is_utf8_continuation(text[size])) ++size;
   spend(1 + size / 8);
   return text.substr(0, size);
 }
 
 std::string_view last_character(std::string_view text) {
   size_t start = text.empty() ? 0 : text.size() - 1;
-  while (start > 0 && is_continuation(text[start])) --start;
+  while (start > 0 && is_utf8_continuation(text[start])) --start;
   spend(1 + (text.size() - start) / 8);
   return text.substr(start);
 }
@@ -71,14 +69,14 @@ void append_code_point(Text& out, char32_t code) {
 
 size_t count_characters(std::string_view text) {
   spend(1 + text.size() / 8);
-  return text.empty() ? 0 : text.size() - std::count_if(text.begin() + 1, text.end(), is_continuation);
+  return text.empty() ? 0 : 1 + count_code_points(text.substr(1));
 }
 
 size_t character_offset(std::string_view text, size_t index) {
   size_t offset = 0;
   while (index > 0 && offset < text.size()) {
     ++offset;
-    if (offset == text.size() || !is_continuation(text[offset])) --index;
+    if (offset == text.size() || !is_utf8_continuation(text[offset])) --index;
   }
   spend(1 + offset / 8);
   return offset;
@@ -192,20 +190,6 @@ void append_repeated(Text& out, std::string_view piece, int64_t times) {
   spend(times / 2);
   out.reserve(out.size() + times * piece.size());
   for (int64_t i = 0; i < times; ++i) out += piece;
-}
-
-void append_html_escaped(Text& out, std::string_view text) {
-  spend_on_text(text);
-  for (const char byte : text) {
-    switch (byte) {
-      case '&': out += "&amp;"; break;
-      case '<': out += "&lt;"; break;
-      case '>': out += "&gt;"; break;
-      case '"': out += "&#34;"; break;
-      case '\'': out += "&#39;"; break;
-      default: out += byte;
-    }
-  }
 }
 
 }  // namespace plimsoll::jinja

@@ -1,5 +1,8 @@
 #pragma once
 
+// Does Python's string operations on UTF-8. A character is a byte with the continuation bytes after it, so invalid text
+// passes through unharmed.
+
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -8,8 +11,6 @@
 
 #include "jinja/budget.h"
 
-// Python's string operations on UTF-8. A character is a byte with the continuation bytes after it, so invalid text
-// passes through unharmed.
 namespace plimsoll::jinja {
 
 constexpr size_t kNotFound = std::string_view::npos;
@@ -56,6 +57,5 @@ size_t find_last(std::string_view text, std::string_view needle);
 void for_each_line(std::string_view text, bool keep_ends, const std::function<void(std::string_view)>& visit);
 /// Appends nothing for a negative `times`.
 void append_repeated(Text& out, std::string_view piece, int64_t times);
-void append_html_escaped(Text& out, std::string_view text);
 
 }  // namespace plimsoll::jinja

@@ -1,4 +1,4 @@
-#include "jinja/to_json.h"
+#include "jinja/builtins.h"
 
 #include <cmath>
 
@@ -80,7 +80,7 @@ struct JsonWriter {
   }
 
   void write(const Value& value, int64_t level) {
-    descend();
+    check_recursion();
     if (value.is(Kind::kString)) {
       write_string(value.text());
     } else if (value.is_list_or_tuple()) {

@@ -1,5 +1,7 @@
 #include "jinja/traced_text.h"
 
+#include "base/strings.h"
+
 namespace plimsoll::jinja {
 namespace {
 
@@ -42,7 +44,7 @@ Value derived_from(const Value& string, Text changed) {
 }
 
 Value from_marked(std::string_view marked) {
-  if (marked.find(kTrustMark) == std::string_view::npos) return Value::string(marked);
+  if (!contains(marked, kTrustMark)) return Value::string(marked);
   TracedText out;
   out.text.reserve(marked.size());
   for_each_marked_part(marked, [&](std::string_view part, bool is_trusted) {

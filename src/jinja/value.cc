@@ -17,7 +17,7 @@ struct String : Object {
 
 thread_local Object* deletion_queue = nullptr;
 thread_local bool deleting = false;
-thread_local Mutable* newest_mutable = nullptr;
+thread_local MutableObject* newest_mutable = nullptr;
 
 void require_hashable(const Value& key) {
   if (key.is(Kind::kList) || key.is(Kind::kDict)) reject("a {} cannot be a key", key.type_name());
@@ -211,11 +211,11 @@ void Dict::set(Value key, Value value) {
   }
 }
 
-Cursor::Cursor(Value source) : source_(std::move(source)) {
+ValueIterator::ValueIterator(Value source) : source_(std::move(source)) {
   if (!source_.is_iterable()) source_.reject_as("something to iterate over");
 }
 
-bool Cursor::next(Value& item) {
+bool ValueIterator::next(Value& item) {
   spend(1);
   if (source_.is(Kind::kString)) {
     const std::string_view rest = source_.text().substr(position_);
@@ -239,25 +239,25 @@ bool Cursor::next(Value& item) {
 }
 
 Values to_values(const Value& iterable) {
-  Cursor cursor(iterable);
+  ValueIterator iterator(iterable);
   Values values;
   if (!iterable.is(Kind::kGenerator)) values.reserve(iterable.length());
-  for (Value item; cursor.next(item);) values.push_back(item);
+  for (Value item; iterator.next(item);) values.push_back(item);
   return values;
 }
 
-Mutable::Mutable() : next_(std::exchange(newest_mutable, this)), link_to_this_(&newest_mutable) {
+MutableObject::MutableObject() : next_(std::exchange(newest_mutable, this)), link_to_this_(&newest_mutable) {
   if (next_ != nullptr) next_->link_to_this_ = &next_;
 }
 
-void Mutable::unlink() noexcept {
+void MutableObject::unlink() noexcept {
   if (link_to_this_ == nullptr) return;
   if (next_ != nullptr) next_->link_to_this_ = link_to_this_;
   *std::exchange(link_to_this_, nullptr) = next_;
 }
 
 CycleBreaker::~CycleBreaker() {
-  while (Mutable* object = newest_mutable) {
+  while (MutableObject* object = newest_mutable) {
     const Value keep_alive(Kind::kObject, object);
     object->unlink();
     object->drop_references();

@@ -1,5 +1,7 @@
 #pragma once
 
+// Defines the values that a template computes with, which behave as Python's do.
+
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -189,9 +191,9 @@ struct Dict : Object {
 };
 
 /// Walks anything iterable, without copying it.
-class Cursor {
+class ValueIterator {
  public:
-  explicit Cursor(Value source);
+  explicit ValueIterator(Value source);
   bool next(Value& item);
 
  private:
@@ -202,18 +204,18 @@ class Cursor {
 Values to_values(const Value& iterable);
 
 /// An object whose references change after it is made, which is the only way that a cycle can form.
-class Mutable : public Object {
+class MutableObject : public Object {
  public:
-  Mutable();
-  ~Mutable() override { unlink(); }
+  MutableObject();
+  ~MutableObject() override { unlink(); }
 
  private:
   friend class CycleBreaker;
   virtual void drop_references() noexcept = 0;
   void unlink() noexcept;
 
-  Mutable* next_;
-  Mutable** link_to_this_;
+  MutableObject* next_;
+  MutableObject** link_to_this_;
 };
 
 /// At the end of its scope, frees the objects that only cycles keep alive.

@@ -1,6 +1,6 @@
 #pragma once
 
-// The one block of memory that holds a model's weights, state and scratch.
+// An Arena is the one block of memory that holds a model's weights, state and scratch.
 
 #include <cstddef>
 #include <cstdint>

@@ -7,12 +7,12 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
 #include "os/memory.h"
+#include "os/system_info.h"
 
 namespace plimsoll::os {
 namespace {
@@ -55,13 +55,14 @@ DiskFile::DiskFile(const std::filesystem::path& path)
   file_.stop_reading_ahead();
   // To someone who may not write a file, Linux calls every page cached, even one far past the end.
   unsigned char beyond = 0;
-  shows_its_pages_ = find_cached_pages(file_.handle(), (size() + kGiB) / page_size(), {&beyond, 1}) && beyond % 2 == 0;
+  can_see_cached_pages_ =
+      find_cached_pages(file_.handle(), (size() + kGiB) / page_size(), {&beyond, 1}) && beyond % 2 == 0;
 }
 
 bool DiskFile::uses_cache(uint64_t offset, uint64_t bytes) const {
   if (may_cache_) return true;
   // Without direct reads, a cached page may be another reader's, who is about to drop it.
-  if (!shows_its_pages_ || !direct_file()) return false;
+  if (!can_see_cached_pages_ || !direct_file()) return false;
   std::array<unsigned char, 1024> room{};
   const uint64_t end = ceil_div(offset + bytes, page_size());
   for (uint64_t page = offset / page_size(); page < end; page += room.size()) {
@@ -131,7 +132,7 @@ void DiskFile::read_and_drop(uint64_t offset, std::span<std::byte> out) const {
     const std::lock_guard lock(window_locks_[window % window_locks_.size()]);
     const uint64_t pages = ceil_div(offset + count, page_bytes) - first;
     // Where we cannot tell whose the pages are, the budget comes first.
-    if (!shows_its_pages_ || !find_cached_pages(file_.handle(), first, {cached.data(), pages})) cached.fill(0);
+    if (!can_see_cached_pages_ || !find_cached_pages(file_.handle(), first, {cached.data(), pages})) cached.fill(0);
     read_through_cache(offset, out.first(count));
     for (uint64_t page = 0, end = 0; page < pages; page = end + 1) {
       for (end = page; end < pages && cached[end] % 2 == 0;) ++end;
@@ -155,8 +156,7 @@ void DiskFile::allow_caching(uint64_t header_bytes) const {
 
 const File& DiskFile::direct_file() const {
   std::call_once(direct_opened_, [this] {
-    const char* method = std::getenv("PLIMSOLL_READS");
-    if (method != nullptr && std::string_view(method) == "buffered") return;
+    if (environment_variable("PLIMSOLL_READS") == "buffered") return;
     // Opened by name, which may lead elsewhere by now. Some file systems accept the flag and refuse the reads.
     File file(::open(absolute_path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_DIRECT));
     alignas(kDirectAlignment) std::byte block[kDirectAlignment];

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reading a large file without growing the page cache.
+// Reads a large file without growing the page cache.
 
 #include <array>
 #include <atomic>
@@ -56,7 +56,7 @@ class DiskFile final : public ByteSource {
   std::filesystem::path absolute_path_;
   File file_;
   FileStatus opened_;
-  bool shows_its_pages_ = false;
+  bool can_see_cached_pages_ = false;
   mutable std::atomic<bool> may_cache_ = false;
   mutable std::once_flag direct_opened_;
   mutable File direct_;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Shared libraries that are loaded at run time, and the identity of the one that holds this code.
+// Loads shared libraries at run time, and identifies the build that holds this code.
 
 #include <string>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Open files, and what the system knows of files beyond std::filesystem. Nothing here throws.
+// Opens, reads, writes and locks files, and gives what std::filesystem does not know of them. Nothing here throws.
 
 #include <cstddef>
 #include <cstdint>

@@ -1,6 +1,6 @@
 #pragma once
 
-// Pages of memory from the system, and the settings of the C library's heap.
+// Maps pages of memory, and configures the C library's heap.
 
 #include <cstddef>
 #include <cstdint>

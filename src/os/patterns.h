@@ -1,6 +1,6 @@
 #pragma once
 
-// Shell patterns and extended regular expressions, as the C library matches them.
+// Matches shell patterns and extended regular expressions, as the C library does.
 
 #include <functional>
 #include <string>

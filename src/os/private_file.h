@@ -1,6 +1,6 @@
 #pragma once
 
-// Handing a text to another program without showing it on a command line, which every user can read.
+// Hands a text to another program without showing it on a command line, which every user can read.
 
 #include <string>
 #include <string_view>

@@ -35,6 +35,10 @@ struct Pipe {
   File writing;
 };
 
+[[noreturn]] void fail_launch(const std::string& program, int error) {
+  fail(ErrorKind::kFailed, "cannot_launch", "cannot start {}: {}; check the program", program, std::strerror(error));
+}
+
 /// As fork(). The child gets `last_signal` when this process ends.
 pid_t fork_child(int last_signal) {
   const pid_t id = ::fork();
@@ -98,8 +102,8 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
 }
 
 /// Between fork and exec only calls that are safe in a signal handler may be made.
-[[noreturn]] void become(char** argv, char** environment, const ProcessOptions& options, int output, int errors,
-                         int failure) {
+[[noreturn]] void exec_child(char** argv, char** environment, const ProcessOptions& options, int output, int errors,
+                             int failure) {
   if (!options.reads_input) ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   if (options.on_output) ::dup2(output, STDOUT_FILENO);
   if (options.on_errors) ::dup2(errors, STDERR_FILENO);
@@ -117,7 +121,7 @@ bool relay_output(const Child& child, int output, int errors, const ProcessOptio
   std::array<pollfd, 2> streams{{{output, POLLIN, 0}, {errors, POLLIN, 0}}};
   std::array<char, 4096> buffer{};
   while (streams[0].fd >= 0 || streams[1].fd >= 0) {
-    if (!deadline && options.has_had_enough && options.has_had_enough()) {
+    if (!deadline && options.should_stop && options.should_stop()) {
       child.kill(SIGINT);
       deadline = Clock::now() + kTimeToEnd;
     }
@@ -189,13 +193,13 @@ ProcessEnd run_process(std::vector<std::string> argv, const Environment& environ
   // Not posix_spawn: its child shares our memory until exec, and would report our peak as its own.
   const pid_t id = fork_child(SIGTERM);
   if (id == 0)
-    become(words.data(), variables.data(), options, output.writing.handle(), errors.writing.handle(),
-           failure.writing.handle());
+    exec_child(words.data(), variables.data(), options, output.writing.handle(), errors.writing.handle(),
+               failure.writing.handle());
   int error = id < 0 ? errno : 0;
   Child child(id, !options.time_limit);
   for (Pipe* pipe : {&output, &errors, &failure}) std::ignore = pipe->writing.close();
   if (id < 0 || ::read(failure.reading.handle(), &error, sizeof(error)) > 0) {
-    fail(ErrorKind::kFailed, "cannot_launch", "cannot start {}: {}; check the program", argv[0], std::strerror(error));
+    fail_launch(argv[0], error);
   }
   if (!relay_output(child, output.reading.handle(), errors.reading.handle(), options)) child.kill();
   return child.wait();
@@ -205,7 +209,7 @@ void replace_process(std::vector<std::string> argv, const Environment& environme
   std::vector<std::string> entries = environment_with(environment);
   ::dup2(STDERR_FILENO, STDOUT_FILENO);
   ::execve(argv[0].c_str(), pointers_to(argv).data(), pointers_to(entries).data());
-  fail(ErrorKind::kFailed, "cannot_launch", "cannot start {}: {}; check the program", argv[0], std::strerror(errno));
+  fail_launch(argv[0], errno);
 }
 
 ChildOutcome fill_in_child(std::span<std::byte> answer, const std::function<void()>& fill, double seconds) {

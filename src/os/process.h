@@ -1,6 +1,6 @@
 #pragma once
 
-// Starting other programs, never through a shell, and copies of this one.
+// Starts other programs, never through a shell, and forks this one.
 
 #include <chrono>
 #include <cstddef>
@@ -25,7 +25,7 @@ struct ProcessOptions {
   bool reads_input = true;                         ///< Else its standard input is empty.
   std::optional<std::chrono::seconds> time_limit;  ///< After which it is killed.
   /// Asked after each piece of output. Once it is true the program is interrupted, and killed if it does not soon end.
-  std::function<bool()> has_had_enough;
+  std::function<bool()> should_stop;
 };
 
 struct ProcessEnd {

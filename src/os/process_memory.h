@@ -1,6 +1,7 @@
 #pragma once
 
-// What this process has used. None of these allocates, so asking does not change the answer.
+// Reports the memory and the disk reads that this process has used. None of these allocates, so asking does not change
+// the answer.
 
 #include <cstdint>
 #include <optional>

@@ -1,16 +1,15 @@
 #include "os/read_queue.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/fail.h"
 #include "os/disk_file.h"
+#include "os/system_info.h"
 
 namespace plimsoll::os {
 
 std::unique_ptr<ReadQueue> open_read_queue(std::span<const ByteSourcePtr> sources, int most_reads, int threads) {
-  const char* setting = std::getenv("PLIMSOLL_READS");
-  const std::string_view method = setting == nullptr ? "" : setting;
+  const std::string method = environment_variable("PLIMSOLL_READS");
   if (!method.empty() && method != "io_uring" && method != "threads" && method != "buffered") {
     fail(ErrorKind::kUsage, "bad_value", "PLIMSOLL_READS is \"{}\"; give io_uring, threads or buffered", method);
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Queues of reads from a disk that go on while their caller computes.
+// Reads from a disk asynchronously, through io_uring or reader threads.
 
 #include <memory>
 #include <span>

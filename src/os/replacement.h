@@ -1,6 +1,6 @@
 #pragma once
 
-// Replacing a file atomically: another process, or a later run, sees the old one or the whole new one.
+// Replaces a file atomically: another process, or a later run, sees the old one or the whole new one.
 
 #include "os/file.h"
 

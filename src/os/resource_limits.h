@@ -1,6 +1,6 @@
 #pragma once
 
-// The limits that `ulimit` sets on this process.
+// Reads and raises the limits that `ulimit` sets on this process.
 
 #include <cstdint>
 #include <optional>

@@ -1,6 +1,6 @@
 #pragma once
 
-// Ctrl-C, requests to stop, and the signals that a failed write raises.
+// Handles Ctrl-C, requests to stop, and the signals that a failed write raises.
 
 #include <atomic>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// TCP sockets that never block, and the wait for several of them.
+// Wraps non-blocking TCP sockets, and polls several at once.
 
 #include <cstddef>
 #include <memory>

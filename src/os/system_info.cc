@@ -13,6 +13,11 @@ std::filesystem::path account_home() {
   return user == nullptr ? "" : user->pw_dir;
 }
 
+std::string environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
 void set_environment(const char* name, const char* value) {
   value == nullptr ? ::unsetenv(name) : ::setenv(name, value, 1);
 }

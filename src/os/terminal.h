@@ -1,6 +1,6 @@
 #pragma once
 
-// The three standard streams, and the terminal that may be behind them.
+// Gives access to the three standard streams, and to the terminal that may be behind them.
 
 #include "os/file.h"
 

@@ -54,12 +54,12 @@ void ThreadPool::stop() {
 void ThreadPool::share(const Job& job, int grain) {
   job_ = job;
   unfinished_.store(job.count, std::memory_order_relaxed);
-  tickets_.store(deal(std::max(grain, 1)));
+  tickets_.store(split_into_runs(std::max(grain, 1)));
   if (sleepers_ > 0) {
     ++wakeups_;
     wakeups_.notify_all();
   }
-  run_some(0);
+  run_tickets(0);
   for (int spins = 0; unfinished_.load(std::memory_order_acquire) != 0; spins += spins < kSpinsBeforeYielding ? 1 : 0) {
     relax(spins);
   }
@@ -68,7 +68,7 @@ void ThreadPool::share(const Job& job, int grain) {
 
 /// Each round hands half of what is left to the threads: long runs first, which stream well, and short ones last, which
 /// even out the finish between fast and slow cores. Returns the number of runs.
-int ThreadPool::deal(int grain) {
+int ThreadPool::split_into_runs(int grain) {
   const int takers = threads();
   int rounds = 0;
   int tickets = 0;
@@ -88,7 +88,7 @@ int ThreadPool::deal(int grain) {
   return tickets;
 }
 
-bool ThreadPool::run_some(int thread) {
+bool ThreadPool::run_tickets(int thread) {
   int done = 0;
   while (tickets_.load(std::memory_order_relaxed) > 0) {
     const int ticket = tickets_.fetch_sub(1, std::memory_order_acquire);
@@ -114,7 +114,7 @@ void ThreadPool::work() {
   Stopwatch idle;
   for (int spins = 0; !stopping_; ++spins) {
     for (int active = threads(); thread >= active; active = threads()) active_.wait(active);
-    if (run_some(thread)) {
+    if (run_tickets(thread)) {
       spins = 0;
       continue;
     }

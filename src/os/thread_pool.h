@@ -1,7 +1,5 @@
 #pragma once
 
-// The threads that compute a forward pass.
-
 #include <atomic>
 #include <cstdint>
 #include <exception>
@@ -61,8 +59,8 @@ class ThreadPool {
   static constexpr int kMostRounds = 12;
 
   void share(const Job& job, int grain);
-  int deal(int grain);
-  bool run_some(int thread);
+  int split_into_runs(int grain);
+  bool run_tickets(int thread);
   void work();
   void stop();
 

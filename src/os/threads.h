@@ -1,6 +1,6 @@
 #pragma once
 
-// Starting threads with a chosen stack, and their CPU time.
+// Starts threads with a chosen stack, and measures their CPU time.
 
 #include <cstddef>
 #include <cstdint>

@@ -48,7 +48,7 @@ class UringQueue final : public ReadQueue {
 
   void add(Read& read) override {
     read.arrived = 0;
-    ask_for_the_rest(read);
+    queue_remaining_bytes(read);
   }
 
   void submit() override {
@@ -81,7 +81,7 @@ class UringQueue final : public ReadQueue {
     fail(ErrorKind::kFailed, "read_failed", "io_uring failed: {}; set PLIMSOLL_READS=threads", std::strerror(error));
   }
 
-  void ask_for_the_rest(Read& read) {
+  void queue_remaining_bytes(Read& read) {
     if (::io_uring_sq_space_left(&ring_) == 0) submit();
     io_uring_sqe* request = ::io_uring_get_sqe(&ring_);
     const uint64_t bytes = std::min(kGiB, round_up(read.bytes, kDirectAlignment) - read.arrived);
@@ -102,7 +102,7 @@ class UringQueue final : public ReadQueue {
     const bool can_go_on = result > 0 ? read.arrived % kDirectAlignment == 0
                                       : result == -EINTR || result == -EAGAIN || result == -ECANCELED;
     if (can_go_on) {
-      ask_for_the_rest(read);
+      queue_remaining_bytes(read);
       return submit();
     }
     failed_ = &read;

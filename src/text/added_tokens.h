@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds a tokenizer's added and special tokens in a text.
+
 #include <bitset>
 #include <cstdint>
 #include <functional>

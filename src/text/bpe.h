@@ -1,5 +1,7 @@
 #pragma once
 
+// Encodes words into tokens by byte-pair encoding (BPE).
+
 #include <array>
 #include <cstdint>
 #include <optional>

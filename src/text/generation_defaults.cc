@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/strings.h"
 #include "text/limits.h"
 #include "text/tokenizer_config.h"
 #include "text/turn_markers.h"
@@ -15,15 +16,15 @@ namespace plimsoll {
 namespace {
 
 /// One file's settings. What is present and cannot be used is noted as unsupported, so that nothing is ignored.
-class StatedSettings {
+class GenerationConfigReader {
  public:
-  StatedSettings(const Json& object, std::string_view source, GenerationDefaults& defaults)
+  GenerationConfigReader(const Json& object, std::string_view source, GenerationDefaults& defaults)
       : object_(object), source_(source), defaults_(defaults) {}
 
   /// Null for a null too.
   const Json* find(const char* key) const {
-    const auto value = object_.find(key);
-    return value == object_.end() || value->is_null() ? nullptr : &*value;
+    const Json* value = find_member(object_, key);
+    return value != nullptr && value->is_null() ? nullptr : value;
   }
 
   void refuse(const char* key) const {
@@ -83,7 +84,7 @@ class StatedSettings {
     for (const Json& each : *list) {
       const auto* text = each.get_ptr<const std::string*>();
       if (text == nullptr || text->size() > GenerationDefaults::kLongestStopString) return refuse(key);
-      if (text->empty() || std::ranges::count(stops, *text) > 0) continue;
+      if (text->empty() || contains(stops, *text)) continue;
       if (stops.size() == GenerationDefaults::kMostStopStrings) return refuse(key);
       stops.push_back(*text);
     }
@@ -124,7 +125,7 @@ void add_stop(std::optional<int64_t> id, GenerationDefaults& defaults) {
   if (id && static_cast<uint64_t>(*id) < kMostTokens) defaults.stop_tokens.push_back(static_cast<Token>(*id));
 }
 
-void read_bans(const StatedSettings& config, TokenBans& bans) {
+void read_bans(const GenerationConfigReader& config, TokenBans& bans) {
   bans.always = config.tokens("suppress_tokens");
   bans.at_start = config.tokens("begin_suppress_tokens");
   bans.unrepeated_length = config.length("no_repeat_ngram_size").value_or(0);
@@ -140,7 +141,7 @@ void read_bans(const StatedSettings& config, TokenBans& bans) {
 
 /// The keys are those of transformers' GenerationConfig.
 void read_generation_config(const Json& object, GenerationDefaults& defaults, TokenBans& bans) {
-  const StatedSettings config(object, "generation_config.json", defaults);
+  const GenerationConfigReader config(object, "generation_config.json", defaults);
   config.read_stop_tokens("eos_token_id");
   config.read_stop_strings("stop_strings");
   config.read_sampling("temperature", "repetition_penalty");
@@ -170,10 +171,10 @@ void read_generation_config(const Json& object, GenerationDefaults& defaults, To
 void read_folder(const Checkpoint& checkpoint, const Tokenizer* tokenizer, GenerationDefaults& defaults,
                  TokenBans& bans) {
   if (checkpoint.config) {
-    const StatedSettings config(*checkpoint.config, "config.json", defaults);
+    const GenerationConfigReader config(*checkpoint.config, "config.json", defaults);
     config.read_stop_tokens("eos_token_id");
     if (const Json* text = config.find("text_config")) {
-      StatedSettings(*text, "config.json", defaults).read_stop_tokens("eos_token_id");
+      GenerationConfigReader(*text, "config.json", defaults).read_stop_tokens("eos_token_id");
     }
   }
   if (!checkpoint.open_sibling) return;
@@ -191,7 +192,7 @@ void add_well_known_stops(const Tokenizer& tokenizer, GenerationDefaults& defaul
   for (const std::string_view text : kEndMarkers) add_stop(tokenizer.find(text), defaults);
   // To Gemma this is an HTML tag, though some converters mark it as special.
   if (!tokenizer.find("<eos>")) add_if_special("</s>");
-  // Phi ends a turn with this, but gpt-oss and Solar only one message of several in a turn.
+  // This ends a turn, unless the vocabulary has another token for that. It then ends one message of several.
   if (!tokenizer.find("<|return|>") && !tokenizer.find("<|flush|>")) {
     add_stop(tokenizer.find("<|end|>"), defaults);
   } else if (const std::optional<Token> end = tokenizer.find("<|end|>")) {
@@ -199,14 +200,14 @@ void add_well_known_stops(const Tokenizer& tokenizer, GenerationDefaults& defaul
   }
   // GLM has no end of turn: it stops by starting the next one.
   if (tokenizer.find("[gMASK]")) add_if_special("<|user|>");
-  // Gemma 4 stops here to wait for a tool. Converters mark the token as not special.
+  // A model whose turns end so stops here to wait for a tool. Converters mark the token as not special.
   if (tokenizer.find("<turn|>")) add_stop(tokenizer.find("<|tool_response>"), defaults);
 }
 
 /// A Modelfile's PARAMETER lines. Those left unread, such as num_gpu and num_keep, only steer Ollama's own engine.
 void read_modelfile(const Json& object, GenerationDefaults& defaults) {
   constexpr int kOllamaWindow = 64;
-  const StatedSettings parameters(object, "the Modelfile", defaults);
+  const GenerationConfigReader parameters(object, "the Modelfile", defaults);
   parameters.read_sampling("temperature", "repeat_penalty");
   for (const char* penalty : {"repeat_penalty", "presence_penalty", "frequency_penalty"}) {
     if (parameters.find(penalty) != nullptr) defaults.repeat_window = kOllamaWindow;
@@ -240,7 +241,7 @@ void read_gguf(const GgufMetadata& metadata, GenerationDefaults& defaults, Token
        {"temp", "top_k", "top_p", "min_p", "penalty_repeat", "penalty_last_n", "mirostat", "xtc_probability"}) {
     if (const auto value = metadata.number(fmt::format("general.sampling.{}", key))) sampling[key] = *value;
   }
-  const StatedSettings header(sampling, "general.sampling in the GGUF header", defaults);
+  const GenerationConfigReader header(sampling, "general.sampling in the GGUF header", defaults);
   header.read_sampling("temp", "penalty_repeat");
   header.read_window("penalty_last_n");
   for (const char* key : {"mirostat", "xtc_probability"}) header.refuse_unless(key, 0);

@@ -1,6 +1,6 @@
 #pragma once
 
-// How a model's makers say it should be run: in generation_config.json, a GGUF header or an Ollama Modelfile.
+// Reads a model's default sampling and stops from generation_config.json, a GGUF header or a Modelfile.
 
 #include <memory>
 #include <optional>

@@ -1,7 +1,6 @@
 #include "text/gguf_pre_tokenizers.h"
 
-#include <algorithm>
-
+#include "base/strings.h"
 #include "text/limits.h"
 #include "text/pre_tokenizer.h"
 
@@ -30,7 +29,7 @@ constexpr std::string_view kDeepSeek3Pattern =
     R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
 constexpr std::string_view kHanAndKanaPattern = R"([\x{4e00}-\x{9fa5}\x{3040}-\x{30ff}]+)";
 
-// Phi-4, Granite 4 and OLMo 2 are "dbrx"; Phi-4-mini and gpt-oss "gpt-4o"; Granite 3 "refact"; Qwen3 "qwen2".
+// Phi-4, Granite 4 and OLMo 2 are "dbrx"; Phi-4-mini and o200k_harmony "gpt-4o"; Granite 3 "refact"; Qwen3 "qwen2".
 constexpr GgufPreTokenizer kKnown[] = {
     {.names = "gpt-2 phi-2 granite-docling", .patterns = {kGpt2Pattern}},
     {.names = "mpt olmo", .patterns = {kGpt2Pattern}, .nfc = true},
@@ -49,11 +48,7 @@ constexpr GgufPreTokenizer kKnown[] = {
 
 const GgufPreTokenizer& find_gguf_pre_tokenizer(std::string_view name) {
   for (const GgufPreTokenizer& known : kKnown) {
-    for (size_t begin = 0; begin < known.names.size();) {
-      const size_t end = std::min(known.names.find(' ', begin), known.names.size());
-      if (known.names.substr(begin, end - begin) == name) return known;
-      begin = end + 1;
-    }
+    if (contains(split(known.names, " "), name)) return known;
   }
   fail_unsupported_tokenizer("pre-tokenizer", name);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Maps the pre-tokenizer names of GGUF files to their patterns.
+
 #include <array>
 #include <string_view>
 

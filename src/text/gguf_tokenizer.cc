@@ -2,8 +2,9 @@
 #include <limits>
 #include <utility>
 
+#include "base/strings.h"
 #include "text/gguf_pre_tokenizers.h"
-#include "text/tokenizer_parts.h"
+#include "text/tokenizer_pipeline.h"
 #include "text/turn_markers.h"
 
 namespace plimsoll {
@@ -12,33 +13,34 @@ namespace {
 /// The values of tokenizer.ggml.token_type, which are SentencePiece's.
 enum class TokenType : uint8_t { kNormal = 1, kUnknown, kControl, kUserDefined, kUnused, kByte };
 
+/// A value of tokenizer.ggml.model.
+struct GgufTokenizerModel {
+  std::string_view name;
+  bool is_byte_level;
+  bool has_scores;  ///< As SentencePiece's own have, with its defaults for the first space and BOS. Others have merges.
+};
+
+constexpr GgufTokenizerModel kGgufModels[] = {{"gpt2", true, false}, {"llama", false, true}, {"gemma4", false, false}};
+
 class GgufTokenizerReader {
  public:
   explicit GgufTokenizerReader(const GgufMetadata& metadata) : metadata_(metadata) {}
 
-  TokenizerParts read() {
-    const std::string model = metadata_.string("tokenizer.ggml.model").value_or("");
-    if (model == "gpt2") {
-      set_up_byte_level();
-    } else if (model == "llama" || model == "gemma4") {
-      set_up_sentencepiece(model == "llama");
-    } else {
-      fail_unsupported_tokenizer("model", model);
-    }
+  TokenizerPipeline read() {
+    const std::string name = metadata_.string("tokenizer.ggml.model").value_or("");
+    const auto* model = std::ranges::find(kGgufModels, name, &GgufTokenizerModel::name);
+    if (model == std::end(kGgufModels)) fail_unsupported_tokenizer("model", name);
+    model->is_byte_level ? set_up_byte_level() : set_up_sentencepiece(model->has_scores);
     read_tokens();
-    if (model == "llama") {
-      read_scores();
-    } else {
-      read_merges();
-    }
+    model->has_scores ? read_scores() : read_merges();
     if (options_.byte_fallback) options_.unknown = token_id("tokenizer.ggml.unknown_token_id");
-    parts_.bpe.finish(options_);
-    read_prompt_prefix(model == "llama" ? std::optional<Token>(1) : std::nullopt);
-    parts_.finish(declared_);
+    pipeline_.bpe.finish(options_);
+    read_prompt_prefix(model->has_scores ? std::optional<Token>(1) : std::nullopt);
+    pipeline_.finish(declared_);
     // The metadata reads through a buffer of up to 1 MiB, and hands over the types and the scores as whole arrays.
-    const uint64_t buffer_bytes = std::min(kMiB, 2 * parts_.bpe.resident_bytes());
-    parts_.load_transient_bytes += buffer_bytes + page_bytes(types_) + types_.size() * sizeof(float);
-    return std::move(parts_);
+    const uint64_t buffer_bytes = std::min(kMiB, 2 * pipeline_.bpe.resident_bytes());
+    pipeline_.load_transient_bytes += buffer_bytes + page_bytes(types_) + types_.size() * sizeof(float);
+    return std::move(pipeline_);
   }
 
  private:
@@ -49,21 +51,21 @@ class GgufTokenizerReader {
            "the file does not name its pre-tokenizer (tokenizer.ggml.pre); use a newer conversion of the model");
     }
     const GgufPreTokenizer& known = find_gguf_pre_tokenizer(*name);
-    if (known.nfc) parts_.normalizers.push_back({.kind = Normalizer::Kind::kNormalForm, .form = NormalForm::kNfc});
+    if (known.nfc) pipeline_.normalizers.push_back({.kind = Normalizer::Kind::kNormalForm, .form = NormalForm::kNfc});
     for (const std::string_view pattern : known.patterns) {
-      if (!pattern.empty()) parts_.pre_tokenizers.push_back(PreTokenizer::split(Pattern::regex(pattern)));
+      if (!pattern.empty()) pipeline_.pre_tokenizers.push_back(PreTokenizer::split(Pattern::regex(pattern)));
     }
-    parts_.pre_tokenizers.push_back(PreTokenizer::spell_bytes());
-    parts_.spelling.byte_level = true;
+    pipeline_.pre_tokenizers.push_back(PreTokenizer::spell_bytes());
+    pipeline_.spelling.byte_level = true;
     options_.ignore_merges = known.ignore_merges;
     add_bos_ = known.add_bos;
   }
 
   void set_up_sentencepiece(bool prepends_by_default) {
-    parts_.prepends_space = metadata_.boolean("tokenizer.ggml.add_space_prefix").value_or(prepends_by_default);
-    if (parts_.prepends_space) parts_.normalizers.push_back({.kind = Normalizer::Kind::kPrepend, .text = " "});
-    parts_.pre_tokenizers.push_back(PreTokenizer::mark_spaces(kSpaceMark, PrependScheme::kNever));
-    parts_.spelling.byte_fallback = options_.byte_fallback = options_.fuse_unknown = true;
+    pipeline_.prepends_space = metadata_.boolean("tokenizer.ggml.add_space_prefix").value_or(prepends_by_default);
+    if (pipeline_.prepends_space) pipeline_.normalizers.push_back({.kind = Normalizer::Kind::kPrepend, .text = " "});
+    pipeline_.pre_tokenizers.push_back(PreTokenizer::mark_spaces(kSpaceMark, PrependScheme::kNever));
+    pipeline_.spelling.byte_fallback = options_.byte_fallback = options_.fuse_unknown = true;
     add_bos_ = true;
     is_phi3_ = metadata_.string("general.architecture") == "phi3";
   }
@@ -102,7 +104,7 @@ class GgufTokenizerReader {
       if (is_turn_marker(text, std::ranges::binary_search(ends, id))) types_[id] = TokenType::kControl;
       declare_if_added(id++, text);
     });
-    parts_.bpe = Bpe(Vocabulary(std::move(spellings)));
+    pipeline_.bpe = Bpe(Vocabulary(std::move(spellings)));
   }
 
   /// Sorted.
@@ -121,7 +123,7 @@ class GgufTokenizerReader {
   static bool is_turn_marker(std::string_view text, bool is_named_end) {
     if (!text.starts_with('<') && !text.starts_with('[')) return false;
     if (is_named_end && (text.ends_with('>') || text.ends_with(']')) && !text.starts_with("<0x")) return true;
-    return std::ranges::count(kEndMarkers, text) + std::ranges::count(kOtherTurnMarkers, text) > 0;
+    return contains(kEndMarkers, text) || contains(kOtherTurnMarkers, text);
   }
 
   void declare_if_added(Token id, std::string_view text) {
@@ -144,15 +146,15 @@ class GgufTokenizerReader {
       const bool merges = types_[id] == TokenType::kNormal || types_[id] == TokenType::kUserDefined;
       if (!merges) scores[id] = -std::numeric_limits<float>::infinity();
     }
-    parts_.bpe.set_scores(scores);
+    pipeline_.bpe.set_scores(scores);
   }
 
   void read_merges() {
     const std::optional<uint64_t> count = metadata_.array_size("tokenizer.ggml.merges");
     if (!count) fail_damaged_tokenizer("it has no tokenizer.ggml.merges");
     check_tokenizer_limit(*count, kMostMerges, "merges");
-    parts_.bpe.reserve_merges(*count);
-    metadata_.for_each_string("tokenizer.ggml.merges", [&](std::string_view pair) { parts_.bpe.add_merge(pair); });
+    pipeline_.bpe.reserve_merges(*count);
+    metadata_.for_each_string("tokenizer.ggml.merges", [&](std::string_view pair) { pipeline_.bpe.add_merge(pair); });
   }
 
   /// Converters write -1 or 2^32 - 1 for "none", so an id outside the vocabulary counts as absent.
@@ -165,12 +167,12 @@ class GgufTokenizerReader {
   void read_prompt_prefix(std::optional<Token> usual_bos) {
     if (!metadata_.boolean("tokenizer.ggml.add_bos_token").value_or(add_bos_)) return;
     if (const std::optional<Token> bos = token_id("tokenizer.ggml.bos_token_id", usual_bos)) {
-      parts_.prompt_prefix.push_back(*bos);
+      pipeline_.prompt_prefix.push_back(*bos);
     }
   }
 
   const GgufMetadata& metadata_;
-  TokenizerParts parts_;
+  TokenizerPipeline pipeline_;
   PageVector<TokenType> types_;
   AddedTokens declared_;
   BpeOptions options_;
@@ -180,6 +182,6 @@ class GgufTokenizerReader {
 
 }  // namespace
 
-TokenizerParts read_gguf_tokenizer(const GgufMetadata& metadata) { return GgufTokenizerReader(metadata).read(); }
+TokenizerPipeline read_gguf_tokenizer(const GgufMetadata& metadata) { return GgufTokenizerReader(metadata).read(); }
 
 }  // namespace plimsoll

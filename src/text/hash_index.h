@@ -10,7 +10,7 @@
 
 namespace plimsoll {
 
-/// An open-addressed index of the positions (below 2^21) of keys that are stored elsewhere, at 6 bytes a key.
+/// Finds the positions (below 2^21) of keys that are stored elsewhere, by open addressing, at 6 bytes a key.
 class HashIndex {
  public:
   /// Room for `count` keys, which must not be exceeded.

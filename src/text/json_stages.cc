@@ -1,4 +1,4 @@
-#include "text/json_stages.h"
+#include "text/tokenizer_pipeline.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -34,14 +34,14 @@ SplitBehavior behavior_of(const Json& json) {
                                 {"Contiguous", SplitBehavior::kContiguous}});
 }
 
-void add(Normalizer stage, TokenizerParts& parts) {
-  check_tokenizer_limit(parts.normalizers.size() + 1, kMostPipelineStages, "normalizers");
+void add(Normalizer stage, TokenizerPipeline& pipeline) {
+  check_tokenizer_limit(pipeline.normalizers.size() + 1, kMostPipelineStages, "normalizers");
   check_tokenizer_limit(stage.text.size(), kLongestPatternBytes, "bytes in a normalizer's text");
-  parts.normalizers.push_back(std::move(stage));
+  pipeline.normalizers.push_back(std::move(stage));
 }
 
-void add(PreTokenizer stage, TokenizerParts& parts) {
-  std::vector<PreTokenizer>& stages = parts.pre_tokenizers;
+void add(PreTokenizer stage, TokenizerPipeline& pipeline) {
+  std::vector<PreTokenizer>& stages = pipeline.pre_tokenizers;
   check_tokenizer_limit(stages.size() + 1, kMostPipelineStages, "pre-tokenizers");
   // Each of these holds a copy of the text while the later ones run.
   const auto rewrites = [](const PreTokenizer& other) { return other.kind != PreTokenizer::Kind::kSplit; };
@@ -50,14 +50,14 @@ void add(PreTokenizer stage, TokenizerParts& parts) {
                         "pre-tokenizers that rewrite the text");
 }
 
-void read_byte_level(const Json& json, TokenizerParts& parts) {
-  if (json.value("add_prefix_space", true)) add(PreTokenizer::mark_spaces(" ", PrependScheme::kAlways), parts);
-  if (json.value("use_regex", true)) add(PreTokenizer::split(Pattern::regex(kGpt2Pattern)), parts);
-  add(PreTokenizer::spell_bytes(), parts);
-  parts.spelling.byte_level = true;
+void read_byte_level(const Json& json, TokenizerPipeline& pipeline) {
+  if (json.value("add_prefix_space", true)) add(PreTokenizer::mark_spaces(" ", PrependScheme::kAlways), pipeline);
+  if (json.value("use_regex", true)) add(PreTokenizer::split(Pattern::regex(kGpt2Pattern)), pipeline);
+  add(PreTokenizer::spell_bytes(), pipeline);
+  pipeline.spelling.byte_level = true;
 }
 
-void read_metaspace(const Json& json, TokenizerParts& parts) {
+void read_metaspace(const Json& json, TokenizerPipeline& pipeline) {
   const std::string& mark = string_at(json, "replacement");
   if (mark.empty() || decode_utf8(mark).length != mark.size()) {
     fail_damaged_tokenizer("Metaspace's replacement is not one character");
@@ -66,87 +66,88 @@ void read_metaspace(const Json& json, TokenizerParts& parts) {
       "prepend_scheme", json.value("prepend_scheme", "always"),
       {{"never", PrependScheme::kNever}, {"first", PrependScheme::kFirst}, {"always", PrependScheme::kAlways}});
   if (!json.value("add_prefix_space", true)) scheme = PrependScheme::kNever;
-  add(PreTokenizer::mark_spaces(mark, scheme), parts);
+  add(PreTokenizer::mark_spaces(mark, scheme), pipeline);
   if (json.value("split", true))
-    add(PreTokenizer::split(Pattern::literal(mark), SplitBehavior::kMergedWithNext), parts);
-  parts.spelling.space_mark = mark;
-  parts.prepends_space |= scheme != PrependScheme::kNever;
+    add(PreTokenizer::split(Pattern::literal(mark), SplitBehavior::kMergedWithNext), pipeline);
+  pipeline.spelling.space_mark = mark;
+  pipeline.prepends_space |= scheme != PrependScheme::kNever;
 }
 
-void add_prefix_token(const Json& id, TokenizerParts& parts) {
-  check_tokenizer_limit(parts.prompt_prefix.size() + 1, kMostPromptPrefixTokens, "tokens before a prompt");
+void add_prefix_token(const Json& id, TokenizerPipeline& pipeline) {
+  check_tokenizer_limit(pipeline.prompt_prefix.size() + 1, kMostPromptPrefixTokens, "tokens before a prompt");
   if (!id.is_number_integer()) fail_damaged_tokenizer("an id in its post-processor is not an integer");
-  parts.prompt_prefix.push_back(checked_token(id.get<int64_t>()));
+  pipeline.prompt_prefix.push_back(checked_token(id.get<int64_t>()));
 }
 
-void read_template(const Json& json, TokenizerParts& parts) {
+void read_template(const Json& json, TokenizerPipeline& pipeline) {
   for (const Json& item : json.at("single")) {
     if (item.contains("Sequence")) return;
     const Json& token = json.at("special_tokens").at(string_at(item.at("SpecialToken"), "id"));
-    for (const Json& id : token.at("ids")) add_prefix_token(id, parts);
+    for (const Json& id : token.at("ids")) add_prefix_token(id, pipeline);
   }
 }
 
 }  // namespace
 
-void read_normalizer(const Json& json, TokenizerParts& parts) {
+void read_normalizer(const Json& json, TokenizerPipeline& pipeline) {
   using Kind = Normalizer::Kind;
   if (json.is_null()) return;
   const std::string& type = string_at(json, "type");
   if (type == "Sequence") {
-    for (const Json& stage : json.at("normalizers")) read_normalizer(stage, parts);
+    for (const Json& stage : json.at("normalizers")) read_normalizer(stage, pipeline);
   } else if (type == "Lowercase") {
-    add(Normalizer{.kind = Kind::kLowercase}, parts);
+    add(Normalizer{.kind = Kind::kLowercase}, pipeline);
   } else if (type == "Strip") {
-    if (json.value("strip_left", false)) add(Normalizer{.kind = Kind::kStripLeft}, parts);
-    if (json.value("strip_right", false)) add(Normalizer{.kind = Kind::kStripRight}, parts);
+    if (json.value("strip_left", false)) add(Normalizer{.kind = Kind::kStripLeft}, pipeline);
+    if (json.value("strip_right", false)) add(Normalizer{.kind = Kind::kStripRight}, pipeline);
   } else if (type == "Prepend") {
     const std::string& prefix = string_at(json, "prepend");
-    add(Normalizer{.kind = Kind::kPrepend, .text = prefix}, parts);
-    parts.prepends_space |= prefix == kSpaceMark || prefix == " ";
+    add(Normalizer{.kind = Kind::kPrepend, .text = prefix}, pipeline);
+    pipeline.prepends_space |= prefix == kSpaceMark || prefix == " ";
   } else if (type == "Replace") {
-    add(Normalizer{.kind = Kind::kReplace, .text = string_at(json, "content"), .pattern = pattern_of(json)}, parts);
+    add(Normalizer{.kind = Kind::kReplace, .text = string_at(json, "content"), .pattern = pattern_of(json)}, pipeline);
   } else {
     const auto form = choose<NormalForm>("normalizer", type,
                                          {{"NFC", NormalForm::kNfc},
                                           {"NFD", NormalForm::kNfd},
                                           {"NFKC", NormalForm::kNfkc},
                                           {"NFKD", NormalForm::kNfkd}});
-    add(Normalizer{.kind = Kind::kNormalForm, .form = form}, parts);
+    add(Normalizer{.kind = Kind::kNormalForm, .form = form}, pipeline);
   }
 }
 
-void read_pre_tokenizer(const Json& json, TokenizerParts& parts) {
+void read_pre_tokenizer(const Json& json, TokenizerPipeline& pipeline) {
   if (json.is_null()) return;
   const std::string& type = string_at(json, "type");
   if (type == "Sequence") {
-    for (const Json& stage : json.at("pretokenizers")) read_pre_tokenizer(stage, parts);
+    for (const Json& stage : json.at("pretokenizers")) read_pre_tokenizer(stage, pipeline);
   } else if (type == "ByteLevel") {
-    read_byte_level(json, parts);
+    read_byte_level(json, pipeline);
   } else if (type == "Metaspace") {
-    read_metaspace(json, parts);
+    read_metaspace(json, pipeline);
   } else if (type == "Split") {
-    add(PreTokenizer::split(pattern_of(json), behavior_of(json), json.value("invert", false)), parts);
+    add(PreTokenizer::split(pattern_of(json), behavior_of(json), json.value("invert", false)), pipeline);
   } else if (type == "Digits") {
-    add(PreTokenizer::split(Pattern::regex(json.value("individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)")), parts);
+    add(PreTokenizer::split(Pattern::regex(json.value("individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)")),
+        pipeline);
   } else if (type == "Punctuation") {
-    add(PreTokenizer::split(Pattern::regex(R"([\p{P}$+<=>^`|~])"), behavior_of(json)), parts);
+    add(PreTokenizer::split(Pattern::regex(R"([\p{P}$+<=>^`|~])"), behavior_of(json)), pipeline);
   } else {
     fail_unsupported_tokenizer("pre-tokenizer", type);
   }
 }
 
-void read_post_processor(const Json& json, TokenizerParts& parts) {
+void read_post_processor(const Json& json, TokenizerPipeline& pipeline) {
   if (json.is_null()) return;
   const std::string& type = string_at(json, "type");
   if (type == "Sequence") {
     // Each wraps the result of those before it, so the last one's prefix comes first.
     const Json& stages = json.at("processors");
-    for (size_t i = stages.size(); i-- > 0;) read_post_processor(stages.at(i), parts);
+    for (size_t i = stages.size(); i-- > 0;) read_post_processor(stages.at(i), pipeline);
   } else if (type == "TemplateProcessing") {
-    read_template(json, parts);
+    read_template(json, pipeline);
   } else if (type == "RobertaProcessing" || type == "BertProcessing") {
-    add_prefix_token(json.at("cls").at(1), parts);
+    add_prefix_token(json.at("cls").at(1), pipeline);
   } else if (type != "ByteLevel") {
     fail_unsupported_tokenizer("post-processor", type);
   }

@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/json_sax.h"
+#include "base/strings.h"
 #include "formats/sniff.h"
 #include "text/limits.h"
 #include "text/page_vector.h"
@@ -83,7 +85,7 @@ class ChunkReader {
     return out;
   }
 
-  static bool continues_word(char byte) { return std::string_view("aNnfity").find(byte) != std::string_view::npos; }
+  static bool continues_word(char byte) { return contains("aNnfity", byte); }
 
   enum class Place { kBetween, kIndent, kWord, kString, kEscape };
 
@@ -97,22 +99,11 @@ class ChunkReader {
   uint64_t longest_stretch_ = 0;
 };
 
-/// The SAX interface of nlohmann::json.
-class Dispatcher {
+/// Passes each part to the visitor, skips it, or adds it to the tree that the visitor has asked for.
+class VisitorDispatcher : public JsonSax<VisitorDispatcher> {
  public:
-  Dispatcher(const ByteSource& source, ChunkReader& reader, JsonVisitor& visitor)
+  VisitorDispatcher(const ByteSource& source, ChunkReader& reader, JsonVisitor& visitor)
       : source_(source), reader_(reader), visitor_(visitor) {}
-
-  bool null() { return scalar(nullptr); }
-  bool boolean(bool value) { return scalar(value); }
-  bool number_integer(int64_t value) { return number(value); }
-  bool number_unsigned(uint64_t value) { return number(value); }
-  bool number_float(double value, const std::string& /*text*/) { return number(value); }
-  static bool binary(Json::binary_t& /*value*/) { return false; }
-  bool start_object(size_t /*size*/) { return open(false); }
-  bool start_array(size_t /*size*/) { return open(true); }
-  bool end_object() { return close(); }
-  bool end_array() { return close(); }
 
   bool string(std::string& text) {
     reader_.note_value();
@@ -132,23 +123,20 @@ class Dispatcher {
   }
 
   bool parse_error(size_t /*position*/, const std::string& /*token*/, const Json::exception& error) {
-    const std::string_view what = error.what();
     fail(ErrorKind::kBadModel, "bad_json", "{} is not valid JSON ({}); download it again", source_.name(),
-         printable(what.substr(what.find(' ') + 1), 160));
+         json_error_text(error, 160));
   }
 
   uint64_t largest_tree_bytes() const { return largest_tree_bytes_; }
 
  private:
+  friend class JsonSax<VisitorDispatcher>;
+
   JsonPath path() const { return {keys_.data(), depth_}; }
   bool skipping() const { return depth_ > skipped_depth_; }
 
-  bool number(Json value) {
-    reader_.note_value();
-    return scalar(std::move(value));
-  }
-
   bool scalar(Json value) {
+    if (value.is_number()) reader_.note_value();
     if (!branches_.empty()) {
       grow(std::move(value), 0);
     } else if (!skipping()) {
@@ -184,7 +172,7 @@ class Dispatcher {
     return true;
   }
 
-  bool close() {
+  bool close(bool /*is_array*/) {
     --depth_;
     if (!branches_.empty()) {
       branches_.pop_back();
@@ -215,9 +203,9 @@ void JsonVisitor::text(JsonPath path, std::string_view text) { value(path, Json(
 
 uint64_t stream_json(const ByteSource& source, JsonVisitor& visitor) {
   check_tokenizer_limit(source.size(), kLargestTokenizerFileBytes, "bytes in a file");
-  refuse_impostor(source, ExpectedContent::kJson);
+  reject_failed_download(source, ExpectedContent::kJson);
   ChunkReader reader(source);
-  Dispatcher dispatcher(source, reader, visitor);
+  VisitorDispatcher dispatcher(source, reader, visitor);
   Json::sax_parse(ChunkReader::Iterator{&reader}, ChunkReader::Iterator{&reader}, &dispatcher);
   // The parser holds a string twice, in buffers that grow by doubling.
   return kChunkBytes + 6 * (reader.longest_stretch() + kChunkBytes) + 2 * dispatcher.largest_tree_bytes();

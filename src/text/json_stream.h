@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads a large JSON file, such as tokenizer.json, in bounded memory.
+
 #include <cstdint>
 #include <span>
 #include <string>

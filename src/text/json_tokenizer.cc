@@ -1,11 +1,9 @@
-#include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "text/json_stages.h"
+#include "base/json_sax.h"
 #include "text/json_stream.h"
-#include "text/tokenizer_parts.h"
+#include "text/tokenizer_pipeline.h"
 
 namespace plimsoll {
 namespace {
@@ -68,19 +66,19 @@ class TokenizerVisitor : public JsonVisitor {
     declared_.reserve(source.size() / std::string_view(R"({"id":0,"content":"a"})").size());
   }
 
-  TokenizerParts read() {
-    parts_.load_transient_bytes = stream_json(source_, *this);
+  TokenizerPipeline read() {
+    pipeline_.load_transient_bytes = stream_json(source_, *this);
     if (!has_vocabulary_) fail_damaged_tokenizer("it has no model.vocab");
     if (!has_merges_) fail_unsupported_tokenizer("model", "one without merges");
     if (merges_came_first_) stream_json(source_, merges_);
 
-    const Vocabulary& vocabulary = parts_.bpe.vocabulary();
+    const Vocabulary& vocabulary = pipeline_.bpe.vocabulary();
     if (unknown_) options_.unknown = vocabulary.find(*unknown_);
-    parts_.bpe.finish(options_);
-    parts_.spelling.byte_fallback = options_.byte_fallback;
-    parts_.finish(with_vocabulary_ids());
-    parts_.load_transient_bytes += declared_.resident_bytes();
-    return std::move(parts_);
+    pipeline_.bpe.finish(options_);
+    pipeline_.spelling.byte_fallback = options_.byte_fallback;
+    pipeline_.finish(with_vocabulary_ids());
+    pipeline_.load_transient_bytes += declared_.resident_bytes();
+    return std::move(pipeline_);
   }
 
   Take open(JsonPath path, bool is_array) override {
@@ -97,8 +95,8 @@ class TokenizerVisitor : public JsonVisitor {
       merges_.close(path);
       in_merges_ = path.size() > 2;
     } else if (in_model(path, "vocab")) {
-      parts_.bpe = Bpe(Vocabulary(std::move(spellings_)));
-      parts_.bpe.reserve_merges(source_.size() / std::string_view(R"("a b",)").size());
+      pipeline_.bpe = Bpe(Vocabulary(std::move(spellings_)));
+      pipeline_.bpe.reserve_merges(source_.size() / std::string_view(R"("a b",)").size());
       has_vocabulary_ = true;
     }
   }
@@ -112,9 +110,9 @@ class TokenizerVisitor : public JsonVisitor {
     if (path.size() == 3) return add_token(path[2], id_of(value));
     if (path.size() == 2) return path[0] == "model" ? set_option(path[1], value) : declare(value);
     if (path.empty()) return;
-    if (path[0] == "normalizer") read_normalizer(value, parts_);
-    if (path[0] == "pre_tokenizer") read_pre_tokenizer(value, parts_);
-    if (path[0] == "post_processor") read_post_processor(value, parts_);
+    if (path[0] == "normalizer") read_normalizer(value, pipeline_);
+    if (path[0] == "pre_tokenizer") read_pre_tokenizer(value, pipeline_);
+    if (path[0] == "post_processor") read_post_processor(value, pipeline_);
   }
 
  private:
@@ -166,15 +164,15 @@ class TokenizerVisitor : public JsonVisitor {
     AddedTokens tokens;
     tokens.reserve(declared_.all().size());
     for (AddedToken token : declared_.all()) {
-      token.id = parts_.bpe.vocabulary().find(token.text).value_or(token.id);
+      token.id = pipeline_.bpe.vocabulary().find(token.text).value_or(token.id);
       tokens.add(std::move(token));
     }
     return tokens;
   }
 
   const ByteSource& source_;
-  TokenizerParts parts_;
-  MergesVisitor merges_{parts_.bpe};
+  TokenizerPipeline pipeline_;
+  MergesVisitor merges_{pipeline_.bpe};
   TokenStrings spellings_;
   AddedTokens declared_;
   BpeOptions options_;
@@ -187,12 +185,11 @@ class TokenizerVisitor : public JsonVisitor {
 
 }  // namespace
 
-TokenizerParts read_tokenizer_json(const ByteSource& source) {
+TokenizerPipeline read_tokenizer_json(const ByteSource& source) {
   try {
     return TokenizerVisitor(source).read();
   } catch (const Json::exception& error) {
-    const std::string_view what = error.what();
-    fail_damaged_tokenizer(fmt::format("in {}, {}", source.name(), printable(what.substr(what.find(' ') + 1))));
+    fail_damaged_tokenizer(fmt::format("in {}, {}", source.name(), json_error_text(error, 120)));
   }
 }
 

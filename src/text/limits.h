@@ -1,5 +1,8 @@
 #pragma once
 
+// Sets the limits on what a tokenizer may hold. For scale, the largest published ones have 262,144 tokens and 514,906
+// merges.
+
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -8,7 +11,6 @@
 
 namespace plimsoll {
 
-// What a tokenizer may hold. For scale, Gemma 4 has 262,144 tokens and 514,906 merges.
 constexpr size_t kMostTokens = size_t{1} << 21;
 constexpr size_t kMostMerges = size_t{1} << 21;
 constexpr size_t kMostAddedTokens = size_t{1} << 17;

@@ -1,5 +1,7 @@
 #pragma once
 
+// Applies a tokenizer's normalizers to a text.
+
 #include <span>
 #include <string>
 #include <string_view>

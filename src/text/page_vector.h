@@ -1,5 +1,7 @@
 #pragma once
 
+// A PageVector keeps a large table in pages of its own, outside the heap.
+
 #include <cstdint>
 #include <new>
 #include <vector>

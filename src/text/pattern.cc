@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <new>
 
+#include "base/c_pointer.h"
 #include "base/utf8.h"
 #include "text/limits.h"
-#include "text/regex_dialect.h"
 
 namespace plimsoll {
 namespace {
@@ -17,24 +17,13 @@ namespace {
 constexpr int64_t kFreeSteps = 1 << 20;
 constexpr int64_t kStepsPerByte = 128;
 
-template <auto kFree>
-struct Freer {
-  template <class T>
-  void operator()(T* object) const {
-    kFree(object);
-  }
-};
-
-template <class T, auto kFree>
-using Owned = std::unique_ptr<T, Freer<kFree>>;
-
-struct WorkMeter {
+struct StepBudget {
   int64_t steps_left = kFreeSteps;
   size_t position = 0;
 };
 
-int count_work(pcre2_callout_block* callout, void* data) {
-  WorkMeter& meter = *static_cast<WorkMeter*>(data);
+int count_steps(pcre2_callout_block* callout, void* data) {
+  StepBudget& meter = *static_cast<StepBudget*>(data);
   const size_t here = callout->current_position;
   meter.steps_left -= 1 + static_cast<int64_t>(std::max(here, meter.position) - std::min(here, meter.position));
   meter.position = here;
@@ -44,15 +33,15 @@ int count_work(pcre2_callout_block* callout, void* data) {
 }  // namespace
 
 struct MatchState::Pcre2 {
-  Owned<pcre2_match_data, pcre2_match_data_free> data{pcre2_match_data_create(1, nullptr)};
-  Owned<pcre2_match_context, pcre2_match_context_free> context{pcre2_match_context_create(nullptr)};
-  Owned<pcre2_jit_stack, pcre2_jit_stack_free> stack;  ///< Made only if PCRE2's default proves too small.
-  WorkMeter meter;
+  CPointer<pcre2_match_data, pcre2_match_data_free> data{pcre2_match_data_create(1, nullptr)};
+  CPointer<pcre2_match_context, pcre2_match_context_free> context{pcre2_match_context_create(nullptr)};
+  CPointer<pcre2_jit_stack, pcre2_jit_stack_free> stack;  ///< Made only if PCRE2's default proves too small.
+  StepBudget meter;
 };
 
 MatchState::MatchState() : pcre2_(std::make_unique<Pcre2>()) {
   if (!pcre2_->data || !pcre2_->context) throw std::bad_alloc();
-  pcre2_set_callout(pcre2_->context.get(), count_work, &pcre2_->meter);
+  pcre2_set_callout(pcre2_->context.get(), count_steps, &pcre2_->meter);
   pcre2_set_match_limit(pcre2_->context.get(), UINT32_MAX);
   pcre2_set_heap_limit(pcre2_->context.get(), kWorkingBytes / kKiB / 2);
 }
@@ -60,7 +49,7 @@ MatchState::MatchState() : pcre2_(std::make_unique<Pcre2>()) {
 MatchState::~MatchState() = default;
 
 struct Pattern::Compiled {
-  Owned<pcre2_code, pcre2_code_free> code;
+  CPointer<pcre2_code, pcre2_code_free> code;
 };
 
 Pattern Pattern::literal(std::string_view text) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Matches a tokenizer's patterns with PCRE2, within a limit on steps.
+
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -67,5 +69,10 @@ class PatternSearch {
   size_t position_ = 0;
   size_t last_end_ = std::string_view::npos;
 };
+
+/// Rewrites a pattern for Oniguruma, which the `tokenizers` library uses, so that PCRE2 gives it the same meaning,
+/// and puts a callout at every point that matching can backtrack to, so that its work can be counted.
+/// Throws kBadModel for syntax that has no translation here.
+std::string oniguruma_to_pcre2(std::string_view pattern);
 
 }  // namespace plimsoll

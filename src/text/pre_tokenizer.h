@@ -1,5 +1,7 @@
 #pragma once
 
+// Splits a text into the words that BPE encodes.
+
 #include <functional>
 #include <span>
 #include <string>

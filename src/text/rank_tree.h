@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the next pair that BPE merges.
+
 #include <algorithm>
 #include <array>
 #include <cstdint>

@@ -284,7 +284,7 @@ std::span<Sampler::Candidate> Sampler::keep_top_p(std::span<Candidate> candidate
   return candidates;
 }
 
-/// With the token's probability as its sureness.
+/// With the token's probability as its confidence.
 Guess Sampler::draw(std::span<const Candidate> candidates, uint64_t random) {
   uint64_t total = 0;
   for (const Candidate candidate : candidates) total += mass(candidate.value);

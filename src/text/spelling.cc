@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <array>
-#include <charconv>
 #include <cstdint>
 
+#include "base/strings.h"
 #include "base/utf8.h"
 
 namespace plimsoll {
@@ -39,11 +39,9 @@ std::optional<std::string> read_byte_level(std::string_view spelled) {
   return raw;
 }
 
-std::optional<char> read_fallback_byte(std::string_view spelled) {
+std::optional<uint8_t> read_fallback_byte(std::string_view spelled) {
   if (spelled.size() != 6 || !spelled.starts_with("<0x") || spelled.back() != '>') return std::nullopt;
-  unsigned value = 0;
-  if (std::from_chars(&spelled[3], &spelled[5], value, 16).ptr != &spelled[5]) return std::nullopt;
-  return static_cast<char>(value);
+  return parse_exact<uint8_t>(spelled.substr(3, 2), 16);
 }
 
 }  // namespace
@@ -57,7 +55,7 @@ std::string Spelling::raw_bytes(std::string_view spelled) const {
     std::optional<std::string> raw = read_byte_level(spelled);
     return raw ? std::move(*raw) : std::string(spelled);
   }
-  if (const std::optional<char> byte = read_fallback_byte(spelled); byte && byte_fallback) return {*byte};
+  if (const auto byte = read_fallback_byte(spelled); byte && byte_fallback) return {static_cast<char>(*byte)};
   return replace_all(spelled, space_mark, " ");
 }
 
@@ -69,15 +67,5 @@ std::string spell_byte_level(std::string_view raw) {
 }
 
 std::string spell_fallback_byte(unsigned char byte) { return fmt::format("<0x{:02X}>", byte); }
-
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
-  std::string result;
-  for (size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
-    result.append(text.substr(0, at)).append(to);
-    text.remove_prefix(at + from.size());
-  }
-  result.append(text);
-  return result;
-}
 
 }  // namespace plimsoll

@@ -1,5 +1,7 @@
 #pragma once
 
+// Converts between raw bytes and the way that a vocabulary writes them.
+
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,7 +24,5 @@ struct Spelling {
 
 std::string spell_byte_level(std::string_view raw);
 std::string spell_fallback_byte(unsigned char byte);
-/// `from` is not empty.
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
 }  // namespace plimsoll

@@ -1,6 +1,6 @@
 #pragma once
 
-// The tokens that a model's makers rule out, with the meanings of transformers' generation_config.json.
+// Lists the tokens that a model's makers rule out, with the meanings of transformers' generation_config.json.
 
 #include <algorithm>
 #include <cstdint>

@@ -4,9 +4,8 @@
 #include <utility>
 
 #include "os/memory.h"
-#include "text/encoding.h"
 #include "text/tokenizer_config.h"
-#include "text/tokenizer_parts.h"
+#include "text/tokenizer_pipeline.h"
 
 namespace plimsoll {
 namespace {
@@ -25,32 +24,32 @@ std::string_view checked_text(std::string_view text) {
   return text;
 }
 
-std::vector<Token> with_prefix(const TokenizerParts& parts, std::vector<Token> tokens) {
-  const std::vector<Token>& prefix = parts.prompt_prefix;
+std::vector<Token> with_prefix(const TokenizerPipeline& pipeline, std::vector<Token> tokens) {
+  const std::vector<Token>& prefix = pipeline.prompt_prefix;
   if (tokens.size() < prefix.size() || !std::equal(prefix.begin(), prefix.end(), tokens.begin())) {
     tokens.insert(tokens.begin(), prefix.begin(), prefix.end());
   }
   return tokens;
 }
 
-std::optional<Token> find_token(const TokenizerParts& parts, std::string_view text) {
-  if (const std::optional<Token> added = parts.added.find(text)) return added;
-  if (!parts.added_after_normalizing.all().empty()) {
+std::optional<Token> find_token(const TokenizerPipeline& pipeline, std::string_view text) {
+  if (const std::optional<Token> added = pipeline.added.find(text)) return added;
+  if (!pipeline.added_after_normalizing.all().empty()) {
     MatchState state;
-    const std::string normalized = normalize(parts.normalizers, text, GrowthLimit(text.size()), state);
-    if (const std::optional<Token> added = parts.added_after_normalizing.find(normalized)) return added;
+    const std::string normalized = normalize(pipeline.normalizers, text, GrowthLimit(text.size()), state);
+    if (const std::optional<Token> added = pipeline.added_after_normalizing.find(normalized)) return added;
   }
-  const Vocabulary& vocabulary = parts.bpe.vocabulary();
-  const std::optional<Token> token = vocabulary.find(parts.spelling.spell(text));
-  if (token || text.size() != 1 || !parts.spelling.byte_fallback) return token;
+  const Vocabulary& vocabulary = pipeline.bpe.vocabulary();
+  const std::optional<Token> token = vocabulary.find(pipeline.spelling.spell(text));
+  if (token || text.size() != 1 || !pipeline.spelling.byte_fallback) return token;
   return vocabulary.find(spell_fallback_byte(static_cast<unsigned char>(text[0])));
 }
 
-/// Gemma 4 needs its BOS, but some of its files, in both formats, leave that to the chat template.
-TokenizerParts with_needed_bos(TokenizerParts parts) {
-  const std::optional<Token> bos = parts.added.find("<bos>");
-  if (parts.prompt_prefix.empty() && bos && parts.added.find("<turn|>")) parts.prompt_prefix.push_back(*bos);
-  return parts;
+/// Models whose turns end in <turn|> need their BOS, but some files, in both formats, leave that to the chat template.
+TokenizerPipeline with_needed_bos(TokenizerPipeline pipeline) {
+  const std::optional<Token> bos = pipeline.added.find("<bos>");
+  if (pipeline.prompt_prefix.empty() && bos && pipeline.added.find("<turn|>")) pipeline.prompt_prefix.push_back(*bos);
+  return pipeline;
 }
 
 void refuse_other_tokenizer_files(const Checkpoint& checkpoint) {
@@ -64,9 +63,9 @@ void refuse_other_tokenizer_files(const Checkpoint& checkpoint) {
 
 }  // namespace
 
-Tokenizer::Tokenizer(TokenizerParts parts)
-    : parts_(std::make_shared<const TokenizerParts>(with_needed_bos(std::move(parts)))) {
-  for (const Token token : parts_->prompt_prefix) {
+Tokenizer::Tokenizer(TokenizerPipeline pipeline)
+    : pipeline_(std::make_shared<const TokenizerPipeline>(with_needed_bos(std::move(pipeline)))) {
+  for (const Token token : pipeline_->prompt_prefix) {
     if (static_cast<size_t>(token) >= size()) fail_damaged_tokenizer("it starts a prompt with an id that has no token");
   }
   os::release_free_memory();  // What the readers freed.
@@ -85,12 +84,12 @@ std::optional<Tokenizer> Tokenizer::load(const Checkpoint& checkpoint) {
     return std::nullopt;
   }
   const TokenizerConfig config = read_tokenizer_config(checkpoint);
-  TokenizerParts parts = read_tokenizer_json(*source);
-  parts.load_transient_bytes = std::max(parts.load_transient_bytes, config.load_transient_bytes);
-  if (config.add_bos_token && parts.prompt_prefix.empty()) {
-    if (const std::optional<Token> bos = find_token(parts, config.bos_token)) parts.prompt_prefix.push_back(*bos);
+  TokenizerPipeline pipeline = read_tokenizer_json(*source);
+  pipeline.load_transient_bytes = std::max(pipeline.load_transient_bytes, config.load_transient_bytes);
+  if (config.add_bos_token && pipeline.prompt_prefix.empty()) {
+    if (const std::optional<Token> bos = find_token(pipeline, config.bos_token)) pipeline.prompt_prefix.push_back(*bos);
   }
-  return Tokenizer(std::move(parts));
+  return Tokenizer(std::move(pipeline));
 }
 
 Tokenizer Tokenizer::from_json(const ByteSource& tokenizer_json) {
@@ -100,39 +99,43 @@ Tokenizer Tokenizer::from_json(const ByteSource& tokenizer_json) {
 Tokenizer Tokenizer::from_gguf(const GgufMetadata& metadata) { return Tokenizer(read_gguf_tokenizer(metadata)); }
 
 std::vector<Token> Tokenizer::encode(std::string_view text) const {
-  return encode_text(*parts_, checked_text(text), {}, nullptr);
+  return encode_text(*pipeline_, checked_text(text), {}, nullptr);
 }
 
-std::vector<Token> Tokenizer::encode_prompt(std::string_view text) const { return with_prefix(*parts_, encode(text)); }
+std::vector<Token> Tokenizer::encode_prompt(std::string_view text) const {
+  return with_prefix(*pipeline_, encode(text));
+}
 
 std::vector<Token> Tokenizer::encode(const PromptText& prompt, const std::function<bool(Token)>& is_control,
                                      bool adds_prefix) const {
-  std::vector<Token> tokens = encode_text(*parts_, checked_text(prompt.text), prompt.trusted, is_control);
+  std::vector<Token> tokens = encode_text(*pipeline_, checked_text(prompt.text), prompt.trusted, is_control);
   if (!adds_prefix) return tokens;
-  return with_prefix(*parts_, std::move(tokens));
+  return with_prefix(*pipeline_, std::move(tokens));
 }
 
-std::string_view Tokenizer::piece(Token token) const { return parts_->pieces[token]; }
+std::string_view Tokenizer::piece(Token token) const { return pipeline_->pieces[token]; }
 
-bool Tokenizer::is_special(Token token) const { return static_cast<size_t>(token) < size() && parts_->special[token]; }
+bool Tokenizer::is_special(Token token) const {
+  return static_cast<size_t>(token) < size() && pipeline_->special[token];
+}
 
-std::optional<Token> Tokenizer::find(std::string_view text) const { return find_token(*parts_, text); }
+std::optional<Token> Tokenizer::find(std::string_view text) const { return find_token(*pipeline_, text); }
 
-size_t Tokenizer::size() const { return parts_->special.size(); }
+size_t Tokenizer::size() const { return pipeline_->special.size(); }
 
-size_t Tokenizer::longest_piece_bytes() const { return parts_->longest_piece_bytes; }
+size_t Tokenizer::longest_piece_bytes() const { return pipeline_->longest_piece_bytes; }
 
-bool Tokenizer::strips_leading_space() const { return parts_->prepends_space; }
+bool Tokenizer::strips_leading_space() const { return pipeline_->prepends_space; }
 
 uint64_t Tokenizer::resident_bytes() const {
-  uint64_t bytes = kFixedBytes + parts_->bpe.resident_bytes() + parts_->pieces.resident_bytes() + size() / 4 +
-                   parts_->added.resident_bytes() + parts_->added_after_normalizing.resident_bytes();
-  for (const Normalizer& stage : parts_->normalizers) bytes += stage.pattern.resident_bytes() + stage.text.size();
-  for (const PreTokenizer& stage : parts_->pre_tokenizers) bytes += stage.pattern.resident_bytes();
+  uint64_t bytes = kFixedBytes + pipeline_->bpe.resident_bytes() + pipeline_->pieces.resident_bytes() + size() / 4 +
+                   pipeline_->added.resident_bytes() + pipeline_->added_after_normalizing.resident_bytes();
+  for (const Normalizer& stage : pipeline_->normalizers) bytes += stage.pattern.resident_bytes() + stage.text.size();
+  for (const PreTokenizer& stage : pipeline_->pre_tokenizers) bytes += stage.pattern.resident_bytes();
   return bytes;
 }
 
-uint64_t Tokenizer::load_peak_bytes() const { return resident_bytes() + parts_->load_transient_bytes; }
+uint64_t Tokenizer::load_peak_bytes() const { return resident_bytes() + pipeline_->load_transient_bytes; }
 
 uint64_t Tokenizer::encode_peak_bytes(uint64_t text_bytes) {
   // At worst the text is one word. Its tokens take 4 bytes, twice over for the blocks that their vector has outgrown

@@ -15,10 +15,11 @@
 
 namespace plimsoll {
 
-struct TokenizerParts;
+struct TokenizerPipeline;
 
-/// Byte-level and SentencePiece-style BPE, with the same ids as the `tokenizers` library. Immutable: copies share
-/// their tables, and any thread may encode. The limits on a tokenizer's size are in text/limits.h.
+/// Converts between text and tokens by byte-level or SentencePiece-style BPE, with the same ids as the `tokenizers`
+/// library. Immutable: copies share their tables, and any thread may encode.
+/// The limits on a tokenizer's size are in text/limits.h.
 class Tokenizer {
  public:
   /// Nothing if the model ships no tokenizer. The loaders throw kBadModel for a damaged or unsupported one.
@@ -55,9 +56,9 @@ class Tokenizer {
   static uint64_t encode_peak_bytes(uint64_t text_bytes);
 
  private:
-  explicit Tokenizer(TokenizerParts parts);
+  explicit Tokenizer(TokenizerPipeline parts);
 
-  std::shared_ptr<const TokenizerParts> parts_;
+  std::shared_ptr<const TokenizerPipeline> pipeline_;
 };
 
 }  // namespace plimsoll

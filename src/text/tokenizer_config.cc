@@ -15,7 +15,7 @@ struct ConfigVisitor : JsonVisitor {
   }
 
   void value(JsonPath path, const Json& value) override {
-    if (path.size() == 1 && path[0] == "add_bos_token") config.add_bos_token = value.is_boolean() && value.get<bool>();
+    if (path.size() == 1 && path[0] == "add_bos_token") config.add_bos_token = value == true;
   }
 
   void text(JsonPath path, std::string_view text) override {

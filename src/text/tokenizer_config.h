@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads tokenizer_config.json.
+
 #include <cstdint>
 #include <string>
 

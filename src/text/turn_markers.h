@@ -1,7 +1,7 @@
 #pragma once
 
-// The tokens that published models open and end their turns with, by their text. Files often give them the wrong type,
-// or do not name them as ends, so llama.cpp goes by the text too (src/llama-vocab.cpp).
+// Lists the tokens that published models open and end their turns with, by their text. Files often give them the wrong
+// type, or do not name them as ends, so llama.cpp goes by the text too (src/llama-vocab.cpp).
 
 #include <string_view>
 

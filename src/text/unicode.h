@@ -1,5 +1,7 @@
 #pragma once
 
+// Normalizes, lowers and trims Unicode text as the `tokenizers` library does.
+
 #include <cstddef>
 #include <string>
 #include <string_view>

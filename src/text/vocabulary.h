@@ -1,5 +1,7 @@
 #pragma once
 
+// Stores a vocabulary's strings, and finds their ids.
+
 #include <cstdint>
 #include <optional>
 #include <string_view>

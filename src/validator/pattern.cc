@@ -4,8 +4,9 @@
 #include <pcre2.h>
 
 #include <algorithm>
-#include <memory>
 #include <utility>
+
+#include "base/c_pointer.h"
 
 namespace plimsoll::validator {
 namespace {
@@ -25,25 +26,20 @@ int count_step(pcre2_callout_block* block, void* data) {
 
 std::optional<bool> search(std::string_view pattern, std::string_view text, uint32_t options, uint64_t& work) {
   work += pattern.size();
-  const std::unique_ptr<pcre2_compile_context, decltype(&pcre2_compile_context_free)> dialect(
-      pcre2_compile_context_create(nullptr), pcre2_compile_context_free);
+  const CPointer<pcre2_compile_context, pcre2_compile_context_free> dialect(pcre2_compile_context_create(nullptr));
   pcre2_set_compile_extra_options(dialect.get(), PCRE2_EXTRA_ALT_BSUX);
   int error = 0;
   size_t offset = 0;
   options |= PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_ALLOW_EMPTY_CLASS | PCRE2_NEVER_BACKSLASH_C | PCRE2_AUTO_CALLOUT;
-  const std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code(
-      pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(), options, &error, &offset,
-                    dialect.get()),
-      pcre2_code_free);
+  const CPointer<pcre2_code, pcre2_code_free> code(pcre2_compile(
+      reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(), options, &error, &offset, dialect.get()));
   if (!code) return std::nullopt;
 
-  const std::unique_ptr<pcre2_match_context, decltype(&pcre2_match_context_free)> limits(
-      pcre2_match_context_create(nullptr), pcre2_match_context_free);
+  const CPointer<pcre2_match_context, pcre2_match_context_free> limits(pcre2_match_context_create(nullptr));
   std::pair<uint64_t, size_t> progress;
   pcre2_set_heap_limit(limits.get(), kMostHeapKiB);
   pcre2_set_callout(limits.get(), count_step, &progress);
-  const std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match(pcre2_match_data_create(1, nullptr),
-                                                                                  pcre2_match_data_free);
+  const CPointer<pcre2_match_data, pcre2_match_data_free> match(pcre2_match_data_create(1, nullptr));
   const int result =
       pcre2_match(code.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), 0, 0, match.get(), limits.get());
   work += (progress.first + text.size()) / kStepsForWork;

@@ -15,6 +15,8 @@
 #include <valijson/validator.hpp>
 
 #include "base/fail.h"
+#include "base/json_sax.h"
+#include "base/utf8.h"
 #include "grammar/number_range.h"
 #include "grammar/references.h"
 #include "grammar/string_formats.h"
@@ -34,26 +36,19 @@ constexpr int kDeepestSchema = 128;
 constexpr size_t kMostOpenSubschemas = 2048;
 constexpr uint64_t kMostWork = 4'000'000;
 
-struct Undecided : std::exception {};
+struct WorkLimitExceeded : std::exception {};
 
 /// Counts values and depth without building anything.
-class Measure : public nlohmann::json_sax<nlohmann::json> {
+class SizeCheck : public JsonSax<SizeCheck> {
  public:
-  explicit Measure(size_t most_values) : values_left_(most_values) {}
+  explicit SizeCheck(size_t most_values) : values_left_(most_values) {}
 
-  bool null() override { return values_left_-- > 0; }
-  bool boolean(bool /*value*/) override { return null(); }
-  bool number_integer(number_integer_t /*value*/) override { return null(); }
-  bool number_unsigned(number_unsigned_t /*value*/) override { return null(); }
-  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return null(); }
-  bool string(string_t& /*value*/) override { return null(); }
-  bool binary(binary_t& /*value*/) override { return null(); }
-  bool key(string_t& /*value*/) override { return true; }
-  bool start_object(size_t /*size*/) override { return ++depth_ <= kDeepestText && null(); }
-  bool start_array(size_t size) override { return start_object(size); }
-  bool end_object() override { return --depth_ >= 0; }
-  bool end_array() override { return end_object(); }
-  bool parse_error(size_t /*at*/, const std::string& /*token*/, const nlohmann::json::exception& error) override {
+  bool scalar(const Json& /*value*/) { return values_left_-- > 0; }
+  bool string(std::string& /*text*/) { return scalar({}); }
+  static bool key(std::string& /*text*/) { return true; }
+  bool open(bool /*is_array*/) { return ++depth_ <= kDeepestText && scalar({}); }
+  bool close(bool /*is_array*/) { return --depth_ >= 0; }
+  bool parse_error(size_t /*at*/, const std::string& /*token*/, const Json::exception& error) {
     constexpr int kNumberOverflow = 406;
     is_malformed = error.id != kNumberOverflow;
     return false;
@@ -76,10 +71,10 @@ bool prepare_numbers(nlohmann::json& value) {
 }
 
 /// A constraint that calls back. `step` is the key or index by which valijson came to the value, if it did by one.
-class Callback : public rules::PolyConstraint {
+class CallbackConstraint : public rules::PolyConstraint {
  public:
   using Test = std::function<bool(const Value& value, std::optional<std::string_view> step)>;
-  explicit Callback(Test test) : test_(std::move(test)) {}
+  explicit CallbackConstraint(Test test) : test_(std::move(test)) {}
 
   bool validate(const AnyValue& target, const std::vector<std::string>& context,
                 valijson::ValidationResults* /*results*/) const override {
@@ -89,38 +84,34 @@ class Callback : public rules::PolyConstraint {
   }
 
  private:
-  Constraint* cloneInto(void* memory) const override { return new (memory) Callback(*this); }
-  size_t sizeOf() const override { return sizeof(Callback); }
+  Constraint* cloneInto(void* memory) const override { return new (memory) CallbackConstraint(*this); }
+  size_t sizeOf() const override { return sizeof(CallbackConstraint); }
 
   Test test_;
 };
-
-const Json* member_of(const Json& schema, const char* keyword) {
-  const auto found = schema.find(keyword);
-  return found != schema.end() ? &*found : nullptr;
-}
 
 const Json::object_t& members_of(const Json& value) { return value.get_ref<const Json::object_t&>(); }
 const Json::array_t& items_of(const Json& value) { return value.get_ref<const Json::array_t&>(); }
 const std::string& text_of(const Json& value) { return value.get_ref<const std::string&>(); }
 
-class Validation {
+class SchemaValidator {
  public:
-  Validation(const Json& schema, bool has_inexact_numbers)
+  SchemaValidator(const Json& schema, bool has_inexact_numbers)
       : schema_(schema), has_inexact_numbers_(has_inexact_numbers) {}
 
-  std::optional<std::string> fault_of(const Value& value) {
+  std::optional<std::string> first_violation(const Value& value) {
     if (holds(schema_, value)) return std::nullopt;
-    const Json& part = *fault_->part;
+    const Json& part = *violation_->part;
     const std::string place = references_.path_of(part);
-    const std::string start = fmt::format("does not match its schema: {}",
-                                          fault_->path.empty() ? "it" : "the value at " + printable(fault_->path, 300));
+    const std::string start =
+        fmt::format("does not match its schema: {}",
+                    violation_->path.empty() ? "it" : "the value at " + printable(violation_->path, 300));
     if (part == false) return fmt::format("{} is not allowed by {}", start, printable(place, 300));
     return fmt::format("{} breaks {}, which is {}", start, printable(place, 300), printable(dump_json(part, -1), 80));
   }
 
  private:
-  struct Fault {
+  struct Violation {
     std::string path;
     const Json* part;
   };
@@ -134,23 +125,24 @@ class Validation {
   };
 
   void spend(uint64_t steps) {
-    if ((work_ += steps) > kMostWork) throw Undecided();
+    if ((work_ += steps) > kMostWork) throw WorkLimitExceeded();
   }
 
-  bool doubt() {
-    ++doubts_;
+  bool assume_valid() {
+    ++assumptions_;
     return true;
   }
 
   /// Of the ways in which a value fails, the deepest says most.
-  bool note_fault(const Json& part) {
-    if (!fault_ || std::ranges::count(path_, '/') > std::ranges::count(fault_->path, '/')) fault_ = {path_, &part};
+  bool record_violation(const Json& part) {
+    if (!violation_ || std::ranges::count(path_, '/') > std::ranges::count(violation_->path, '/'))
+      violation_ = {path_, &part};
     return false;
   }
 
   bool holds(const Json& schema, const Value& value, std::optional<std::string_view> step = std::nullopt) {
     spend(4 + schema.size() + path_.size() / 64);
-    if (depth_ == kDeepestSchema) return doubt();
+    if (depth_ == kDeepestSchema) return assume_valid();
     const size_t path_size = path_.size();
     if (step) path_ += grammar::pointer_step(*step);
     ++depth_;
@@ -160,38 +152,38 @@ class Validation {
                                                       Keyword keyword{member.first, member.second, schema, value};
                                                       return meets(keyword);
                                                     })
-                              : schema != false || note_fault(schema);
+                              : schema != false || record_violation(schema);
     --depth_;
     path_.resize(path_size);
     return is_valid;
   }
 
   bool meets(Keyword& keyword) {
-    const std::optional<Fault> earlier = std::exchange(fault_, std::nullopt);
-    const uint64_t doubts = doubts_;
+    const std::optional<Violation> earlier = std::exchange(violation_, std::nullopt);
+    const uint64_t assumptions = assumptions_;
     bool is_met = true;
     try {
       is_met = meets_logic(keyword) && meets_value(keyword) && (!keyword.value.isArray() || meets_array(keyword)) &&
                (!keyword.value.isObject() || meets_object(keyword));
     } catch (const Json::exception&) {
-      doubt();  // The argument has the wrong type.
+      assume_valid();  // The argument has the wrong type.
     }
     open_subschemas_ -= keyword.subschemas.size();
     // These can fail because a subschema was only assumed to hold.
     const bool negates =
         keyword.name == "not" || keyword.name == "oneOf" || keyword.name == "if" || keyword.name == "contains";
-    is_met |= negates && doubts_ != doubts;
-    if (keyword.name == "contains" || keyword.name == "propertyNames") fault_.reset();
-    if (!is_met) note_fault(keyword.argument);
-    if (is_met || (earlier && std::ranges::count(earlier->path, '/') >= std::ranges::count(fault_->path, '/')))
-      fault_ = earlier;
+    is_met |= negates && assumptions_ != assumptions;
+    if (keyword.name == "contains" || keyword.name == "propertyNames") violation_.reset();
+    if (!is_met) record_violation(keyword.argument);
+    if (is_met || (earlier && std::ranges::count(earlier->path, '/') >= std::ranges::count(violation_->path, '/')))
+      violation_ = earlier;
     return is_met;
   }
 
-  const valijson::Subschema* subschema(Keyword& keyword, Callback::Test test) {
+  const valijson::Subschema* subschema(Keyword& keyword, CallbackConstraint::Test test) {
     spend(4);
-    if (++open_subschemas_ > kMostOpenSubschemas) throw Undecided();
-    keyword.subschemas.emplace_back().addConstraint(Callback(std::move(test)));
+    if (++open_subschemas_ > kMostOpenSubschemas) throw WorkLimitExceeded();
+    keyword.subschemas.emplace_back().addConstraint(CallbackConstraint(std::move(test)));
     return &keyword.subschemas.back();
   }
 
@@ -209,10 +201,10 @@ class Validation {
   }
 
   /// Whether the schema holds, where it is no fault if it does not.
-  bool happens_to_hold(const Json& schema, const Value& value) {
-    std::optional<Fault> earlier = fault_;
+  bool holds_silently(const Json& schema, const Value& value) {
+    std::optional<Violation> earlier = violation_;
     const bool result = holds(schema, value);
-    fault_ = std::move(earlier);
+    violation_ = std::move(earlier);
     return result;
   }
 
@@ -227,9 +219,9 @@ class Validation {
     const auto& [name, argument, schema, value, subschemas] = keyword;
     if (name == "$ref") {
       const Json* target = references_.resolve(argument);
-      return target != nullptr ? holds(*target, value) : doubt();
+      return target != nullptr ? holds(*target, value) : assume_valid();
     }
-    if (name == "$dynamicRef" || name == "$recursiveRef") return doubt();
+    if (name == "$dynamicRef" || name == "$recursiveRef") return assume_valid();
     if (name == "allOf") return meets_list<rules::AllOfConstraint>(keyword);
     if (name == "anyOf") return meets_list<rules::AnyOfConstraint>(keyword);
     if (name == "oneOf") return meets_list<rules::OneOfConstraint>(keyword);
@@ -241,9 +233,9 @@ class Validation {
     if (name != "if") return true;
     rules::ConditionalConstraint constraint;
     constraint.setIfSubschema(
-        subschema(keyword, [&](const Value& same, auto) { return happens_to_hold(keyword.argument, same); }));
-    constraint.setThenSubschema(subschema(keyword, member_of(schema, "then")));
-    constraint.setElseSubschema(subschema(keyword, member_of(schema, "else")));
+        subschema(keyword, [&](const Value& same, auto) { return holds_silently(keyword.argument, same); }));
+    constraint.setThenSubschema(subschema(keyword, find_member(schema, "then")));
+    constraint.setElseSubschema(subschema(keyword, find_member(schema, "else")));
     return passes(constraint, value);
   }
 
@@ -263,8 +255,7 @@ class Validation {
     }
     if (name != "minLength" && name != "maxLength") return true;
     // valijson's count stops at U+0000.
-    const auto length =
-        static_cast<double>(std::ranges::count_if(value.getString(), [](char byte) { return (byte & 0xc0) != 0x80; }));
+    const auto length = static_cast<double>(count_code_points(value.getString()));
     spend(static_cast<uint64_t>(length) / 16);
     return name == "minLength" ? length >= argument.get<double>() : length <= argument.get<double>();
   }
@@ -275,7 +266,7 @@ class Validation {
     for (const Json& each : names) {  // A lone name iterates as a list of one.
       const std::string& name = text_of(each);
       static const std::set<std::string> known = {"null", "boolean", "integer", "number", "string", "array", "object"};
-      if (!known.contains(name)) return doubt();
+      if (!known.contains(name)) return assume_valid();
       constraint.addNamedType(name == "integer" && is_whole ? rules::TypeConstraint::kNumber
                                                             : rules::TypeConstraint::jsonTypeFromString(name));
     }
@@ -286,7 +277,7 @@ class Validation {
     const std::string text = dump_json(constant, -1);
     spend(2 + text.size() / 4 + (value.isString() ? value.getString().size() / 64 : 0));
     nlohmann::json plain = nlohmann::json::parse(text);
-    if (prepare_numbers(plain)) doubt();
+    if (prepare_numbers(plain)) assume_valid();
     return Value(plain).equalTo(value, true);
   }
 
@@ -296,10 +287,10 @@ class Validation {
       return !(argument.get<double>() > 0) || grammar::is_multiple(value.getNumber(), argument.get<double>());
     const bool is_lower = name == "minimum" || name == "exclusiveMinimum";
     if ((!is_lower && name != "maximum" && name != "exclusiveMaximum") || argument.is_boolean()) return true;
-    const Json* flag = member_of(schema, is_lower ? "exclusiveMinimum" : "exclusiveMaximum");  // Draft 4's.
+    const Json* flag = find_member(schema, is_lower ? "exclusiveMinimum" : "exclusiveMaximum");  // Draft 4's.
     const double bound = argument.get<double>();
     bool is_exclusive = name[0] == 'e' || (flag != nullptr && *flag == true);
-    if (std::abs(bound) >= 0x1p53 && bound == value.getNumber()) is_exclusive = !doubt();
+    if (std::abs(bound) >= 0x1p53 && bound == value.getNumber()) is_exclusive = !assume_valid();
     if (is_lower) {
       rules::MinimumConstraint constraint;
       constraint.setMinimum(bound);
@@ -315,7 +306,7 @@ class Validation {
   std::optional<bool> matches(std::string_view pattern, std::string_view text) {
     const std::optional<bool> found = contains_match(pattern, text, work_);
     spend(1);
-    if (!found) doubt();
+    if (!found) assume_valid();
     return found;
   }
 
@@ -326,14 +317,14 @@ class Validation {
     if (name == "maxItems") return static_cast<double>(size) <= argument.get<double>();
     if (name == "uniqueItems" && argument == true) {
       spend(size * size / 16);
-      return passes(rules::UniqueItemsConstraint(), value) || (has_inexact_numbers_ && doubt());
+      return passes(rules::UniqueItemsConstraint(), value) || (has_inexact_numbers_ && assume_valid());
     }
     if (name == "contains") {
       const auto count = static_cast<double>(contained(argument, value).size());
       return count >= schema.value("minContains", 1.0) && count <= schema.value("maxContains", HUGE_VAL);
     }
     if (name == "unevaluatedItems") return meets_unevaluated(keyword);
-    const Json* prefix = member_of(schema, "prefixItems");
+    const Json* prefix = find_member(schema, "prefixItems");
     if (name != (prefix != nullptr ? "prefixItems" : "items")) return true;
     if (!argument.is_array()) {
       rules::SingularItemsConstraint constraint;
@@ -343,7 +334,7 @@ class Validation {
     rules::LinearItemsConstraint constraint;
     for (const Json& item : argument) constraint.addItemSubschema(subschema(keyword, &item));
     constraint.setAdditionalItemsSubschema(
-        subschema(keyword, member_of(schema, prefix != nullptr ? "items" : "additionalItems")));
+        subschema(keyword, find_member(schema, prefix != nullptr ? "items" : "additionalItems")));
     return passes(constraint, value);
   }
 
@@ -351,7 +342,7 @@ class Validation {
     std::vector<size_t> indexes;
     size_t index = 0;
     for (const Value& item : array.getArray()) {
-      if (happens_to_hold(schema, item)) indexes.push_back(index);
+      if (holds_silently(schema, item)) indexes.push_back(index);
       ++index;
     }
     return indexes;
@@ -403,8 +394,8 @@ class Validation {
   }
 
   bool is_declared(const Json& schema, const std::string& key) {
-    const Json* named = member_of(schema, "properties");
-    const Json* patterns = member_of(schema, "patternProperties");
+    const Json* named = find_member(schema, "properties");
+    const Json* patterns = find_member(schema, "patternProperties");
     spend(1 + schema.size() / 8 + (named != nullptr ? named->size() / 8 : 0));
     return (named != nullptr && named->contains(key)) ||
            (patterns != nullptr && std::ranges::any_of(members_of(*patterns), [&](const auto& rule) {
@@ -413,10 +404,10 @@ class Validation {
   }
 
   bool meets_unevaluated(const Keyword& keyword) {
-    const uint64_t doubts = doubts_;
+    const uint64_t assumptions = assumptions_;
     std::vector<bool> evaluated(keyword.value.isArray() ? keyword.value.getArraySize() : keyword.value.getObjectSize());
     mark_evaluated(keyword.schema, keyword.value, evaluated, 0);
-    if (doubts_ != doubts) return true;
+    if (assumptions_ != assumptions) return true;
     size_t index = 0;
     if (keyword.value.isArray()) {
       return keyword.value.applyToArray([&](const AnyValue& item) {
@@ -432,9 +423,9 @@ class Validation {
   /// Marks the items or members that the schema speaks of, itself or through subschemas that hold.
   void mark_evaluated(const Json& schema, const Value& value, std::vector<bool>& evaluated, int depth) {
     spend(1 + schema.size() + evaluated.size());
-    if (!schema.is_object() || (depth == kDeepestSchema / 8 && doubt())) return;
+    if (!schema.is_object() || (depth == kDeepestSchema / 8 && assume_valid())) return;
     const auto follow = [&](const Json* inner) {
-      const bool is_met = inner != nullptr && happens_to_hold(*inner, value);
+      const bool is_met = inner != nullptr && holds_silently(*inner, value);
       if (is_met) mark_evaluated(*inner, value, evaluated, depth + 1);
       return is_met;
     };
@@ -443,9 +434,9 @@ class Validation {
       if (name == "allOf" || name == "anyOf" || name == "oneOf") {
         for (const Json& member : argument) follow(&member);
       } else if (name == "if") {
-        follow(member_of(schema, follow(&argument) ? "then" : "else"));
+        follow(find_member(schema, follow(&argument) ? "then" : "else"));
       } else if (name == "$ref" || name == "$dynamicRef" || name == "$recursiveRef") {
-        if (name != "$ref" || !follow(references_.resolve(argument))) doubt();
+        if (name != "$ref" || !follow(references_.resolve(argument))) assume_valid();
       } else if (value.isObject() && name == "dependentSchemas") {
         for (const auto& rule : members_of(argument)) follow(has_key(value, rule.first) ? &rule.second : nullptr);
       } else if (value.isObject()) {
@@ -470,55 +461,27 @@ class Validation {
   bool has_inexact_numbers_;
   uint64_t work_ = 0;
   grammar::References references_{schema_, work_};
-  uint64_t doubts_ = 0;  ///< How often something was assumed to hold.
+  uint64_t assumptions_ = 0;  ///< How often something was assumed to hold.
   int depth_ = 0;
   size_t open_subschemas_ = 0;
   std::string path_;
-  std::optional<Fault> fault_;
+  std::optional<Violation> violation_;
 };
-
-void append_compact(const Json& value, bool has_keywords, std::string& text) {
-  if (!value.is_structured()) {
-    text += dump_json(value, -1);
-    return;
-  }
-  text += value.is_array() ? '[' : '{';
-  const size_t start = text.size();
-  for (auto inner = value.begin(); inner != value.end(); ++inner) {
-    const std::string_view key = value.is_object() ? std::string_view(inner.key()) : "";
-    if (inner->is_string() && (key == "description" || key == "title")) continue;
-    if (text.size() > start) text += ',';
-    if (value.is_object()) text += dump_json(key, -1) + ":";
-    if (has_keywords && grammar::holds_data(key)) {
-      text += dump_json(*inner, -1);
-    } else {
-      append_compact(*inner, !has_keywords || !grammar::holds_named_schemas(key), text);
-    }
-  }
-  text += value.is_array() ? ']' : '}';
-}
 
 }  // namespace
 
-std::string compact_schema(const Json& schema) {
-  std::string text;
-  append_compact(schema, true, text);
-  text.shrink_to_fit();
-  return text;
-}
-
 std::optional<std::string> find_fault(std::string_view schema, std::string_view text) {
   if (schema.size() > kLongestText || text.size() > kLongestText) return std::nullopt;
-  Measure text_measure(kMostTextValues);
-  Measure schema_measure(kMostSchemaValues);
-  if (!nlohmann::json::sax_parse(text, &text_measure) || !nlohmann::json::sax_parse(schema, &schema_measure)) {
-    return text_measure.is_malformed ? std::optional<std::string>("is not valid JSON") : std::nullopt;
+  SizeCheck text_size(kMostTextValues);
+  SizeCheck schema_size(kMostSchemaValues);
+  if (!Json::sax_parse(text, &text_size) || !Json::sax_parse(schema, &schema_size)) {
+    return text_size.is_malformed ? std::optional<std::string>("is not valid JSON") : std::nullopt;
   }
   nlohmann::json value = nlohmann::json::parse(text);
   const bool has_inexact_numbers = prepare_numbers(value);
   try {
-    return Validation(parse_json(schema, "the schema"), has_inexact_numbers).fault_of(Value(value));
-  } catch (const Undecided&) {
+    return SchemaValidator(parse_json(schema, "the schema"), has_inexact_numbers).first_violation(Value(value));
+  } catch (const WorkLimitExceeded&) {
     return std::nullopt;
   }
 }
