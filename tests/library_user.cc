@@ -78,7 +78,12 @@ void check_c_arguments(const char* name) {
   CHECK(plimsoll_generate(nullptr, "a", nullptr, nullptr, nullptr, nullptr, nullptr) == PLIMSOLL_USAGE);
 }
 
-int main(int, char** argv) {
+/// With a model alone, it checks the API. With options to load, a prompt and options to answer, it prints the report.
+int main(int argc, char** argv) {
+  if (argc == 5) {
+    LoadedModel model(argv[1], Options::parse(argv[2]));
+    return std::puts(model.generate(argv[3], Options::parse(argv[4])).report.dump().c_str()) < 0 ? 1 : 0;
+  }
   check_core_types();
   check_answers(argv[1]);
   check_c_arguments(argv[1]);

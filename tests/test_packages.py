@@ -1,12 +1,15 @@
 """The .deb, unpacked outside the checkout, and the C and C++ examples built against it."""
 
+import json
 import re
 import shutil
+import struct
 import subprocess
 
 import pytest
 
-from installed import ROOT, output_of, require_library
+from installed import ROOT, install_wheel, output_of, require_library
+from servers import Server
 
 
 @pytest.fixture(scope="module")
@@ -112,3 +115,39 @@ def test_cpp_example(cpp_programs, smollm2):
 
 def test_cpp_api_and_core_types(cpp_programs, served):
     assert output_of(cpp_programs / "user", served["plain"][0]) == "every check held\n"
+
+
+def test_the_command_both_libraries_and_the_server_give_the_same_bits(
+    prefix, cpp_programs, served, build_dir, tmp_path
+):
+    model, *flags = served["hybrid"]
+    load = {"threads": 1, "ctx": 512, "chat_template": str(flags[-1])}
+    sampling = {"temperature": 1.5, "top_k": 50, "seed": 7, "max_tokens": 40, "ignore_eos": True}
+    prompt, options = "Load the ship. " * 5, sampling | {"logprobs": 3}
+    words = [f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}") for name, value in options.items()]
+    call = model, json.dumps(load), prompt, json.dumps(options)
+    in_python = """import json, sys, plimsoll
+model, load, prompt, options = sys.argv[1:]
+print(json.dumps(plimsoll.Model(model, **json.loads(load)).generate(prompt, **json.loads(options)).report))"""
+    command, *libraries = map(
+        json.loads,
+        [
+            output_of(prefix / "bin/plimsoll", "run", model, *flags, "-p", prompt, *words, "--json"),
+            output_of(cpp_programs / "user", *call),
+            output_of(install_wheel(build_dir, tmp_path) / "bin/python", "-I", "-c", in_python, *call),
+        ],
+    )
+    assert len(set(command["tokens"])) > 10 and len(command["logprobs"]) > 30
+    for report in libraries:
+        for key in ("prompt_tokens", "tokens", "text", "logprobs"):
+            assert report[key] == command[key]
+
+    with Server(prefix / "bin/plimsoll", model, *flags, "--ctx", 512) as server:
+        request = sampling | {"messages": [{"role": "user", "content": prompt}], "top_logprobs": 3}
+        [choice] = server.json("/v1/chat/completions", request)["choices"]
+
+    def bits(tokens):
+        return [struct.pack("f", each["logprob"]) for token in tokens for each in (token, *token["top_logprobs"])]
+
+    assert choice["message"]["content"] == command["text"]
+    assert bits(choice["logprobs"]["content"]) == bits(command["logprobs"])

@@ -264,6 +264,7 @@ def test_a_models_own_settings_and_an_overflow(api, tmp_path):
         (lambda model: model.generate("a" * 10**6, raw=True), "DoesNotFitError", "--ctx"),
         (lambda model: model.chat([{"role": "user", "content": ""}] * 300), "DoesNotFitError", "text is longer"),
         (lambda model: model.chat([]), "UsageError", "no messages"),
+        (lambda model: model.chat([{"role": "user", "content": "a"}], tools=[]), "UsageError", "not an option"),
         (lambda model: model.chat(["a"]), "UsageError", "message 0"),
         (lambda model: model.chat([{"role": "usr", "content": "a"}]), "UsageError", "usr"),
         (lambda model: model.chat([{"role": "user", "content": "a", "name": "b"}]), "UsageError", "no more"),
@@ -330,6 +331,17 @@ def test_what_fits_under_a_limit_on_address_space_runs_in_a_host(script, tiny):
         ThreadPoolExecutor().submit(climb).result()
     """
     assert script(source, tiny) == "3\n"
+
+
+def test_a_schema_needs_room_in_the_plan(api, model, served, tiny):
+    schema = {"type": "array", "items": {"enum": ["ebb", "flood"]}, "minItems": 2, "maxItems": 2}
+    with pytest.raises(api.UsageError, match="structured"):
+        model.generate("a", schema=schema)
+    with api.Model(tiny, threads=1, ctx=256, chat_template=served["plain"][-1], structured=True) as loaded:
+        assert loaded.plan.peak_bytes > model.plan.peak_bytes
+        reply = loaded.chat([{"role": "user", "content": "Tides?"}], schema=schema, temperature=0)
+        assert len(json.loads(reply.text)) == 2 and set(json.loads(reply.text)) <= {"ebb", "flood"}
+        assert reply.message["content"] == reply.text
 
 
 def test_stop_strings_beyond_the_plans_room_are_refused(api, model):

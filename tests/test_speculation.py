@@ -7,6 +7,7 @@ import re
 import shutil
 import tempfile
 import types
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,7 @@ import test_family_nemotron
 import test_family_qwen
 import tiny_models
 from checks import EXACT, assert_run_keeps_contract, filling, listed
+from servers import Server, peak_bytes
 
 PROMPT = tiny_models.random_tokens(300)  # More than a chunk.
 SPOKEN = 4
@@ -328,6 +330,33 @@ def test_an_answer_ends_in_the_middle_of_a_draft(plimsoll, pair, tmp_path):
     assert_ends_alike("stop", f"--stop={tiny_models.vocabulary(tiny_models.VOCABULARY)[0][last]}", "--ignore-eos")
     (target / "generation_config.json").write_text(json.dumps({"eos_token_id": last}))
     assert_ends_alike("eos")
+
+
+@pytest.mark.parametrize("source", ["lookup", "model", "embedded"])
+def test_a_server_drafts_and_its_answers_stay_the_same(plimsoll, generate, pair, tmp_path, source):
+    """Alone, then branching from cached prompts, then several at once, so that the drafter changes its sequence."""
+    _, target, drafter = pair("delta")
+    if source == "embedded":
+        model, _, tensors, settings = EMBEDDED["qwen3.5"]()
+        target = save_with_draft_layer(model, tensors, settings, tmp_path)
+    sampling = {"temperature": 0.8, "top_k": 3, "ignore_eos": True, "logprobs": 1}
+    requests = [sampling | {"prompt": PROMPT[: 300 - 40 * n], "seed": n, "max_tokens": 30 + 20 * n} for n in range(6)]
+
+    def answers(*flags):
+        with Server(plimsoll.path, target, "--ctx", 512, "--parallel", 3, "--threads", 1, *flags) as server:
+            ask = functools.partial(server.json, "/v1/completions")
+            with ThreadPoolExecutor(4) as clients:
+                replies = [ask(requests[0]), ask(requests[1]), *clients.map(ask, requests[2:])]
+            assert peak_bytes(server.process.pid) <= server.json("/v1/plan")["memory"]["peak_bytes"]
+        return [reply["choices"] for reply in replies], [reply["timings"].get("draft") for reply in replies]
+
+    plain, no_counts = answers()
+    drafts = "--draft", drafter if source == "model" else source, "--draft-tokens", 4
+    drafted, counts = answers(*drafts)
+    assert drafted == plain and no_counts == [None] * 6
+    assert 0 < counts[1]["accepted"] < counts[1]["drafted"]
+    alone = generate(target, "--temp", 0.8, "--top-k", 3, "--seed", 0, *drafts, count=30)["draft"]
+    assert counts[0] | {"guess_ms": 0} == alone | {"guess_ms": 0}
 
 
 def test_a_drafter_may_have_other_padding_and_fewer_positions(generate, pair, tmp_path):

@@ -13,7 +13,7 @@ from ._errors import BY_STATUS, UsageError
 
 Json = dict[str, Any]
 ModelName = str | os.PathLike[str]
-Option = str | int | float | bool | os.PathLike[str] | Sequence[str] | None
+Option = str | int | float | bool | os.PathLike[str] | Sequence[object] | Mapping[str, object] | None
 
 OnText = ctypes.CFUNCTYPE(None, c_void_p, c_size_t, c_void_p)
 OnProgress = ctypes.CFUNCTYPE(None, c_char_p, c_uint64, c_uint64, c_void_p)

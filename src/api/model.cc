@@ -90,47 +90,52 @@ Model::Model(std::string name, ModelLocation location, Checkpoint checkpoint, co
 
 void Model::load_text_parts(const ModelOptions& options) {
   constexpr const char* kTokenizerFile = "tokenizer.json";
+  std::optional<Tokenizer> tokenizer;
+  std::optional<ChatTemplate> chat_template;
+  GenerationDefaults defaults;
   if (options.only_to_plan && checkpoint_.format != ArtifactFormat::kGguf && location_.would_download(kTokenizerFile)) {
     const ByteSourcePtr file = checkpoint_.open_sibling(kTokenizerFile);
     unread_tokenizer_bytes_ = file ? file->size() : 0;
-    return;
-  }
-  tokenizer_fault_ = defer_fault([&] { tokenizer_ = Tokenizer::load(checkpoint_); });
-  const ReadingMeter meter(
-      text_cost_, reading_limit(options, header_cost_.kept_bytes + (tokenizer_ ? tokenizer_->resident_bytes() : 0)));
-  if (options.chat_template) {
-    chat_template_ = user_template(*options.chat_template, &checkpoint_);
   } else {
-    template_fault_ = defer_fault([&] { chat_template_ = ChatTemplate::load(checkpoint_); });
+    tokenizer_fault_ = defer_fault([&] { tokenizer = Tokenizer::load(checkpoint_); });
+    const ReadingMeter meter(
+        text_cost_, reading_limit(options, header_cost_.kept_bytes + (tokenizer ? tokenizer->resident_bytes() : 0)));
+    if (options.chat_template) {
+      chat_template = user_template(*options.chat_template, &checkpoint_);
+    } else {
+      template_fault_ = defer_fault([&] { chat_template = ChatTemplate::load(checkpoint_); });
+    }
+    defaults = read_generation_defaults(checkpoint_, tokenizer ? &*tokenizer : nullptr);
   }
-  defaults_ = read_generation_defaults(checkpoint_, find_tokenizer());
+  chat_ = std::make_unique<const chat::ChatModel>(std::move(tokenizer), std::move(chat_template), spec_->vocabulary,
+                                                  std::move(defaults));
 }
 
 const Tokenizer& Model::tokenizer() const {
   if (tokenizer_fault_) std::rethrow_exception(tokenizer_fault_);
-  if (!tokenizer_) {
+  if (!chat_->tokenizer()) {
     fail(ErrorKind::kBadModel, "no_tokenizer", "{} has no tokenizer; add its tokenizer.json, or give ids with --tokens",
          name_);
   }
-  return *tokenizer_;
+  return *chat_->tokenizer();
 }
 
 const ChatTemplate* Model::chat_template() const {
   if (template_fault_) std::rethrow_exception(template_fault_);
-  return chat_template_ ? &*chat_template_ : nullptr;
+  return chat_->chat_template() ? &*chat_->chat_template() : nullptr;
 }
 
 ModelOverhead Model::overhead() const {
   uint64_t held =
       process_bytes(std::max(checkpoint_.tensors.all().size(), spec_->weights.size()), !is_local_path(name_));
-  held += excess_of(header_cost_.kept_bytes, kUsualSettingsBytes) + defaults_.resident_bytes();
-  if (chat_template_) held += chat_template_->resident_bytes();
+  held += excess_of(header_cost_.kept_bytes, kUsualSettingsBytes) + defaults().resident_bytes();
+  if (chat_->chat_template()) held += chat_->chat_template()->resident_bytes();
   ModelOverhead overhead{held, held};
   if (unread_tokenizer_bytes_) {
     overhead = with_unread_tokenizer(held, spec_->vocabulary, unread_tokenizer_bytes_);
-  } else if (tokenizer_) {
-    overhead = {held + tokenizer_->resident_bytes(), held + tokenizer_->load_peak_bytes(),
-                tokenizer_->longest_piece_bytes()};
+  } else if (const Tokenizer* tokenizer = find_tokenizer()) {
+    overhead = {held + tokenizer->resident_bytes(), held + tokenizer->load_peak_bytes(),
+                tokenizer->longest_piece_bytes()};
   }
   overhead.opening_peak_bytes = std::max(overhead.opening_peak_bytes, overhead.held_bytes + text_cost_.peak_bytes());
   overhead.reopening_bytes = header_cost_.peak_bytes();

@@ -6,12 +6,10 @@
 #include <string>
 
 #include "base/reading_meter.h"
-#include "chat/chat_template.h"
+#include "chat/chat_model.h"
 #include "chat/template_sources.h"
 #include "hub/model_location.h"
 #include "model/model_spec.h"
-#include "text/generation_defaults.h"
-#include "text/tokenizer.h"
 
 namespace plimsoll {
 
@@ -59,10 +57,12 @@ class Model {
   const std::string& name() const { return name_; }
   const std::shared_ptr<const ModelSpec>& spec() const { return spec_; }
   const Checkpoint& checkpoint() const { return checkpoint_; }
-  const GenerationDefaults& defaults() const { return defaults_; }
+  const GenerationDefaults& defaults() const { return chat_->defaults(); }
+  /// It lacks a tokenizer or a template that is faulty.
+  const chat::ChatModel& chat_model() const { return *chat_; }
 
   /// Null if the model has none that works.
-  const Tokenizer* find_tokenizer() const { return tokenizer_ ? &*tokenizer_ : nullptr; }
+  const Tokenizer* find_tokenizer() const { return chat_->tokenizer() ? &*chat_->tokenizer() : nullptr; }
   /// Throws kBadModel, with the reason, if there is none.
   const Tokenizer& tokenizer() const;
   /// Null if the model has none. Throws if it has a faulty one.
@@ -84,12 +84,10 @@ class Model {
   ReadingCost text_cost_;  ///< Of the files beside the tokenizer.
   Checkpoint checkpoint_;
   std::shared_ptr<const ModelSpec> spec_;
-  std::optional<Tokenizer> tokenizer_;
+  std::unique_ptr<const chat::ChatModel> chat_;
   std::exception_ptr tokenizer_fault_;
   std::optional<uint64_t> unread_tokenizer_bytes_;
-  std::optional<ChatTemplate> chat_template_;
   std::exception_ptr template_fault_;
-  GenerationDefaults defaults_;
 };
 
 }  // namespace plimsoll

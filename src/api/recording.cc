@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "api/measuring.h"
-#include "api/plan_report.h"
+#include "api/planning/plan_report.h"
 #include "history/describe.h"
 #include "hub/disk.h"
 
@@ -16,7 +15,6 @@ void add_phase_measurements(PhaseRecord& phase, const PhaseProfile& profile, dou
     phase = {};
     return;
   }
-  phase.measured_tps = tokens_per_second(profile.tokens, ms);
   const auto seconds = [](const PartProfile& part) { return std::round(part.ms * 1e3) / 1e6; };
   phase.measured_seconds = {{"gemm_attn", seconds(profile.gemm_attn)},       {"gemm_ffn", seconds(profile.gemm_ffn)},
                             {"gemm_lm_head", seconds(profile.gemm_lm_head)}, {"attention", seconds(profile.attention)},

@@ -2,7 +2,7 @@
 
 // From a plan and its measurements to a run of the history.
 
-#include "api/planning.h"
+#include "api/planning/planned_run.h"
 #include "external/external_plan.h"
 #include "history/run_record.h"
 #include "plimsoll/generate_profile.h"
@@ -17,7 +17,7 @@ RunRecord record_of(const Model& model, const Device& device, const PlannedRun& 
 RunRecord record_of(const ModelIdentity& model, const ModelSizes& model_sizes, const Device& device,
                     const ExternalRequest& request, const ExternalPlan& plan, const Workload& ran);
 
-/// The speed of each phase, and where its time went. A phase that did not run is cleared.
+/// Where the time of each phase went. A phase that did not run is cleared.
 void add_measurements(RunRecord& record, const GenerateProfile& profile);
 
 /// A model's name as the history keeps it: a repository's in full, and of a path or an address only the last part.

@@ -2,8 +2,8 @@
 
 // The whole of `tune`: load, search, keep the winners, and plan again with them.
 
-#include "api/advice.h"
-#include "api/planning.h"
+#include "api/planning/advice.h"
+#include "api/planning/planned_run.h"
 #include "engine/engine.h"
 #include "tune/search.h"
 

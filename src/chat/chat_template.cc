@@ -34,17 +34,6 @@ void define_defaults(const SpecialTokens& tokens, Dict& variables) {
   variables.set("add_generation_prompt", Value::boolean(false));
 }
 
-Value to_value(std::span<const ChatMessage> messages) {
-  jinja::Values items;
-  items.reserve(messages.size());
-  for (const ChatMessage& message : messages) {
-    items.push_back(Value::dict());
-    items.back().as<Dict>().entries = {{Value::string("role"), Value::trusted_string(message.role)},
-                                       {Value::string("content"), jinja::from_marked(message.content)}};
-  }
-  return Value::list(std::move(items));
-}
-
 }  // namespace
 
 struct ChatTemplate::Parts {
@@ -52,11 +41,9 @@ struct ChatTemplate::Parts {
       : usual(parse(given.usual.value_or(""))), special_tokens(std::move(given.special_tokens)) {
     if (given.with_tools) with_tools = parse(*given.with_tools);
     sources = given.usual.value_or("") + given.with_tools.value_or("");
-    always_reasons = sources.find("<|channel|>analysis") != std::string::npos;
   }
 
   std::string sources;
-  bool always_reasons;  ///< gpt-oss cannot stop reasoning, but can be told to be brief.
   bool may_omit_bos = false;
   jinja::Template usual;
   std::optional<jinja::Template> with_tools;
@@ -77,25 +64,7 @@ ChatTemplate ChatTemplate::from_sources(TemplateSources sources) {
   return ChatTemplate(std::make_shared<Parts>(std::move(sources)));
 }
 
-ChatTemplate ChatTemplate::load(const Checkpoint& checkpoint, std::string source) {
-  return from_sources({.usual = std::move(source), .special_tokens = read_special_tokens(checkpoint)});
-}
-
 ChatTemplate ChatTemplate::from_source(std::string source) { return from_sources({.usual = std::move(source)}); }
-
-PromptText ChatTemplate::render_prompt(std::span<const ChatMessage> messages, const ChatOptions& options) const {
-  const auto define = [&](Dict& variables) {
-    define_defaults(parts_->special_tokens, variables);
-    variables.set("messages", to_value(messages));
-    variables.set("add_generation_prompt", Value::boolean(options.add_generation_prompt));
-    if (!options.enable_thinking) return;
-    // DeepSeek and Granite have the shorter name.
-    for (const char* name : {"enable_thinking", "thinking"})
-      variables.set(name, Value::boolean(*options.enable_thinking));
-    if (parts_->always_reasons && !*options.enable_thinking) variables.set("reasoning_effort", Value::string("low"));
-  };
-  return parts_->usual.render(define, limits_for(options.max_bytes));
-}
 
 PromptText ChatTemplate::render_prompt(const Json& variables, uint64_t max_bytes) const {
   const auto define = [&](Dict& defined) {

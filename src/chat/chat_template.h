@@ -14,17 +14,6 @@ namespace plimsoll {
 struct Checkpoint;
 struct TemplateSources;
 
-struct ChatMessage {
-  std::string role;
-  std::string content;
-};
-
-struct ChatOptions {
-  bool add_generation_prompt = true;
-  std::optional<bool> enable_thinking;  ///< Unset leaves the choice to the template.
-  uint64_t max_bytes = 16 << 20;        ///< The render's live heap, with its copy of the messages and the result.
-};
-
 /// Turns a conversation into the text that a model was trained on, as transformers does. Cheap to copy, and safe to
 /// render from several threads.
 ///
@@ -34,22 +23,16 @@ class ChatTemplate {
  public:
   /// The model's own template; nothing if it has none.
   static std::optional<ChatTemplate> load(const Checkpoint& checkpoint);
-  /// The user's template, with the model's special tokens.
-  static ChatTemplate load(const Checkpoint& checkpoint, std::string source);
   /// The user's templates. `usual` must be set.
   static ChatTemplate from_sources(TemplateSources sources);
   /// A template without special tokens.
   static ChatTemplate from_source(std::string source);
 
-  /// A message's role is trusted, and of its content the parts that `trusted_text` has marked.
-  PromptText render_prompt(std::span<const ChatMessage> messages, const ChatOptions& options) const;
   /// `variables` is an object: messages, tools and any switches. They override the special tokens and the defaults
-  /// (`tools` and `documents` none, `add_generation_prompt` false).
+  /// (`tools` and `documents` none, `add_generation_prompt` false). Of its texts, the parts that `trusted_text` has
+  /// marked are trusted. `max_bytes` bounds the render's live heap, with its copy of the messages and the result.
   PromptText render_prompt(const Json& variables, uint64_t max_bytes) const;
   /// The text alone.
-  std::string render(std::span<const ChatMessage> messages, const ChatOptions& options) const {
-    return render_prompt(messages, options).text;
-  }
   std::string render(const Json& variables, uint64_t max_bytes) const {
     return render_prompt(variables, max_bytes).text;
   }

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/test_support.h"
+#include "chat/template_sources.h"
 #include "formats/test_files.h"
 
 namespace plimsoll {
@@ -74,20 +75,17 @@ TEST(ChatTemplate, TheUsersTemplateReplacesADamagedOne) {
     const Checkpoint checkpoint =
         folder_with({{"tokenizer_config.json", R"({"eos_token": "</s>", "chat_template": )" + entry + "}"}});
     EXPECT_EQ(error_from([&] { ChatTemplate::load(checkpoint); }).code(), "bad_template") << entry;
-    const ChatTemplate users =
-        ChatTemplate::load(checkpoint, "\xef\xbb\xbf{% if true %}\r\nx\r\n{{ eos_token }}{% endif %}\r\n");
-    EXPECT_EQ(users.render(std::span<const ChatMessage>(), ChatOptions()), "x\n</s>");
+    TemplateSources users{.usual = "\xef\xbb\xbf{% if true %}\r\nx\r\n{{ eos_token }}{% endif %}\r\n"};
+    adapt_to_model(users, checkpoint);
+    EXPECT_EQ(ChatTemplate::from_sources(users).render(Json::object(), kMiB), "x\n</s>");
   }
   const Checkpoint huge = folder_with({{"chat_template.jinja", std::string(kMiB, ' ')}});
   EXPECT_EQ(error_from([&] { ChatTemplate::load(huge); }).code(), "template_too_large");
 }
 
-TEST(ChatTemplate, OptionsBecomeVariables) {
+TEST(ChatTemplate, VariablesHaveDefaults) {
   const ChatTemplate chat = ChatTemplate::from_source("{{ messages, add_generation_prompt, enable_thinking, tools }}");
-  const std::vector<ChatMessage> messages = {{"user", "Hi"}};
-  EXPECT_EQ(chat.render(messages, {}), "([{'role': 'user', 'content': 'Hi'}], True, Undefined, None)");
-  EXPECT_EQ(chat.render(messages, {.add_generation_prompt = false, .enable_thinking = false}),
-            "([{'role': 'user', 'content': 'Hi'}], False, False, None)");
+  EXPECT_EQ(chat.render(Json{{"messages", {1}}}, kMiB), "([1], False, Undefined, None)");
   EXPECT_EQ(error_from([&] { chat.render(Json::array(), kMiB); }).kind(), ErrorKind::kUsage);
 }
 
@@ -96,9 +94,9 @@ TEST(ChatTemplate, AFullContextFitsItsBudgetAndMoreIsNotTheTemplatesFault) {
       "{% set n = namespace(text='') %}{% for m in messages %}{% set n.text = n.text + m.role + m.content | trim %}"
       "{% endfor %}{{ n.text }}");
   constexpr uint64_t kTokens = 128 * kKiB;  // Of four bytes each, 32 to a message.
-  const std::vector<ChatMessage> messages(kTokens / 32, {"user", std::string(124, 'a')});
-  EXPECT_EQ(chat.render(messages, {.max_bytes = 2 * kMiB + 64 * kTokens}).size(), 4 * kTokens);
-  EXPECT_EQ(error_from([&] { chat.render(messages, {.max_bytes = 4 * kTokens}); }).kind(), ErrorKind::kDoesNotFit);
+  const Json variables = {{"messages", Json(kTokens / 32, Json{{"role", "user"}, {"content", std::string(124, 'a')}})}};
+  EXPECT_EQ(chat.render(variables, 2 * kMiB + 64 * kTokens).size(), 4 * kTokens);
+  EXPECT_EQ(error_from([&] { chat.render(variables, 4 * kTokens); }).kind(), ErrorKind::kDoesNotFit);
 }
 
 }  // namespace

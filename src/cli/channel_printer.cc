@@ -9,9 +9,9 @@ namespace plimsoll {
 
 bool ChannelPrinter::suits(std::span<const Token> prompt, const Tokenizer& tokenizer) {
   std::string end;
-  for (const Token token : prompt.last(std::min(prompt.size(), wire::kNextMessage.size())))
+  for (const Token token : prompt.last(std::min(prompt.size(), chat::kNextMessage.size())))
     end += tokenizer.piece(token);
-  return end.ends_with(wire::kNextMessage) && tokenizer.find("<|channel|>");
+  return end.ends_with(chat::kNextMessage) && tokenizer.find("<|channel|>");
 }
 
 void ChannelPrinter::print(std::string_view text, bool is_thinking) {

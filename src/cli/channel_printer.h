@@ -3,13 +3,13 @@
 #include <span>
 #include <string_view>
 
+#include "chat/output/splitter.h"
 #include "text/tokenizer.h"
-#include "wire/splitter.h"
 
 namespace plimsoll {
 
-/// Prints one of gpt-oss's answers without its channels' headers, and its reasoning in <think> as other models have it.
-class ChannelPrinter final : wire::Splitter::Sink {
+/// Prints an answer in channels without their headers, and its reasoning in <think> as other models have it.
+class ChannelPrinter final : chat::Splitter::Sink {
  public:
   static bool suits(std::span<const Token> prompt, const Tokenizer& tokenizer);
 
@@ -25,8 +25,8 @@ class ChannelPrinter final : wire::Splitter::Sink {
   void on_answer(std::string_view text) override { print(text, false); }
   void print(std::string_view text, bool is_thinking);
 
-  wire::OutputFormat format_{.start = {wire::AnswerStart::Kind::kChannels}};
-  wire::Splitter splitter_{format_, *this};
+  chat::OutputFormat format_{.start = {chat::AnswerStart::Kind::kChannels}};
+  chat::Splitter splitter_{format_, *this};
   bool is_thinking_ = false;
 };
 

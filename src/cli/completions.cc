@@ -24,22 +24,30 @@ struct FlagValues {
   }
 };
 
+/// With those that CLI11 adds.
+std::vector<Option> flags_of(const Command& command) {
+  std::vector<Option> flags = {{.names = {"-h", "--help"}, .help = "Print this help message and exit"}};
+  if (command.path.size() == 1) flags.push_back({.names = {"--version"}, .help = "Print the version and exit"});
+  flags.insert(flags.end(), command.options().begin(), command.options().end());
+  return flags;
+}
+
 std::string joined_words(const std::vector<std::string>& words, const char* between) {
   return fmt::format("{}", fmt::join(words, between));
 }
 
-std::vector<const CommandHelp*> subcommands_of(const CommandHelp& parent, std::span<const CommandHelp> commands) {
-  std::vector<const CommandHelp*> children;
-  for (const CommandHelp& each : commands) {
+std::vector<const Command*> subcommands_of(const Command& parent, const std::deque<Command>& commands) {
+  std::vector<const Command*> children;
+  for (const Command& each : commands) {
     if (std::equal(parent.path.begin(), parent.path.end(), each.path.begin(), each.path.end() - 1))
       children.push_back(&each);
   }
   return children;
 }
 
-std::string every_command_quoted(std::span<const CommandHelp> commands, const char* between) {
+std::string every_command_quoted(const std::deque<Command>& commands, const char* between) {
   std::vector<std::string> paths;
-  for (const CommandHelp& command : commands) paths.push_back("'" + joined_words(command.path, " ") + "'");
+  for (const Command& command : commands) paths.push_back("'" + joined_words(command.path, " ") + "'");
   return joined_words(paths, between);
 }
 
@@ -58,52 +66,53 @@ std::string zsh_quoted(std::string_view text) {
   return result + "'";
 }
 
-std::string bash_case(const CommandHelp& command, std::span<const CommandHelp> commands) {
+std::string bash_case(const Command& command, const std::deque<Command>& commands) {
   std::string text = fmt::format("    '{}')\n      case $previous in\n", joined_words(command.path, " "));
   std::vector<std::string> flags;
-  for (const FlagHelp& flag : command.flags) {
+  for (const Option& flag : flags_of(command)) {
     flags.insert(flags.end(), flag.names.begin(), flag.names.end());
-    if (flag.kind.empty()) continue;
-    const FlagValues values(flag.kind);
+    if (flag.placeholder.empty()) continue;
+    const FlagValues values(flag.placeholder);
     text += fmt::format("        {}) words='{}' files={} ;;\n", joined_words(flag.names, "|"), values.words,
                         values.takes_files);
   }
   std::vector<std::string> children;
-  for (const CommandHelp* child : subcommands_of(command, commands)) children.push_back(child->path.back());
+  for (const Command* child : subcommands_of(command, commands)) children.push_back(child->path.back());
   return text + fmt::format(
                     "        *) if [[ $current == -* ]]; then words='{}'; else words='{}' files={}; fi ;;\n"
                     "      esac ;;\n",
-                    joined_words(flags, " "), joined_words(children, " "), command.has_operands);
+                    joined_words(flags, " "), joined_words(children, " "), command.operands.name != nullptr);
 }
 
-std::string zsh_flag_specs(const CommandHelp& command) {
+std::string zsh_flag_specs(const Command& command) {
   constexpr std::string_view kSpecial = "\\[]:$`";
   std::string specs;
-  for (const FlagHelp& flag : command.flags) {
-    const FlagValues values(flag.kind);
+  for (const Option& flag : flags_of(command)) {
+    const FlagValues values(flag.placeholder);
     std::string action = values.words.empty() ? " " : "(" + values.words + ")";
     if (values.takes_files) {
       action = values.words.empty() ? "_files" : "{compadd " + values.words + "; _files}";
     }
     for (const std::string& name : flag.names) {
-      const bool has_equals = !flag.kind.empty() && name.starts_with("--");
-      std::string spec = fmt::format("{}{}{}[{}]", flag.repeats ? "*" : "", name, has_equals ? "=" : "",
-                                     with_backslashes(flag.help, kSpecial));
-      if (!flag.kind.empty()) spec += fmt::format(":{}:{}", with_backslashes(flag.kind, kSpecial), action);
+      const bool has_equals = !flag.placeholder.empty() && name.starts_with("--");
+      std::string spec = fmt::format("{}{}{}[{}]", flag.type == Option::Type::kList ? "*" : "", name,
+                                     has_equals ? "=" : "", with_backslashes(flag.help, kSpecial));
+      if (!flag.placeholder.empty())
+        spec += fmt::format(":{}:{}", with_backslashes(flag.placeholder, kSpecial), action);
       specs += " \\\n    " + zsh_quoted(spec);
     }
   }
   return specs;
 }
 
-std::string zsh_function(const CommandHelp& command, std::span<const CommandHelp> commands) {
+std::string zsh_function(const Command& command, const std::deque<Command>& commands) {
   const std::string name = "_" + joined_words(command.path, "_");
   std::string children;
-  for (const CommandHelp* child : subcommands_of(command, commands))
+  for (const Command* child : subcommands_of(command, commands))
     children += "\n    " + zsh_quoted(child->path.back() + ":" + child->description);
   if (children.empty()) {
     return fmt::format("{}() {{\n  _arguments{}{}\n}}\n\n", name, zsh_flag_specs(command),
-                       command.has_operands ? " \\\n    '*:file:_files'" : "");
+                       command.operands.name != nullptr ? " \\\n    '*:file:_files'" : "");
   }
   return fmt::format(R"({0}() {{
   local curcontext=$curcontext state line
@@ -120,18 +129,18 @@ std::string zsh_function(const CommandHelp& command, std::span<const CommandHelp
                      name, children, zsh_flag_specs(command));
 }
 
-std::string fish_lines(const CommandHelp& command, std::span<const CommandHelp> commands) {
+std::string fish_lines(const Command& command, const std::deque<Command>& commands) {
   const std::string start = fmt::format("complete -c plimsoll -n '__plimsoll_at {}'", joined_words(command.path, " "));
-  const auto described = [](const std::string& help) { return " -d '" + with_backslashes(help, "\\'") + "'\n"; };
-  std::string text = start + (command.has_operands ? " -F\n" : " -f\n");
-  for (const CommandHelp* child : subcommands_of(command, commands))
+  const auto described = [](std::string_view help) { return " -d '" + with_backslashes(help, "\\'") + "'\n"; };
+  std::string text = start + (command.operands.name != nullptr ? " -F\n" : " -f\n");
+  for (const Command* child : subcommands_of(command, commands))
     text += start + " -a " + child->path.back() + described(child->description);
-  for (const FlagHelp& flag : command.flags) {
+  for (const Option& flag : flags_of(command)) {
     text += start;
     for (const std::string& name : flag.names)
       text += name.starts_with("--") ? " -l " + name.substr(2) : " -s " + name.substr(1);
-    const FlagValues values(flag.kind);
-    if (!flag.kind.empty()) text += values.takes_files ? " -r -F" : " -x";
+    const FlagValues values(flag.placeholder);
+    if (!flag.placeholder.empty()) text += values.takes_files ? " -r -F" : " -x";
     if (!values.words.empty()) text += " -a '" + values.words + "'";
     text += described(flag.help);
   }
@@ -140,7 +149,7 @@ std::string fish_lines(const CommandHelp& command, std::span<const CommandHelp> 
 
 }  // namespace
 
-std::string bash_completions(std::span<const CommandHelp> commands) {
+std::string bash_completions(const std::deque<Command>& commands) {
   std::string text = R"sh(# Written by `plimsoll completions bash`.
 _plimsoll() {
   local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD-1]} command=plimsoll word words files=false
@@ -149,7 +158,7 @@ _plimsoll() {
   for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
     case "$command $word" in )sh";
   text += every_command_quoted(commands, "|") + ") command+=\" $word\" ;; esac\n  done\n  case $command in\n";
-  for (const CommandHelp& command : commands) text += bash_case(command, commands);
+  for (const Command& command : commands) text += bash_case(command, commands);
   return text + R"sh(  esac
   mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current"; $files && compgen -f -- "$current")
   if $files; then compopt -o filenames 2>/dev/null; fi
@@ -159,13 +168,13 @@ complete -F _plimsoll plimsoll
 )sh";
 }
 
-std::string zsh_completions(std::span<const CommandHelp> commands) {
+std::string zsh_completions(const std::deque<Command>& commands) {
   std::string text = "#compdef plimsoll\n# Written by `plimsoll completions zsh`.\n\n";
-  for (const CommandHelp& command : commands) text += zsh_function(command, commands);
+  for (const Command& command : commands) text += zsh_function(command, commands);
   return text + "if [[ $funcstack[1] == _plimsoll ]]; then _plimsoll \"$@\"; else compdef _plimsoll plimsoll; fi\n";
 }
 
-std::string fish_completions(std::span<const CommandHelp> commands) {
+std::string fish_completions(const std::deque<Command>& commands) {
   std::string text = fmt::format(R"(# Written by `plimsoll completions fish`.
 function __plimsoll_at
     set -l path plimsoll
@@ -176,7 +185,7 @@ function __plimsoll_at
 end
 )",
                                  every_command_quoted(commands, " "));
-  for (const CommandHelp& command : commands) text += fish_lines(command, commands);
+  for (const Command& command : commands) text += fish_lines(command, commands);
   return text;
 }
 

@@ -9,12 +9,8 @@
 
 namespace plimsoll {
 
-struct Arguments;
-
-void declare_completions_commands(CommandLine& line, Arguments& to);
-
-std::string bash_completions(std::span<const CommandHelp> commands);
-std::string zsh_completions(std::span<const CommandHelp> commands);
-std::string fish_completions(std::span<const CommandHelp> commands);
+std::string bash_completions(const std::deque<Command>& commands);
+std::string zsh_completions(const std::deque<Command>& commands);
+std::string fish_completions(const std::deque<Command>& commands);
 
 }  // namespace plimsoll

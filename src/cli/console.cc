@@ -5,8 +5,9 @@
 #include <tuple>
 #include <utility>
 
+#include <nlohmann/json.hpp>
+
 #include "base/fail.h"
-#include "base/hosting.h"
 #include "base/units.h"
 #include "base/utf8.h"
 #include "os/terminal.h"
@@ -15,15 +16,24 @@ namespace plimsoll {
 namespace {
 
 bool bar_is_showing = false;
-thread_local std::string* result_capture = nullptr;
+
+void print_without_controls(std::string_view text, void (*print)(std::string_view)) {
+  for (size_t at = 0; at < text.size();) {
+    const Utf8Char next = decode_utf8(text.substr(at));
+    const char32_t code = next.code_point;
+    if ((code < 0x20 && code != '\n' && code != '\t') || (code >= 0x7f && code < 0xa0)) {
+      print(text.substr(0, at));
+      text.remove_prefix(std::exchange(at, 0) + next.length);
+    } else {
+      at += next.length;
+    }
+  }
+  print(text);
+}
 
 }  // namespace
 
 void print_result(std::string_view text) {
-  if (result_capture != nullptr) {
-    *result_capture += text;
-    return;
-  }
   ProgressBar::erase();
   if (const std::error_code error = os::write_to(os::Stream::kOutput, text)) {
     fail(ErrorKind::kFailed, "write_failed", "cannot write the output: {}; check where it goes", error.message());
@@ -34,34 +44,14 @@ void print_json(const Json& json) { print_result(dump_json(json) + "\n"); }
 
 void print_generated(std::string_view text) {
   static const bool is_terminal = os::is_terminal(os::Stream::kOutput);
-  for (size_t at = 0; is_terminal && at < text.size();) {
-    const Utf8Char next = decode_utf8(text.substr(at));
-    const char32_t code = next.code_point;
-    if ((code < 0x20 && code != '\n' && code != '\t') || (code >= 0x7f && code < 0xa0)) {
-      print_result(text.substr(0, at));
-      text.remove_prefix(std::exchange(at, 0) + next.length);
-    } else {
-      at += next.length;
-    }
-  }
-  print_result(text);
+  is_terminal ? print_without_controls(text, print_result) : print_result(text);
 }
+
+void print_generated_note(std::string_view text) { print_without_controls(text, print_note); }
 
 void print_note(std::string_view text) {
-  if (is_hosted) return;
   ProgressBar::erase();
   std::ignore = os::write_to(os::Stream::kErrors, text);
-}
-
-std::string captured_results(const std::function<void()>& print) {
-  std::string results;
-  struct Capture {
-    std::string* outer;
-    ~Capture() { result_capture = outer; }
-  };
-  const Capture capture{std::exchange(result_capture, &results)};
-  print();
-  return results;
 }
 
 bool results_may_have_colour() {
@@ -71,12 +61,23 @@ bool results_may_have_colour() {
          std::string_view(terminal) != "dumb";
 }
 
+ProgressListener progress_on_console() {
+  const auto bar = std::make_shared<ProgressBar>();
+  const auto on_download = [bar](const DownloadProgress& progress) {
+    if (progress.stage == DownloadProgress::Stage::kWaiting) return print_note(progress.file + "\n");
+    const bool is_check = progress.stage == DownloadProgress::Stage::kChecking;
+    bar->update((is_check ? "checking " : "downloading ") + progress.file, progress.done_bytes, progress.total_bytes);
+  };
+  return {on_download,
+          [bar](std::string_view stage, uint64_t done, uint64_t total) { bar->update(stage, done, total); },
+          print_note};
+}
+
 void ProgressBar::erase() {
   if (std::exchange(bar_is_showing, false)) std::ignore = os::write_to(os::Stream::kErrors, "\r\x1b[K");
 }
 
 void ProgressBar::update(std::string_view label, uint64_t done_bytes, uint64_t total_bytes) {
-  if (is_hosted) return;
   if (label != label_ || done_bytes < first_bytes_) *this = ProgressBar{};
   if (label_.empty()) {
     label_ = label;

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "api/options/run_options.h"
 #include "base/json.h"
 #include "base/stopwatch.h"
 
@@ -17,12 +18,12 @@ void print_result(std::string_view text);
 void print_json(const Json& json);
 /// The same for a model's words. On a terminal, control characters are dropped, so that they stay text.
 void print_generated(std::string_view text);
-/// Does nothing in a library's host, which gets no progress bars either.
 void print_note(std::string_view text);
-/// Runs `print`, and returns this thread's results instead of writing them.
-std::string captured_results(const std::function<void()>& print);
+void print_generated_note(std::string_view text);
 /// Whether results go to a terminal, and neither NO_COLOR nor TERM speaks against colour.
 bool results_may_have_colour();
+
+ProgressListener progress_on_console();
 
 /// A bar on a terminal. Elsewhere, a line for each tenth of anything that takes a while.
 class ProgressBar {

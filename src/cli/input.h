@@ -1,31 +1,15 @@
 #pragma once
 
-// The user's texts: from flags, files and standard input.
+// Gathers a command's input from flags, files and standard input.
 
 #include <string>
 #include <vector>
 
+#include "api/text_files.h"
 #include "base/token.h"
-#include "chat/template_sources.h"
 #include "cli/arguments.h"
 
 namespace plimsoll {
-
-constexpr uint64_t kLargestTextFile = uint64_t{16} << 20;
-
-/// NUL is a valid character, but in what a person gives a model it marks a binary file or another encoding.
-enum class Nuls { kRefused, kKept };
-
-/// A file, a pipe, or standard input for "-". A byte-order mark is dropped, and UTF-16 with one becomes UTF-8; other
-/// bytes stay as they are. Throws kUsage past the limit.
-std::string read_saved_file(const std::string& path, uint64_t limit_bytes);
-/// The same, and throws kUsage unless that is UTF-8 text.
-std::string read_text_file(const std::string& path);
-/// Throws kUsage, saying what `name` is instead, unless `bytes` are UTF-8 text.
-void require_text(std::string_view bytes, std::string_view name, Nuls nuls = Nuls::kRefused);
-
-/// The file of --chat-template: Jinja, or JSON that holds it. `usual` is always set.
-TemplateSources read_template_file(const std::string& path);
 
 /// Whether -p, -f or --tokens was given. Throws kUsage for --tokens beside another.
 bool has_input(const Arguments& arguments);

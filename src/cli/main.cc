@@ -1,13 +1,11 @@
 #include <algorithm>
-#include <new>
-#include <span>
+#include <nlohmann/json.hpp>
 
+#include "api/json/run_json.h"
 #include "base/fail.h"
-#include "cli/commands.h"
-#include "cli/completions.h"
+#include "cli/commands/commands.h"
 #include "cli/console.h"
-#include "cli/json_reports.h"
-#include "device/process_limits.h"
+#include "generate/current_error.h"
 #include "os/memory.h"
 #include "os/resource_limits.h"
 #include "os/signals.h"
@@ -18,48 +16,38 @@ namespace {
 int report(const Error& error, bool as_json) noexcept {
   try {
     print_note(std::string("plimsoll: ") + error.what() + "\n");
-    if (as_json) print_error_json(error);
+    if (as_json) print_json(error_json(error));
   } catch (...) {  // The output itself is what failed; the status still tells.
   }
   return static_cast<int>(error.kind());
 }
 
-/// False after printing help or the version.
-bool parse_arguments(int argc, const char* const* argv, Arguments& to) {
+int parse_and_run(int argc, const char* const* argv) {
+  Arguments to;
+  to.progress = progress_on_console();
   CommandLine line(
       "Plimsoll runs language models on this machine, and says first how much memory and time they will take.",
       "  plimsoll run HuggingFaceTB/SmolLM2-135M-Instruct\n"
       "  plimsoll plan model.gguf --memory 4G\n"
       "  plimsoll run --help");
-  declare_run_command(line, to);
-  declare_plan_command(line, to);
-  declare_serve_command(line, to);
-  declare_profile_command(line, to);
-  declare_inspect_command(line, to);
-  declare_device_command(line, to);
-  declare_store_commands(line, to);
-  declare_measure_commands(line, to);
-  declare_tune_command(line, to);
-  declare_runs_commands(line, to);
-  declare_evaluate_command(line, to);
-  declare_text_commands(line, to);
-  declare_completions_commands(line, to);
-  return line.parse(argc, argv);
+  for (DeclareCommands* declare :
+       {declare_run_command, declare_plan_command, declare_serve_command, declare_profile_command,
+        declare_inspect_command, declare_device_command, declare_store_commands, declare_measure_commands,
+        declare_tune_command, declare_runs_commands, declare_evaluate_command, declare_text_commands,
+        declare_completions_commands}) {
+    declare(line, to);
+  }
+  const Command::Run run = line.parse(argc, argv);
+  return run ? run() : 0;
 }
 
 int run_program(int argc, const char* const* argv) {
   // Known before parsing, since a usage error is reported as JSON too.
   const bool as_json = std::any_of(argv, argv + argc, [](std::string_view word) { return word == "--json"; });
   try {
-    Arguments arguments;
-    return parse_arguments(argc, argv, arguments) ? arguments.command(arguments) : 0;
-  } catch (const Error& error) {
-    return report(error, as_json);
-  } catch (const std::bad_alloc&) {
-    return report(out_of_memory_error(), as_json);
-  } catch (const std::exception& error) {
-    return report({ErrorKind::kFailed, "internal_error", printable(error.what(), 400) + "; please report this"},
-                  as_json);
+    return parse_and_run(argc, argv);
+  } catch (const std::exception&) {
+    return report(current_error(), as_json);
   }
 }
 

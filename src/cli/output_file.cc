@@ -103,9 +103,12 @@ void check_output(const std::string& path, const Arguments& arguments) {
   std::error_code error;
   // A pipe or a device holds nothing to lose, and opening a pipe twice would end its reader.
   if (fs::is_other(path, error)) return;
+  const auto source_of = [](const std::optional<JsonInput>& input) {
+    return input ? std::optional(input->source) : std::nullopt;
+  };
   refuse_input(path, "/dev/stdin");
-  for (const auto& input :
-       {std::optional(arguments.model), arguments.file, arguments.plan_file, arguments.chat_template_file}) {
+  for (const auto& input : {std::optional(arguments.model), arguments.file, arguments.plan_file,
+                            arguments.chat_template_file, source_of(arguments.schema), source_of(arguments.tools)}) {
     refuse_input(path, input);
   }
   refuse_model_file(path);

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "api/json/run_json.h"
 #include "base/json.h"
 #include "library/boundary.h"
 #include "plimsoll/json.h"
@@ -27,7 +28,7 @@ void hand_over(const Document& document, char** result) {
 
 plimsoll_status hand_over_error(const Error& error, char** result) noexcept {
   try {
-    hand_over(Json::object({{"error", {{"code", error.code()}, {"message", error.what()}}}}), result);
+    hand_over(error_json(error), result);
   } catch (...) {  // There is no memory left; the status still tells.
   }
   return static_cast<plimsoll_status>(error.kind());

@@ -1,34 +1,36 @@
-// The calls that load no weights. Each runs its command, and returns what that would have printed.
+// The library's calls that load no weights.
 
-#include "cli/commands.h"
-#include "cli/console.h"
+#include "api/json/inspect_json.h"
+#include "api/json/plan_json.h"
+#include "api/options/option_table.h"
 #include "library/boundary.h"
-#include "library/options.h"
+#include "plimsoll/model.h"
 
 namespace plimsoll {
-namespace {
-
-Document document_of(void (*declare)(CommandLine&, Arguments&), const std::string& model, const Options& options) {
-  return as_library([&] {
-    Arguments arguments;
-    CommandLine line("", "");
-    declare(line, arguments);
-    parse_options(line, options, {"emit"}, model);
-    arguments.json = true;
-    return Document::parse(captured_results([&] { arguments.command(arguments); }));
-  });
-}
-
-}  // namespace
 
 const char* version() { return PLIMSOLL_VERSION; }
 
 Document inspect_model(const std::string& model, const Options& options) {
-  return document_of(declare_inspect_command, model, options);
+  return as_library([&] {
+    RunOptions given{.model = model};
+    OptionList list;
+    add_inspect_options(list, given);
+    list.set_all(options);
+    resolve_options(given, {"inspect"});
+    return as_text(inspect_json(inspect_sizes(given)));
+  });
 }
 
 Document plan_model(const std::string& model, const Options& options) {
-  return document_of(declare_plan_command, model, options);
+  return as_library([&] {
+    RunOptions given{.models = {model}};
+    OptionList list;
+    add_plan_options(list, given);
+    list.remove({"--emit"});
+    list.set_all(options);
+    resolve_options(given, {.name = "plan", .drafts = true, .launches = true});
+    return as_text(plan_result_json(search_plans(given)));
+  });
 }
 
 }  // namespace plimsoll

@@ -1,56 +1,52 @@
 #include <mutex>
 #include <thread>
 
-#include "api/conversation.h"
-#include "api/measuring.h"
-#include "cli/console.h"
-#include "cli/draft_flags.h"
-#include "cli/generation_flags.h"
-#include "cli/json_reports.h"
-#include "cli/plan_json.h"
-#include "cli/setup.h"
+#include "api/answering.h"
+#include "api/json/json_values.h"
+#include "api/json/plan_json.h"
+#include "api/json/run_json.h"
+#include "api/options/option_table.h"
+#include "api/planning/plan_to_run.h"
+#include "api/session.h"
+#include "api/text_files.h"
+#include "base/units.h"
+#include "chat/conversation.h"
 #include "library/boundary.h"
-#include "library/options.h"
 #include "os/process.h"
-#include "os/process_memory.h"
+#include "plimsoll/model.h"
 
 namespace plimsoll {
 namespace {
 
-Arguments loading_arguments(const std::string& model, const Options& options) {
-  Arguments given;
-  Arguments completed;
-  CommandLine line("", "");
-  const auto keep = [&completed](const Arguments& arguments) {
-    completed = arguments;
-    return 0;
-  };
-  Command command = add_command(line, given, "run", "", keep, "");
-  add_model(command, given);
-  add_template_flags(command, given);
-  add_planning_flags(command, given);
-  add_draft_flags(command, given);
-  parse_options(line, options, {"system", "parallel"}, model);
-  given.command(given);  // Reads the saved plan, and settles the drafts.
-  if (chosen_engine(completed.engine)) {
+struct LoadOptions : RunOptions {
+  bool has_room_for_schemas = false;
+};
+
+LoadOptions load_options(const std::string& model, const Options& values) {
+  LoadOptions options{{.model = model}};
+  OptionList list;
+  list.flag("--structured", options.has_room_for_schemas, "Keep room for schemas and tools");
+  add_template_option(list, options);
+  add_planning_options(list, options);
+  add_draft_options(list, options);
+  list.remove({"--parallel"});
+  list.set_all(values);
+  resolve_options(options, {.name = "run", .drafts = true, .launches = true});
+  if (chosen_engine(options.engine)) {
     fail(ErrorKind::kUsage, "other_engine", "the saved plan is for another engine; give it to `plimsoll run`");
   }
-  return completed;
+  return options;
 }
 
-Arguments answering_arguments(const Options& options, bool is_chat) {
-  Arguments arguments;
-  CommandLine line("", "");
-  Command command = line.add("run", "", "", [] {});
-  add_template_flags(command, arguments);
-  add_generation_flags(command, arguments);
-  if (is_chat) {
-    parse_options(line, options, {"chat_template", "draft", "draft_tokens", "system", "raw"});
-  } else {
-    parse_options(line, options, {"chat_template", "draft", "draft_tokens"});
-  }
-  check_template_flags(arguments);
-  return arguments;
+RunOptions answer_options(const Options& values, bool is_chat) {
+  RunOptions options;
+  OptionList list;
+  add_system_option(list, options);
+  add_generation_options(list, options);
+  if (is_chat) list.remove({"--system", "--raw", "--tools", "--tool-choice"});
+  list.set_all(values);
+  check_answer_options(options);
+  return options;
 }
 
 /// The host's side of one answer. Its exception is kept until the engine has come to rest.
@@ -74,11 +70,13 @@ struct HostListener {
 
 class LoadedModel::State {
  public:
-  explicit State(const Arguments& arguments)
-      : model_(open_model(arguments)),
-        run_(plan_here(arguments, model_, arguments.request, {.prefill_tokens = 128}, TextUse::kChat)),
-        plan_(plan_json(report_of(run_))),
-        session_(model_, run_, [&](uint64_t done, uint64_t total) { arguments.on_progress("loading", done, total); }),
+  explicit State(const LoadOptions& options)
+      : model_(open_model(options)),
+        run_(plan_here(options, model_, request_for_answers(options, model_, options.has_room_for_schemas),
+                       {.prefill_tokens = 128}, TextUse::kChat)),
+        plan_(as_text(plan_json(report_of(run_)))),
+        session_(model_, run_, options.progress.of_stage("loading")),
+        has_room_for_schemas_(options.has_room_for_schemas),
         text_limit_(chat_text_limit(run_.plan.program.config.context)) {}
 
   const Document& plan() const { return plan_; }
@@ -101,34 +99,31 @@ class LoadedModel::State {
     return reply;
   }
 
-  Reply generate(std::string_view prompt, const Arguments& arguments, HostListener& listener) {
+  Reply generate(std::string_view prompt, const RunOptions& options, HostListener& listener) {
     check_length(prompt.size());
     require_utf8(prompt, "the prompt");
-    if (arguments.raw || (!arguments.system && model_.chat_template() == nullptr)) {
-      return with_message(answer(model_.tokenizer().encode_prompt(prompt), 0, arguments, listener), nullptr);
-    }
-    Conversation conversation(model_, arguments.system, arguments.thinking);
-    conversation.add("user", std::string(prompt));
-    return converse(conversation, arguments, listener);
+    return answer(std::string(prompt), options, listener);
   }
 
-  Reply chat(const std::vector<Message>& messages, const Arguments& arguments, HostListener& listener) {
+  Reply chat(const std::vector<Message>& messages, const RunOptions& options, HostListener& listener) {
     if (messages.empty()) fail(ErrorKind::kUsage, "empty_prompt", "there are no messages; give at least one");
-    Conversation conversation(model_, std::nullopt, arguments.thinking);
     constexpr uint64_t kBytesPerMessage = 24;  // Even an empty one takes memory, so their number needs a bound.
     const uint64_t overhead = kBytesPerMessage * messages.size();
+    check_length(overhead);
+    chat::Conversation conversation(text_limit_ - overhead);
     for (const Message& message : messages) {
       check_length(overhead + message.content.size());
       require_utf8(message.content, "a message");
-      if (message.role != "system" && message.role != "user" && message.role != "assistant") {
+      const auto role = static_cast<chat::Role>(std::ranges::find(chat::kRoleNames, message.role) - chat::kRoleNames);
+      if (role > chat::Role::kAssistant) {
         fail(ErrorKind::kUsage, "bad_message", "the role \"{}\" is unknown; give system, user or assistant",
              printable(message.role));
       }
-      conversation.add(message.role, message.content);
-      conversation.make_room(text_limit_ - overhead);
+      conversation.add(role,
+                       role == chat::Role::kAssistant ? chat::message_content(message.content, {}) : message.content);
       check_length(overhead + conversation.content_bytes());
     }
-    return converse(conversation, arguments, listener);
+    return answer(conversation.take_messages(), options, listener);
   }
 
  private:
@@ -150,39 +145,42 @@ class LoadedModel::State {
          format_bytes(text_limit_));
   }
 
-  Reply converse(Conversation& conversation, const Arguments& arguments, HostListener& listener) {
-    const std::vector<Token> prompt = conversation.prompt(text_limit_);
-    const int stable_tokens = conversation.stable_tokens(prompt, text_limit_);
-    return with_message(answer(prompt, stable_tokens, arguments, listener), &conversation);
+  void check_room(const RunOptions& options) const {
+    if (extra_stop_bytes(options.generation.stop_strings) > 0) {
+      fail(ErrorKind::kDoesNotFit, "stop_strings_too_long",
+           "the stop strings take more memory than the plan has for them; give fewer or shorter ones");
+    }
+    if (options.is_structured() && !has_room_for_schemas_) {
+      fail(ErrorKind::kUsage, "usage",
+           "this model's plan has no room for a schema or tools; load it with `structured` set");
+    }
   }
 
-  static Reply with_message(Reply reply, const Conversation* conversation) {
-    reply.message = {"assistant", conversation != nullptr ? conversation->content_of_answer(reply.text) : reply.text};
-    reply.report["message"] = {{"role", reply.message.role}, {"content", reply.message.content}};
-    return reply;
-  }
+  Reply answer(AnswerInput input, const RunOptions& options, HostListener& listener) {
+    check_room(options);
+    const chat::Job job = make_job(options, model_, std::move(input), run_.plan.program.config.context);
+    Generation generation = plimsoll::generate(
+        session_.scheduler(), model_.chat_model(), job,
+        {.on_text = [&listener](std::string_view text) { listener.hear(text); }, .interrupt = &listener.interrupt});
+    run_.predict_for(workload_of(generation, job));
+    generation.text.shrink_to_fit();  // It had room for the longest answer.
 
-  Reply answer(std::span<const Token> prompt, int stable_tokens, const Arguments& arguments, HostListener& listener) {
-    check_tokens(*model_.spec(), prompt);
-    GenerateOptions options = generate_options(arguments, model_);
-    options.stable_tokens = stable_tokens;
-    options.on_text = [&listener](std::string_view text) { listener.hear(text); };
-    options.interrupt = &listener.interrupt;
-    Generation generation = session_.generate(prompt, options);
-
-    run_.predict_for(workload_of(generation, prompt));
-    const GenerateProfile& profile = generation.profile;
-    const Measured measured{session_.load_ms(), tokens_per_second(profile.prefill.tokens, profile.prefill_ms),
-                            tokens_per_second(profile.decode.tokens, profile.decode_ms), os::peak_resident_bytes(),
-                            os::disk_read_bytes()};
-    Reply reply{.profile = profile};
-    reply.report = Document::parse(
-        captured_results([&] { print_generation_json(generation, prompt, options.sampling, true, run_, measured); }));
-    reply.report["reused_tokens"] = generation.reused_tokens;
-    reply.stop_reason = reply.report["stop_reason"].get<std::string>();
-    reply.text = std::move(generation.text);
-    reply.text.shrink_to_fit();  // It had room for the longest answer.
-    reply.tokens.assign(generation.tokens.begin(), generation.tokens.end());
+    Reply reply{.text = std::move(generation.text),
+                .tokens = generation.tokens,
+                .stop_reason = stop_reason_of(generation),
+                .profile = generation.usage.profile()};
+    reply.message = {"assistant", job.start.kind == chat::AnswerStart::Kind::kPlain
+                                      ? reply.text
+                                      : chat::message_content(reply.text, job)};
+    Json report = {{"text", reply.text},
+                   {"reasoning", text_or_null(generation.reasoning)},
+                   {"logprobs", options.logprobs ? Json::array() : Json()}};
+    for (const chat::TokenLogprobs& token : generation.logprobs)
+      report["logprobs"].push_back(logprobs_json(token, model_.chat_model()));
+    report.update(generation_json(generation, job, run_, measured_from(session_.load_ms(), reply.profile)));
+    report["reused_tokens"] = generation.usage.cached_tokens;
+    report["message"] = {{"role", reply.message.role}, {"content", reply.message.content}};
+    reply.report = as_text(std::move(report));
     return reply;
   }
 
@@ -190,6 +188,7 @@ class LoadedModel::State {
   PlannedRun run_;
   Document plan_;
   Session session_;
+  bool has_room_for_schemas_;
   uint64_t text_limit_;
   int64_t process_ = os::process_id();
   std::mutex mutex_;
@@ -204,11 +203,16 @@ LoadedModel::LoadedModel(const std::string& model, const Options& options, const
     if (stop.stop_requested()) fail(ErrorKind::kFailed, "interrupted", "loading was stopped; a download will resume");
   });
   as_library([&] {
-    Arguments arguments = loading_arguments(model, options);
-    arguments.on_progress = [weak = std::weak_ptr(host)](std::string_view stage, uint64_t done, uint64_t total) {
-      if (const auto tell = weak.lock()) (*tell)(stage, done, total);
+    LoadOptions given = load_options(model, options);
+    const auto tell = [weak = std::weak_ptr(host)](std::string_view stage, uint64_t done, uint64_t total) {
+      if (const auto listen = weak.lock()) (*listen)(stage, done, total);
     };
-    state_.reset(new State(arguments));
+    const auto on_download = [tell](const DownloadProgress& progress) {
+      if (progress.stage == DownloadProgress::Stage::kDownloading)
+        tell("downloading", progress.done_bytes, progress.total_bytes);
+    };
+    given.progress = {on_download, tell};
+    state_.reset(new State(given));
   });
 }
 
@@ -230,14 +234,14 @@ const Document& LoadedModel::plan() const { return state().plan(); }
 Reply LoadedModel::generate(std::string_view prompt, const Options& options, const OnText& on_text,
                             const std::stop_token& stop) {
   return state().in_turn(on_text, stop, [&](HostListener& listener) {
-    return state_->generate(prompt, answering_arguments(options, false), listener);
+    return state_->generate(prompt, answer_options(options, false), listener);
   });
 }
 
 Reply LoadedModel::chat(const std::vector<Message>& messages, const Options& options, const OnText& on_text,
                         const std::stop_token& stop) {
   return state().in_turn(on_text, stop, [&](HostListener& listener) {
-    return state_->chat(messages, answering_arguments(options, true), listener);
+    return state_->chat(messages, answer_options(options, true), listener);
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/chrono.h>
 
+#include "api/json/run_json.h"
 #include "base/json.h"
 #include "plimsoll/json.h"
 
@@ -35,8 +36,9 @@ std::string model_list_document(const ModelCard& card) {
   return dump_json(list, -1);
 }
 
-std::string timings_document(const GenerateProfile& profile, double queue_ms, double first_token_ms) {
-  Json timings = profile;
+std::string timings_document(const TaskUsage& usage, double queue_ms, double first_token_ms) {
+  Json timings = usage.profile();
+  if (usage.draft) timings["draft"] = draft_json(usage.draft);
   timings["queue_ms"] = queue_ms;
   timings["first_token_ms"] = first_token_ms;
   return dump_json(timings, -1);

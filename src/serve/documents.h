@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "plimsoll/generate_profile.h"
+#include "generate/task.h"
 
 namespace plimsoll::serve {
 
@@ -21,7 +21,7 @@ struct ModelCard {
 std::string model_document(const ModelCard& card);
 std::string model_list_document(const ModelCard& card);
 
-std::string timings_document(const GenerateProfile& profile, double queue_ms, double first_token_ms);
+std::string timings_document(const TaskUsage& usage, double queue_ms, double first_token_ms);
 
 /// The chat page.
 std::string_view page_document();

@@ -4,9 +4,9 @@
 
 #include "base/arithmetic.h"
 #include "jinja/budget.h"
+#include "protocol/request_parser.h"
+#include "protocol/settings.h"
 #include "serve/byte_queue.h"
-#include "wire/settings.h"
-#include "wire/translator.h"
 
 namespace plimsoll::serve {
 namespace {
@@ -23,10 +23,11 @@ constexpr int kLargestAtOnce = 4;
 constexpr uint64_t kConnectionRecordBytes = 16 * kKiB;
 /// The server's code, which has not run when the plan is made.
 constexpr uint64_t kServerCodeBytes = kMiB;
+constexpr uint64_t kChatModelBytes = 16 * kKiB;
 /// Free memory goes back to the system after each request, but a page stays while any block on it is in use.
 constexpr uint64_t kPinnedBytesPerRequest = 32 * kKiB;
 /// With the key or the address that the server adds.
-constexpr uint64_t kScopeBytes = wire::kLongestCacheScope + 64;
+constexpr uint64_t kScopeBytes = protocol::kLongestCacheScope + 64;
 
 }  // namespace
 
@@ -36,23 +37,23 @@ Limits::Limits(const RunConfig& config, int queue)
       body_bytes(kLeastBodyBytes + kBodyBytesPerToken * config.context),
       upload_bytes(kLargestAtOnce * body_bytes),
       request_bytes(std::min(requests, config.parallel + kLargestAtOnce) *
-                    wire::Translator::waiting_job_bytes(body_bytes, config.context)) {}
+                    chat::Job::most_held_bytes(body_bytes, config.context)) {}
 
 size_t http_stack_bytes() { return 4 * jinja::kStackBytes; }
 
 uint64_t serving_bytes(const RunConfig& config, size_t vocabulary, int queue) {
-  using wire::Translator;
   const Limits limits(config, queue);
-  const uint64_t fixed = kServerCodeBytes + http_stack_bytes() + Translator::resident_bytes(vocabulary);
+  const uint64_t fixed =
+      kServerCodeBytes + http_stack_bytes() + kChatModelBytes + grammar::TokenIndex::resident_bytes(vocabulary);
   const uint64_t connections =
       limits.connections * (Limits::kHeaderBytes + Limits::kPieceBytes + kConnectionRecordBytes);
   const uint64_t pools = BlockPool::resident_bytes(limits.upload_bytes, limits.connections) +
                          BlockPool::resident_bytes(Limits::kOutputBytes, limits.connections);
   // One body at a time is joined, parsed, rendered and tokenized.
-  const uint64_t preparing = limits.body_bytes + Translator::prepare_peak_bytes(limits.body_bytes, config.context);
+  const uint64_t preparing = limits.body_bytes + protocol::RequestParser::peak_bytes(limits.body_bytes, config.context);
   const uint64_t admitted = limits.request_bytes + limits.requests * (kPinnedBytesPerRequest + kScopeBytes);
-  const uint64_t sequence = Translator::running_job_bytes(vocabulary, config.context) +
-                            Sampler::resident_bytes(vocabulary) + sizeof(Token) * config.context + 2 * kScopeBytes;
+  const uint64_t sequence = chat::Reply::peak_bytes(vocabulary, config.context) + Sampler::resident_bytes(vocabulary) +
+                            sizeof(Token) * config.context + 2 * kScopeBytes;
   return fixed + connections + pools + preparing + admitted + config.parallel * sequence;
 }
 

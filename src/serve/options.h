@@ -12,13 +12,13 @@ namespace plimsoll::serve {
 
 struct ServerOptions {
   static constexpr int kDefaultQueue = 32;
-  static constexpr std::chrono::seconds kDefaultPatience{60};
+  static constexpr std::chrono::seconds kDefaultTimeout{60};
 
   std::string model_id;
   std::optional<bool> enable_thinking;
   AccessRules access;
   int queue = kDefaultQueue;  ///< The plan must have counted `serving_bytes` for this many.
-  std::chrono::seconds patience = kDefaultPatience;
+  std::chrono::seconds timeout = kDefaultTimeout;
 
   uint64_t planned_peak_bytes = 0;
   /// The plan as JSON, with its prediction for this workload. Called on the HTTP thread.

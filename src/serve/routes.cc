@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <ctime>
 
-#include "api/session.h"
 #include "base/ascii.h"
 #include "base/fail.h"
 #include "base/units.h"
-#include "serve/reply_task.h"
+#include "generate/current_error.h"
+#include "serve/http_task.h"
 
 namespace plimsoll::serve {
 namespace {
@@ -20,15 +20,6 @@ constexpr size_t kMostLoggedToolTypes = 64;
 constexpr const char* kPagePolicy =
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'; img-src data:; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
-
-/// A faulty template leaves /v1/completions working.
-std::optional<ChatTemplate> working_template(const Model& model) {
-  try {
-    if (const ChatTemplate* found = model.chat_template()) return *found;
-  } catch (const Error& /*error*/) {  // NOLINT(bugprone-empty-catch): the command has warned of it.
-  }
-  return std::nullopt;
-}
 
 bool needs_no_key(std::string_view path) { return path == "/" || path == "/health"; }
 
@@ -52,29 +43,24 @@ HttpResponse preflight(const HttpRequest& request) {
 
 }  // namespace
 
-Routes::Routes(const Model& model, const RunConfig& config, const ServerOptions& options, Scheduler& scheduler,
+Routes::Routes(const Model& model, const ServerOptions& options, Scheduler& scheduler,
                std::function<int()> count_connections)
     : options_(options),
       scheduler_(scheduler),
       count_connections_(std::move(count_connections)),
-      limits_(config, options.queue),
-      card_{options.model_id, config.context, std::time(nullptr), working_template(model).has_value()},
-      translator_({.name = options.model_id,
-                   .tokenizer = model.tokenizer(),
-                   .chat_template = working_template(model),
-                   .stop_tokens = model.defaults().stop_tokens,
-                   .vocabulary = static_cast<size_t>(model.spec()->vocabulary),
-                   .context = config.context,
-                   .sampling = default_sampling(model.defaults()),
-                   .enable_thinking = options.enable_thinking,
-                   .defaults = model.defaults()}),
+      limits_(scheduler.program().config, options.queue),
+      card_{options.model_id, scheduler.program().config.context, std::time(nullptr),
+            model.chat_model().chat_template().has_value()},
+      parser_{model.chat_model(), card_.id, card_.context, options.enable_thinking},
       admission_(limits_.requests, limits_.request_bytes),
-      output_(Limits::kOutputBytes, limits_.connections) {}
+      output_(Limits::kOutputBytes, limits_.connections) {
+  model.chat_model().token_index();  // Now, so that no request waits for it.
+}
 
 HttpResponse Routes::refusal(const HttpRequest& request, int status, std::string_view code, std::string_view message) {
-  const wire::Api usual = request.header("anthropic-version") ? wire::Api::kMessages : wire::Api::kChat;
-  const wire::Api api = wire::api_at(request.path).value_or(usual);
-  return {.status = status, .body = wire::error_body(api, status, code, message.substr(0, kLongestEcho))};
+  const protocol::Api usual = request.header("anthropic-version") ? protocol::Api::kMessages : protocol::Api::kChat;
+  const protocol::Api api = protocol::api_at(request.path).value_or(usual);
+  return {.status = status, .body = protocol::error_body(api, status, code, message.substr(0, kLongestEcho))};
 }
 
 std::optional<HttpResponse> Routes::screen_browser(const HttpRequest& request) {
@@ -116,7 +102,7 @@ std::optional<HttpResponse> Routes::screen(const HttpRequest& request) {
                                "KEY\" or \"x-api-key: KEY\""),
                        "WWW-Authenticate", "Bearer");
   }
-  const bool takes_post = wire::api_at(request.path).has_value();
+  const bool takes_post = protocol::api_at(request.path).has_value();
   if (!takes_post && !is_look_up(request.path)) {
     return refusal(request, 404, "not_found",
                    fmt::format("there is nothing at {}; use /v1/chat/completions, /v1/completions, /v1/responses, "
@@ -136,12 +122,13 @@ std::optional<HttpResponse> Routes::screen(const HttpRequest& request) {
 
 HttpResponse Routes::answer(const HttpRequest& request, std::string_view body) {
   try {
-    const std::optional<wire::Api> api = wire::api_at(request.path);
+    const std::optional<protocol::Api> api = protocol::api_at(request.path);
     return api ? generate(request, *api, body) : look_up(request);
   } catch (const Error& error) {
     return refusal(request, 400, error.code(), error.what());
-  } catch (const std::exception& error) {
-    return refusal(request, 500, "internal_error", printable(error.what(), 400) + "; please report this");
+  } catch (const std::exception&) {
+    const Error error = current_error();
+    return refusal(request, 500, error.code(), error.what());
   }
 }
 
@@ -167,25 +154,24 @@ void Routes::log_left_out(const std::vector<std::string>& tool_types) {
   }
 }
 
-HttpResponse Routes::generate(const HttpRequest& request, wire::Api api, std::string_view body) {
+HttpResponse Routes::generate(const HttpRequest& request, protocol::Api api, std::string_view body) {
   if (is_draining_) return refusal(request, 503, "shutting_down", "the server is stopping; send the request later");
   // Prepared first, so that a request that can never fit is told so, and not to try again.
-  wire::Job job = translator_.prepare(api, body);
-  log_left_out(std::exchange(job.left_out_tools, {}));
-  if (!job.reply) return {.body = std::move(job.immediate_body)};
-  job.cache_scope = client_of(request) + job.cache_scope;
+  protocol::ParsedRequest parsed = parser_.parse(api, body, client_of(request));
+  log_left_out(parsed.left_out_tools);
+  if (!parsed.reply) return {.body = std::move(parsed.immediate_body)};
 
-  Admission::Ticket ticket = admission_.enter(job.held_bytes);
+  Admission::Ticket ticket = admission_.enter(parsed.reply->held_bytes());
   if (!ticket) {
     return refusal(request, 429, "queue_full",
                    fmt::format("the server has no room beside the {} requests in hand; send it again shortly",
                                admission_.requests()));
   }
-  HttpResponse response{.content_type = job.stream ? "text/event-stream" : "application/json",
+  HttpResponse response{.content_type = parsed.reply->streams() ? "text/event-stream" : "application/json",
                         .outbox = std::make_shared<Outbox>(output_, [this] { scheduler_.wake(); }),
-                        .awaits_status = !job.stream,
+                        .awaits_status = !parsed.reply->streams(),
                         .headers = {{"X-Accel-Buffering", "no"}}};
-  scheduler_.submit(make_reply_task(std::move(job), std::move(ticket), response.outbox, metrics_));
+  scheduler_.submit(make_http_task(std::move(parsed.reply), std::move(ticket), response.outbox, metrics_));
   return response;
 }
 

@@ -4,20 +4,20 @@
 #include <set>
 
 #include "api/model.h"
+#include "generate/scheduler.h"
+#include "protocol/request_parser.h"
 #include "serve/admission.h"
 #include "serve/documents.h"
 #include "serve/http.h"
 #include "serve/metrics.h"
 #include "serve/options.h"
-#include "serve/scheduler.h"
-#include "wire/translator.h"
 
 namespace plimsoll::serve {
 
 /// What each path answers, and to whom. It must outlive the tasks that it has submitted.
 class Routes final : public HttpHandler {
  public:
-  Routes(const Model& model, const RunConfig& config, const ServerOptions& options, Scheduler& scheduler,
+  Routes(const Model& model, const ServerOptions& options, Scheduler& scheduler,
          std::function<int()> count_connections);
 
   const Limits& limits() const { return limits_; }
@@ -35,7 +35,7 @@ class Routes final : public HttpHandler {
   std::optional<size_t> find_key(const HttpRequest& request) const;
   std::string client_of(const HttpRequest& request) const;
   void log_left_out(const std::vector<std::string>& tool_types);
-  HttpResponse generate(const HttpRequest& request, wire::Api api, std::string_view body);
+  HttpResponse generate(const HttpRequest& request, protocol::Api api, std::string_view body);
   HttpResponse look_up(const HttpRequest& request);
   Workload asked_workload(const HttpRequest& request) const;
   Gauges gauges() const;
@@ -45,7 +45,7 @@ class Routes final : public HttpHandler {
   std::function<int()> count_connections_;
   Limits limits_;
   ModelCard card_;
-  wire::Translator translator_;
+  protocol::RequestParser parser_;
   Admission admission_;
   BlockPool output_;
   Metrics metrics_;

@@ -17,11 +17,11 @@ constexpr double kLastWordsSeconds = 1;
 }  // namespace
 
 struct Server::Parts {
-  Parts(const Model& model, Engine& engine, const os::ListeningSocket& listener, const ServerOptions& options)
-      : patience(options.patience),
-        scheduler(engine, [this] { http.wake(); }),
-        routes(model, engine.program().config, options, scheduler, [this] { return http.connections(); }),
-        http(listener, routes.limits(), patience, routes) {}
+  Parts(const Model& model, Scheduler& served, const os::ListeningSocket& listener, const ServerOptions& options)
+      : timeout(options.timeout),
+        scheduler(served),
+        routes(model, options, scheduler, [this] { return http.connections(); }),
+        http(listener, routes.limits(), timeout, routes) {}
 
   /// Requests are admitted on this thread, so none can slip in after the scheduler has been closed.
   void speak_http() {
@@ -34,21 +34,22 @@ struct Server::Parts {
     routes.drain();
     const Stopwatch sending;
     while (http.is_sending() &&
-           sending.seconds() < (stops == 1 ? static_cast<double>(patience.count()) : kLastWordsSeconds)) {
+           sending.seconds() < (stops == 1 ? static_cast<double>(timeout.count()) : kLastWordsSeconds)) {
       http.turn();
     }
   }
 
-  std::chrono::seconds patience;
-  Scheduler scheduler;
+  std::chrono::seconds timeout;
+  Scheduler& scheduler;
   Routes routes;
   HttpServer http;
   std::atomic<int> stops = 0;
   std::atomic<bool> has_engine_ended = false;
 };
 
-Server::Server(const Model& model, Engine& engine, const os::ListeningSocket& listener, const ServerOptions& options)
-    : parts_(std::make_unique<Parts>(model, engine, listener, options)) {}
+Server::Server(const Model& model, Scheduler& scheduler, const os::ListeningSocket& listener,
+               const ServerOptions& options)
+    : parts_(std::make_unique<Parts>(model, scheduler, listener, options)) {}
 
 Server::~Server() = default;
 
@@ -61,7 +62,7 @@ void Server::run() {
 
   std::exception_ptr failure;
   try {
-    parts_->scheduler.run();
+    parts_->scheduler.serve([this] { parts_->http.wake(); });
   } catch (...) {
     failure = std::current_exception();
   }
@@ -70,7 +71,7 @@ void Server::run() {
   http.join();
   if (!failure) return;
   // Tasks that came in after the failure must go before the pools that they use.
-  parts_->scheduler.abort_all(503, {ErrorKind::kFailed, "shutting_down", "the server has failed; start it again"});
+  parts_->scheduler.abort_all({ErrorKind::kFailed, "shutting_down", "the server has failed; start it again"});
   std::rethrow_exception(failure);
 }
 

@@ -6,8 +6,8 @@
 #include "serve/options.h"
 
 namespace plimsoll {
-class Engine;
 class Model;
+class Scheduler;
 }  // namespace plimsoll
 
 namespace plimsoll::serve {
@@ -15,8 +15,8 @@ namespace plimsoll::serve {
 /// The OpenAI and Anthropic APIs over one loaded model. The caller's thread runs the engine, and one more speaks HTTP.
 class Server {
  public:
-  /// The arguments must outlive the server, and the engine's sequences must be empty.
-  Server(const Model& model, Engine& engine, const os::ListeningSocket& listener, const ServerOptions& options);
+  /// The arguments must outlive the server.
+  Server(const Model& model, Scheduler& scheduler, const os::ListeningSocket& listener, const ServerOptions& options);
   ~Server();
 
   /// Serves until it is stopped. Throws if the engine fails.

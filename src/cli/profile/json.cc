@@ -1,5 +1,5 @@
-#include "cli/advice_reports.h"
-#include "cli/json_values.h"
+#include "api/json/json_values.h"
+#include "api/json/plan_json.h"
 #include "cli/profile/report.h"
 
 namespace plimsoll {

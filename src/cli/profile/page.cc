@@ -5,9 +5,9 @@
 #include "base/fail.h"
 #include "base/units.h"
 #include "base/utf8.h"
-#include "cli/advice_reports.h"
 #include "cli/profile/charts.h"
 #include "cli/profile/report.h"
+#include "cli/reports/advice_reports.h"
 
 namespace plimsoll {
 namespace {

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "api/advice.h"
-#include "api/planning.h"
+#include "api/measured.h"
+#include "api/planning/advice.h"
+#include "api/planning/planned_run.h"
 #include "base/json.h"
-#include "cli/measured.h"
 #include "cli/output_file.h"
 #include "tune/verdict.h"
 

@@ -5,10 +5,10 @@
 
 #include "base/fail.h"
 #include "base/units.h"
-#include "cli/advice_reports.h"
-#include "cli/plan_layout.h"
 #include "cli/profile/report.h"
-#include "cli/text_reports.h"
+#include "cli/reports/advice_reports.h"
+#include "cli/reports/plan_layout.h"
+#include "cli/reports/text_reports.h"
 
 namespace plimsoll {
 namespace {

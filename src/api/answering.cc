@@ -1,0 +1,192 @@
+#include "api/answering.h"
+
+#include <nlohmann/json.hpp>
+
+#include "api/planning/plan_to_run.h"
+#include "base/units.h"
+#include "chat/offered_tools.h"
+#include "grammar/schema.h"
+
+namespace plimsoll {
+namespace {
+
+/// For predicting an answer whose length is not known yet.
+constexpr int kTypicalAnswerTokens = 128;
+/// What the planner leaves for an answer after a long prompt, if it fits.
+constexpr int kRoomForAnswer = 1024;
+/// Of a schema, and of the tools.
+constexpr uint64_t kLargestJsonInput = 256 * kKiB;
+constexpr uint64_t kMostJsonInputValues = 8192;
+
+/// An object whose member `key` is the input, which may be such an object already.
+std::shared_ptr<Json> parse_input(const JsonInput& input, const char* key) {
+  if (input.text.size() > kLargestJsonInput) {
+    fail(ErrorKind::kUsage, "bad_value", "{} is longer than the limit of {}; shorten it", input.source,
+         format_bytes(kLargestJsonInput));
+  }
+  try {
+    uint64_t values = kMostJsonInputValues;
+    if (!Json::accept(input.text)) parse_json(input.text, input.source);  // For the place of the fault.
+    return chat::parse_object(fmt::format(R"({{"{}":{}}})", key, input.text), values);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kDoesNotFit) fail(ErrorKind::kUsage, "bad_json", "{}; correct it", cause_of(error));
+    fail(ErrorKind::kUsage, "bad_value", "{} has more than {} JSON values; shorten it", input.source,
+         kMostJsonInputValues);
+  }
+}
+
+void add_schema(const JsonInput& input, chat::Request& request) {
+  const Json& document = *request.own_schemas.emplace_back(parse_input(input, "schema"));
+  request.wants_json = true;
+  request.schema = chat::Field(&document)["schema"].object();
+}
+
+void add_tools(const RunOptions& options, chat::Request& request) {
+  const std::shared_ptr<Json> body = parse_input(*options.tools, "tools");
+  // One tool alone, or a request's body, is as good as the list.
+  if (Json& tools = (*body)["tools"]; tools.is_object())
+    tools = tools.contains("tools") && !tools.contains("name") ? Json(std::move(tools["tools"]))
+                                                               : Json::array({std::move(tools)});
+  const std::string choice = options.tool_choice.value_or("auto");
+  const bool is_mode = choice == "auto" || choice == "required" || choice == "none";
+  (*body)["tool_choice"] = is_mode ? Json(choice) : Json{{"type", "function"}, {"name", choice}};
+  request.own_schemas.push_back(body);
+  chat::OfferedTools(chat::Field(body.get()), request).settle();
+  if (request.tools.empty())
+    fail(ErrorKind::kUsage, "bad_value", "{} has no function that could be called; give a list of them",
+         options.tools->source);
+}
+
+void add_input(const RunOptions& options, const Model& model, AnswerInput input, chat::Request& request) {
+  if (auto* tokens = std::get_if<std::vector<Token>>(&input)) {
+    check_tokens(*model.spec(), *tokens);
+    request.tokens = std::move(*tokens);
+    return;
+  }
+  model.tokenizer();  // Or it says why there is none.
+  std::string* text = std::get_if<std::string>(&input);
+  if (text != nullptr && (options.raw || (!options.system && !options.tools && model.chat_template() == nullptr))) {
+    request.text = std::move(*text);
+    return;
+  }
+  require_chat_template(model);
+  if (text == nullptr) {
+    request.messages = std::get<std::vector<chat::Message>>(std::move(input));
+    return;
+  }
+  if (options.system) request.messages.push_back({chat::Role::kSystem, *options.system});
+  request.messages.push_back({chat::Role::kUser, std::move(*text)});
+}
+
+chat::PromptLimits limits_of(const chat::Request& request, std::optional<int> context) {
+  chat::PromptLimits limits = chat::PromptLimits::for_context(context.value_or(0));
+  limits.text_bytes = context ? chat_text_limit(*context) : kGiB;
+  // Each message also costs the template a few small objects.
+  uint64_t bytes = request.is_verbatim ? 0 : 4 * kLargestJsonInput;
+  for (const chat::Message& message : request.messages) bytes += 2 * message.content.size() + 256;
+  limits.template_bytes = template_memory_limit(std::min(limits.text_bytes, bytes));
+  return limits;
+}
+
+/// A schema and tools as text and as trees, their grammar, and either its compiling or a reply that follows it.
+uint64_t structured_bytes(size_t vocabulary, int context, uint64_t longest_piece_bytes) {
+  const uint64_t inputs = 2 * (4 * kLargestJsonInput + 2 * chat::kBytesPerJsonValue * kMostJsonInputValues);
+  const uint64_t replying = chat::Reply::peak_bytes(vocabulary, context) + chat::AnswerCheck::peak_bytes() +
+                            longest_piece_bytes * context;  // The reasoning.
+  return inputs + grammar::TokenIndex::resident_bytes(vocabulary) +
+         chat::Job::most_held_bytes(2 * kLargestJsonInput, context) +
+         std::max(grammar::SchemaCompiler::kPeakBytes, replying);
+}
+
+/// Of one token, in a list that holds its old copy as it doubles.
+uint64_t logprob_bytes(int alternatives) {
+  return 3 * sizeof(chat::TokenLogprobs) + sizeof(chat::Logprob) * (alternatives + 3);
+}
+
+}  // namespace
+
+void check_answer_options(const RunOptions& options, bool has_tokens) {
+  const auto refuse = [](bool is_wrong, const char* message) {
+    if (is_wrong) fail(ErrorKind::kUsage, "usage", "{}", message);
+  };
+  refuse((options.raw || has_tokens) &&
+             (options.system || options.chat_template_file || options.thinking || options.tools),
+         "--raw and --tokens use no chat template, so --system, --think, --tools and --chat-template would do nothing; "
+         "drop one");
+  refuse(options.tool_choice && !options.tools,
+         "--tool-choice has no tools to choose from; add --tools FILE, or drop it");
+  refuse(options.schema && !options.generation.stop_strings.empty(),
+         "--stop could cut an answer in JSON short; drop it, or --schema");
+}
+
+void require_chat_template(const Model& model) {
+  model.tokenizer();
+  if (model.chat_template() != nullptr) return;
+  fail(ErrorKind::kUsage, "no_chat_template",
+       "{} has no chat template, so it only continues texts; give one text with -p, or a template with --chat-template",
+       model.name());
+}
+
+GenerationDefaults with_users_settings(GenerationDefaults stated, const GenerationDefaults& given) {
+  const auto replace = [&](auto... members) {
+    ((given.*members ? void(stated.*members = given.*members) : void()), ...);
+  };
+  using Of = GenerationDefaults;
+  replace(&Of::temperature, &Of::top_k, &Of::top_p, &Of::min_p, &Of::repeat_penalty, &Of::repeat_window,
+          &Of::presence_penalty, &Of::frequency_penalty, &Of::seed, &Of::max_tokens);
+  if (!given.stop_strings.empty()) stated.stop_strings = given.stop_strings;
+  return stated;
+}
+
+chat::Job make_job(const RunOptions& options, const Model& model, AnswerInput input, std::optional<int> context) {
+  if (!options.ignore_unsupported) model.defaults().refuse_unsupported();
+  chat::Request request{.is_verbatim = !options.is_structured(),
+                        .has_next_turn = context.has_value(),
+                        .enable_thinking = options.thinking,
+                        .sampling = chat::sampling_of(with_users_settings(model.defaults(), options.generation)),
+                        .reply = {.max_tokens = options.generation.max_tokens,
+                                  .top_logprobs = options.logprobs,
+                                  .stop_strings = options.generation.stop_strings,
+                                  .ignore_eos = options.ignore_eos}};
+  request.sampling.validate();
+  if (options.is_structured() || options.logprobs || !request.reply.stop_strings.empty()) model.tokenizer();
+  if (options.schema) add_schema(*options.schema, request);
+  if (options.tools) add_tools(options, request);
+  add_input(options, model, std::move(input), request);
+  chat::Job job = chat::encode_prompt(request, model.chat_model(), limits_of(request, context));
+  chat::add_reply_rules(job, request, model.chat_model());
+  return job;
+}
+
+PlanRequest request_for_answers(const RunOptions& options, const Model& model, bool is_structured) {
+  PlanRequest request = options.request;
+  request.extra_bytes += extra_stop_bytes(options.generation.stop_strings);
+  request.work_bytes = [is_structured, logprobs = options.logprobs, limit = options.generation.max_tokens,
+                        vocabulary = model.spec()->vocabulary,
+                        longest = model.overhead().longest_piece_bytes](const RunConfig& config) {
+    const int tokens = std::min(config.context, limit.value_or(config.context));
+    return (is_structured ? structured_bytes(vocabulary, config.context, longest) : 0) +
+           (logprobs ? tokens * logprob_bytes(*logprobs) : 0);
+  };
+  return request;
+}
+
+PlanRequest request_for_job(const RunOptions& options, const Model& model, const chat::Job& job) {
+  PlanRequest request = request_for_answers(options, model, options.is_structured());
+  request.needed_context = static_cast<int>(job.prompt.size());
+  request.wanted_context = request.needed_context + options.generation.max_tokens.value_or(kRoomForAnswer);
+  return request;
+}
+
+Workload expected_workload(const RunOptions& options, const chat::Job& job) {
+  const auto length = static_cast<int>(job.prompt.size());
+  return {length, 0, options.generation.max_tokens.value_or(kTypicalAnswerTokens), length};
+}
+
+Workload workload_of(const Generation& generation, const chat::Job& job) {
+  const TaskUsage& usage = generation.usage;
+  return {static_cast<int>(usage.prefill.tokens), usage.cached_tokens, static_cast<int>(usage.decode.tokens),
+          static_cast<int>(job.prompt.size())};
+}
+
+}  // namespace plimsoll

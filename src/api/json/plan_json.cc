@@ -1,0 +1,210 @@
+#include "api/json/plan_json.h"
+
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+
+#include "api/json/json_values.h"
+#include "plan/quality.h"
+
+namespace plimsoll {
+namespace {
+
+/// Null for a phase that was not predicted.
+Json basis_json(const PhaseBasis& basis) {
+  if (basis.cost.seconds.empty()) return {};
+  Json moves = Json::array();
+  for (const Move& move : basis.moves) moves.push_back({{"feature", move.feature}, {"factor", move.factor}});
+  return {{"cost_model_tps", basis.cost_model_tps},
+          {"roofline_tps", basis.roofline_tps},
+          {"runs", basis.runs},
+          {"interval_fitted", basis.is_interval_fitted},
+          {"moves", std::move(moves)}};
+}
+
+Json prediction_json(const std::optional<Prediction>& prediction) {
+  if (!prediction) return {};
+  const Workload& workload = prediction->workload;
+  return {
+      {"prefill_tps", estimate_json(prediction->prefill_tps)},
+      {"decode_tps", estimate_json(prediction->decode_tps)},
+      {"first_token_s", estimate_json(prediction->first_token_s)},
+      {"bottleneck", prediction->bottleneck},
+      {"basis", {{"prefill", basis_json(prediction->prefill_basis)}, {"decode", basis_json(prediction->decode_basis)}}},
+      {"workload",
+       {{"prefill_tokens", workload.prefill_tokens},
+        {"prefill_depth", workload.prefill_depth},
+        {"decode_tokens", workload.decode_tokens},
+        {"decode_depth", workload.decode_depth},
+        {"sequences", workload.sequences}}}};
+}
+
+Json parts_json(const MemoryPlan& memory) {
+  return {{"weights_bytes", memory.weights_bytes}, {"kv_cache_bytes", memory.kv_cache_bytes},
+          {"state_bytes", memory.state_bytes},     {"snapshot_bytes", memory.snapshot_bytes},
+          {"scratch_bytes", memory.scratch_bytes}, {"runtime_bytes", memory.runtime_bytes},
+          {"peak_bytes", memory.peak_bytes}};
+}
+
+Json memory_json(const PlanReport& plan) {
+  Json devices = Json::array();
+  for (const DeviceMemory& device : plan.devices) {
+    devices.push_back({{"name", device.name}, {"budget_bytes", device.budget_bytes}});
+    devices.back().update(parts_json(device.memory));
+  }
+  Json memory = parts_json(plan.memory);
+  memory["devices"] = std::move(devices);
+  return memory;
+}
+
+Json identity_json(const ModelIdentity& model) {
+  return {{"name", model.name},
+          {"family", model.family},
+          {"parameters", model.parameters},
+          {"precision", model.precision},
+          {"bits_per_weight", model.bits},
+          {"fingerprint", text_or_null(model.fingerprint)}};
+}
+
+Json streaming_json(const std::optional<PlanReport::Streamed>& streamed) {
+  if (!streamed) return {};
+  return {{"room_bytes", streamed->config.room_bytes},
+          {"read_depth", streamed->config.read_depth},
+          {"ring_bytes", streamed->ring_bytes},
+          {"pool_bytes", streamed->pool_bytes},
+          {"read_bytes_per_token", streamed->read_bytes_per_token},
+          {"disk_read_gbs", or_null(streamed->disk_read_gbs)}};
+}
+
+Json environment_json(const EngineCommand& command) {
+  Json environment = Json::object();
+  for (const auto& [name, value] : command.environment) environment[name] = value;
+  return environment;
+}
+
+Json divergence_json(const std::string& weights, bool is_quantized_at_load) {
+  const std::optional<Divergence> cost = is_quantized_at_load ? weights_divergence(weights) : std::nullopt;
+  return cost ? Json{{"low", cost->low}, {"high", cost->high}} : Json();
+}
+
+Json candidate_json(const Candidate& candidate) {
+  const Variant& variant = candidate.variant;
+  const std::optional<PlanReport>& plan = candidate.report;
+  return {{"label", variant.identity.precision},
+          {"model", variant.basis == Variant::Basis::kRecipe ? Json() : Json(variant.identity.name)},
+          {"bytes", variant.bytes},
+          {"bits_per_weight", variant.identity.bits},
+          {"kl_divergence", divergence_json(variant.weights, variant.quantized_spec != nullptr)},
+          {"estimated", plan ? plan->estimated : true},
+          {"fits", plan && plan->fits},
+          {"recommended", candidate.rejection.empty()},
+          {"rejected_because", text_or_null(candidate.rejection)},
+          {"mode", plan ? Json(plan->mode) : Json()},
+          {"context", plan ? Json(plan->context) : Json()},
+          {"largest_context", plan ? or_null(plan->largest_context) : Json()},
+          {"peak_bytes", plan ? Json(plan->memory.peak_bytes) : Json()},
+          {"predicted", plan ? prediction_json(plan->predicted) : Json()}};
+}
+
+Json survey_json(const Survey& survey) {
+  Json json = plan_json(survey.plan);
+  Json& quantizations = json["quantizations"] = Json::array();
+  for (const Candidate& candidate : survey.candidates) quantizations.push_back(candidate_json(candidate));
+  return json;
+}
+
+}  // namespace
+
+Json estimate_json(const std::optional<Estimate>& estimate) {
+  return estimate ? Json{{"value", estimate->value}, {"low", estimate->low}, {"high", estimate->high}} : Json();
+}
+
+Json plan_json(const PlanReport& plan) {
+  Json json = {{"schema_version", Plan::kSchemaVersion},
+               {"fits", plan.fits},
+               {"estimated", plan.estimated},
+               {"model", identity_json(plan.model)},
+               {"engine", plan.engine},
+               {"mode", plan.mode},
+               {"budget_bytes", plan.budget_bytes},
+               {"context", plan.context},
+               {"largest_context", or_null(plan.largest_context)},
+               {"parallel", plan.parallel},
+               {"threads", plan.threads},
+               {"weights", plan.weights},
+               {"kv", plan.kv}};
+  if (plan.own) {
+    json.update({{"most_sequences", plan.own->most_sequences},
+                 {"quantized_at_load", plan.is_quantized_at_load},
+                 {"chunk", plan.own->chunk},
+                 {"snapshots", plan.own->snapshots},
+                 {"draft", plan.own->draft.source},
+                 {"draft_tokens", or_null(plan.own->draft.tokens)},
+                 {"streaming", streaming_json(plan.own->streamed)},
+                 {"isa", plan.own->isa}});
+  }
+  json["memory"] = memory_json(plan);
+  json["placement"] = Json::array();
+  for (const PlacedPart& part : plan.placement) {
+    json["placement"].push_back({{"device", part.device}, {"what", part.what}, {"bytes", part.bytes}});
+  }
+  json["predicted"] = prediction_json(plan.predicted);
+  json["explanation"] = findings_json(plan.explanation);
+  json["alternatives"] = Json::array();
+  for (const ExternalAlternative& other : plan.alternatives) {
+    json["alternatives"].push_back({{"context", other.context},
+                                    {"kv", other.kv},
+                                    {"mode", other.mode},
+                                    {"peak_bytes", other.peak_bytes},
+                                    {"fits", other.fits},
+                                    {"decode_tps", or_null(other.decode_tps)},
+                                    {"first_token_s", or_null(other.first_token_s)}});
+  }
+  if (!plan.own) json["flags"] = plan.flags;
+  json["command"] = plan.command.argv;
+  json["environment"] = environment_json(plan.command);
+  json["remote_commands"] = Json::array();
+  for (const EngineCommand& remote : plan.remote_commands) {
+    json["remote_commands"].push_back(
+        {{"machine", remote.machine}, {"command", remote.argv}, {"environment", environment_json(remote)}});
+  }
+  return json;
+}
+
+Json advice_json(std::span<const Advice> advice) {
+  Json list = Json::array();
+  for (const Advice& each : advice) {
+    list.push_back({{"action", each.action},
+                    {"flag", text_or_null(fmt::format("{}", fmt::join(each.arguments, " ")))},
+                    {"arguments", each.arguments},
+                    {"gain", each.gain},
+                    {"prefill_gain", or_null(each.prefill_gain)},
+                    {"decode_gain", or_null(each.decode_gain)},
+                    {"memory_bytes", each.memory_bytes},
+                    {"quality", each.quality}});
+  }
+  return list;
+}
+
+Json plan_result_json(const PlanResult& result) {
+  const Comparison& comparison = result.comparison;
+  if (result.ranking.empty()) {
+    Json json = survey_json(result.best());
+    json["advice"] = advice_json(result.best().plan.advice);
+    return json;
+  }
+  Json plans = Json::array();
+  for (const Survey& survey : comparison.surveys) plans.push_back(survey_json(survey));
+  Json left_out = Json::array();
+  for (const auto& [model, reason] : comparison.left_out)
+    left_out.push_back({{"model", model}, {"code", reason.code()}, {"detail", reason.what()}});
+  const PlanReport& first = comparison.surveys.front().plan;
+  return {{"schema_version", Plan::kSchemaVersion},
+          {"fits", first.fits},
+          {"recommended", first.fits ? Json(first.model.name) : Json()},
+          {"ranking", result.ranking},
+          {"plans", std::move(plans)},
+          {"left_out", std::move(left_out)}};
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,19 @@
+#pragma once
+
+// Writes plans as JSON. Scripts and saved plans depend on these fields: add to them, but never rename one.
+
+#include <span>
+
+#include "api/planning/search_plans.h"
+#include "base/json.h"
+
+namespace plimsoll {
+
+Json estimate_json(const std::optional<Estimate>& estimate);
+Json plan_json(const PlanReport& plan);
+
+Json advice_json(std::span<const Advice> advice);
+/// One model's plan with its other precisions, or a comparison.
+Json plan_result_json(const PlanResult& result);
+
+}  // namespace plimsoll

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "plimsoll/generate_profile.h"
+
+namespace plimsoll {
+
+/// What a run took. A figure that could not be taken is empty.
+struct Measured {
+  double load_ms = 0;
+  std::optional<double> prefill_tps;
+  std::optional<double> decode_tps;
+  uint64_t peak_rss_bytes = 0;
+  std::optional<uint64_t> disk_read_bytes;
+};
+
+/// With this process's memory and reads so far.
+Measured measured_from(double load_ms, const GenerateProfile& profile);
+
+/// Of decode, or of prefill if that is all that ran. Nothing unless there was a cache of experts.
+std::optional<double> expert_hit_rate(const GenerateProfile& profile);
+
+}  // namespace plimsoll

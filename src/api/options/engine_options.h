@@ -1,0 +1,44 @@
+#pragma once
+
+// The options that describe other machines and other engines.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "external/request.h"
+
+namespace plimsoll {
+
+struct EngineOptions {
+  std::optional<std::string> engine;  ///< "plimsoll", "llama.cpp" or "vllm".
+  std::optional<std::string> binary;
+  bool emit = false;
+
+  std::vector<std::string> devices;  ///< Each is NAME[:COUNT], or "cpu" for this machine without its GPUs.
+  std::optional<std::string> vram;
+  std::optional<double> host_bandwidth_gbs;
+  std::optional<Backend> backend;
+
+  std::optional<int> gpu_layers;
+  std::optional<int> cpu_expert_layers;
+  bool all_experts_on_cpu = false;
+  std::vector<std::string> rpc_hosts;
+  std::optional<bool> flash_attention;
+  std::optional<std::string> prompt_cache;
+  std::optional<int> checkpoints;
+
+  std::optional<int> nodes;
+  std::optional<int> tensor_parallel;
+  std::optional<std::string> head_address;
+
+  /// --memory and --vram came from a saved plan, so they hold only as far as this machine has that much free.
+  bool is_memory_saved = false;
+  bool is_vram_saved = false;
+};
+
+/// The engine that --engine names, or else the one that the other flags imply: --device 4090 means llama.cpp. Empty for
+/// our own. Throws kUsage for a flag that the engine has no use for.
+std::optional<ExternalEngine> chosen_engine(const EngineOptions& options);
+
+}  // namespace plimsoll

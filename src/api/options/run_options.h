@@ -1,0 +1,93 @@
+#pragma once
+
+// What a user asks of a plan or a run, whether by flags or through a library.
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/options/engine_options.h"
+#include "api/options/option_list.h"
+#include "hub/model_location.h"
+#include "plan/plan.h"
+#include "text/generation_defaults.h"
+
+namespace plimsoll {
+
+struct SavedPlan;
+
+/// Hears of long work. Any may be empty.
+struct ProgressListener {
+  OnDownload on_download;
+  /// "quantizing" or "loading", with that stage's bytes done and in all.
+  std::function<void(std::string_view, uint64_t, uint64_t)> on_progress;
+  std::function<void(std::string_view)> on_note;  ///< Takes whole lines for a person.
+
+  std::function<void(uint64_t, uint64_t)> of_stage(const char* stage) const {
+    return [tell = on_progress, stage](uint64_t done, uint64_t total) {
+      if (tell) tell(stage, done, total);
+    };
+  }
+  void note(std::string_view lines) const {
+    if (on_note) on_note(lines);
+  }
+};
+
+struct RunOptions {
+  std::string model;
+  std::vector<std::string> models;  ///< `plan` takes any number.
+  ProgressListener progress;
+
+  // Planning. `memory` may be a share of what is available, so it is parsed once that is known.
+  std::optional<std::string> memory;
+  PlanRequest request;
+  bool parallel_is_set = false;
+  std::string weights_name = "auto";  ///< These two are in lower case. What they may be depends on the engine.
+  std::string kv_name = "auto";
+  std::string weights_cache = "auto";
+  std::optional<double> min_tps;
+  std::optional<std::string> plan_file;
+  std::shared_ptr<const SavedPlan> saved_plan;  ///< That file, once it has been read.
+  EngineOptions engine;
+  bool probe_again = false;
+  std::optional<std::string> draft;
+  std::optional<int> draft_tokens;
+
+  // The prompt.
+  std::optional<std::string> system;
+  std::optional<std::string> chat_template_file;
+  std::optional<bool> thinking;
+  bool raw = false;
+
+  // The answer.
+  GenerationDefaults generation;  ///< What is set here replaces the model's own.
+  bool ignore_eos = false;
+  bool ignore_unsupported = false;
+  std::optional<JsonInput> schema;
+  std::optional<JsonInput> tools;
+  std::optional<std::string> tool_choice;
+  std::optional<int> logprobs;
+
+  // The workload of `bench` and `plan`.
+  int prefill_tokens = 512;
+  int decode_tokens = 128;
+  int depth = 0;
+
+  Workload workload() const { return {prefill_tokens, depth, decode_tokens, depth}; }
+  bool is_structured() const { return schema || tools; }
+};
+
+/// What a command can do with a saved plan and with drafts.
+struct CommandAbilities {
+  const char* name;
+  bool drafts = false;
+  bool launches = false;  ///< Other engines.
+};
+
+/// Once the options are set: hides the secrets of URLs, reads the saved plan and settles the drafts. Throws kUsage for
+/// options that contradict each other.
+void resolve_options(RunOptions& options, const CommandAbilities& command);
+
+}  // namespace plimsoll

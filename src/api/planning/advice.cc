@@ -1,0 +1,272 @@
+#include "api/planning/advice.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <set>
+
+#include "api/planning/model_disk.h"
+#include "base/arithmetic.h"
+#include "base/units.h"
+#include "kernels/kernel_set.h"
+#include "model/quantized_spec.h"
+#include "os/thread_pool.h"
+#include "plan/quality.h"
+#include "plan/sizing.h"
+#include "tune/calibration_store.h"
+#include "tune/tuned_plan.h"
+
+namespace plimsoll {
+namespace {
+
+constexpr double kLeastAdvisedGain = 1.03;
+constexpr const char* kSameQuality = "none";
+
+double workload_seconds(const Prediction& prediction) {
+  const Workload& workload = prediction.workload;
+  const double decoded = 1.0 * workload.decode_tokens * workload.sequences;
+  return (prediction.prefill_tps ? workload.prefill_tokens / prediction.prefill_tps->value : 0) +
+         (prediction.decode_tps ? decoded / prediction.decode_tps->value : 0);
+}
+
+/// The share of the workload's time in the parts whose names start so.
+double share_of_parts(const Prediction& prediction, std::initializer_list<std::string_view> prefixes) {
+  double chosen = 0;
+  double all = 0;
+  for (const PhaseBasis* basis : {&prediction.prefill_basis, &prediction.decode_basis}) {
+    for (const auto& [name, seconds] : basis->cost.seconds) {
+      const std::string_view part = name;
+      all += seconds;
+      if (std::ranges::any_of(prefixes, [&](std::string_view prefix) { return part.starts_with(prefix); }))
+        chosen += seconds;
+    }
+  }
+  return chosen / all;
+}
+
+void add_if_faster(std::vector<Advice>& list, Advice advice, const Prediction& before, uint64_t peak_before,
+                   const Prediction& after, uint64_t peak_after) {
+  advice.gain = workload_seconds(before) / workload_seconds(after);
+  if (!(advice.gain >= kLeastAdvisedGain) || !std::isfinite(advice.gain)) return;
+  if (before.prefill_tps) advice.prefill_gain = after.prefill_tps->value / before.prefill_tps->value;
+  if (before.decode_tps) advice.decode_gain = after.decode_tps->value / before.decode_tps->value;
+  advice.memory_bytes = static_cast<int64_t>(peak_after - peak_before);
+  const auto rank = [](const Advice& each) { return std::pair(each.arguments.empty(), -each.gain); };
+  list.insert(std::ranges::upper_bound(list, rank(advice), {}, rank), std::move(advice));
+}
+
+std::string divergence_words(const std::optional<Divergence>& divergence) {
+  return divergence ? fmt::format("KL divergence {} on two small models", divergence->text()) : "not measured";
+}
+
+/// Only for its speed and size: blocks are never quantized again.
+std::shared_ptr<const ModelSpec> as_if_stored_in(const ModelSpec& spec, const LoadPrecision& precision) {
+  ModelSpec other = spec;
+  for (Weight& weight : other.weights) {
+    if (weight.form != Weight::Form::kMatrix || !takes_quantized_input(weight.shape.type)) continue;
+    MatrixShape shape = weight.shape;
+    shape.type = shape.columns % type_info(precision.type).block_values == 0 ? precision.type : precision.fallback;
+    // Published files keep their head wider.
+    const bool stays = weight.layer == Weight::kOutsideLayers && !weight.unquantized;
+    if (!stays && shape.row_bytes() < weight.shape.row_bytes()) weight.shape = shape;
+  }
+  return std::make_shared<const ModelSpec>(std::move(other));
+}
+
+double bits_of_layers(const ModelSpec& spec) {
+  double bytes = 0;
+  double parameters = 1;
+  for (const Weight& weight : spec.weights) {
+    if (weight.layer == Weight::kOutsideLayers) continue;
+    bytes += static_cast<double>(weight.parameter_bytes());
+    parameters += static_cast<double>(weight.parameters());
+  }
+  return 8 * bytes / parameters;
+}
+
+class Adviser {
+ public:
+  Adviser(PlanInputs inputs, int context, const Workload& workload, ProbeWithin within)
+      : inputs_(std::move(inputs)), workload_(workload), within_(within) {
+    inputs_.request.context = context;
+    inputs_.request.chunk.reset();  // Advice is followed without the saved plan.
+    inputs_.request.room_bytes.reset();
+    now_ = replan(inputs_, workload, UINT64_MAX);
+  }
+
+  std::vector<Advice> advise() {
+    if (!present_.predicted || workload_seconds(*present_.predicted) == 0) return {};
+    try_memory();
+    try_threads();
+    try_caches();
+    try_weights();
+    return std::move(list_);
+  }
+
+ private:
+  const RunConfig& config() const { return present_.program.config; }
+  /// Probes take seconds, so a change is tried only if the work that it speeds up is enough to matter.
+  bool matters(std::initializer_list<std::string_view> parts) const {
+    return share_of_parts(*present_.predicted, parts) > 0.1;
+  }
+
+  void consider(const PlanInputs& changed, Advice advice) {
+    const int more_threads = std::max(0, changed.request.threads.value_or(0) - config().threads);
+    const uint64_t room =
+        excess_of(within_ == ProbeWithin::kPeak ? probe_room(present_)
+                                                : std::max(probe_room(present_), inputs_.device.available_bytes / 2),
+                  more_threads * (Probe::kThreadBytes + os::ThreadPool::kThreadBytes));
+    if (room < Probe::kLeastBytes) return;
+    const Plan plan = replan(changed, workload_, room, &now_).plan;
+    if (!plan.predicted) return;
+    add_if_faster(list_, std::move(advice), *present_.predicted, present_.memory.peak_bytes, *plan.predicted,
+                  plan.memory.peak_bytes);
+  }
+
+  void try_memory() {
+    if (config().streaming.mode == WeightMode::kResident) return;
+    PlanInputs changed = inputs_;
+    const uint64_t most = inputs_.device.available_bytes - reserve_of(inputs_.device.available_bytes);
+    changed.request.budget_bytes = most;
+    changed.request.mode.reset();
+    const Plan roomy = make_tuned_plan(changed);
+    if (!roomy.fits) return;
+    const bool is_resident = roomy.program.config.streaming.mode == WeightMode::kResident;
+    // With a little to spare, since a chat or a long prompt needs more than this plan.
+    const uint64_t budget = std::min(most, roomy.memory.peak_bytes + 32 * kMiB) / kMiB * kMiB;
+    Advice advice{is_resident ? "keep all the weights in memory" : "keep more of the weights in memory"};
+    if (budget > present_.budget_bytes) advice.arguments = {"--memory", fmt::format("{}M", budget / kMiB)};
+    if (inputs_.request.mode) advice.arguments.insert(advice.arguments.end(), {"--mode", "auto"});
+    advice.quality = kSameQuality;
+    changed.request.budget_bytes = std::max(budget, present_.budget_bytes);
+    if (!advice.arguments.empty()) consider(changed, std::move(advice));
+  }
+
+  void try_threads() {
+    std::set<int> counts;
+    if (inputs_.request.threads) counts.insert(inputs_.device.threads);
+    if (matters({"dispatch"})) counts.insert({1, (std::min(config().threads, inputs_.device.threads) + 1) / 2});
+    counts.erase(config().threads);
+    for (const int threads : counts) {
+      PlanInputs changed = inputs_;
+      changed.request.threads = threads;
+      consider(changed, {.action = threads > config().threads ? "use every core" : "share the work among fewer threads",
+                         .arguments = {"--threads", std::to_string(threads)},
+                         .quality = kSameQuality});
+    }
+  }
+
+  void try_caches() {
+    if (!matters({"attention"})) return;
+    for (const auto* kv = std::ranges::find(kKvTypes, config().kv) + 1; kv != std::end(kKvTypes); ++kv) {
+      PlanInputs changed = inputs_;
+      changed.request.kv = *kv;
+      try {
+        consider(changed, {.action = fmt::format("cache keys and values as {}", name_of(*kv)),
+                           .arguments = {"--kv", name_of(*kv)},
+                           .quality = *kv == KvType::kF16 ? "that of the default cache"
+                                                          : divergence_words(cache_divergence(*kv))});
+      } catch (const Error&) {  // This model's heads cannot have that cache.
+      }
+    }
+  }
+
+  void try_weights() {
+    if (!matters({"matmul", "disk"})) return;
+    const ModelSpec& spec = *inputs_.spec;
+    const bool is_float = can_quantize(spec);
+    for (const auto& [name, more_than_bits] : {std::pair("q8_0", 10.0), std::pair("q4_k", 6.0)}) {
+      if (bits_of_layers(spec) <= more_than_bits) continue;
+      const LoadPrecision& precision = *find_load_precision(name);
+      PlanInputs changed = inputs_;
+      changed.spec = is_float ? std::make_shared<const ModelSpec>(quantized_spec(spec, precision))
+                              : as_if_stored_in(spec, precision);
+      Advice advice{.action = fmt::format("get this model as a {} file", type_info(precision.type).name),
+                    .quality = divergence_words(weights_divergence(name))};
+      if (is_float || is_quantized_at_load(spec)) {
+        advice.action = fmt::format("quantize the weights to {}", name);
+        advice.arguments = {"--weights", name};
+      }
+      consider(changed, std::move(advice));
+    }
+  }
+
+  PlanInputs inputs_;
+  Workload workload_;
+  ProbeWithin within_;
+  Replanned now_;
+  const Plan& present_ = now_.plan;
+  std::vector<Advice> list_;
+};
+
+}  // namespace
+
+uint64_t probe_room(const Plan& plan) {
+  return std::max(plan.probe_working_set, (plan.memory.peak_bytes - plan.memory.runtime_bytes) / 8 * 7);
+}
+
+Replanned replan(const PlanInputs& inputs, const Workload& workload, uint64_t probe_bytes, const Replanned* earlier) {
+  Replanned result{make_tuned_plan(inputs)};
+  Plan& plan = result.plan;
+  if (!plan.fits) return result;
+  plan.probe_working_set = std::min(plan.probe_working_set, std::bit_floor(probe_bytes));
+  const int threads = plan.program.config.threads;
+  const bool has_learned = earlier != nullptr && earlier->plan.program.config.threads == threads;
+  result.calibration = calibrate(
+      probes_for(plan.program, plan.probe_working_set), inputs.device, select_kernels(),
+      {.home = plimsoll_home(), .threads = threads, .learns = !has_learned, .finds_drift = false}, plan.explanation);
+  if (has_learned) result.calibration.learned = earlier->calibration.learned;
+  if (plan.program.config.streaming.mode != WeightMode::kResident)
+    ModelDisks(false).add_rate(result.calibration, plan, inputs.weights_path);
+  plan.predicted = predict(plan.program, result.calibration, plan.probe_working_set, workload);
+  return result;
+}
+
+std::vector<Advice> advise(const PlanInputs& inputs, int context, const Workload& workload, ProbeWithin within) {
+  return Adviser(inputs, context, workload, within).advise();
+}
+
+std::vector<Advice> advise(const ModelSizes& model, ExternalRequest request) {
+  const ExternalPlan plan = plan_external(model, request);
+  std::vector<Advice> list;
+  if (!plan.fits || !plan.predicted || workload_seconds(*plan.predicted) == 0) return list;
+  request.context = plan.context;
+  const auto consider = [&](const ModelSizes& weights, const ExternalRequest& changed, Advice advice) {
+    try {
+      const ExternalPlan other = plan_external(weights, changed);
+      if (!other.fits || !other.predicted || workload_seconds(*other.predicted) == 0) return;
+      add_if_faster(list, std::move(advice), *plan.predicted, plan.memory.peak_bytes, *other.predicted,
+                    other.memory.peak_bytes);
+    } catch (const Error&) {  // The engine cannot do that with this model.
+    }
+  };
+  if (ExternalRequest changed = request; plan.kv == "f16" || plan.kv == "f32") {
+    changed.kv = request.engine == ExternalEngine::kVllm ? "fp8" : "q8_0";
+    consider(model, changed,
+             {.action = "cache keys and values as " + changed.kv,
+              .arguments = {"--kv", changed.kv},
+              .quality = "not measured"});
+  }
+  if (ExternalRequest changed = request; !request.flash_attention) {
+    changed.flash_attention = true;
+    consider(model, changed,
+             {.action = "use flash attention", .arguments = {"--flash-attn", "on"}, .quality = kSameQuality});
+  }
+  if (ExternalRequest changed = request; plan.mode == "offload" && plan.context / 2 >= request.workload.context()) {
+    changed.context = plan.context / 2;
+    consider(model, changed,
+             {.action = "halve the context, to make room on the GPU",
+              .arguments = {"--ctx", std::to_string(plan.context / 2)},
+              .quality = "the model sees half as far"});
+  }
+  const Amount weights = model.text();
+  if (request.engine == ExternalEngine::kLlamaCpp && 8 * weights.bytes > 6 * weights.parameters) {
+    consider(with_weights(model, "q4_k_m"), request,
+             {.action = "get this model as a Q4_K_M file", .quality = divergence_words(weights_divergence("q4_k"))});
+  }
+  return list;
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,294 @@
+#include "api/planning/engine_request.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "api/planning/host_bandwidth.h"
+#include "base/arithmetic.h"
+#include "external/installed_engine.h"
+#include "hub/model_location.h"
+#include "plan/sizing.h"
+#include "tune/learning.h"
+
+namespace plimsoll {
+namespace {
+
+/// The CPU's cores of a large chip cannot draw the bandwidth that its GPU can. An M2 Max's reach about 110 GB/s of 400.
+constexpr double kMostCoreBandwidthGbs = 170;
+constexpr int kAssumedCores = 8;
+constexpr size_t kMostGpusInNode = 64;
+#if defined(__aarch64__)
+constexpr bool kThisMachineIsArm = true;
+#else
+constexpr bool kThisMachineIsArm = false;
+#endif
+
+bool is_host_name(std::string_view name) {
+  constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_";
+  return !name.empty() && name[0] != '-' && name.find_first_not_of(kLetters) == std::string_view::npos;
+}
+
+bool is_endpoint(std::string_view endpoint) {
+  const size_t colon = endpoint.find(':');
+  if (colon == std::string_view::npos) return false;
+  uint16_t port = 0;
+  const auto [end, error] = std::from_chars(endpoint.data() + colon + 1, endpoint.data() + endpoint.size(), port);
+  return is_host_name(endpoint.substr(0, colon)) && error == std::errc() && end == endpoint.data() + endpoint.size() &&
+         port > 0;
+}
+
+uint64_t free_bytes_of(const Accelerator& gpu, const char* flag) {
+  if (gpu.available_bytes.has_value()) return gpu.available_bytes.value();
+  fail(ErrorKind::kUsage, "unknown_memory", "the memory of {} is not known; give its size with {}", gpu.name, flag);
+}
+
+/// Empty for a device's name. A bare number as small as 4090 is one.
+std::optional<uint64_t> size_in(const std::string& text) {
+  try {
+    const uint64_t bytes = parse_size(text, 0);
+    return bytes >= kMiB ? std::optional(bytes) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+RpcHost parse_rpc_host(const std::string& text) {
+  const size_t equals = text.find('=');
+  RpcHost host{.endpoint = text.substr(0, equals)};
+  if (equals == std::string::npos || !is_endpoint(host.endpoint)) {
+    fail(ErrorKind::kUsage, "bad_value", "--rpc: \"{}\" cannot be read; write HOST:PORT=16G or HOST:PORT=rtx3090",
+         printable(text));
+  }
+  const std::string holds = text.substr(equals + 1);
+  if (const std::optional<uint64_t> bytes = size_in(holds)) {
+    host.budget_bytes = *bytes;
+    return host;
+  }
+  const AcceleratorChoice choice = find_accelerator(holds);
+  if (choice.count > 1)
+    fail(ErrorKind::kUsage, "bad_value", "--rpc: a server counts as one device; start one for each GPU");
+  host.budget_bytes = free_bytes_of(choice.accelerator, "--rpc HOST:PORT=SIZE");
+  host.accelerator = choice.accelerator;
+  return host;
+}
+
+class RequestBuilder {
+ public:
+  RequestBuilder(const RunOptions& options, ExternalEngine engine, EngineUse use)
+      : engine_(options.engine), options_(options), machine_(detect_device()), request_{.engine = engine, .use = use} {}
+
+  ExternalRequest build() {
+    copy_choices();
+    add_rpc_hosts();
+    std::vector<Accelerator> gpus = engine_.devices.empty() ? detected_gpus() : named_gpus();
+    request_.installed = find_installed_engine(request_.engine, request_.use, engine_.binary, request_.findings);
+    if (gpus.empty() && engine_.vram) {
+      fail(ErrorKind::kUsage, "no_gpu", "--vram needs a GPU, and none was found; name one with --device");
+    }
+    for (Accelerator& gpu : gpus) add_gpu(std::move(gpu));
+    set_host();
+    learn_from_history(request_, chip_ ? chip_->id : machine_.name);
+    return std::move(request_);
+  }
+
+ private:
+  void note(const char* code, std::string detail) {
+    request_.findings.push_back({Finding::Level::kInfo, code, std::move(detail)});
+  }
+
+  bool is_here() const { return !is_elsewhere_ || request_.use == EngineUse::kGenerate; }
+
+  void copy_choices() {
+    request_.context = options_.request.context;
+    request_.parallel = options_.request.parallel;
+    request_.kv = options_.kv_name;
+    request_.min_tps = options_.min_tps;
+    request_.workload = options_.workload();
+    request_.wanted_context = request_.workload.context();
+    request_.needed_context = options_.depth > 0 ? request_.wanted_context : 0;
+
+    if (engine_.all_experts_on_cpu && engine_.cpu_expert_layers)
+      fail(ErrorKind::kUsage, "usage", "--cpu-moe and --n-cpu-moe disagree; give one");
+    request_.gpu_layers = engine_.gpu_layers;
+    request_.cpu_expert_layers = engine_.all_experts_on_cpu ? kAllLayers : engine_.cpu_expert_layers;
+    request_.flash_attention = engine_.flash_attention.value_or(true);
+    request_.checkpoints = engine_.checkpoints.value_or(request_.checkpoints);
+    if (engine_.prompt_cache)
+      request_.prompt_cache_bytes = parse_size(*engine_.prompt_cache, machine_.available_bytes) / kMiB * kMiB;
+    if (request_.prompt_cache_bytes / kMiB > INT32_MAX)
+      fail(ErrorKind::kUsage, "bad_value", "--prompt-cache is more than llama.cpp can count; lower it");
+    request_.nodes = engine_.nodes.value_or(1);
+    request_.tensor_parallel = engine_.tensor_parallel;
+    request_.head_address = engine_.head_address.value_or("");
+    if (engine_.head_address && !is_host_name(request_.head_address)) {
+      fail(ErrorKind::kUsage, "bad_value", "--head-address: \"{}\" cannot be read; give a host's name or IPv4 address",
+           printable(request_.head_address));
+    }
+  }
+
+  void add_rpc_hosts() {
+    for (const std::string& list : engine_.rpc_hosts) {
+      for (size_t start = 0, end = 0; end != std::string::npos; start = end + 1) {
+        end = list.find(',', start);
+        RpcHost host = parse_rpc_host(list.substr(start, end - start));
+        if (std::ranges::count(request_.rpc_hosts, host.endpoint, &RpcHost::endpoint) > 0)
+          fail(ErrorKind::kUsage, "bad_value", "--rpc: {} is named twice; name it once", host.endpoint);
+        request_.rpc_hosts.push_back(std::move(host));
+      }
+    }
+  }
+
+  /// The cards of the first card's vendor, since one build seldom drives two makes; a chip's own GPU only without
+  /// cards.
+  std::vector<Accelerator> detected_gpus() {
+    std::vector<Accelerator> gpus = detect_accelerators(request_.findings);
+    if (gpus.empty()) return gpus;
+    const Accelerator first = *std::ranges::min_element(gpus, {}, &Accelerator::unified);
+    if (first.unified) return {first};
+    std::erase_if(gpus, [&](const Accelerator& gpu) { return gpu.unified || gpu.vendor != first.vendor; });
+    return gpus;
+  }
+
+  std::vector<Accelerator> named_gpus() {
+    std::vector<Accelerator> gpus;
+    for (const std::string& name : engine_.devices) {
+      if (name == "cpu") continue;
+      AcceleratorChoice choice = find_accelerator(name);
+      const bool is_chip = choice.accelerator.unified;
+      if (!choice.note.empty() && !(is_chip && options_.memory)) note("device", choice.note);
+      if ((is_chip && (choice.count > 1 || engine_.devices.size() > 1)) ||
+          gpus.size() + choice.count > kMostGpusInNode) {
+        fail(ErrorKind::kUsage, "bad_value",
+             "--device: that is more than one machine holds; add machines with --rpc or --nodes");
+      }
+      is_elsewhere_ = true;
+      if (is_chip) choice.accelerator = chip_.emplace(with_given_memory(choice.accelerator));
+      if (choice.accelerator.kind == AcceleratorKind::kGpu) gpus.insert(gpus.end(), choice.count, choice.accelerator);
+    }
+    return gpus;
+  }
+
+  /// For a chip from the catalogue, --memory is the machine's RAM.
+  Accelerator with_given_memory(const Accelerator& chip) const {
+    if (!options_.memory) return chip;
+    return with_unified_memory(
+        chip, parse_size(*options_.memory,
+                         chip.memory_bytes.has_value() ? chip.memory_bytes.value() : machine_.available_bytes));
+  }
+
+  /// The vendor's usual backend, unless the installed program has only another for a card of this machine.
+  Backend backend_for(const Accelerator& gpu) const {
+    if (engine_.backend) return *engine_.backend;
+    if (!request_.installed || !request_.installed->devices || gpu.vendor == "apple") return usual_backend(gpu);
+    for (const Backend backend : {gpu.vendor == "intel" ? Backend::kSycl : usual_backend(gpu), Backend::kVulkan}) {
+      if (request_.installed->lists_device(fmt::format("{}0", device_prefix(backend)))) return backend;
+    }
+    return usual_backend(gpu);
+  }
+
+  void add_gpu(Accelerator gpu) {
+    const bool is_size = engine_.vram && engine_.vram->find('%') == std::string::npos;
+    const uint64_t free = is_size && !gpu.available_bytes.has_value()
+                              ? UINT64_MAX
+                              : free_bytes_of(gpu, gpu.unified ? "--memory" : "--vram");
+    uint64_t budget = engine_.vram ? parse_size(*engine_.vram, free) : free;
+    if (engine_.is_vram_saved && !is_elsewhere_) budget = std::min(budget, free);
+    if (request_.gpus.empty() && budget > free) {
+      request_.findings.push_back(
+          {Finding::Level::kWarning, "budget_above_available",
+           fmt::format("--vram is more than the {} that {} has free", format_bytes(free), gpu.name)});
+    } else if (request_.gpus.empty() && !engine_.vram) {
+      note("gpu_budget", fmt::format("the budget of {} is {} ({}); --vram sets it", gpu.name, format_bytes(free),
+                                     gpu.available_bytes.source()));
+    }
+    const Backend backend = backend_for(gpu);
+    request_.gpus.push_back({std::move(gpu), budget, backend});
+  }
+
+  uint64_t host_budget() {
+    if (chip_ && chip_->memory_bytes.has_value()) return chip_->memory_bytes.value();
+    const uint64_t available = machine_.available_bytes;
+    if (options_.memory) {
+      return std::min(parse_size(*options_.memory, available),
+                      engine_.is_memory_saved && is_here() ? available : UINT64_MAX);
+    }
+    if (chip_ && chip_->kind == AcceleratorKind::kGpu) free_bytes_of(*chip_, "--memory");
+    request_.host.budget_known = !is_elsewhere_;
+    const uint64_t reserve = reserve_of(available);
+    if (request_.engine == ExternalEngine::kLlamaCpp || !is_elsewhere_) {
+      note("budget",
+           fmt::format("the host's budget is the {} available here now, less a reserve of {}; --memory sets it",
+                       format_bytes(available), format_bytes(reserve)));
+    }
+    return available - reserve;
+  }
+
+  Observed<double> host_bandwidth() {
+    using Rate = Observed<double>;
+    if (engine_.host_bandwidth_gbs)
+      return Rate::available(*engine_.host_bandwidth_gbs, ObservationKind::kEstimated, "--host-bandwidth");
+    if (chip_ && !chip_->bandwidth_gbs.has_value()) return chip_->bandwidth_gbs;
+    if (chip_)
+      return Rate::available(std::min(chip_->bandwidth_gbs.value(), kMostCoreBandwidthGbs), ObservationKind::kEstimated,
+                             chip_->name);
+    if (request_.engine == ExternalEngine::kVllm) return Rate::unsupported("vLLM does not compute on the host");
+    // A run's budget covers this measurement too.
+    const uint64_t room = request_.use == EngineUse::kGenerate ? request_.host.budget_bytes : UINT64_MAX;
+    return measure_host_bandwidth(options_, machine_, std::min(room, machine_.available_bytes), request_.findings);
+  }
+
+  void set_host() {
+    HostBudget& host = request_.host;
+    if (chip_ && chip_->kind == AcceleratorKind::kCpu) host.name = chip_->name;
+    host.budget_bytes = host_budget();
+    if (const std::optional<Room>& room = machine_.room.bytes;
+        room && is_here() && room->amount < machine_.memory_bytes) {
+      host.budget_bytes = std::min(host.budget_bytes, room->amount);
+      request_.findings.push_back({Finding::Level::kWarning, "budget_limited",
+                                   fmt::format("{} holds for {} too, which maps more than the plan counts", room->limit,
+                                               engine_name(request_.engine))});
+    }
+    // llama.cpp's threads work in lockstep, so it leaves efficiency cores out unless there are no others.
+    const int fast_cores = machine_.threads - machine_.efficiency_cores;
+    const int cores = fast_cores > 0 ? fast_cores : machine_.threads;
+    host.threads = options_.request.threads.value_or(is_here() ? cores : kAssumedCores);
+    host.threads_known = is_here() || options_.request.threads;
+    host.is_arm = chip_ ? chip_->vendor != "amd" && chip_->vendor != "intel" : kThisMachineIsArm;
+    host.bandwidth_gbs = host_bandwidth();
+    if (is_here() && options_.memory && host.budget_bytes > machine_.available_bytes) {
+      request_.findings.push_back(
+          {Finding::Level::kWarning, "budget_above_available",
+           fmt::format("--memory is more than the {} available now", format_bytes(machine_.available_bytes))});
+    }
+  }
+
+  const EngineOptions& engine_;
+  const RunOptions& options_;
+  Device machine_;
+  ExternalRequest request_;
+  bool is_elsewhere_ = false;        ///< The devices are from the catalogue.
+  std::optional<Accelerator> chip_;  ///< One of them that is a whole machine: a CPU, or unified memory.
+};
+
+}  // namespace
+
+ExternalRequest external_request(const RunOptions& options, ExternalEngine engine, EngineUse use) {
+  if (options.request.mode && chosen_engine(options.engine)) {
+    fail(ErrorKind::kUsage, "usage", "--mode is for Plimsoll's own engine; drop it, or the flags of {}",
+         engine_name(engine));
+  }
+  return RequestBuilder(options, engine, use).build();
+}
+
+EngineModel engine_model(const ModelAddress& address) {
+  if (!address.unfit_for_others.empty())
+    fail(ErrorKind::kBadModel, "unsupported_model", "{}", address.unfit_for_others);
+  // Absolute, so that the command works from any folder and no name is taken for a flag. A file that is yet to be
+  // made keeps its short name.
+  std::error_code absent;
+  const std::string path =
+      std::filesystem::exists(address.path, absent) ? std::filesystem::absolute(address.path).string() : address.path;
+  return {address.is_on_disk ? path : "", address.repository, address.revision, address.file, address.url};
+}
+
+}  // namespace plimsoll

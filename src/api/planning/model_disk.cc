@@ -1,0 +1,57 @@
+#include "api/planning/model_disk.h"
+
+#include <fmt/format.h>
+
+#include "device/disk_speed.h"
+#include "hub/hub_settings.h"
+#include "model/quantized_spec.h"
+#include "os/disk_file.h"
+#include "plan/disk_time.h"
+
+namespace plimsoll {
+namespace {
+
+Observed<double> speed_of_disk_at(const std::filesystem::path& path, bool probe_again) {
+  try {
+    if (path.empty()) return disk_read_speed(HubSettings::from_environment().cache, plimsoll_home(), probe_again);
+    Observed<double> speed = disk_read_speed(path, plimsoll_home(), probe_again);
+    if (speed.status() != ObservationStatus::kUnavailable) return speed;
+    // A small or sparse file cannot time its disk, but a temporary one beside it can.
+    return disk_read_speed(std::filesystem::absolute(path).parent_path(), plimsoll_home(), probe_again);
+  } catch (const Error& fault) {
+    return Observed<double>::unavailable(fault.what());
+  }
+}
+
+}  // namespace
+
+std::string weights_path(const Checkpoint& checkpoint) {
+  const os::DiskFile* largest = nullptr;
+  for (const ByteSourcePtr& shard : checkpoint.shards) {
+    const os::DiskFile* file = os::DiskFile::of(*shard);
+    if (file != nullptr && (largest == nullptr || file->size() > largest->size())) largest = file;
+  }
+  return largest == nullptr ? "" : largest->name();
+}
+
+void ModelDisks::add_rate(Calibration& rates, Plan& plan, const std::string& stored_at) {
+  rates.erase(kDiskRate);
+  const std::string path = is_quantized_at_load(*plan.program.spec) ? plimsoll_home().string() : stored_at;
+  if (!speeds_.contains(path)) speeds_[path] = speed_of_disk_at(path, probe_again_);
+  const Observed<double>& speed = speeds_[path];
+  if (speed.has_value()) {
+    rates[kDiskRate] = speed.value() * 1e9;
+    if (plan.program.config.streaming.mode == WeightMode::kResident) return;
+    plan.disk_read_gbs = speed.value();
+    add_note(plan.explanation, {Finding::Level::kInfo, "disk",
+                                fmt::format("the disk reads {:.2f} GB/s; --probe measures it again", speed.value())});
+  } else {
+    add_note(
+        plan.explanation,
+        {plan.program.config.streaming.mode == WeightMode::kResident ? Finding::Level::kInfo : Finding::Level::kWarning,
+         "disk_unknown",
+         fmt::format("the speeds leave out any wait for the disk, which was not timed: {}", speed.reason())});
+  }
+}
+
+}  // namespace plimsoll

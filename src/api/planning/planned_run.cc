@@ -1,0 +1,136 @@
+#include "api/planning/planned_run.h"
+
+#include <algorithm>
+#include <map>
+
+#include "api/fingerprint.h"
+#include "api/planning/model_disk.h"
+#include "api/planning/quantizing.h"
+#include "base/arithmetic.h"
+#include "base/hosting.h"
+#include "history/history.h"
+#include "kernels/kernel_set.h"
+#include "os/memory.h"
+#include "os/process_memory.h"
+#include "plan/speed.h"
+#include "text/sampler.h"
+#include "tune/calibration_store.h"
+#include "tune/tuned_plan.h"
+
+namespace plimsoll {
+namespace {
+
+/// A token's id in the prompt, the history and the answer, and its log-probability.
+constexpr uint64_t kBytesPerToken = 32;
+/// The code that has not run yet when the plan is made.
+constexpr uint64_t kUntouchedCodeBytes = 2 * kMiB;
+/// Within the margin of the bound on the process itself.
+constexpr uint64_t kUsualStopBytes = 256 * kKiB;
+
+/// What a chat holds at most: the messages, and then the render or the text being tokenized.
+uint64_t chat_bytes(int context) {
+  const uint64_t text = chat_text_limit(context);
+  return 3 * text + template_memory_limit(text) + Tokenizer::encode_peak_bytes(text);
+}
+
+}  // namespace
+
+std::string main_precision(const std::map<std::string, uint64_t>& layer_parameters) {
+  const auto most = std::ranges::max_element(layer_parameters, {}, [](const auto& each) { return each.second; });
+  return most == layer_parameters.end() ? "" : most->first;
+}
+
+ModelIdentity identity_of(const Model& model) {
+  const ModelSpec& spec = *model.spec();
+  std::map<std::string, uint64_t> parameters;
+  uint64_t total = 0;
+  for (const Weight& weight : spec.weights) {
+    if (weight.layer != Weight::kOutsideLayers)
+      parameters[std::string(type_info(weight.shape.type).name)] += weight.parameters();
+    total += weight.parameter_bytes();
+  }
+  return {model.name(),
+          spec.family,
+          spec.parameter_count,
+          main_precision(parameters),
+          8 * static_cast<double>(total) / static_cast<double>(spec.parameter_count),
+          fingerprint_of(model.checkpoint())};
+}
+
+std::optional<KvType> own_kv_type(std::string_view name) {
+  if (name == "auto") return std::nullopt;
+  for (const KvType type : kKvTypes) {
+    if (name == name_of(type)) return type;
+  }
+  fail(ErrorKind::kUsage, "bad_value",
+       "--kv {}: Plimsoll's engine caches as f32, f16, q8_0 or q4_0; give one of them, or --engine vllm", name);
+}
+
+RuntimeNeeds runtime_needs(const ModelOverhead& overhead, int vocabulary, TextUse text_use) {
+  RuntimeNeeds needs{.held_bytes = overhead.held_bytes + Sampler::resident_bytes(vocabulary) + History::kMemoryBytes,
+                     .bytes_per_context_token = kBytesPerToken + overhead.longest_piece_bytes,
+                     .setup_peak_bytes = overhead.opening_peak_bytes,
+                     .reopening_bytes = overhead.reopening_bytes,
+                     .untouched_bytes = overhead.untouched_bytes,
+                     .shards = overhead.shards};
+  if (text_use == TextUse::kChat) {
+    needs.held_bytes += chat_bytes(0);
+    needs.bytes_per_context_token += chat_bytes(1) - chat_bytes(0);
+  }
+  return needs;
+}
+
+ModelOverhead following_this_process(ModelOverhead overhead) {
+  os::release_free_memory();
+  if (is_hosted) return overhead;
+  overhead.held_bytes = std::max(overhead.held_bytes, round_up(os::resident_bytes() + kUntouchedCodeBytes, kMiB));
+  overhead.opening_peak_bytes = std::max(overhead.opening_peak_bytes, round_up(os::peak_resident_bytes(), kMiB));
+  overhead.untouched_bytes = round_up(excess_of(os::mapped_data_bytes().value_or(0), overhead.held_bytes), kMiB);
+  return overhead;
+}
+
+uint64_t extra_stop_bytes(std::span<const std::string> stop_strings) {
+  // A copy of each with a table of its prefixes, the text that it holds back, and its record in a list that doubles.
+  uint64_t bytes = 0;
+  for (const std::string& stop : stop_strings) bytes += (2 + sizeof(size_t)) * stop.size() + 256;
+  return excess_of(bytes, kUsualStopBytes);
+}
+
+// Prose has about four bytes a token, and indented code six.
+uint64_t chat_text_limit(int context) { return 4 * kKiB + uint64_t{8} * context; }
+
+uint64_t template_memory_limit(uint64_t text_bytes) { return 2 * kMiB + 8 * text_bytes; }
+
+void PlannedRun::predict_for(const Workload& workload) {
+  plan.predicted = predict(plan.program, calibration, plan.probe_working_set, workload);
+}
+
+PlannedRun plan_run(const Model& model, const Device& device, const PlanRequest& request, const Workload& workload,
+                    const PlanningOptions& options) {
+  PlannedRun run{.model = identity_of(model), .kernels = &select_kernels()};
+  const ModelOverhead overhead = following_this_process(model.overhead());
+  RuntimeNeeds needs = runtime_needs(overhead, model.spec()->vocabulary, options.text_use);
+  needs.held_bytes += request.extra_bytes;
+  std::shared_ptr<const ModelSpec> spec = model.spec();
+  if (options.precision != nullptr) {
+    QuantizedModel quantized = quantized_model(*spec, run.model, *options.precision);
+    spec = std::move(quantized.spec);
+    run.model = std::move(quantized.identity);
+    run.weights = options.precision->name;
+    needs.held_bytes += quantized.held_bytes;
+  }
+  PlanRequest for_model = request;
+  for_model.stated_context = model.defaults().context;
+  run.plan = make_tuned_plan({spec, device, needs, std::move(for_model), weights_path(model.checkpoint())});
+  if (!run.plan.fits || options.skips_speed) return run;  // Unless it fits, probes would go past the budget.
+  const Program& program = run.plan.program;
+  run.calibration = calibrate(probes_for(program, run.plan.probe_working_set), device, *run.kernels,
+                              {plimsoll_home(), program.config.threads, options.probe_again}, run.plan.explanation);
+  if (program.config.streaming.mode != WeightMode::kResident) {
+    ModelDisks(options.probe_again).add_rate(run.calibration, run.plan, weights_path(model.checkpoint()));
+  }
+  add_speed(run.plan, run.calibration, workload, options.min_tps);
+  return run;
+}
+
+}  // namespace plimsoll

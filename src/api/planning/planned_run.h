@@ -1,0 +1,75 @@
+#pragma once
+
+#include <span>
+
+#include "api/model.h"
+#include "api/weights/weight_cache.h"
+#include "plan/plan.h"
+
+namespace plimsoll {
+
+class DraftFiles;
+struct LoadPrecision;
+
+/// What the texts of a run take besides its tokens.
+enum class TextUse {
+  kOnePrompt,  ///< Tokenized before the weights are loaded.
+  kChat,       ///< Rendered and tokenized again for each turn, beside the weights.
+};
+
+struct PlanningOptions {
+  TextUse text_use = TextUse::kOnePrompt;
+  bool probe_again = false;
+  std::optional<double> min_tps;
+  const LoadPrecision* precision = nullptr;  ///< To quantize to at load. `plan_weights` chooses it.
+  bool skips_speed = false;
+};
+
+struct ModelIdentity {
+  std::string name;    ///< To pass as MODEL.
+  std::string family;  ///< Or the architecture, if we do not run it.
+  uint64_t parameters = 0;
+  std::string precision;    ///< "Q4_K_M", "BF16"
+  double bits = 0;          ///< For each weight.
+  std::string fingerprint;  ///< Empty unless the file's own headers were read.
+};
+
+/// The type of most of the layers' parameters. Recipes keep the embedding wider, and it can be most of a small model.
+std::string main_precision(const std::map<std::string, uint64_t>& layer_parameters);
+ModelIdentity identity_of(const Model& model);
+
+/// What --kv means to our engine: nothing for "auto". Throws kUsage for a cache that it does not have.
+std::optional<KvType> own_kv_type(std::string_view name);
+
+RuntimeNeeds runtime_needs(const ModelOverhead& overhead, int vocabulary, TextUse text_use);
+/// The bounds depend on the model alone, so a plan is the same from run to run. Where this process has already gone
+/// past them (other libraries, a very long prompt), they follow it.
+ModelOverhead following_this_process(ModelOverhead overhead);
+
+/// A model's plan on this machine, and the measured rates behind its prediction.
+struct PlannedRun {
+  ModelIdentity model;
+  std::string weights = "stored";
+  Plan plan;
+  const KernelSet* kernels = nullptr;
+  Calibration calibration;
+  WeightCacheOptions weight_cache;
+  std::shared_ptr<DraftFiles> draft_files;  ///< From `open_draft`, if the plan names a draft model.
+
+  /// Sets plan.predicted. The plan must fit.
+  void predict_for(const Workload& workload);
+};
+
+/// Plans the memory and, if it fits, probes whatever rates are not known yet, within that memory.
+PlannedRun plan_run(const Model& model, const Device& device, const PlanRequest& request, const Workload& workload,
+                    const PlanningOptions& options = {});
+
+/// What an answer with these stop strings holds beyond the room that every plan has for some.
+uint64_t extra_stop_bytes(std::span<const std::string> stop_strings);
+
+/// The longest conversation, as the template writes it, that a chat's plan has room for.
+uint64_t chat_text_limit(int context);
+/// What a template may use to write a text of that length.
+uint64_t template_memory_limit(uint64_t text_bytes);
+
+}  // namespace plimsoll

@@ -1,0 +1,219 @@
+#include "api/planning/quantizing.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "api/weights/weight_cache_file.h"
+#include "api/weights/weight_names.h"
+#include "base/ascii.h"
+#include "base/fail.h"
+#include "base/units.h"
+#include "plan/quality.h"
+
+namespace plimsoll {
+namespace {
+
+/// A precision is worth trying only below this share of the last one's bytes.
+constexpr double kWorthwhileShare = 0.97;
+/// Three more copies of a Weight, and two of a catalogue entry, with the cache open.
+constexpr uint64_t kQuantizingBytesPerSource = 1280;
+
+bool is_resident(const PlanReport& plan) { return plan.mode == "resident"; }
+
+}  // namespace
+
+uint64_t parameter_bytes_of(const ModelSpec& spec) {
+  uint64_t bytes = 0;
+  for (const Weight& weight : spec.weights) bytes += weight.parameter_bytes();
+  return bytes;
+}
+
+QuantizedModel quantized_model(const ModelSpec& stored, ModelIdentity identity, const LoadPrecision& precision) {
+  ModelSpec spec = quantized_spec(stored, precision);
+  const uint64_t bytes = parameter_bytes_of(spec);
+  spec.findings.insert(spec.findings.begin(),
+                       {Finding::Level::kInfo, "weights_quality",
+                        fmt::format("{} weights of {} are quantized to {}, {}; {}", identity.precision,
+                                    format_bytes(parameter_bytes_of(stored)), precision.name, format_bytes(bytes),
+                                    quality_cost(weights_divergence(precision.name).value_or(Divergence{})))});
+  identity.precision = upper_ascii(precision.name);
+  identity.bits = 8 * static_cast<double>(bytes) / static_cast<double>(spec.parameter_count);
+  uint64_t sources = 0;
+  for (const Weight& weight : stored.weights) sources += weight.sources.size();
+  // Streaming keeps a bit for each panel that it has checked.
+  const uint64_t held_bytes = kQuantizingBytesPerSource * sources + cached_panels(spec) / 8;
+  return {std::make_shared<const ModelSpec>(std::move(spec)), std::move(identity), held_bytes};
+}
+
+const LoadPrecision* asked_precision(const ModelSpec& stored, std::string_view weights) {
+  return can_quantize(stored) ? find_load_precision(weights) : nullptr;
+}
+
+std::vector<const LoadPrecision*> lower_precisions(const ModelSpec& stored, const ModelIdentity& identity) {
+  const std::optional<HubReference> reference = hub_reference_of(identity.name);
+  if (!can_quantize(stored) || (reference && !reference->quant.empty())) return {};
+  std::vector<const LoadPrecision*> precisions;
+  auto last_bytes = static_cast<double>(parameter_bytes_of(stored));
+  for (const LoadPrecision& precision : kLoadPrecisions) {
+    const auto bytes = static_cast<double>(parameter_bytes_of(quantized_spec(stored, precision)));
+    if (bytes >= kWorthwhileShare * last_bytes) continue;
+    precisions.push_back(&precision);
+    last_bytes = bytes;
+  }
+  return precisions;
+}
+
+PrecisionRule::PrecisionRule(const PlanRequest& request, bool has_min_tps)
+    : working_context_(kWorkingContext),
+      has_min_tps_(has_min_tps),
+      accepts_disk_(has_min_tps || request.mode.value_or(WeightMode::kResident) != WeightMode::kResident) {
+  if (request.needed_context > 0) working_context_ = std::min(request.wanted_context, kWorkingContext);
+  if (request.context || request.only_needed_context) working_context_ = 0;
+}
+
+std::array<double, 4> PrecisionRule::merits(const PlanReport& plan) const {
+  const bool is_fast_enough = accepts_disk_ || is_resident(plan);
+  const int lacking_context = std::max(0, std::min(working_context_, plan.trained_context) - plan.context);
+  const double lacking_tps = is_fast_enough ? 0 : std::max(0.0, kComfortableTps - plan.decode_tps().value_or(0));
+  return {plan.fits ? 0.0 : -1.0, is_fast_enough ? 0.0 : -1.0, -static_cast<double>(lacking_context), -lacking_tps};
+}
+
+bool PrecisionRule::is_met_by(const PlanReport& plan) const { return merits(plan) == std::array<double, 4>{}; }
+
+size_t PrecisionRule::choose(std::span<const PlanReport* const> plans) const {
+  const auto is_better = [&](const PlanReport* a, const PlanReport* b) {
+    if (a->fits || b->fits) return merits(*a) > merits(*b);
+    return outranks(standing_of(*a, has_min_tps_), standing_of(*b, has_min_tps_));
+  };
+  return std::ranges::min_element(plans, is_better) - plans.begin();
+}
+
+std::string PrecisionRule::why_rejected(const PlanReport& other, const PlanReport& chosen) const {
+  if (!other.fits) return other.is_within_budget() ? "below --min-tps" : "over the budget";
+  constexpr const char* kReasons[] = {"", "not all in memory", "too short a context", "too slow",
+                                      "lower precision than needed"};
+  const std::array<double, 4> own = merits(other);
+  const std::array<double, 4> best = merits(chosen);
+  return kReasons[std::ranges::mismatch(own, best).in1 - own.begin()];
+}
+
+void PrecisionRule::explain(const PlanReport& stored, const PlanReport& chosen,
+                            std::vector<Finding>& explanation) const {
+  if (!chosen.fits) {
+    explanation.back().detail.insert(0, fmt::format("even quantized to {}, ", chosen.weights));
+    return;
+  }
+  std::string fault = fmt::format("leave room for a context of only {}", stored.context);
+  if (!stored.is_within_budget()) {
+    fault = fmt::format("need a budget of {}", format_bytes(stored.memory.peak_bytes));
+  } else if (!stored.fits) {
+    fault = "decode below --min-tps";
+  } else if (!is_resident(stored) && !accepts_disk_) {
+    fault = "be read from disk for each token";
+    if (stored.decode_tps()) fault += fmt::format(", at {:.2g} tokens/s", *stored.decode_tps());
+  }
+  explanation.insert(explanation.begin(),
+                     {Finding::Level::kWarning, "weights_lowered",
+                      fmt::format("the precision was lowered to {}, since as {} the weights would {}; --weights stored "
+                                  "keeps them as they are",
+                                  chosen.weights, stored.model.precision, fault)});
+}
+
+const char* PrecisionRule::text() const {
+  return accepts_disk_
+             ? "the precision is lowered only as far as it takes to meet the flags with a context of 4096"
+             : "the precision is lowered only as far as it takes to hold all the weights and a context of 4096 "
+               "in memory, or failing that to read them from disk at 5 tokens/s; --min-tps sets a speed instead";
+}
+
+Finding lower_precisions_note(const ModelSpec& stored, const ModelIdentity& identity) {
+  std::vector<std::string> options;
+  for (const LoadPrecision* precision : lower_precisions(stored, identity)) {
+    options.push_back(fmt::format("{} ({}; {})", precision->name,
+                                  format_bytes(parameter_bytes_of(quantized_spec(stored, *precision))),
+                                  weights_divergence(precision->name).value_or(Divergence{}).text()));
+  }
+  return {Finding::Level::kInfo, "weights",
+          fmt::format("the weights stay {}; for less memory and faster decode, --weights quantizes them at load, to "
+                      "these sizes and, on two small models, KL divergences: {}",
+                      identity.precision, fmt::join(options, ", "))};
+}
+
+std::string cache_obstacle(const PlanReport& plan, WeightCacheOptions::Use use) {
+  const bool needs_cache = plan.fits && plan.is_quantized_at_load && !is_resident(plan);
+  return needs_cache && use == WeightCacheOptions::Use::kOff ? "needs the cache that --weights-cache turns off" : "";
+}
+
+namespace {
+
+/// Memory alone decides unless there is a speed to meet or the disk to read from, and probes are spared until then.
+PlannedRun plan_lowest_needed(const Model& model, const Device& device, const PlanRequest& request,
+                              const Workload& workload, PlanningOptions options, WeightCacheOptions::Use use) {
+  std::vector<const LoadPrecision*> precisions = lower_precisions(*model.spec(), identity_of(model));
+  if (precisions.empty()) return plan_run(model, device, request, workload, options);
+  precisions.insert(precisions.begin(), nullptr);
+  const PrecisionRule rule(request, options.min_tps.has_value());
+  const auto plan_at = [&](const LoadPrecision* precision, bool skips_speed) {
+    PlanningOptions chosen = options;
+    chosen.precision = precision;
+    chosen.skips_speed = skips_speed;
+    return plan_run(model, device, request, workload, chosen);
+  };
+
+  std::vector<PlanReport> reports;
+  std::vector<const LoadPrecision*> tried;
+  const auto try_in_turn = [&](bool skips_speed) {
+    reports.clear();
+    tried.clear();
+    for (const LoadPrecision* precision : precisions) {
+      PlanReport report = report_of(plan_at(precision, skips_speed));
+      if (!cache_obstacle(report, use).empty()) continue;
+      reports.push_back(std::move(report));
+      tried.push_back(precision);
+      if (rule.is_met_by(reports.back())) return;
+    }
+  };
+  const auto is_enough = [&](const PlanReport& plan) {
+    return plan.fits && (is_resident(plan) || rule.is_met_by(plan));
+  };
+  if (!options.min_tps) try_in_turn(true);
+  if (std::ranges::none_of(reports, is_enough)) {
+    try_in_turn(false);
+    options.probe_again = false;
+  }
+
+  std::vector<const PlanReport*> plans(reports.size());
+  std::ranges::transform(reports, plans.begin(), [](const PlanReport& report) { return &report; });
+  const size_t best = rule.choose(plans);
+  PlannedRun run = plan_at(tried[best], false);
+  if (best > 0) rule.explain(reports.front(), report_of(run), run.plan.explanation);
+  return run;
+}
+
+}  // namespace
+
+PlannedRun plan_weights(const Model& model, const Device& device, const PlanRequest& request, const Workload& workload,
+                        PlanningOptions options, const std::string& weights, WeightCacheOptions cache) {
+  options.precision = asked_precision(*model.spec(), weights);
+  PlannedRun run = weights == "auto" ? plan_lowest_needed(model, device, request, workload, options, cache.use)
+                                     : plan_run(model, device, request, workload, options);
+  if (names_a_precision(weights)) run.weights = weights;
+  const ModelSpec& spec = *run.plan.program.spec;
+  if (run.plan.fits && is_quantized_at_load(spec)) {
+    const PlanReport report = report_of(run);
+    if (!cache_obstacle(report, cache.use).empty()) fail_without_cache(run.weights);
+    const WeightCache file(model.checkpoint(), spec, run.weights);
+    add_note(run.plan.explanation, cache.use != WeightCacheOptions::Use::kOff && file.open()
+                                       ? file.note()
+                                       : missing_cache_note(spec, !is_resident(report), cache.use));
+  } else if (run.plan.fits && cache.use == WeightCacheOptions::Use::kOn) {
+    add_note(run.plan.explanation, {Finding::Level::kWarning, "weights_cache_unused",
+                                    "these weights run as they are stored, so --weights-cache has nothing to keep"});
+  }
+  run.weight_cache = std::move(cache);
+  return run;
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,183 @@
+#include "api/planning/saved_plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "api/planning/quantizing.h"
+#include "base/fail.h"
+#include "base/units.h"
+#include "hub/disk.h"
+#include "hub/url_secrets.h"
+
+namespace plimsoll {
+namespace {
+
+constexpr const char* kSaveAgain = "save one with `plimsoll plan MODEL --json > FILE`";
+
+class PlanFields {
+ public:
+  PlanFields(const Json& json, const std::string& file) : json_(json), file_(file) {}
+
+  PlanFields object(const char* key) const { return {typed(key, &Json::is_object), file_}; }
+  std::string text(const char* key) const { return typed(key, &Json::is_string).get<std::string>(); }
+  bool flag(const char* key) const { return typed(key, &Json::is_boolean).get<bool>(); }
+
+  /// Older plans hold a URL whole.
+  std::string model_name(const char* key) const {
+    const std::string name = text(key);
+    return name.find_first_of("?@") == std::string::npos || is_local_path(name) ? name : without_url_secrets(name);
+  }
+
+  std::vector<std::string> texts(const char* key) const {
+    const Json& list = typed(key, &Json::is_array);
+    if (!std::all_of(list.begin(), list.end(), [](const Json& item) { return item.is_string(); })) refuse(key);
+    return list.get<std::vector<std::string>>();
+  }
+
+  /// Some tools write a whole number back as 4096.0.
+  uint64_t number(const char* key, uint64_t least, uint64_t most) const {
+    const Json& value = typed(key, &Json::is_number);
+    const auto real = value.get<double>();
+    if (!value.is_number_unsigned() && !(real >= 0 && real < 0x1p53 && std::floor(real) == real)) refuse(key);
+    const uint64_t whole = value.is_number_unsigned() ? value.get<uint64_t>() : static_cast<uint64_t>(real);
+    if (whole < least || whole > most) refuse(key);
+    return whole;
+  }
+  int count(const char* key, int least, int most) const { return static_cast<int>(number(key, least, most)); }
+  uint64_t bytes(const char* key) const { return number(key, 0, std::numeric_limits<uint64_t>::max()); }
+
+  [[noreturn]] void refuse(const char* key) const {
+    fail(ErrorKind::kUsage, "bad_plan", "{} is not a saved plan, since its \"{}\" is missing or wrong; {}", file_, key,
+         kSaveAgain);
+  }
+
+ private:
+  const Json& typed(const char* key, bool (Json::*is_right_type)() const noexcept) const {
+    if (!json_.contains(key) || !(json_[key].*is_right_type)()) refuse(key);
+    return json_[key];
+  }
+
+  const Json& json_;
+  const std::string& file_;
+};
+
+Json parse_plan_json(std::string_view text, const std::string& file) {
+  try {
+    return parse_json(text, file);
+  } catch (const Error& error) {
+    fail(ErrorKind::kUsage, "bad_plan", "{}; {}", cause_of(error), kSaveAgain);
+  }
+}
+
+void check_replayable(const Json& json, const PlanFields& plan, const std::string& file) {
+  const int version = plan.count("schema_version", 1, std::numeric_limits<int>::max());
+  if (version > Plan::kSchemaVersion) {
+    fail(ErrorKind::kUsage, "newer_plan",
+         "{} has schema version {}, and this release reads up to {}; upgrade Plimsoll, or plan again", file, version,
+         Plan::kSchemaVersion);
+  }
+  if (json.contains("plans")) {
+    fail(ErrorKind::kUsage, "bad_plan", "{} compares several models; choose one, and {}", file, kSaveAgain);
+  }
+  if (plan.flag("estimated")) {
+    fail(ErrorKind::kUsage, "estimated_plan",
+         "{} is an estimate, made without the headers of {} in {}; name that very file or owner/name:QUANT, and {}",
+         file, printable(plan.object("model").model_name("name"), 400),
+         printable(plan.object("model").text("precision")), kSaveAgain);
+  }
+}
+
+}  // namespace
+
+SavedPlan parse_saved_plan(std::string_view text, const std::string& file) {
+  const Json whole = parse_plan_json(text, file);
+  const Json& json = whole.contains("plan") ? whole["plan"] : whole;
+  const PlanFields plan(json, file);
+  check_replayable(json, plan, file);
+  SavedPlan saved{.file = file,
+                  .model = plan.object("model").model_name("name"),
+                  .fingerprint = plan.object("model").text("fingerprint"),
+                  .budget_bytes = plan.bytes("budget_bytes"),
+                  .peak_bytes = plan.object("memory").bytes("peak_bytes"),
+                  .engine = plan.text("engine")};
+  if (!saved.is_for_own_engine()) {
+    saved.flags = plan.texts("flags");
+    if (std::ranges::count(saved.flags, "--engine=" + saved.engine) == 0) plan.refuse("flags");
+    return saved;
+  }
+  const auto* mode =
+      std::ranges::find_if(kWeightModes, [&](WeightMode each) { return plan.text("mode") == name_of(each); });
+  if (mode == std::end(kWeightModes)) plan.refuse("mode");
+  if (*mode != WeightMode::kResident) {
+    const PlanFields streaming = plan.object("streaming");
+    saved.streaming = {*mode, streaming.bytes("room_bytes"),
+                       streaming.count("read_depth", Streaming::kLeastReadDepth, Streaming::kMostReadDepth)};
+  }
+  const std::string kv = plan.text("kv");
+  if (std::ranges::none_of(kKvTypes, [&](KvType type) { return kv == name_of(type); })) plan.refuse("kv");
+  saved.context = plan.count("context", 1, PlanRequest::kLargestContext);
+  saved.parallel = plan.count("parallel", 1, PlanRequest::kMostSequences);
+  saved.threads = plan.count("threads", 1, PlanRequest::kMostThreads);
+  if (json.contains("weights")) saved.weights = plan.text("weights");
+  saved.kv = *own_kv_type(kv);
+  saved.chunk = plan.count("chunk", 1, PlanRequest::kLargestChunk);
+  saved.snapshots = plan.count("snapshots", 0, PlanRequest::kMostSnapshots);
+  if (json.contains("draft")) saved.draft.source = plan.model_name("draft");
+  if (saved.draft.source.empty()) plan.refuse("draft");
+  if (saved.draft.is_on() && json.contains("draft_tokens") && !json["draft_tokens"].is_null())
+    saved.draft.tokens = plan.count("draft_tokens", 1, Drafting::kMostTokens);
+  return saved;
+}
+
+void SavedPlan::check_model(const ModelIdentity& identity) const {
+  if (!fingerprint.empty() && identity.fingerprint == fingerprint) return;
+  fail(ErrorKind::kUsage, "other_model",
+       "{} was made for {}, and the headers of {} differ from that model's; name that model, or plan again", file,
+       printable(model, 400), identity.name);
+}
+
+std::string SavedPlan::fixed_weights(const std::string& given, const ModelSpec* spec) const {
+  const bool is_ours = spec != nullptr && is_for_own_engine();
+  const LoadPrecision* planned = is_ours ? asked_precision(*spec, weights) : nullptr;
+  if (given == "auto") return planned != nullptr ? weights : "stored";
+  if (is_ours && asked_precision(*spec, given) != planned) {
+    fail(ErrorKind::kUsage, "plan_conflict",
+         "--weights={} conflicts with {}, which has --weights={}; drop the flag, or plan again", given, file,
+         printable(weights));
+  }
+  return given;
+}
+
+PlanRequest SavedPlan::fix(PlanRequest request, const Device& device) const {
+  if (request.needed_context > context) {
+    fail(ErrorKind::kDoesNotFit, "context_length_exceeded",
+         "the input needs {0} tokens of context, but {1} has {2}; shorten it, or plan again with --ctx {0}",
+         request.needed_context, file, context);
+  }
+  if (!request.budget_bytes) request.budget_bytes = std::min(budget_bytes, device.available_bytes);
+  request.context = context;
+  request.parallel = parallel;
+  request.threads = threads;
+  request.kv = kv;
+  request.chunk = chunk;
+  request.snapshots = snapshots;
+  request.mode = streaming.mode;
+  request.room_bytes = streaming.room_bytes;
+  request.read_depth = streaming.read_depth;
+  return request;
+}
+
+void SavedPlan::explain(std::vector<Finding>& explanation, uint64_t new_peak_bytes, uint64_t new_budget_bytes) const {
+  add_note(explanation, {Finding::Level::kInfo, "replayed", "the choices are those of " + printable(file, 400)});
+  if (explanation.back().code == "does_not_fit" && new_budget_bytes < budget_bytes) {
+    std::string& shortfall = explanation.back().detail;
+    shortfall.insert(0, fmt::format("the saved budget of {} no longer holds: ", format_bytes(budget_bytes)));
+  } else if (new_peak_bytes > peak_bytes) {
+    add_note(explanation, {Finding::Level::kWarning, "peak_above_saved",
+                           fmt::format("this command needs {} more than the saved peak of {}",
+                                       format_bytes(new_peak_bytes - peak_bytes), format_bytes(peak_bytes))});
+  }
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,144 @@
+#include "api/planning/search_plans.h"
+
+#include <algorithm>
+
+#include "api/draft_source.h"
+#include "api/options/replay.h"
+#include "api/planning/model_choice.h"
+#include "api/planning/saved_plan.h"
+#include "api/planning/suggestions.h"
+#include "api/planning/survey_request.h"
+#include "api/weights/weight_names.h"
+
+namespace plimsoll {
+namespace {
+
+bool has_idle_gpu(const RunOptions& options) {
+  if (!options.engine.devices.empty() || options.plan_file) return false;
+  std::vector<Finding> ignored;  // `device` reports a driver's faults.
+  return std::ranges::any_of(detect_accelerators(ignored),
+                             [](const Accelerator& gpu) { return !gpu.busy.has_value() || !gpu.busy.value(); });
+}
+
+/// The command line of our own engine that makes the same choices.
+EngineCommand own_run_command(const RunOptions& options, const PlanReport& plan) {
+  const std::string& name = plan.model.name;
+  EngineCommand command{{"plimsoll", "run", name.starts_with('-') ? "./" + name : name}};
+  const bool keeps_floats = options.weights_name != "auto" && plan.model.bits >= 16;  // "auto" might not.
+  if (plan.is_quantized_at_load || keeps_floats || (names_a_precision(plan.weights) && leaves_file_open(name)))
+    command.add("--weights", plan.weights);
+  if (options.weights_cache != "auto") command.add("--weights-cache", options.weights_cache);
+  command.add("--ctx", std::to_string(plan.context));
+  if (plan.parallel > 1) command.add("--parallel", std::to_string(plan.parallel));
+  if (options.request.mode || plan.own->streamed) command.add("--mode", plan.mode);
+  if (plan.kv != "f16") command.add("--kv", plan.kv);
+  if (plan.own->draft.is_on()) command.add("--draft", plan.own->draft.source);
+  if (plan.own->draft.tokens) command.add("--draft-tokens", std::to_string(*plan.own->draft.tokens));
+  if (options.request.threads || options.plan_file) command.add("--threads", std::to_string(plan.threads));
+  if (options.memory) command.add("--memory", *options.memory);
+  return command;
+}
+
+std::string commands_of(const RunOptions& options, const PlanReport& plan, bool has_weights) {
+  if (!plan.fits) return "";
+  if (!plan.own)
+    return emitted_commands({.fits = true, .command = plan.command, .remote_commands = plan.remote_commands});
+  return has_weights ? shell_line(own_run_command(options, plan)) + "\n" : "";
+}
+
+/// Adds what only the options tell.
+void complete_report(const RunOptions& options, PlanReport& plan) {
+  if (!plan.own) plan.flags = replay_flags(options, plan);
+  if (!plan.own || !options.engine.host_bandwidth_gbs) return;
+  add_note(plan.explanation, {Finding::Level::kWarning, "host_bandwidth",
+                              "--host-bandwidth is for other engines; Plimsoll's speeds are measured on this machine"});
+}
+
+Comparison plan_one_model(const RunOptions& options, SurveyRequest request) {
+  const SavedPlan* saved = options.saved_plan.get();
+  Subject subject = open_subject(named_model(options, options.models[0]), options.progress.on_download, true);
+  if (saved != nullptr) {
+    saved->check_model(subject.identity);
+    subject.has_fixed_file = true;
+    request.weights = saved->fixed_weights(request.weights, subject.spec.get());
+    if (saved->is_for_own_engine()) {
+      request.request = saved->fix(request.request, request.device);
+      request.kv = name_of(saved->kv);
+    }
+  }
+  if (request.request.draft.needs_weights()) {
+    const Model target(subject.identity.name, {.on_download = options.progress.on_download, .only_to_plan = true});
+    open_draft(request.request, target, options.progress.on_download);
+  }
+  Comparison comparison = survey({&subject, 1}, request);
+  PlanReport& plan = comparison.surveys.front().plan;
+  if (saved != nullptr) {
+    saved->explain(plan.explanation, plan.memory.peak_bytes, plan.budget_bytes);
+  } else if (!plan.fits || (plan.own && plan.own->streamed && !options.request.mode)) {
+    suggest_smaller(subject, request, plan);
+  }
+  complete_report(options, plan);
+  if (plan.inputs && plan.fits && plan.predicted && !options.engine.emit)
+    plan.advice = advise(*plan.inputs, plan.context, plan.predicted->workload, ProbeWithin::kAvailable);
+
+  return comparison;
+}
+
+std::vector<Subject> subjects_to_compare(const RunOptions& options, SurveyRequest& request) {
+  if (options.models.empty()) {
+    const bool as_safetensors = request.engine == ExternalEngine::kVllm;
+    if (!as_safetensors && request.weights == "auto") request.weights = "stored";  // Their usual GGUF files.
+    return suggested_models(as_safetensors);
+  }
+  std::vector<Subject> subjects;
+  subjects.reserve(options.models.size());
+  for (const std::string& name : options.models) {
+    subjects.push_back(open_subject(model_with_weights(name, request.weights), options.progress.on_download, false));
+  }
+  return subjects;
+}
+
+Standing standing_among_models(const RunOptions& options, const PlanReport& plan) {
+  Standing standing = standing_of(plan, options.min_tps.has_value());
+  const int working = plan.trained_context > 0 ? std::min(plan.trained_context, kWorkingContext) : kWorkingContext;
+  standing.lacks_context = options.request.context ? plan.is_past_training() : plan.context < working;
+  return standing;
+}
+
+PlanResult compare_models(const RunOptions& options, SurveyRequest request) {
+  std::vector<Subject> subjects = subjects_to_compare(options, request);
+  Comparison comparison = survey(subjects, request);
+  std::vector<Survey>& surveys = comparison.surveys;
+  for (Survey& each : surveys) complete_report(options, each.plan);
+  const double comfortable = options.min_tps.value_or(kComfortableTps);
+  std::ranges::stable_sort(surveys, [&](const Survey& a, const Survey& b) {
+    return outranks_model(standing_among_models(options, a.plan), standing_among_models(options, b.plan), comfortable);
+  });
+  std::string ranking = fmt::format(
+      "models that fit are ranked by: all weights in memory; {}; speed, up to {:g} tokens/s; parameters, since size is "
+      "all that is known of their quality; precision. Then come the nearest misses",
+      options.request.context ? "training on that context" : "room for a context of 4096", comfortable);
+  return {std::move(comparison), std::move(ranking)};
+}
+
+}  // namespace
+
+PlanResult search_plans(const RunOptions& options) {
+  if (options.plan_file && options.models.size() != 1) {
+    fail(ErrorKind::kUsage, "usage",
+         "--plan replays the plan of one model; name it, as in `plimsoll plan {} --plan FILE`",
+         printable(options.saved_plan->model, 400));
+  }
+  if (options.request.draft.needs_weights() && options.models.size() != 1) {
+    fail(ErrorKind::kUsage, "usage", "--draft {} suits one model only; name just that one, or use --draft lookup",
+         printable(options.request.draft.source, 400));
+  }
+  SurveyRequest request = survey_request(options);
+  request.has_idle_gpu = !request.engine && has_idle_gpu(options);
+  PlanResult result =
+      options.models.size() == 1 ? PlanResult{plan_one_model(options, request)} : compare_models(options, request);
+  result.commands = commands_of(options, result.best().plan, result.best().has_weights);
+  return result;
+}
+
+}  // namespace plimsoll

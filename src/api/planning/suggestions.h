@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "api/planning/subject.h"
+
+namespace plimsoll {
+
+/// A short list of current models, smallest first, from their shapes alone. Each is named by a repository of its GGUF
+/// files, or with `as_safetensors` by its makers' own.
+std::vector<Subject> suggested_models(bool as_safetensors);
+
+}  // namespace plimsoll

@@ -1,0 +1,84 @@
+#include "api/text_files.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "base/fail.h"
+#include "base/units.h"
+#include "base/utf8.h"
+#include "os/file.h"
+#include "os/terminal.h"
+
+namespace plimsoll {
+
+std::string name_of_file(const std::string& path) { return path == "-" ? "standard input" : path; }
+
+std::string read_saved_file(const std::string& path, uint64_t limit_bytes, const std::function<void()>& on_wait) {
+  constexpr int kWaitMs = 1000;
+  const std::string name = name_of_file(path);
+  const os::File file = path == "-" ? os::standard_input() : os::File(path, os::File::Mode::kRead);
+  std::string bytes;
+  char buffer[16 * kKiB];
+  for (bool may_tell = on_wait != nullptr;;) {
+    // Waiting here, and not in read, also serves a pipe that its other reader has made non-blocking.
+    if (!file.wait_for_input(may_tell ? kWaitMs : -1)) {
+      if (std::exchange(may_tell, false)) on_wait();
+      continue;
+    }
+    const auto [count, error] = file.read(buffer);
+    if (error == std::errc::resource_unavailable_try_again) continue;
+    if (error) {
+      const bool is_misnamed = error == std::errc::no_such_file_or_directory || error == std::errc::is_a_directory;
+      fail(is_misnamed ? ErrorKind::kUsage : ErrorKind::kFailed, "cannot_open",
+           "cannot read {}: {}; check the path and its permissions", name, error.message());
+    }
+    if (count == 0) break;
+    bytes.append(buffer, count);
+    if (bytes.size() > limit_bytes) {
+      fail(ErrorKind::kUsage, "text_too_long", "{} is longer than the limit of {}; split it", name,
+           format_bytes(limit_bytes));
+    }
+  }
+  std::optional<std::string> decoded = decode_saved_text(std::move(bytes));
+  if (!decoded) fail(ErrorKind::kUsage, "bad_text", "{} is damaged UTF-16; save it as UTF-8", name);
+  return std::move(*decoded);
+}
+
+std::string read_text_file(const std::string& path, Nuls nuls, const std::function<void()>& on_wait) {
+  std::string text = read_saved_file(path, kLargestTextFile, on_wait);
+  require_text(text, name_of_file(path), nuls);
+  return text;
+}
+
+void require_utf8(std::string_view text, std::string_view name) {
+  const size_t invalid = find_invalid_utf8(text);
+  if (invalid == std::string_view::npos) return;
+  constexpr size_t kShownBytes = 24;
+  const std::string_view before = text.substr(0, invalid);
+  size_t start = std::max(before.rfind('\n') + 1, invalid - std::min(invalid, kShownBytes));
+  while (start < invalid && decode_utf8(text.substr(start)).status != Utf8Status::kValid) ++start;
+  fail(ErrorKind::kUsage, "bad_text",
+       "{} is not UTF-8 at line {} (\"{}\"), so it may be in Windows-1252 or another encoding; convert it to UTF-8",
+       name, std::ranges::count(before, '\n') + 1, text.substr(start, invalid + 1 - start));
+}
+
+void require_text(std::string_view bytes, std::string_view name, Nuls nuls) {
+  if (bytes.starts_with("%PDF-")) {
+    fail(ErrorKind::kUsage, "bad_text", "{} is a PDF, not text; extract its text first, as `pdftotext FILE -` does",
+         name);
+  }
+  if (nuls == Nuls::kRefused && bytes.find('\0') != std::string_view::npos) {
+    fail(ErrorKind::kUsage, "bad_text",
+         "{} holds NUL bytes, so it is a binary file, UTF-32, or UTF-16 without a byte-order mark; give plain text in "
+         "UTF-8",
+         name);
+  }
+  require_utf8(bytes, name);
+}
+
+TemplateSources read_template_file(const std::string& path) {
+  return parse_template_file(read_text_file(path), name_of_file(path));
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,213 @@
+#include "api/weights/weight_cache.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <random>
+
+#include "api/fingerprint.h"
+#include "api/weights/weight_cache_file.h"
+#include "api/weights/weight_cache_store.h"
+#include "base/fail.h"
+#include "base/fnv_hash.h"
+#include "base/units.h"
+#include "device/device.h"
+#include "formats/quantize.h"
+#include "hub/disk.h"
+#include "model/quantized_spec.h"
+#include "os/disk_file.h"
+#include "os/file.h"
+#include "os/replacement.h"
+
+namespace plimsoll {
+namespace {
+
+using CacheUse = WeightCacheOptions::Use;
+
+/// To be raised when the same source gives other bytes for a reason that sample_hash() cannot see.
+constexpr int kCacheRevision = 2;
+
+/// Changes with the quantizer's search, whether or not anyone remembers to say so.
+uint64_t sample_hash(TensorType type) {
+  std::vector<float> values(4096);
+  std::vector<float> importance(values.size());
+  std::minstd_rand random(1);
+  for (float& value : values) value = static_cast<float>(static_cast<int>(random() % 2001) - 1000) / 1024;
+  for (float& each : importance) each = static_cast<float>(1 + random() % 4);
+  std::string blocks(stored_bytes(type, values.size()), '\0');
+  return quantize(type, values, importance, reinterpret_cast<std::byte*>(blocks.data())) ? fnv_hash(blocks) : 0;
+}
+
+/// No write escapes the time of change, even one that puts the time of modification back. Empty unless it is a file.
+std::string file_version(const ByteSource& source) {
+  const os::DiskFile* file = os::DiskFile::of(source);
+  if (file == nullptr) return "";
+  const os::FileStatus status = file->file().status();
+  if (status.error) return "";
+  return fmt::format("{} {} {}.{} {}.{}", status.id, status.size, status.modified.seconds, status.modified.nanoseconds,
+                     status.changed.seconds, status.changed.nanoseconds);
+}
+
+/// The same however the model was named.
+std::filesystem::path first_file_of(const Checkpoint& source) {
+  std::error_code ignored;
+  const std::filesystem::path file = std::filesystem::absolute(source.shards.front()->name(), ignored);
+  return std::filesystem::weakly_canonical(file.parent_path(), ignored) / file.filename();
+}
+
+/// For people to recognise: a GGUF file's own name, or else its folder's or its repository's.
+std::string short_name_of(const Checkpoint& source, const std::filesystem::path& file) {
+  std::filesystem::path folder = file.parent_path();
+  if (folder.parent_path().filename() == "snapshots") folder = folder.parent_path().parent_path();
+  std::string name = source.format == ArtifactFormat::kGguf ? file.stem() : folder.filename();
+  if (name.starts_with("models--")) name.erase(0, name.rfind("--") + 2);
+  name.resize(std::min<size_t>(name.size(), 60));
+  const auto is_odd = [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '.' && letter != '_'; };
+  std::ranges::replace_if(name, is_odd, '-');
+  return name;
+}
+
+uint64_t cached_bytes_of(const ModelSpec& spec) {
+  uint64_t bytes = 0;
+  for (const Weight& weight : spec.weights) bytes += weight.unquantized ? weight.parameter_bytes() : 0;
+  return bytes;
+}
+
+CachedWeights bound_to_cache(const Program& program, const Checkpoint& source, const Checkpoint& cache) {
+  CachedWeights bound{program, source};
+  ModelSpec spec = *program.spec;
+  auto cached = cache.tensors.all().begin();
+  const auto add_next_tensor = [&] {
+    TensorInfo tensor = *cached++;
+    tensor.shard = static_cast<uint32_t>(source.shards.size());
+    bound.checkpoint.tensors.add(std::move(tensor));
+  };
+  add_next_tensor();  // The checksums.
+  for (Weight& weight : spec.weights) {
+    if (!weight.unquantized) continue;
+    weight.sources = {{bound.checkpoint.tensors.all().size()}};
+    weight.unquantized = weight.input_gains = nullptr;
+    add_next_tensor();
+  }
+  bound.checkpoint.shards.push_back(cache.shards.front());
+  bound.program.spec = std::make_shared<const ModelSpec>(std::move(spec));
+  return bound;
+}
+
+}  // namespace
+
+std::filesystem::path weight_cache_folder() {
+  const std::filesystem::path home = plimsoll_home();
+  return home.empty() ? home : home / "quantized";
+}
+
+WeightCache::WeightCache(const Checkpoint& source, const ModelSpec& spec, std::string_view precision)
+    : source_(source), spec_(spec), precision_(precision) {
+  const std::filesystem::path folder = weight_cache_folder();
+  const std::filesystem::path file = first_file_of(source);
+  if (folder.empty()) return;
+  path_ = folder / fmt::format("{}-{}-{:08x}.gguf", short_name_of(source, file), precision,
+                               static_cast<uint32_t>(fnv_hash(file.string()) >> 16));
+}
+
+Finding WeightCache::note() const {
+  return {Finding::Level::kInfo, "weights_cached",
+          "the quantized weights are read from " + printable(path_.string(), 400)};
+}
+
+std::string WeightCache::key() const {
+  // Another release may bind the same tensors in another order of rows.
+  std::string key = fmt::format("plimsoll {}, revision {}; model {}; {}", PLIMSOLL_VERSION, kCacheRevision,
+                                fingerprint_of(source_), first_file_of(source_).string());
+  for (const ByteSourcePtr& shard : source_.shards) key += "; file " + file_version(*shard);
+  std::map<TensorType, uint64_t> samples;
+  for (const Weight& weight : spec_.weights) {
+    if (weight.unquantized && !samples.contains(weight.shape.type))
+      samples[weight.shape.type] = sample_hash(weight.shape.type);
+  }
+  for (const auto& [type, hash] : samples) key += fmt::format("; {} {:016x}", type_info(type).name, hash);
+  return fmt::format("{:016x}", fnv_hash(key));
+}
+
+std::optional<Checkpoint> WeightCache::open() const {
+  const auto is_file = [](const ByteSourcePtr& shard) { return !file_version(*shard).empty(); };
+  if (!regular_file_size(path_) || !std::ranges::all_of(source_.shards, is_file)) return std::nullopt;
+  try {
+    Checkpoint cache = open_checkpoint(path_);
+    const auto same = [](const TensorInfo& a, const TensorInfo& b) {
+      return a.name == b.name && a.type == b.type && a.shape == b.shape;
+    };
+    if (cache.shards.size() == 1 && cache.metadata.string(kCacheKeyField) == key() &&
+        std::ranges::equal(cache.tensors.all(), cache_tensors(spec_, source_), same)) {
+      return cache;
+    }
+  } catch (const Error&) {
+    return std::nullopt;  // A damaged cache is as good as none.
+  }
+  return std::nullopt;
+}
+
+Checkpoint WeightCache::write(const Program& program, const WeightCacheOptions& options) const {
+  if (path_.empty()) {
+    fail(ErrorKind::kFailed, "write_failed", "there is no home folder for the quantized weights; set PLIMSOLL_HOME");
+  }
+  const os::Replacement replacement(path_, partial_cache_path(path_, std::random_device()()));
+  try {
+    const CacheLock lock(path_, [&] {
+      if (options.on_writing) options.on_writing(0, cached_bytes_of(spec_));
+    });
+    if (std::optional<Checkpoint> cache = open()) return *std::move(cache);
+    remove_cache_files(path_);  // A stale one would need its room as well.
+    const std::string key_before = key();
+    write_cache_file(open_for_update(replacement.partial()), path_,
+                     {{"general.architecture", "plimsoll-weight-cache"},
+                      {"general.type", "cache"},
+                      {kCacheKeyField, key_before},
+                      {kCacheSourceField, printable(first_file_of(source_).string(), 4096)}},
+                     program, source_, options);
+    if (key() == key_before) {
+      check_write(path_, replacement.commit());
+      if (std::optional<Checkpoint> cache = open()) return *std::move(cache);
+    }
+    fail(ErrorKind::kFailed, "model_changed", "{} changed while it was being quantized; run the command again",
+         source_.path);
+  } catch (const Error& error) {
+    if (error.code() != "disk_full" && error.code() != "write_failed") throw;
+    fail(error.kind(), error.code(),
+         "{}; the quantized weights take {}, so make room, or set PLIMSOLL_HOME to another folder", cause_of(error),
+         format_bytes(cached_bytes_of(spec_)));
+  }
+}
+
+std::optional<CachedWeights> cached_weights(const Program& program, const Checkpoint& source,
+                                            std::string_view precision, const WeightCacheOptions& options) {
+  const bool is_needed = program.config.streaming.mode != WeightMode::kResident;
+  if (!is_quantized_at_load(*program.spec) || (options.use == CacheUse::kOff && !is_needed)) return std::nullopt;
+  const WeightCache cache(source, *program.spec, precision);
+  std::optional<Checkpoint> file = cache.open();
+  if (!file && (is_needed || options.use == CacheUse::kOn)) file = cache.write(program, options);
+  return file ? std::optional(bound_to_cache(program, source, *file)) : std::nullopt;
+}
+
+Finding missing_cache_note(const ModelSpec& spec, bool is_read_from_disk, CacheUse use) {
+  const std::string size = format_bytes(cached_bytes_of(spec));
+  if (use != CacheUse::kOn && !is_read_from_disk) {
+    return {Finding::Level::kInfo, "weights_cache",
+            fmt::format(
+                "without a cache the weights are quantized at each start; --weights-cache on keeps their {} on disk",
+                size)};
+  }
+  return {use == CacheUse::kOn ? Finding::Level::kInfo : Finding::Level::kWarning, "weights_cache",
+          fmt::format("{}the quantized weights take {} in {}, until `plimsoll rm` removes them",
+                      is_read_from_disk ? "to be read from disk, " : "", size,
+                      printable(weight_cache_folder().string(), 400))};
+}
+
+void fail_without_cache(std::string_view precision) {
+  fail(ErrorKind::kDoesNotFit, "needs_weights_cache",
+       "as {} the weights do not all fit in memory, so they must be read from a cache on disk; drop --weights-cache "
+       "off, or raise --memory",
+       precision);
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,67 @@
+#include "chat/conversation.h"
+
+#include <algorithm>
+
+namespace plimsoll::chat {
+namespace {
+
+/// Those of the thought that the text starts with, if it does.
+const ThoughtMarkers* opening_thought(std::string_view text) {
+  for (const ThoughtMarkers& markers : kThoughtMarkers) {
+    if (without_leading_space(text).starts_with(markers.open)) return &markers;
+  }
+  return nullptr;
+}
+
+/// Leaves the markers.
+void erase_reasoning(std::string& content) {
+  const ThoughtMarkers* markers = opening_thought(content);
+  if (markers == nullptr) return;
+  const size_t first = content.find(markers->open) + markers->open.size();
+  content.erase(first, std::min(content.find(markers->close, first), content.size()) - first);
+  content.shrink_to_fit();
+}
+
+/// Empty if the answer ended before it.
+std::string_view final_channel(std::string_view answer) {
+  const size_t body = answer.find(kBodyStart, answer.find(std::string(kChannelStart) + "final"));
+  if (body == std::string_view::npos) return {};
+  answer.remove_prefix(body + kBodyStart.size());
+  return answer.substr(0, std::min({answer.find(kMessageEnd), answer.find("<|start|>"), answer.find(kChannelStart)}));
+}
+
+}  // namespace
+
+void Conversation::add(Role role, std::string content) {
+  const bool could_fit = content.size() <= text_limit_;
+  content.shrink_to_fit();
+  content_bytes_ += content.size();
+  messages_.push_back({role, std::move(content)});
+  for (; could_fit && content_bytes_ > text_limit_ && erased_ < messages_.size(); ++erased_) {
+    Message& message = messages_[erased_];
+    content_bytes_ -= message.content.size();
+    if (message.role == Role::kAssistant) erase_reasoning(message.content);
+    content_bytes_ += message.content.size();
+  }
+}
+
+void Conversation::truncate(size_t count) {
+  for (; messages_.size() > count; messages_.pop_back()) content_bytes_ -= messages_.back().content.size();
+  erased_ = std::min(erased_, count);
+}
+
+std::string message_content(std::string answer, const Job& job) {
+  if (job.format.start.kind != AnswerStart::Kind::kPlain) return answer;  // Its reasoning has been parted from it.
+  const AnswerStart& start = job.start;
+  if (start.kind == AnswerStart::Kind::kChannels)
+    return answer.find(kChannelStart) == std::string::npos ? answer : std::string(final_channel(answer));
+  const ThoughtMarkers* markers = opening_thought(answer);
+  if (markers == nullptr && start.kind == AnswerStart::Kind::kThinking) {
+    markers = start.thought;
+    answer.insert(0, markers->open);
+  }
+  if (markers != nullptr && answer.find(markers->close) == std::string::npos) answer += markers->close;
+  return answer;
+}
+
+}  // namespace plimsoll::chat

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "chat/job.h"
+
+namespace plimsoll::chat {
+
+/// Keeps the messages of a chat whose answers are taken as the model wrote them, within a limit on their text.
+class Conversation {
+ public:
+  explicit Conversation(uint64_t text_limit) : text_limit_(text_limit) {}
+
+  /// Past the limit, it erases the reasoning of earlier answers, oldest first: text grows to its limit before the
+  /// context is full only when the template leaves some out, and that is reasoning.
+  void add(Role role, std::string content);
+  /// Keeps the first `count` messages.
+  void truncate(size_t count);
+
+  const std::vector<Message>& messages() const { return messages_; }
+  std::vector<Message> take_messages() { return std::move(messages_); }
+  uint64_t content_bytes() const { return content_bytes_; }
+
+ private:
+  uint64_t text_limit_;
+  std::vector<Message> messages_;
+  uint64_t content_bytes_ = 0;
+  size_t erased_ = 0;  ///< The messages before this one have no reasoning left.
+};
+
+/// An answer as its template takes it back. A thought gets both its markers, even if the answer was cut short, and the
+/// template decides whether it stays. Of channels only the final one is kept, since their template refuses the others.
+std::string message_content(std::string answer, const Job& job);
+
+}  // namespace plimsoll::chat

@@ -1,0 +1,90 @@
+#include "chat/job.h"
+
+#include "base/fail.h"
+#include "chat/answer_grammar.h"
+#include "chat/control_tokens.h"
+#include "chat/prompt.h"
+
+namespace plimsoll::chat {
+namespace {
+
+constexpr uint64_t kFixedJobBytes = 4 * kKiB;
+constexpr uint64_t kBytesPerStopByte = 16;  // Two copies, the matcher's table, and room for the text that is held back.
+
+/// Counted from the end, where the pieces are sure to spell the text: a tokenizer may have added to its start. The last
+/// token is never among them, since it is always computed.
+int tokens_before(std::span<const Token> tokens, size_t last_bytes, const Tokenizer& tokenizer) {
+  size_t count = tokens.size();
+  for (size_t bytes = 0; count > 0 && (bytes < last_bytes || count == tokens.size());)
+    bytes += tokenizer.piece(tokens[--count]).size();
+  return static_cast<int>(count);
+}
+
+void check_token(Token token, std::string_view parameter, const ChatModel& model) {
+  if (static_cast<size_t>(token) < model.vocabulary()) return;
+  fail(ErrorKind::kUsage, "invalid_value", "`{}` has the token {}, which this model lacks; give ids below {}",
+       parameter, token, model.vocabulary());
+}
+
+}  // namespace
+
+uint64_t Job::held_bytes() const {
+  uint64_t bytes = kFixedJobBytes + prompt.size() * sizeof(Token) + format.tools.held_bytes() + check.held_bytes() +
+                   options.client_tools.size() * ClientTool::kMostBytes +
+                   options.biases.capacity() * sizeof(options.biases[0]);
+  for (const std::string& stop : options.stop_strings) bytes += kBytesPerStopByte * (stop.size() + 16);
+  if (grammar)
+    bytes += grammar->nodes.capacity() * sizeof(grammar::Node) + grammar->sets.capacity() * sizeof(grammar::ByteSet);
+  return bytes;
+}
+
+uint64_t Job::most_held_bytes(uint64_t request_bytes, int context) {
+  return kFixedJobBytes + ToolTypes::most_held_bytes() + AnswerCheck::most_held_bytes(request_bytes) +
+         kMostTools * ClientTool::kMostBytes + 8 * kMostBiases +
+         kBytesPerStopByte * kMostStopStrings * (kLongestStopString + 16) + grammar::Grammar::kMostBytes +
+         sizeof(Token) * context;
+}
+
+Job encode_prompt(Request& request, const ChatModel& model, const PromptLimits& limits) {
+  Job job;
+  if (request.reply.tool_choice == ToolChoice::kNone) request.tools.clear();
+  if (request.tokens) {
+    job.prompt = std::move(*request.tokens);
+  } else if (request.text) {
+    check_prompt_bytes(request.text->size(), limits);
+    job.prompt = model.tokenizer()->encode_prompt(*request.text);
+  } else {
+    const Tokenizer& tokenizer = *model.tokenizer();
+    const Prompt prompt = render_prompt(request, *model.chat_template(), model.traits(), limits);
+    job.prompt = encode_chat(prompt.rendered, *model.chat_template(), tokenizer);
+    job.stable_tokens = tokens_before(job.prompt, prompt.rendered.text.size() - prompt.stable_bytes, tokenizer);
+    job.start = prompt.start;
+  }
+  if (!request.has_next_turn) job.stable_tokens = 0;
+  job.prompt.shrink_to_fit();
+  return job;
+}
+
+void add_reply_rules(Job& job, Request& request, const ChatModel& model) {
+  if (job.prompt.empty()) fail(ErrorKind::kUsage, "empty_prompt", "the prompt has no tokens; give some text");
+  for (const Token token : job.prompt) check_token(token, "prompt", model);
+  for (const auto& [token, bias] : request.reply.biases) check_token(token, "logit_bias", model);
+  if (!request.is_verbatim) {
+    const TemplateTraits& traits = model.traits();
+    job.format = {.start = job.start,
+                  .thought = job.start.kind == AnswerStart::Kind::kPlain ? nullptr : traits.thought,
+                  .calls = request.tools.empty() ? nullptr : traits.syntax,
+                  .tools = ToolTypes(request.tools),
+                  .is_json = request.wants_json};
+    job.check = AnswerCheck(request);
+    job.grammar = answer_grammar(request, job.start, traits);
+  }
+  job.cache_scope = std::move(request.cache_scope);
+  job.sampling = request.sampling;
+  job.options = std::move(request.reply);
+  const GenerationDefaults& stated = model.defaults();
+  if (job.options.stop_strings.empty() && !request.wants_json) job.options.stop_strings = stated.stop_strings;
+  if (!job.options.max_tokens) job.options.max_tokens = stated.answer_limit(job.prompt.size());
+}
+
+}  // namespace plimsoll::chat

@@ -1,0 +1,40 @@
+#pragma once
+
+// Turns a Request into a Job: the tokens of its prompt, and the rules that its reply follows.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "chat/answer_check.h"
+#include "chat/chat_model.h"
+#include "chat/limits.h"
+#include "chat/output/splitter.h"
+#include "chat/request.h"
+#include "grammar/grammar.h"
+
+namespace plimsoll::chat {
+
+struct Job {
+  std::vector<Token> prompt;
+  std::optional<int> stable_tokens;  ///< How much of the prompt the next one will start with too, if that is known.
+  std::string cache_scope;
+  AnswerStart start;
+  SamplingOptions sampling;
+  ReplyOptions options;
+  OutputFormat format;  ///< With the default, the reply is all text, as the model writes it.
+  AnswerCheck check;
+  std::optional<grammar::Grammar> grammar;
+
+  /// Until its first token.
+  uint64_t held_bytes() const;
+  /// The most that is, for a request of this many bytes.
+  static uint64_t most_held_bytes(uint64_t request_bytes, int context);
+};
+
+/// Takes the request's messages or text, and fills in the prompt. Throws kDoesNotFit past the limits.
+Job encode_prompt(Request& request, const ChatModel& model, const PromptLimits& limits);
+/// Fills in the rest. Needs 512 KiB of stack. Throws kUsage for what cannot be enforced or the model lacks.
+void add_reply_rules(Job& job, Request& request, const ChatModel& model);
+
+}  // namespace plimsoll::chat

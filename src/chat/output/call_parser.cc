@@ -1,0 +1,245 @@
+#include "chat/output/call_parser.h"
+
+#include <algorithm>
+
+#include "chat/limits.h"
+#include "chat/output/tag_reader.h"
+#include "chat/output/value_reader.h"
+
+namespace plimsoll::chat {
+namespace {
+
+using Status = CallReading::Status;
+
+/// How sure it is that the model means a call.
+enum class Evidence : uint8_t {
+  kNone,    ///< It looks like one, but so may an example. Only a closing marker will settle it.
+  kMarkup,  ///< It has one of the syntax's markers, though not the opener.
+  kOpener,
+};
+
+class CallReader {
+ public:
+  CallReader(Cursor cursor, const CallSyntax& syntax, const ToolTypes& tools)
+      : cursor_(cursor), syntax_(syntax), tools_(tools), closers_(closers_of(syntax)) {}
+
+  CallReading read(bool continues_list) && {
+    const bool is_whole = read_opening(continues_list) && (syntax_.is_json() ? read_json_call() : read_named_call());
+    return conclude(is_whole);
+  }
+
+  CallReading read_body(std::string_view name) && {
+    evidence_ = Evidence::kOpener;
+    has_begun_ = true;
+    return conclude(set_name(name) && read_arguments() && read_end());
+  }
+
+ private:
+  CallReading conclude(bool is_whole) {
+    reading_.was_repaired |= values_.has_repaired();
+    // An unknown tool is still the model's call, and the client can say so. With damage too, it is only a guess.
+    is_whole = is_whole && (is_known_ || !reading_.was_repaired);
+    reading_.end = cursor_.position();
+    if (cursor_.is_starved()) {
+      reading_.status = Status::kWaiting;
+    } else if (is_whole) {
+      reading_.status = Status::kWhole;
+      reading_.name = name_;
+      reading_.arguments += '}';
+    } else if (has_begun_ && evidence_ != Evidence::kNone) {
+      reading_.status = Status::kBroken;
+    } else if (!has_begun_) {
+      reading_.end = 0;
+    }
+    return std::move(reading_);
+  }
+
+  bool read_opening(bool continues_list) {
+    if (continues_list) {
+      cursor_.take(syntax_.separator);
+      evidence_ = Evidence::kOpener;
+      return true;
+    }
+    if (syntax_.is_unmarked()) {
+      cursor_.take(kPythonTag);
+      return true;
+    }
+    if (cursor_.take_repeated(syntax_.opener)) evidence_ = Evidence::kOpener;
+    if (cursor_.take(syntax_.lead)) return true;
+    reading_.was_repaired = true;
+    return evidence_ == Evidence::kOpener;
+  }
+
+  /// False if the name rules out a call.
+  bool set_name(std::string_view name) {
+    constexpr std::string_view kNamespace = "functions.";
+    if (!tools_.has_tool(name) && name.starts_with(kNamespace)) name.remove_prefix(kNamespace.size());
+    const std::string_view word = name.substr(0, name.find_last_not_of(".,:;?!") + 1);
+    if (evidence_ == Evidence::kOpener && !tools_.has_tool(name) && tools_.has_tool(word)) name = word;
+    name_ = name;
+    is_known_ = tools_.has_tool(name);
+    return is_known_ || (evidence_ == Evidence::kOpener && !name.empty() && name.size() <= kLongestName &&
+                         std::ranges::all_of(name, is_name_byte));
+  }
+
+  /// From here on the call may be streamed.
+  void announce() {
+    has_begun_ = true;
+    if (is_known_ && evidence_ != Evidence::kNone && !cursor_.is_starved()) reading_.name = name_;
+  }
+
+  bool read_json_call() {
+    if (!cursor_.take("{")) return false;
+    const bool has_opener = evidence_ == Evidence::kOpener;
+    bool has_arguments = false;
+    std::vector<std::string> other_keys;
+    do {
+      if (!has_opener && name_.empty() && !cursor_.sees("\"name\"") && !cursor_.sees("\"type\"")) return false;
+      const std::optional<std::string> key = values_.read_key();
+      if (!key) return false;
+      if (*key == "name") {
+        if (!name_.empty() || !set_name(values_.read_string().value_or(""))) return false;
+        if (has_opener) announce();
+      } else if (*key == "arguments" || *key == "parameters") {
+        if (std::exchange(has_arguments, true)) return false;
+        if (syntax_.is_unmarked() && cursor_.sees("{")) evidence_ = Evidence::kMarkup;
+        announce();
+        if (!read_arguments()) return false;
+      } else {
+        const bool is_usual = *key == "id" || *key == "type";
+        if (std::string ignored; (!is_usual && !has_opener) || values_.read(ignored) == 0) return false;
+        if (!is_usual) other_keys.push_back(*key);
+      }
+    } while (cursor_.take(",") && !cursor_.sees("}"));
+    if (name_.empty() || (!has_arguments && syntax_.is_unmarked())) return false;
+    const auto may_be_argument = [&](const std::string& key) {
+      return !has_arguments || tools_.counts_of(name_).declared == 0 || tools_.parameter(name_, key).is_declared;
+    };
+    if (std::ranges::any_of(other_keys, may_be_argument)) return false;  // It must not be dropped.
+    if (!has_arguments) cursor_.emit(reading_.arguments, "{");
+    if (!cursor_.take("}")) {
+      reading_.was_repaired = true;
+      // If it is the arguments' brace that is missing, they have taken in the call's other members.
+      return has_arguments && !values_.has_undeclared_key() && read_end(true);
+    }
+    return read_end();
+  }
+
+  bool take_part(std::string_view part) { return is_markup(part) ? cursor_.take_repeated(part) : cursor_.take(part); }
+
+  bool read_named_call() {
+    if (take_part(syntax_.before_name)) {
+      if (is_markup(syntax_.before_name)) evidence_ = std::max(evidence_, Evidence::kMarkup);
+    } else if (evidence_ == Evidence::kOpener && !syntax_.has_tags()) {
+      reading_.was_repaired = true;
+    } else {
+      return false;
+    }
+    cursor_.skip_space();
+    if (evidence_ != Evidence::kOpener && !tools_.may_start_name(cursor_.rest())) return false;
+    if (!set_name(cursor_.take_name())) return false;
+    if (!take_part(syntax_.before_id)) {
+      reading_.was_repaired = true;
+    } else if (!syntax_.before_id.empty()) {
+      cursor_.take_name();
+    }
+    const bool has_opener = evidence_ == Evidence::kOpener;
+    if (!take_part(syntax_.after_name)) {
+      if (!has_opener || !is_known_ || syntax_.has_tags()) return false;
+      reading_.was_repaired = true;
+    } else if (is_markup(syntax_.after_name)) {
+      evidence_ = std::max(evidence_, Evidence::kMarkup);
+    }
+    if (syntax_.has_tags()) return read_tagged_arguments();
+    if (!values_.sees_arguments() && !(has_opener && !syntax_.after_name.empty() && cursor_.sees("\""))) return false;
+    return read_arguments() && read_end();
+  }
+
+  bool read_tagged_arguments() {
+    TagReader tags(cursor_, syntax_, tools_, name_);
+    if (!tags.sees_arguments()) return false;
+    evidence_ = std::max(evidence_, Evidence::kMarkup);
+    announce();
+    if (!tags.read(reading_.arguments)) return false;
+    reading_.was_repaired |= tags.has_repaired();
+    take_closers(cursor_, closers_);
+    return true;
+  }
+
+  bool read_arguments() {
+    if (!cursor_.sees("\"")) {
+      if (values_.sees_arguments()) announce();
+      return values_.read_arguments(name_, reading_.arguments);
+    }
+    // JSON inside a string, as in OpenAI's API.
+    const std::string nested = values_.read_string().value_or("");
+    ModelOutput output{nested};
+    Cursor inner(output);
+    std::string json;
+    if (!ValueReader(inner, syntax_, tools_).read_arguments(name_, json) || !inner.at_end()) return false;
+    cursor_.emit(reading_.arguments, json);
+    return true;
+  }
+
+  bool sees_next_of_list(Cursor ahead) const {
+    if (syntax_.closer.empty() || !ahead.take(syntax_.separator)) return false;
+    if (syntax_.is_json()) return ahead.at_end() || ahead.sees("{");
+    return ahead.at_end() || (ahead.take(syntax_.before_name) && !ahead.take_name().empty() &&
+                              ahead.take(syntax_.after_name) && ahead.sees(syntax_.arguments->open));
+  }
+
+  bool sees_end(Cursor cursor) const {
+    return cursor.at_end() || cursor.sees("<") || cursor.sees(syntax_.opener) || sees_next_of_list(cursor) ||
+           take_closers(cursor, closers_).count > 0;
+  }
+
+  /// The arguments have closed. What follows must show that they did not close early, at a quote within a string.
+  bool read_end(bool needs_closer = false) {
+    if (Cursor ahead = cursor_; ahead.take("}") && sees_end(ahead)) cursor_ = ahead;
+    const TakenClosers taken = take_closers(cursor_, closers_);
+    reading_.leaves_list_open = !syntax_.closer.empty() && !taken.has_last && sees_next_of_list(cursor_);
+    if (evidence_ == Evidence::kNone) {
+      const bool may_close_later = reading_.leaves_list_open && is_markup(closers_.back());
+      return taken.has_markup || (may_close_later && cursor_.comes_to(closers_.back()));
+    }
+    needs_closer |= values_.has_repaired() || !syntax_.arguments->quotes_keys();
+    return !needs_closer || taken.count > 0 || reading_.leaves_list_open || cursor_.at_end() ||
+           cursor_.sees(syntax_.opener) || (closers_.empty() && cursor_.sees("<|"));
+  }
+
+  Cursor cursor_;
+  const CallSyntax& syntax_;
+  const ToolTypes& tools_;
+  std::vector<std::string_view> closers_;
+  ValueReader values_{cursor_, syntax_, tools_};
+
+  CallReading reading_;
+  std::string name_;
+  Evidence evidence_ = Evidence::kNone;
+  bool is_known_ = false;
+  bool has_begun_ = false;  ///< Whether a failure means a damaged call, and not prose.
+};
+
+}  // namespace
+
+CallReading read_call(Cursor cursor, const CallSyntax& syntax, const ToolTypes& tools, bool continues_list) {
+  return CallReader(cursor, syntax, tools).read(continues_list);
+}
+
+CallReading read_call_body(Cursor cursor, std::string_view name, const CallSyntax& syntax, const ToolTypes& tools) {
+  return CallReader(cursor, syntax, tools).read_body(name);
+}
+
+bool may_start_call(std::string_view text, char previous, const CallSyntax& syntax, const ToolTypes& tools) {
+  const auto may_start = [&](std::string_view marker) { return text.starts_with(marker) || marker.starts_with(text); };
+  if (syntax.is_unmarked()) return text[0] == '{' || may_start(kPythonTag);
+  if (may_start(syntax.opener)) return true;
+  // Without its opener, a call starts with the next part of the syntax.
+  if (!syntax.lead.empty()) return is_markup(syntax.closer) && may_start(syntax.lead);
+  if (syntax.is_json()) return text[0] == '{';
+  const std::string_view start = without_leading_space(syntax.before_name);
+  if (is_markup(start)) return may_start(start);
+  return !is_name_byte(previous) && (start.empty() ? tools.may_start_name(text) : may_start(start));
+}
+
+}  // namespace plimsoll::chat

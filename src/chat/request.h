@@ -1,0 +1,110 @@
+#pragma once
+
+// The one request that the command, the libraries and every HTTP API make of a model.
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/json.h"
+#include "base/token.h"
+#include "text/sampler.h"
+
+namespace plimsoll::chat {
+
+enum class Role : uint8_t { kSystem, kUser, kAssistant, kTool };
+
+/// As templates know them, in the order of Role.
+inline constexpr std::string_view kRoleNames[] = {"system", "user", "assistant", "tool"};
+
+struct ToolCall {
+  std::string id;
+  std::string name;
+  std::string arguments;  ///< JSON text.
+};
+
+struct Message {
+  Role role = Role::kUser;
+  std::string content;
+  std::string reasoning;
+  std::vector<ToolCall> calls;
+  std::string call_id;  ///< Of the call that a tool's message answers.
+};
+
+inline void append_paragraph(std::string& text, std::string_view paragraph) {
+  if (!text.empty() && !paragraph.empty()) text += "\n\n";
+  text += paragraph;
+}
+
+struct Tool {
+  std::string name;
+  std::string description;
+  const Json* parameters = nullptr;
+  bool strict = false;
+};
+
+enum class ToolKind : uint8_t { kFunction, kFreeForm, kSearch };
+
+/// A model sees every tool as a function with a name of its own. This is what the client knows one as.
+struct ClientTool {
+  static constexpr uint64_t kMostBytes = 640;  ///< With its three names, and a vector's spare room.
+
+  std::string shown_name;
+  std::string name;
+  std::string space;  ///< Its namespace, if any.
+  ToolKind kind = ToolKind::kFunction;
+};
+
+enum class ToolChoice : uint8_t { kAuto, kNone, kRequired, kNamed };
+
+/// The part of a request that is still needed once its prompt is tokens.
+struct ReplyOptions {
+  bool stream = false;
+  bool stream_usage = false;
+  std::optional<int> max_tokens;
+  std::optional<int> reasoning_budget;
+  std::optional<int> top_logprobs;  ///< Set if log-probabilities are wanted at all.
+  std::vector<std::string> stop_strings;
+  std::vector<std::pair<Token, float>> biases;
+  float frequency_penalty = 0;
+  float presence_penalty = 0;
+  bool ignore_eos = false;
+  ToolChoice tool_choice = ToolChoice::kAuto;
+  std::string chosen_tool;
+  bool parallel_calls = true;
+  std::vector<ClientTool> client_tools;  ///< Only those that are not plain functions.
+  bool hides_reasoning = false;
+};
+
+/// It points into the JSON document that it was read from.
+struct Request {
+  std::vector<Message> messages;
+  bool continues_answer = false;  ///< The last message is the start of the answer.
+  bool add_generation_prompt = true;
+  /// The template gets the messages unmerged unless it would lose one, and the reply is text as the model writes it.
+  /// Not with tools or a schema.
+  bool is_verbatim = false;
+  bool has_next_turn = true;        ///< If not, nothing is spent on resuming from this prompt.
+  std::optional<std::string> text;  ///< These two are prompts that take no template.
+  std::optional<std::vector<Token>> tokens;
+
+  std::vector<Tool> tools;
+  std::vector<std::string> left_out_tools;  ///< The types of those that only a provider can run or describe.
+  std::vector<std::shared_ptr<const Json>> own_schemas;  ///< Of tools whose schema is not in the document.
+  bool wants_json = false;
+  const Json* schema = nullptr;  ///< With `wants_json`; null is any object.
+  bool schema_is_strict = false;
+
+  std::optional<bool> enable_thinking;
+  std::string reasoning_effort;
+  const Json* template_variables = nullptr;
+
+  std::string cache_scope;  ///< Requests share cached prompts only if this is the same.
+  SamplingOptions sampling;
+  ReplyOptions reply;
+};
+
+}  // namespace plimsoll::chat

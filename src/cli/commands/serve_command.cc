@@ -1,0 +1,158 @@
+// `serve`: its flags, and the launch of another engine's server.
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+
+#include "api/json/plan_json.h"
+#include "api/planning/model_choice.h"
+#include "api/weights/weight_names.h"
+#include "base/ascii.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/engine_run.h"
+#include "cli/commands/own_server.h"
+#include "cli/console.h"
+#include "os/process.h"
+#include "os/socket.h"
+
+namespace plimsoll {
+namespace {
+
+bool has_only(std::string_view text, std::string_view punctuation) {
+  return !text.empty() && std::ranges::all_of(text, [&](unsigned char letter) {
+    return std::isalnum(letter) != 0 || punctuation.find(static_cast<char>(letter)) != std::string_view::npos;
+  });
+}
+
+std::string checked_host(const std::string& host) {
+  if (!has_only(host, ".:-_") || host.starts_with('-'))
+    fail(ErrorKind::kUsage, "bad_value", "\"{}\" is no address; give one such as 127.0.0.1", printable(host));
+  return host;
+}
+
+/// Each has the characters of a bearer token. As in llama.cpp, commas divide several.
+std::string checked_keys(const std::string& keys) {
+  const auto is_key = [](const std::string& key) { return has_only(key, "-._~+/="); };
+  if (!std::ranges::all_of(split_keys(keys), is_key))
+    fail(ErrorKind::kUsage, "bad_value", "the key cannot be used; give one of letters, digits and -._~+/=");
+  return keys;
+}
+
+std::string checked_name(const std::string& name) {
+  if (!has_only(name, ".-_"))
+    fail(ErrorKind::kUsage, "bad_value", "\"{}\" is no host name; give one such as llm.example", printable(name));
+  return lower_ascii(name);
+}
+
+/// As a browser sends it: a scheme and a host, perhaps with a port, and no path.
+std::string checked_origin(std::string_view origin) {
+  if (origin.ends_with('/')) origin.remove_suffix(1);
+  const size_t divide = origin.find("://");
+  if (divide == std::string_view::npos || !has_only(origin.substr(0, divide), "+-.") ||
+      !has_only(origin.substr(divide + 3), ".-_:[]")) {
+    fail(ErrorKind::kUsage, "bad_value", "\"{}\" is no origin; give one such as http://localhost:3000",
+         printable(origin));
+  }
+  return lower_ascii(origin);
+}
+
+void set_flag(EngineCommand& command, const std::string& flag, const std::string& value) {
+  const auto found = std::ranges::find(command.argv, flag);
+  found == command.argv.end() ? command.add(flag, value) : void(found[1] = value);
+}
+
+/// The key goes by the environment, where other users cannot read it.
+const char* key_variable(const ExternalRequest& request) {
+  if (request.engine == ExternalEngine::kVllm) return "VLLM_API_KEY";
+  if (!request.installed || request.installed->help.find("LLAMA_API_KEY") == std::string::npos)
+    fail(ErrorKind::kUsage, "cannot_launch", "this llama-server would ignore the key; install a newer one");
+  return "LLAMA_API_KEY";
+}
+
+int become_other_server(const Arguments& arguments, ExternalEngine engine) {
+  if (arguments.api_key && arguments.engine.emit)
+    fail(ErrorKind::kUsage, "usage",
+         "--emit would print the key; drop --api-key, and set LLAMA_API_KEY or VLLM_API_KEY");
+  if (arguments.api_key && split_keys(*arguments.api_key).size() > 1)
+    fail(ErrorKind::kUsage, "usage", "another engine would share its cache among the keys; give one --api-key");
+
+  const std::string name = model_to_load(arguments);
+  ModelLocation location(name, arguments.progress.on_download);
+  EnginePlan planned = plan_for_engine(arguments, engine, EngineUse::kServe, name, location, std::nullopt);
+  if (!planned.plan.fits) return refuse_plan(arguments, planned.report, planned.report.explanation.back().detail);
+  check_launch(arguments, planned.plan);
+  const char* variable = arguments.api_key ? key_variable(planned.request) : nullptr;
+
+  EngineCommand& command = planned.plan.command;
+  set_flag(command, "--host", arguments.host);
+  set_flag(command, "--port", std::to_string(arguments.port));
+  if (!prepare_launch(arguments, planned, location)) return 0;
+  if (arguments.json) print_json(plan_json(planned.report));
+
+  if (arguments.api_key) {
+    command.environment.emplace_back(variable, *arguments.api_key);
+  } else if (!os::is_loopback(arguments.host)) {
+    warn_of_open_port(arguments.host);
+  }
+  os::replace_process(command.argv, command.environment);
+}
+
+int serve_command(Arguments arguments, const OwnServerFlags& flags) {
+  const char* key = std::getenv("PLIMSOLL_API_KEY");
+  if (!arguments.api_key && !arguments.engine.emit && key != nullptr) {
+    if (*key == '\0') fail(ErrorKind::kUsage, "bad_value", "PLIMSOLL_API_KEY is empty; set it to a key, or unset it");
+    arguments.api_key = checked_keys(key);
+  }
+  if (const std::optional<ExternalEngine> engine = chosen_engine(arguments.engine)) {
+    if (flags != OwnServerFlags() || arguments.chat_template_file || arguments.thinking || arguments.port == 0) {
+      fail(ErrorKind::kUsage, "usage",
+           "--queue, --timeout, --allow-host, --allow-origin, --chat-template, --think and --port 0 are for Plimsoll's "
+           "own server; drop them, or the other engine");
+    }
+    return become_other_server(arguments, *engine);
+  }
+  if (arguments.engine.emit || arguments.engine.host_bandwidth_gbs) {
+    fail(ErrorKind::kUsage, "usage",
+         "--emit and --host-bandwidth are for another engine's server; drop them, or add --engine llama.cpp");
+  }
+  return serve_on_own_engine(arguments, flags);
+}
+
+}  // namespace
+
+void declare_serve_command(CommandLine& line, Arguments& to) {
+  const auto flags = std::make_shared<OwnServerFlags>();
+  Command& serve = add_command(
+      line, to, {.name = "serve", .drafts = true, .launches = true},
+      "Plan, load, and serve the OpenAI and Anthropic APIs and a chat page",
+      [flags](const Arguments& arguments) { return serve_command(arguments, *flags); },
+      "  plimsoll serve HuggingFaceTB/SmolLM2-135M-Instruct\n"
+      "  plimsoll serve model.gguf --ctx 32k --parallel 2 --memory 8G\n"
+      "  plimsoll serve Qwen/Qwen3-8B --engine vllm --host 0.0.0.0 --api-key KEY");
+  add_model(serve, to);
+  serve.group("Server")
+      .add("--host", "ADDRESS", "Where to listen (default 127.0.0.1)",
+           [&to](const std::string& host) { to.host = checked_host(host); })
+      .count("--port", to.port, 0, 65535, "The port; 0 takes a free one (default 8080)")
+      .add(
+          "--api-key", "KEY", "A key that clients must send; may be repeated. Or set PLIMSOLL_API_KEY",
+          [&to](const std::string& keys) { to.api_key = (to.api_key ? *to.api_key + "," : "") + checked_keys(keys); },
+          Option::Type::kList)
+      .add(
+          "--allow-host", "NAME", "A name that clients may call it by, besides localhost; may be repeated",
+          [flags](const std::string& name) { flags->hosts.push_back(checked_name(name)); }, Option::Type::kList)
+      .add(
+          "--allow-origin", "URL", "A web page that may call it, such as http://localhost:3000; may be repeated",
+          [flags](const std::string& origin) { flags->origins.push_back(checked_origin(origin)); }, Option::Type::kList)
+      .count("--queue", flags->queue, 0, 512, "Requests that may wait for a sequence (default 32)")
+      .count("--timeout", flags->timeout_seconds, 1, 86400,
+             "Seconds that a client may idle, take to send, or hold up its answer (default 60)")
+      .on_off("--think", to.thinking, "For templates that have a thinking switch, where a request does not say");
+  add_template_option(serve, to);
+  add_unsupported_option(serve, to);
+  add_draft_options(serve, to);
+  add_planning_options(serve, to);
+  add_engine_options(serve, to.engine);
+}
+
+}  // namespace plimsoll

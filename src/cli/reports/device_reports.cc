@@ -1,0 +1,165 @@
+#include "cli/reports/device_reports.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "api/json/json_values.h"
+#include "base/units.h"
+#include "cli/console.h"
+#include "plimsoll/json.h"
+
+namespace plimsoll {
+namespace {
+
+std::string device_row(std::string_view label, std::string_view value) {
+  return fmt::format("{:11}{}\n", label, value);
+}
+
+std::string in_gbs(double rate) { return fmt::format("{:.{}f} GB/s", rate, rate < 10 ? 2 : rate < 100 ? 1 : 0); }
+std::string in_tflops(double rate) { return fmt::format("{:.4g} TFLOPS", rate); }
+
+template <class Value, class Format>
+std::string figure_or_reason(const Observed<Value>& figure, Format format) {
+  return figure.has_value() ? format(figure.value()) : "unknown: " + figure.reason();
+}
+
+template <class Value, class Format>
+std::string figure_and_source(const Observed<Value>& figure, Format format) {
+  return figure_or_reason(figure, format) + (figure.has_value() ? " (" + figure.source() + ")" : "");
+}
+
+template <class Value, class Format>
+std::string figure_or_dash(const Observed<Value>& figure, Format format) {
+  return figure.has_value() ? format(figure.value()) : "-";
+}
+
+std::string precision_row(const PrecisionCapabilities& precision) {
+  std::vector<std::string_view> names;
+  names.reserve(precision.supported.size());
+  for (const Precision each : precision.supported) names.push_back(precision_name(each));
+  std::string text = fmt::format("{}", fmt::join(names, ", "));
+  if (const auto& generation = precision.compute_capability) {
+    text += fmt::format(" (compute capability {}.{})", generation->major, generation->minor);
+  }
+  return device_row("precision", text);
+}
+
+const char* kind_name(const Accelerator& device) { return device.kind == AcceleratorKind::kCpu ? "cpu" : "gpu"; }
+
+std::string accelerator_rows(const Accelerator& device) {
+  const std::string label = device.index ? fmt::format("gpu {}", *device.index) : kind_name(device);
+  const std::string pci_id = device.pci_ids.empty() ? "" : "PCI id " + device.pci_ids[0] + ", ";
+  const std::string id = device.id.empty() ? pci_id + "not in the catalogue" : device.id;
+  const auto count = [](uint64_t number) { return std::to_string(number); };
+  const auto yes_or_no = [](bool yes) { return std::string(yes ? "yes" : "no"); };
+  const bool shares_ram = device.unified && device.kind == AcceleratorKind::kGpu;
+  return device_row(label, fmt::format("{} ({}){}", device.name, id, shares_ram ? ", unified memory" : "")) +
+         device_row("memory", figure_and_source(device.memory_bytes, format_bytes)) +
+         device_row("available", figure_and_source(device.available_bytes, format_bytes)) +
+         (device.index ? device_row("busy", figure_and_source(device.busy, yes_or_no)) : "") +
+         device_row("bandwidth", figure_and_source(device.bandwidth_gbs, in_gbs)) +
+         device_row("FP32", figure_or_reason(device.fp32_tflops, in_tflops)) +
+         device_row("FP16", figure_or_reason(device.fp16_tflops, in_tflops) +
+                                (device.fp16_tflops.has_value() ? ", without matrix units" : "")) +
+         device_row("units", figure_or_reason(device.sm_count, count)) +
+         device_row("L2 cache", figure_or_reason(device.l2_bytes, format_bytes)) + precision_row(device.precision);
+}
+
+std::string machine_rows(const MachineSurvey& machine) {
+  const Device& cpu = machine.cpu;
+  std::string text =
+      device_row("cpu", cpu.name) + device_row("kernels", machine.isa) +
+      device_row("cores", fmt::format("{} physical, {} logical", cpu.physical_cores, cpu.logical_cpus)) +
+      device_row("threads", fmt::format("{}: {}", cpu.threads, cpu.threads_reason)) +
+      device_row("L2 cache", figure_or_reason(cpu.l2_bytes, format_bytes)) +
+      device_row("L3 cache", figure_or_reason(cpu.l3_bytes, format_bytes)) +
+      device_row("memory", format_bytes(cpu.memory_bytes)) +
+      device_row("available", fmt::format("{} ({})", format_bytes(cpu.available_bytes), cpu.available_source)) +
+      device_row("bandwidth", figure_and_source(machine.bandwidth_gbs, in_gbs)) + precision_row(cpu.precision) +
+      device_row("disk", figure_and_source(machine.disk_read_gbs, in_gbs));
+  if (machine.gpus.empty()) text += device_row("gpu", "none found from NVIDIA or AMD");
+  for (const Accelerator& gpu : machine.gpus) text += "\n" + accelerator_rows(gpu);
+  return text;
+}
+
+Json accelerators_json(const std::vector<Accelerator>& devices) {
+  Json list = Json::array();
+  for (const Accelerator& device : devices) list.push_back(accelerator_json(device));
+  return list;
+}
+
+Json machine_json(const MachineSurvey& machine) {
+  const Device& cpu = machine.cpu;
+  return {{"name", cpu.name},
+          {"kind", "cpu"},
+          {"memory_bytes", cpu.memory_bytes},
+          {"available_bytes", cpu.available_bytes},
+          {"memory_bandwidth_gbs", machine.bandwidth_gbs},
+          {"precision", cpu.precision},
+          {"isa", machine.isa},
+          {"physical_cores", cpu.physical_cores},
+          {"logical_cpus", cpu.logical_cpus},
+          {"threads", cpu.threads},
+          {"l2_bytes", cpu.l2_bytes},
+          {"l3_bytes", cpu.l3_bytes},
+          {"disk_read_gbs", machine.disk_read_gbs},
+          {"gpus", accelerators_json(machine.gpus)},
+          {"findings", findings_json(machine.findings)}};
+}
+
+}  // namespace
+
+Json accelerator_json(const Accelerator& device) {
+  const auto number = [](const Observed<uint64_t>& bytes) { return bytes.has_value() ? Json(bytes.value()) : Json(); };
+  return {{"id", text_or_null(device.id)},
+          {"name", device.name},
+          {"vendor", text_or_null(device.vendor)},
+          {"kind", kind_name(device)},
+          {"unified", device.unified},
+          {"memory_bytes", number(device.memory_bytes)},
+          {"available_bytes", number(device.available_bytes)},
+          {"memory", device.memory_bytes},
+          {"available", device.available_bytes},
+          {"memory_bandwidth_gbs", device.bandwidth_gbs},
+          {"fp32_tflops", device.fp32_tflops},
+          {"fp16_tflops", device.fp16_tflops},
+          {"sm_count", device.sm_count},
+          {"l2_bytes", device.l2_bytes},
+          {"busy", device.busy},
+          {"precision", device.precision},
+          {"index", or_null(device.index)},
+          {"uuid", text_or_null(device.uuid)},
+          {"source", device.source}};
+}
+
+void print_machine(const MachineSurvey& machine, bool as_json) {
+  for (const Finding& finding : machine.findings) print_note("warning: " + finding.detail + "\n");
+  as_json ? print_json(machine_json(machine)) : print_result(machine_rows(machine));
+}
+
+void print_catalogue_device(const AcceleratorChoice& choice, bool as_json) {
+  if (!choice.note.empty()) print_note("note: " + choice.note + "\n");
+  if (!as_json) {
+    const std::string count = device_row("count", fmt::format("{}, each as above", choice.count));
+    return print_result(accelerator_rows(choice.accelerator) + (choice.count > 1 ? count : ""));
+  }
+  Json json = accelerator_json(choice.accelerator);
+  json["count"] = choice.count;
+  json["note"] = text_or_null(choice.note);
+  print_json(json);
+}
+
+void print_catalogue(const std::vector<Accelerator>& catalogue, bool as_json) {
+  if (as_json) return print_json({{"devices", accelerators_json(catalogue)}});
+  constexpr const char* kRow = "{:17} {:>9} {:>11}  {:8} {}\n";
+  std::string text = fmt::format(kRow, "id", "memory", "bandwidth", "kind", "name");
+  for (const Accelerator& device : catalogue) {
+    const bool shares_ram = device.unified && device.kind == AcceleratorKind::kGpu;
+    text += fmt::format(kRow, device.id, figure_or_dash(device.memory_bytes, format_bytes),
+                        figure_or_dash(device.bandwidth_gbs, in_gbs), shares_ram ? "unified" : kind_name(device),
+                        device.name);
+  }
+  print_result(text);
+}
+
+}  // namespace plimsoll

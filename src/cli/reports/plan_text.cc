@@ -1,0 +1,256 @@
+#include "cli/reports/plan_text.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/fail.h"
+#include "base/units.h"
+#include "cli/reports/advice_reports.h"
+#include "cli/reports/plan_layout.h"
+#include "cli/reports/text_reports.h"
+#include "plan/quality.h"
+
+namespace plimsoll {
+namespace {
+
+std::string speed_cell(std::optional<double> speed) { return speed ? format_speed(*speed) : "-"; }
+
+std::string seconds_text(double seconds) {
+  if (seconds >= 7200) return fmt::format("{:.1f} h", seconds / 3600);
+  if (seconds >= 120) return fmt::format("{:.0f} min", seconds / 60);
+  return fmt::format("{:.{}f} s", seconds, seconds < 10 ? 2 : 0);
+}
+
+/// Empty for weights that are all in one device's memory.
+std::string manner_of(std::string_view mode) {
+  if (mode == "streamed") return "streamed";
+  if (mode == "expert_cache") return "with an expert cache";
+  return mode == "offload" ? "with offload" : "";
+}
+
+std::string fits_with(std::string_view mode) { return manner_of(mode).empty() ? "fits" : "fits, " + manner_of(mode); }
+
+std::string heading_rows(const PlanReport& plan) {
+  const ModelIdentity& model = plan.model;
+  std::string config = plan.own ? "all weights resident" : plan.engine + ", " + plan.mode;
+  if (plan.own && plan.own->streamed)
+    config = plan.mode == "streamed" ? "weights streamed from the disk" : "experts read into a cache";
+  config += fmt::format(", context {}", plan.context);
+  if (plan.parallel > 1) config += fmt::format(" x {} sequences", plan.parallel);
+  config += fmt::format(", {} cache", plan.kv);
+  if (plan.engine != engine_name(ExternalEngine::kVllm))
+    config += fmt::format(", {} thread{}", plan.threads, plan.threads == 1 ? "" : "s");
+  if (plan.own) config += ", " + plan.own->isa;
+  if (plan.own && plan.own->draft.is_on()) config += ", draft " + printable(plan.own->draft.source, 400);
+  if (plan.estimated) config += " (estimated)";
+  return labelled("model",
+                  fmt::format("{} ({}, {} parameters, {})", printable(model.name, 400), printable(model.family),
+                              format_count(model.parameters), printable(model.precision))) +
+         labelled("plan", config);
+}
+
+std::string note_row(const Finding& finding, bool wraps) {
+  return labelled(finding.level == Finding::Level::kInfo ? "note" : name_of(finding.level), finding.detail, wraps);
+}
+
+/// Neighbouring devices of one kind with the same memory, which are shown once.
+struct AlikeDevices {
+  const DeviceMemory* first;
+  std::vector<std::string> holdings;
+  int count = 1;
+  std::string prefix;  ///< Empty for a plan on one device.
+};
+
+std::vector<AlikeDevices> alike_devices(const PlanReport& plan) {
+  const auto kind = [](const DeviceMemory& device) {
+    const std::string name = device.name.substr(0, device.name.rfind(" #"));
+    return std::tuple(name, device.budget_bytes, device.memory.peak_bytes, device.memory.weights_bytes);
+  };
+  std::vector<AlikeDevices> groups;
+  for (const DeviceMemory& device : plan.devices) {
+    std::vector<std::string> holdings;
+    for (const PlacedPart& part : plan.placement) {
+      if (!plan.own && part.device == device.name)
+        holdings.push_back(fmt::format("holds {} ({})", part.what, format_bytes(part.bytes)));
+    }
+    if (!groups.empty() && kind(*groups.back().first) == kind(device) && groups.back().holdings == holdings) {
+      AlikeDevices& group = groups.back();
+      group.prefix = fmt::format("{} and {} more, each: ", printable(group.first->name), group.count++);
+    } else {
+      groups.push_back({&device, std::move(holdings), 1, plan.devices.size() > 1 ? printable(device.name) + ": " : ""});
+    }
+  }
+  return groups;
+}
+
+std::string budget_text(const DeviceMemory& device) {
+  return device.is_checked ? format_bytes(device.budget_bytes) : "an unknown size";
+}
+
+std::string memory_rows(const PlanReport& plan, bool in_colour) {
+  std::string text;
+  for (const AlikeDevices& group : alike_devices(plan)) {
+    const DeviceMemory& device = *group.first;
+    const uint64_t peak = device.memory.peak_bytes;
+    if (!device.is_checked) {
+      text += labelled("memory", fmt::format("{}{}, not checked", group.prefix, format_bytes(peak)));
+      continue;
+    }
+    text +=
+        labelled("memory", fmt::format("{}{} {} the budget of {}", group.prefix, format_bytes(peak),
+                                       peak <= device.budget_bytes ? "fits" : "does not fit", budget_text(device))) +
+        memory_bar(device.memory, device.budget_bytes, in_colour);
+    for (const std::string& holding : group.holdings) text += labelled("", holding);
+  }
+  return text;
+}
+
+std::string room_row(const PlanReport& plan) {
+  if (plan.largest_context.value_or(0) == 0) return "";
+  std::string room = fmt::format("for a context of {}", *plan.largest_context);
+  if (plan.own && plan.own->most_sequences > plan.parallel) {
+    room += fmt::format(", or {} sequences of {}", plan.own->most_sequences, plan.context);
+  }
+  const auto is_longer_with_offload = [&](const ExternalAlternative& other) {
+    return other.fits && other.mode == "offload" && other.context > *plan.largest_context;
+  };
+  if (std::ranges::any_of(plan.alternatives, is_longer_with_offload)) room += ", and more with offload";
+  return labelled("room", room);
+}
+
+std::string context_table(const PlanReport& plan) {
+  if (plan.alternatives.empty()) return "";
+  TextTable table(
+      {">context", plan.own ? "" : "cache", ">memory", ">tokens/s when full", ">first token when full", ""});
+  for (const ExternalAlternative& other : plan.alternatives) {
+    std::string verdict = other.fits ? fits_with(other.mode) : "does not fit";
+    if (plan.fits && other.context == plan.context && other.kv == plan.kv) verdict += "  <- planned";
+    table.add({std::to_string(other.context), plan.own ? "" : other.kv, format_bytes(other.peak_bytes),
+               speed_cell(other.decode_tps), other.first_token_s ? seconds_text(*other.first_token_s) : "-", verdict});
+  }
+  return "\n" + table.text();
+}
+
+std::string largest_context_cell(const PlanReport& plan) {
+  return plan.largest_context.value_or(0) == 0 ? "-" : std::to_string(*plan.largest_context);
+}
+
+std::string fit_cell(const std::optional<PlanReport>& plan) {
+  if (!plan || !plan->fits) return "no";
+  return manner_of(plan->mode).empty() ? "yes" : manner_of(plan->mode);
+}
+
+std::string remark_cell(const Candidate& candidate) {
+  const Variant& variant = candidate.variant;
+  const std::optional<Divergence> cost = variant.quantized_spec ? weights_divergence(variant.weights) : std::nullopt;
+  if (cost) return "KL " + cost->text();
+  return candidate.report && candidate.report->estimated ? "estimated" : "";
+}
+
+std::string precision_table(const Survey& survey) {
+  if (survey.candidates.size() < 2) return "";
+  TextTable table({"weights", ">size", ">bits", ">memory", "fits", ">largest context", ">tokens/s", "", ""});
+  for (const Candidate& candidate : survey.candidates) {
+    const Variant& variant = candidate.variant;
+    const std::optional<PlanReport>& plan = candidate.report;
+    table.add({printable(variant.identity.precision), format_bytes(variant.bytes),
+               fmt::format("{:.1f}", variant.identity.bits), plan ? format_bytes(plan->memory.peak_bytes) : "-",
+               fit_cell(plan), plan ? largest_context_cell(*plan) : "-",
+               speed_cell(plan ? plan->decode_tps() : std::nullopt), remark_cell(candidate),
+               candidate.rejection.empty() ? "<- recommended" : candidate.rejection});
+  }
+  return "\n" + table.text();
+}
+
+}  // namespace
+
+std::string speed_rows(const PlanReport& plan) {
+  if (!plan.predicted) return "";
+  const auto range = [](const Estimate& speed) {
+    return fmt::format("{} tokens/s ({} to {})", format_speed(speed.value), format_speed(speed.low),
+                       format_speed(speed.high));
+  };
+  const auto after = [](int depth) { return depth == 0 ? "" : fmt::format(" after {}", depth); };
+  const char* condition = plan.is_within_budget() ? "" : ", if it fitted";
+  const Prediction& predicted = *plan.predicted;
+  const Workload& workload = predicted.workload;
+  std::string text;
+  if (predicted.prefill_tps && predicted.first_token_s) {
+    text += labelled("prefill", fmt::format("{}: {} for {} tokens{}{}", range(*predicted.prefill_tps),
+                                            seconds_text(predicted.first_token_s->value), workload.prefill_tokens,
+                                            after(workload.prefill_depth), condition));
+  }
+  if (predicted.decode_tps) {
+    text += labelled("decode", range(*predicted.decode_tps) + after(workload.decode_depth) + condition);
+  }
+  return text;
+}
+
+std::string plan_summary(const PlanReport& plan) {
+  std::string text = heading_rows(plan);
+  for (const AlikeDevices& group : alike_devices(plan)) {
+    const DeviceMemory& device = *group.first;
+    std::vector<std::string> parts;
+    for (const auto& [what, bytes] : device.memory.parts()) {
+      if (bytes > 0) parts.push_back(fmt::format("{} {}", what, format_bytes(bytes)));
+    }
+    text += labelled("memory", fmt::format("{}{} of {}: {}", group.prefix, format_bytes(device.memory.peak_bytes),
+                                           budget_text(device), fmt::join(parts, ", ")));
+  }
+  text += speed_rows(plan);
+  for (const Finding& finding : plan.explanation) {
+    const bool is_always_shown = finding.code == "context" || finding.code.ends_with("_quality");
+    if (finding.level != Finding::Level::kInfo || is_always_shown) text += note_row(finding, false);
+  }
+  return text + "\n";
+}
+
+std::string survey_report(const Survey& survey, bool in_colour) {
+  const PlanReport& plan = survey.plan;
+  std::string text = heading_rows(plan) + memory_rows(plan, in_colour) + room_row(plan) + speed_rows(plan);
+  if (plan.predicted) {
+    text += learned_rows(*plan.predicted, plan.own.has_value()) + labelled("bottleneck", plan.predicted->bottleneck) +
+            advice_rows(plan.advice);
+  }
+  text += precision_table(survey) + context_table(plan) + "\n";
+  for (const Finding& finding : plan.explanation) {
+    // The table has the rejections, and the closing error goes to standard error.
+    if (finding.level != Finding::Level::kError && finding.code != "rejected") text += note_row(finding, true);
+  }
+  return text;
+}
+
+std::string comparison_report(std::span<const Survey> surveys, std::string_view ranking) {
+  TextTable table({"model", ">parameters", "weights", "engine", ">memory", ">context", ">largest", ">prefill/s",
+                   ">decode/s", "", ""});
+  for (const Survey& survey : surveys) {
+    const PlanReport& plan = survey.plan;
+    const bool has_prefill = plan.predicted && plan.predicted->prefill_tps;
+    std::string verdict = plan.fits                 ? fits_with(plan.mode)
+                          : plan.is_within_budget() ? "below --min-tps"
+                                                    : "does not fit";
+    if (plan.fits && plan.is_past_training()) verdict += fmt::format(", but trained on {}", plan.trained_context);
+    table.add({printable(plan.model.name, 400), format_count(plan.model.parameters), printable(plan.model.precision),
+               plan.engine, format_bytes(plan.memory.peak_bytes), std::to_string(plan.context),
+               largest_context_cell(plan), has_prefill ? format_speed(plan.predicted->prefill_tps->value) : "-",
+               speed_cell(plan.decode_tps()), plan.estimated ? "estimated" : "", verdict});
+  }
+  std::vector<std::string> budgets;
+  const PlanReport& first = surveys.front().plan;
+  for (const AlikeDevices& group : alike_devices(first)) budgets.push_back(group.prefix + budget_text(*group.first));
+  std::string text = table.text() + "\n" + labelled("budget", fmt::format("{}", fmt::join(budgets, "; ")), true) +
+                     labelled("ranking", ranking, true);
+  const auto has_idle_speed = [](const Survey& each) { return !each.plan.is_within_budget() && each.plan.predicted; };
+  if (std::ranges::any_of(surveys, has_idle_speed)) {
+    text += labelled("note", "a model that does not fit has the speeds that it would have with enough memory");
+  }
+  for (const Finding& finding : first.explanation) {
+    if (finding.level == Finding::Level::kWarning) text += note_row(finding, true);
+  }
+  return text;
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "chat/reply.h"
+#include "generate/task.h"
+
+namespace plimsoll {
+
+/// Samples the tokens of a chat::Reply. The command, the libraries and the server add only where its output goes.
+class ReplyTask : public Task {
+ public:
+  TaskPrompt prompt() const override {
+    const chat::Job& job = reply().job();
+    return {job.prompt, job.stable_tokens, job.cache_scope};
+  }
+
+  /// The sampler is made only now, so that a waiting task is small.
+  void start() override { sampler_.emplace(reply().model().vocabulary(), reply().job().sampling); }
+
+  std::optional<Token> next_token(std::span<float> logits, std::span<const Token> text) override {
+    if (tokens_left() == 0) return std::nullopt;
+    reply().constrain(logits);
+    const Token token = sampler_->sample(logits, text);
+    reply().accept(token, logits);
+    on_token(token);
+    return tokens_left() > 0 ? std::optional(token) : std::nullopt;
+  }
+
+  Sampler* sampler() override { return &*sampler_; }
+  int tokens_left() const override { return reply().tokens_left(); }
+  bool is_ended_by(Token token) const override { return reply().is_ended_by(token); }
+
+ protected:
+  virtual chat::Reply& reply() const = 0;
+  /// The reply has taken this token, and written what it could of it.
+  virtual void on_token(Token token) = 0;
+  void free_sampler() { sampler_.reset(); }
+
+ private:
+  std::optional<Sampler> sampler_;
+};
+
+}  // namespace plimsoll

@@ -1,0 +1,295 @@
+#include "generate/scheduler.h"
+
+#include <algorithm>
+
+#include "base/stopwatch.h"
+#include "generate/current_error.h"
+
+namespace plimsoll {
+namespace {
+
+void add_pass(PhaseProfile& sum, const PhaseProfile& pass, uint64_t tokens) {
+  sum.tokens += tokens;
+  sum.expert_hits += pass.expert_hits;
+  sum.expert_misses += pass.expert_misses;
+  for (const auto part : {&PhaseProfile::gemm_attn, &PhaseProfile::gemm_ffn, &PhaseProfile::gemm_lm_head,
+                          &PhaseProfile::attention, &PhaseProfile::io_wait, &PhaseProfile::other}) {
+    (sum.*part).ms += (pass.*part).ms;
+    (sum.*part).bytes += (pass.*part).bytes;
+    (sum.*part).operations += (pass.*part).operations;
+  }
+}
+
+}  // namespace
+
+Scheduler::Scheduler(Engine& engine, std::unique_ptr<Speculator> speculator)
+    : engine_(engine), config_(engine.program().config), cache_(engine), speculator_(std::move(speculator)) {
+  tokens_.reserve(config_.chunk);
+}
+
+void Scheduler::submit(std::shared_ptr<Task> task) {
+  {
+    const std::lock_guard lock(mutex_);
+    arrivals_.push_back(std::move(task));
+  }
+  wake();
+}
+
+void Scheduler::wake() {
+  const std::lock_guard lock(mutex_);
+  is_woken_ = true;
+  changed_.notify_one();
+}
+
+void Scheduler::close(bool at_once) {
+  const std::lock_guard lock(mutex_);
+  is_closed_ = is_woken_ = true;
+  is_aborted_ = is_aborted_ || at_once;
+  changed_.notify_one();
+}
+
+void Scheduler::serve(const std::function<void()>& on_output) {
+  try {
+    while (true) {
+      const bool has_worked = step(on_output);
+      std::unique_lock lock(mutex_);
+      if (is_aborted_ || (is_closed_ && arrivals_.empty() && waiting_.empty() && running_.empty())) break;
+      changed_.wait(lock, [&] { return has_worked || is_woken_; });
+      is_woken_ = false;
+    }
+  } catch (const Error& error) {
+    // Its own message may name local files, so that goes only to whoever runs the server.
+    abort_all({ErrorKind::kFailed, std::string(error.code()), "the server has failed; its log has the cause"});
+    throw;
+  }
+  abort_all({ErrorKind::kFailed, "shutting_down", "the server was stopped; send the request again later"});
+}
+
+void Scheduler::run(std::span<const std::shared_ptr<Task>> tasks) {
+  try {
+    for (const std::shared_ptr<Task>& task : tasks) submit(task);
+    while (step()) {
+    }
+  } catch (const std::exception&) {
+    abort_all(current_error());
+    throw;
+  }
+  for (const std::shared_ptr<Task>& task : tasks) {
+    if (task->failure) throw Error(*task->failure);
+  }
+}
+
+void Scheduler::abort_all(const Error& error) {
+  take_arrivals();
+  for (const std::shared_ptr<Task>& task : waiting_) task->abort(error);
+  for (const Running& each : running_) {
+    if (each.stage != Stage::kEnded) each.task->abort(error);
+    release(each);
+  }
+  waiting_.clear();
+  running_.clear();
+  running_count_ = 0;
+}
+
+bool Scheduler::step(const std::function<void()>& on_output) {
+  take_arrivals();
+  retire();
+  admit();
+  running_count_ = static_cast<int>(running_.size());
+  if (on_output) on_output();
+  fill_batch();
+  if (members_.empty()) return false;
+  const Stopwatch stopwatch;
+  run_batch();
+  busy_seconds_ = busy_seconds_ + stopwatch.seconds();
+  ++passes_;
+  return true;
+}
+
+/// A fault in one task ends that task alone.
+template <class Work>
+void Scheduler::attempt(Running& member, const Work& work) {
+  try {
+    work();
+  } catch (const std::exception&) {
+    member.task->abort(current_error());
+    member.stage = Stage::kEnded;
+  }
+}
+
+void Scheduler::take_arrivals() {
+  const std::lock_guard lock(mutex_);
+  waiting_.splice(waiting_.end(), arrivals_);
+}
+
+/// A task keeps its sequence until its last output has been passed on, since the plan counts that output with it.
+void Scheduler::retire() {
+  waiting_.remove_if([](const std::shared_ptr<Task>& task) { return task->is_abandoned(); });
+  running_.remove_if([&](Running& each) {
+    each.is_ready = each.task->flush();
+    if (each.stage == Stage::kAnswered && each.is_ready) {
+      attempt(each, [&] { each.task->finish(); });
+      each.stage = Stage::kEnded;
+      each.is_ready = each.task->flush();
+    }
+    const bool leaves = each.task->is_abandoned() || (each.stage == Stage::kEnded && each.is_ready);
+    if (leaves) release(each);
+    return leaves;
+  });
+}
+
+void Scheduler::release(const Running& member) {
+  cache_.release(member.sequence);
+  if (followed_ == &member) followed_ = nullptr;
+}
+
+void Scheduler::admit() {
+  const int most = std::min(config_.parallel, config_.logit_rows);
+  for (auto next = waiting_.begin(); next != waiting_.end() && std::ssize(running_) < most;) {
+    Task& task = **next;
+    const TaskPrompt prompt = task.prompt();
+    if (should_wait_for_prefix(prompt)) {
+      ++next;
+      continue;
+    }
+    running_.push_back({std::move(*next), prompt, cache_.claim(prompt)});
+    next = waiting_.erase(next);
+    task.usage.cached_tokens = cache_.computed(running_.back().sequence);
+    if (speculator_) task.usage.draft.emplace();
+    attempt(running_.back(), [&] { task.start(); });
+  }
+  if (!speculator_ || followed_ != nullptr || running_.empty()) return;
+  followed_ = &running_.front();
+  const std::span<const Token> text = cache_.text(followed_->sequence);
+  speculator_->follow_task(*followed_->task, text.first(cache_.computed(followed_->sequence)));
+}
+
+/// Whether a running task is about to compute the start of this prompt.
+bool Scheduler::should_wait_for_prefix(const TaskPrompt& prompt) {
+  const int reusable = cache_.reusable(prompt);
+  for (const Running& each : running_) {
+    if (each.stage != Stage::kPrefill || !each.is_ready || each.prompt.cache_scope != prompt.cache_scope) continue;
+    const int shared = shared_length(each.prompt.tokens, cacheable_tokens(prompt));
+    const int ahead = shared - cache_.computed(each.sequence);
+    // Not if another sequence already holds most of what it would wait for.
+    if (shared < PrefixCache::kWorthSharing || ahead <= 0 || ahead > 2 * (shared - reusable)) continue;
+    cache_.expect_branch(each.sequence, shared);
+    return true;
+  }
+  return false;
+}
+
+/// Of the tokens that the member's sequence has yet to compute.
+void Scheduler::add_span(Running& member, size_t most_tokens) {
+  const std::span<const Token> rest = cache_.uncomputed(member.sequence);
+  const bool is_scored = member.prompt.is_scored && member.stage == Stage::kPrefill;
+  const size_t free_rows = config_.logit_rows - logit_rows_;
+  const size_t count =
+      std::min({rest.size(), most_tokens, config_.chunk - tokens_.size(), is_scored ? free_rows : SIZE_MAX});
+  if (count == 0 || free_rows == 0) return;
+  const auto tokens = static_cast<int>(count);
+  members_.push_back(&member);
+  spans_.push_back({member.sequence, cache_.computed(member.sequence), tokens,
+                    is_scored              ? tokens
+                    : count == rest.size() ? 1
+                                           : 0});
+  tokens_.insert(tokens_.end(), rest.begin(), rest.begin() + tokens);
+  logit_rows_ += spans_.back().logit_rows;
+}
+
+void Scheduler::fill_batch() {
+  members_.clear();
+  spans_.clear();
+  tokens_.clear();
+  logit_rows_ = 0;
+  prefilling_.clear();
+  for (Running& each : running_) {
+    if (each.is_ready && each.stage == Stage::kDecode) add_span(each, SIZE_MAX);
+    if (each.is_ready && each.stage == Stage::kPrefill) prefilling_.push_back(&each);
+  }
+  // Prompts nearest their end go first, so that a short one does not wait minutes for a long one. In every other pass
+  // the oldest stays in front, so that a long one is never starved.
+  const int in_front = prefilling_.empty() ? 0 : static_cast<int>(passes_ % 2);
+  std::stable_sort(prefilling_.begin() + in_front, prefilling_.end(), [&](const Running* a, const Running* b) {
+    return cache_.uncomputed(a->sequence).size() < cache_.uncomputed(b->sequence).size();
+  });
+  for (Running* each : prefilling_) add_span(*each, cache_.until_snapshot(each->sequence));
+}
+
+/// A pass that several tasks share already uses the weights that it reads several times, so it gets no draft. Returns
+/// whether this pass is the speculator's, even if its draft is empty.
+bool Scheduler::add_draft() {
+  Running& member = *members_.front();
+  Span& span = spans_.front();
+  if (members_.size() > 1 || &member != followed_ || member.stage != Stage::kDecode || span.logit_rows == 0)
+    return false;
+  const std::span<const Token> draft = speculator_->draft(*member.task, cache_.text(span.sequence), span.tokens - 1);
+  // Recurrent state cannot rewind, so it is copied here.
+  if (!draft.empty()) engine_.state().mark(span.sequence, span.position + span.tokens);
+  tokens_.insert(tokens_.end(), draft.begin(), draft.end());
+  span.tokens += static_cast<int>(draft.size());
+  span.logit_rows += static_cast<int>(draft.size());
+  return true;
+}
+
+void Scheduler::run_batch() {
+  const bool has_draft = add_draft();
+  const Stopwatch stopwatch;
+  PhaseProfile pass;
+  engine_.forward({spans_, tokens_}, pass);
+  add_pass(passes_profile_, pass, pass.tokens);
+  for (int i = 0, first_token = 0, first_row = 0; i < std::ssize(members_); ++i) {
+    Running& member = *members_[i];
+    const Span& span = spans_[i];
+    Task& task = *member.task;
+    const bool is_prefill = member.stage == Stage::kPrefill;
+    PhaseProfile& profile = is_prefill ? task.usage.prefill : task.usage.decode;
+    const bool has_snapshot = is_prefill && cache_.save_snapshot_if_due(span.sequence);
+    const int rows = read_logits(member, span, first_row, has_draft, profile);
+    add_pass(profile, pass, is_prefill ? span.tokens : rows);
+    if (is_prefill) computed_prompt_tokens_ += span.tokens;
+    if (!is_prefill && task.usage.draft) ++task.usage.draft->passes;
+
+    const int kept = has_draft ? span.tokens - span.logit_rows + rows : span.tokens;
+    if (has_draft) {
+      // Recurrent state goes back to the mark, and the next pass starts with the tokens that were accepted.
+      const Stopwatch rewinding;
+      engine_.state().rewind(span.sequence, span.position + kept);
+      profile.other.ms += 1000 * rewinding.seconds();
+      speculator_->record_pass(task, rows - 1, stopwatch.seconds());
+    }
+    if (&member == followed_) {
+      speculator_->follow_pass(task, cache_.text(span.sequence),
+                               {span.position, kept, first_token, is_prefill, has_snapshot});
+    }
+    first_token += span.tokens;
+    first_row += span.logit_rows;
+  }
+}
+
+/// Gives the task its rows for as long as they follow from the tokens that it has chosen. Returns how many those are.
+int Scheduler::read_logits(Running& member, const Span& span, int first_row, bool has_draft, PhaseProfile& profile) {
+  std::vector<Token>& text = cache_.text(span.sequence);
+  const int end = span.position + span.tokens;
+  int rows = 0;
+  attempt(member, [&] {
+    if (span.logit_rows == 0) engine_.check_cache(span.sequence, end);
+    while (rows < span.logit_rows) {
+      const int row = rows++;
+      const int length = end - span.logit_rows + rows;
+      engine_.check_cache(span.sequence, length);
+      const Stopwatch stopwatch;
+      const std::optional<Token> token =
+          member.task->next_token(engine_.logits(first_row + row), std::span(text).first(length));
+      profile.other.ms += 1000 * stopwatch.seconds();
+      if (length < std::ssize(text)) continue;
+      member.stage = token && length < config_.context ? Stage::kDecode : Stage::kAnswered;
+      if (member.stage == Stage::kAnswered) return;
+      text.push_back(*token);
+      if (!has_draft || !speculator_->was_guessed(row, *token) || !member.task->flush()) return;
+    }
+  });
+  return rows;
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,26 @@
+#pragma once
+
+// Gives the log-probability of each token of a text.
+
+#include <functional>
+#include <vector>
+
+#include "generate/scheduler.h"
+
+namespace plimsoll {
+
+struct Score {
+  std::vector<double> logprobs;  ///< Of each token after the first.
+  double perplexity = 0;
+  GenerateProfile profile;
+};
+
+/// The rows of logits that `score` wants from one pass. A whole chunk's would take hundreds of megabytes.
+constexpr int kScoreLogitRows = 32;
+
+using OnLogits = std::function<void(std::span<const float>)>;
+
+/// `tokens` are at least two. `on_logits` gets each token's logits in turn.
+Score score(Scheduler& scheduler, std::span<const Token> tokens, const OnLogits& on_logits);
+
+}  // namespace plimsoll

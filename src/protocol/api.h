@@ -1,0 +1,23 @@
+#pragma once
+
+// The HTTP APIs that are spoken, and how each words a failure.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace plimsoll::protocol {
+
+enum class Api : uint8_t { kChat, kCompletions, kResponses, kMessages, kCountTokens };
+
+/// For a path without its query, such as "/v1/chat/completions".
+std::optional<Api> api_at(std::string_view path);
+
+/// The JSON body of an error with this HTTP status. `code` is Error::code(), or a word like it.
+std::string error_body(Api api, int status, std::string_view code, std::string_view message);
+
+/// What a stream sends while nothing else is due, so that the client keeps waiting.
+std::string_view keep_alive_event(Api api);
+
+}  // namespace plimsoll::protocol

@@ -1,0 +1,16 @@
+#pragma once
+
+// From each API's body to a Request. All throw kUsage.
+
+#include "protocol/chat_names.h"
+#include "protocol/content.h"
+
+namespace plimsoll::protocol {
+
+// The request comes in with the server's defaults.
+void read_chat(const Field& body, Request& request);
+void read_completion(const Field& body, Request& request);
+void read_response(const Field& body, Request& request);
+void read_messages(const Field& body, Request& request);
+
+}  // namespace plimsoll::protocol

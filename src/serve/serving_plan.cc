@@ -1,0 +1,111 @@
+#include "serve/serving_plan.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "api/json/plan_json.h"
+#include "base/arithmetic.h"
+#include "hub/disk.h"
+#include "serve/limits.h"
+
+namespace plimsoll::serve {
+namespace {
+
+/// A coding agent's first prompt alone can be 20,000 tokens.
+constexpr int kAgentContext = 32768;
+constexpr int kChatContext = 8192;
+constexpr int kMostChosenSequences = 4;
+
+std::string last_name_in(const std::string& path_text) {
+  const std::filesystem::path path = std::filesystem::absolute(path_text).lexically_normal();
+  return (path.has_filename() ? path : path.parent_path()).filename();
+}
+
+/// A path that the user gave may be relative, so it is known by its text. Any other is absolute, and may have spaces.
+std::string without_folders(std::string text, const std::vector<std::string>& given_paths) {
+  for (const std::string& path : given_paths) {
+    if (path.find('/') == std::string::npos) continue;
+    const std::string name = last_name_in(path);
+    for (size_t at = text.find(path); at != std::string::npos; at = text.find(path, at + name.size()))
+      text.replace(at, path.size(), name);
+  }
+  for (size_t at = text.find('/'); at != std::string::npos; at = text.find('/', at + 1)) {
+    const bool starts_word = at == 0 || std::string_view(" \"'(=").find(text[at - 1]) != std::string_view::npos;
+    if (starts_word && text[at + 1] != ' ') return text.erase(at, text.rfind('/') + 1 - at);
+  }
+  return text;
+}
+
+void remove_folders(Json& json, const std::vector<std::string>& given_paths) {
+  if (json.is_string()) json = without_folders(json.get<std::string>(), given_paths);
+  if (!json.is_structured()) return;
+  for (Json& member : json) remove_folders(member, given_paths);
+}
+
+/// More sequences share each pass, and keep more conversations cached. They may take half of what one leaves free.
+int affordable_sequences(const Plan& single, uint64_t bytes_outside_layout) {
+  const MemoryPlan& memory = single.memory;
+  const uint64_t each = memory.kv_cache_bytes + memory.state_bytes + memory.snapshot_bytes + bytes_outside_layout;
+  const uint64_t spare = excess_of(single.budget_bytes, memory.peak_bytes) / 2;
+  return static_cast<int>(std::min<uint64_t>(kMostChosenSequences, 1 + spare / each));
+}
+
+/// Whether memory would be better spent on snapshots, without which every turn starts from the beginning, or on
+/// weights.
+bool needs_memory_more_than_context(const Plan& plan) {
+  const RunConfig& config = plan.program.config;
+  const bool lacks_snapshots = plan.program.layout.slot_bytes > 0 && config.snapshots == 0;
+  return plan.fits && (lacks_snapshots || config.streaming.mode != WeightMode::kResident);
+}
+
+}  // namespace
+
+PlannedRun plan_to_serve(const RunOptions& options, const Model& model, int queue) {
+  PlanRequest request = options.request;
+  request.wanted_context = kAgentContext;
+  request.work_bytes = [&](const RunConfig& config) { return serving_bytes(config, model.spec()->vocabulary, queue); };
+  const int context = request.context.value_or(model.spec()->trained_context);
+  const Workload workload{.prefill_tokens = std::clamp(context / 2, 1, Workload().prefill_tokens),
+                          .decode_tokens = std::clamp(context / 2, 1, Workload().decode_tokens)};
+  PlannedRun run = plan_here(options, model, request, workload);
+  while (needs_memory_more_than_context(run.plan) && !request.context && !options.saved_plan &&
+         request.wanted_context > kChatContext) {
+    request.wanted_context /= 2;
+    run = plan_here(options, model, request, workload);
+  }
+  if (options.parallel_is_set || options.saved_plan || !run.plan.fits) return run;
+
+  RunConfig pair = run.plan.program.config;
+  pair.parallel = 2;
+  request.parallel =
+      affordable_sequences(run.plan, request.work_bytes(pair) - request.work_bytes(run.plan.program.config));
+  if (request.parallel > 1) {
+    PlannedRun wider = plan_here(options, model, request, workload);
+    const RunConfig& config = wider.plan.program.config;
+    const bool gives_up_nothing =
+        config.context == pair.context && config.streaming.mode == pair.streaming.mode && wider.weights == run.weights;
+    if (wider.plan.fits && gives_up_nothing) run = std::move(wider);
+  }
+  add_note(run.plan.explanation,
+           {Finding::Level::kInfo, "parallel",
+            fmt::format("{} at once: up to {}, within half of the memory that one leaves free; --parallel sets it",
+                        run.plan.program.config.parallel, kMostChosenSequences)});
+  return run;
+}
+
+std::string served_name(const Model& model) {
+  return is_local_path(model.name()) ? last_name_in(model.name()) : model.name();
+}
+
+std::string plan_for_clients(const RunOptions& options, const Model& model, const PlannedRun& run) {
+  const PlanReport report = report_of(run);
+  std::vector<std::string> given_paths = {model.name(), options.saved_plan ? options.saved_plan->file : "",
+                                          report.own ? report.own->draft.source : ""};
+  std::erase_if(given_paths, [](const std::string& path) { return !is_local_path(path); });
+  Json document = plan_json(report);
+  remove_folders(document, given_paths);
+  return dump_json(document, -1);
+}
+
+}  // namespace plimsoll::serve
