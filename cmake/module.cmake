@@ -6,12 +6,12 @@ if(PLIMSOLL_TESTS)
   target_compile_definitions(plimsoll_test_main PUBLIC PLIMSOLL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 endif()
 
-# plimsoll_module(NAME USES <public dependencies> LINKS <private dependencies>)
+# plimsoll_module(NAME USES <public dependencies> LINKS <private dependencies> TESTS_USE <modules>)
 #
 # Builds src/NAME into the library plimsoll_NAME. Its *_test.cc files become the program NAME_test, each *_fuzz.cc a
 # libFuzzer program of that name, and each *_driver.cc a program of that name for the Python tests.
 function(plimsoll_module name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LINKS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LINKS;TESTS_USE")
   set(folder ${PROJECT_SOURCE_DIR}/src/${name})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
   set(tests ${sources})
@@ -37,7 +37,7 @@ function(plimsoll_module name)
 
   if(PLIMSOLL_TESTS AND tests)
     add_executable(${name}_test ${tests})
-    target_link_libraries(${name}_test PRIVATE plimsoll_${name} ${arg_LINKS} plimsoll_test_main)
+    target_link_libraries(${name}_test PRIVATE plimsoll_${name} ${arg_LINKS} ${arg_TESTS_USE} plimsoll_test_main)
     target_compile_options(${name}_test PRIVATE -O0) # Optimising test bodies would double the build's time.
     gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
   endif()

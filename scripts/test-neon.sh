@@ -12,11 +12,11 @@ compile=(aarch64-linux-gnu-g++ -std=c++20 -Wall -Wextra -Wno-missing-field-initi
 as_one_file() { printf '#include "%s"\n' "$@"; }
 
 mkdir -p $out
-as_one_file src/kernels/*_test.cc src/gtest-all.cc src/gtest_main.cc >$out/tests.cc
+as_one_file src/backends/cpu/kernels/*_test.cc src/gtest-all.cc src/gtest_main.cc >$out/tests.cc
 as_one_file base/{fail,utf8}.cc os/system_info.cc formats/{block_layout,codebooks,dequantize,packed_matrix,tensor_type}.cc \
-  kernels/{cpu_support,kernel_set,isa/scalar}.cc >$out/baseline.cc
+  program/cache_shape.cc backends/cpu/kernels/{cpu_support,kernel_set,isa/scalar}.cc >$out/baseline.cc
 
-"${compile[@]}" -O2 -march=armv8.2-a+dotprod -c src/kernels/isa/neon.cc -o $out/neon.o &
+"${compile[@]}" -O2 -march=armv8.2-a+dotprod -c src/backends/cpu/kernels/isa/neon.cc -o $out/neon.o &
 neon=$!
 "${compile[@]}" -I. -c $out/tests.cc -o $out/tests.o
 "${compile[@]}" -Og -c $out/baseline.cc -o $out/baseline.o

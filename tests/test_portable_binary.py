@@ -66,5 +66,5 @@ def test_avx_vnni_kernels_use_no_avx512_encoding(objects):
 
 def test_no_other_object_has_wide_instructions(objects):
     found = {str(path): wide_instructions(path)[:3] for path in objects if path.name not in KERNEL_SETS}
-    assert any("plimsoll_kernels" in name for name in found)
+    assert any("plimsoll_backends" in name for name in found)
     assert not {name: instructions for name, instructions in found.items() if instructions}

@@ -19,7 +19,8 @@ CHECK = Path(__file__).parent.parent / "cmake/check_includes.cmake"
         ("include/plimsoll/a.h", "<windows.h>", False),
         ("src/cli/a.cc", "<filesystem>", True),
         ("src/cli/a_test.cc", "<unistd.h>", True),
-        ("src/kernels/a.cc", "<immintrin.h>", True),
+        ("src/backends/cpu/kernels/a.cc", "<immintrin.h>", True),
+        ("src/backends/cpu/steps/a.cc", "<immintrin.h>", False),
         ("src/os/a.cc", "<sys/stat.h>", True),
     ],
 )

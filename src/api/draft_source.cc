@@ -83,13 +83,12 @@ std::shared_ptr<DraftFiles> open_draft(PlanRequest& request, const Model& target
   return files;
 }
 
-std::unique_ptr<Speculator> make_speculator(const Drafting& drafting, Engine& engine, const Checkpoint& checkpoint,
-                                            const KernelSet& kernels) {
+std::unique_ptr<Speculator> make_speculator(const Drafting& drafting, Engine& engine, const Checkpoint& checkpoint) {
   std::unique_ptr<Drafter> drafter;
   if (drafting.names_model()) {
-    drafter = std::make_unique<ModelDrafter>(engine, checkpoint, kernels);
+    drafter = std::make_unique<ModelDrafter>(engine, checkpoint);
   } else if (drafting.needs_weights()) {
-    drafter = std::make_unique<EmbeddedDrafter>(engine, checkpoint, kernels);
+    drafter = std::make_unique<EmbeddedDrafter>(engine, checkpoint);
   } else {
     drafter = std::make_unique<LookupDrafter>();
   }

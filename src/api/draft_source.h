@@ -28,7 +28,6 @@ class DraftFiles {
 std::shared_ptr<DraftFiles> open_draft(PlanRequest& request, const Model& target, const OnDownload& on_download);
 
 /// Loads the drafter of `engine`'s plan. `checkpoint` has its weights: the draft model's, or else the target's.
-std::unique_ptr<Speculator> make_speculator(const Drafting& drafting, Engine& engine, const Checkpoint& checkpoint,
-                                            const KernelSet& kernels);
+std::unique_ptr<Speculator> make_speculator(const Drafting& drafting, Engine& engine, const Checkpoint& checkpoint);
 
 }  // namespace plimsoll

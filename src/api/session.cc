@@ -17,7 +17,7 @@ Session::Session(Model& model, const PlannedRun& run, const OnLoadProgress& on_p
     cached_ = cached_weights(run.plan.program, checkpoint, run.weights, run.weight_cache);
     const Checkpoint& files = cached_ ? cached_->checkpoint : checkpoint;
     cache_files_if_room(files, run.plan.budget_bytes - run.plan.memory.peak_bytes);
-    engine_.emplace(cached_ ? std::move(cached_->program) : Program(run.plan.program), files, *run.kernels,
+    engine_.emplace(cached_ ? std::move(cached_->program) : Program(run.plan.program), files, cpu_backend(*run.kernels),
                     on_progress);
   };
   try {
@@ -26,9 +26,8 @@ Session::Session(Model& model, const PlannedRun& run, const OnLoadProgress& on_p
     if (error.code() != "damaged_cache") throw;
     load();  // The cache has been removed, so the weights are quantized anew.
   }
-  scheduler_.emplace(*engine_, run.plan.draft.is_on()
-                                   ? make_speculator(run.plan.draft, *engine_, drafts_from, *run.kernels)
-                                   : nullptr);
+  scheduler_.emplace(*engine_,
+                     run.plan.draft.is_on() ? make_speculator(run.plan.draft, *engine_, drafts_from) : nullptr);
   load_ms_ = 1000 * stopwatch.seconds();
 }
 

@@ -1,6 +1,7 @@
 #include "api/tuning_run.h"
 
 #include "api/session.h"
+#include "backends/cpu/cpu_backend.h"
 #include "base/stopwatch.h"
 #include "history/history.h"
 #include "tune/tuned_plan.h"
@@ -32,7 +33,7 @@ PlanRequest request_to_tune(PlanRequest request, const Workload& workload, const
 TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double seconds, double spent_seconds,
                const OnLoadProgress& on_progress, const std::function<void(std::string_view)>& on_stage) {
   const PlanInputs inputs = *run.plan.inputs;
-  const Program untuned = make_plan(inputs.spec, inputs.device, inputs.runtime, inputs.request).program;
+  const Program untuned = make_plan(inputs.spec, inputs.device, cpu_traits(), inputs.runtime, inputs.request).program;
   const uint64_t probe_bytes = probe_room(run.plan);
   const int prompt = tuned_prompt_tokens(workload);
   run.predict_for({.prefill_tokens = prompt, .decode_tokens = kSearchDecodeTokens});
@@ -70,8 +71,8 @@ TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double s
   session.reset();
 
   // A search that had no time to decide anything leaves the last one's winners alone.
-  const auto is_decided = [](const Contest& contest) { return contest.undecided.empty(); };
-  if (std::ranges::any_of(result.found.contests, is_decided)) {
+  const auto is_decided = [](const SettingComparison& comparison) { return comparison.undecided.empty(); };
+  if (std::ranges::any_of(result.found.comparisons, is_decided)) {
     result.is_kept = keep_tuning(inputs.device, untuned, result.found, result.findings);
     if (!result.is_kept) {
       result.findings.push_back({Finding::Level::kWarning, "tuning_not_saved",

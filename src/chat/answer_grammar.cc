@@ -124,7 +124,7 @@ class AnswerGrammar {
   /// Any text in which the pattern is not found.
   NodeId text_without(const std::string& pattern, NodeId next) {
     uint64_t work = 0;
-    const grammar::Language texts = grammar::Language::of_regex(grammar::parse_own_regex(pattern), work).negated(work);
+    const grammar::Dfa texts = grammar::Dfa::of_regex(grammar::parse_own_regex(pattern), work).negated(work);
     return builder_.call(texts.add_to(builder_, {}, grammar::Escaping::kNone, grammar::Plain::kNeverEscaped, work),
                          next);
   }

@@ -129,10 +129,10 @@ bool is_markup(std::string_view text) {
 
 std::vector<std::string_view> pieces_of(std::string_view text) {
   std::vector<std::string_view> pieces;
-  for (text = without_leading_space(text); !text.empty();) {
+  for (text = trim_start(text); !text.empty();) {
     const size_t size = text.starts_with('<') ? text.find('>') : text.find_first_of(" \n<") - 1;
     pieces.push_back(text.substr(0, std::min(size, text.size() - 1) + 1));
-    text = without_leading_space(text.substr(pieces.back().size()));
+    text = trim_start(text.substr(pieces.back().size()));
   }
   return pieces;
 }

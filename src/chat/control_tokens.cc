@@ -11,13 +11,12 @@ namespace {
 
 constexpr size_t kLongestOwnMarker = 64;
 
-bool holds(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 bool is_ascii_letter(char byte) { return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z'); }
-bool is_bracket(char byte) { return is_name_byte(byte) ? !is_ascii_letter(byte) : !holds(kSpace, {&byte, 1}); }
+bool is_bracket(char byte) { return is_name_byte(byte) ? !is_ascii_letter(byte) : !contains(kAsciiSpace, byte); }
 
 bool has_any_word(std::string_view marker, std::initializer_list<std::string_view> words) {
   const std::string lower = lower_ascii(marker);
-  return std::ranges::any_of(words, [&](std::string_view word) { return holds(lower, word); });
+  return std::ranges::any_of(words, [&](std::string_view word) { return contains(lower, word); });
 }
 
 /// Families name these alike, so the name also serves for one whose syntax we cannot read. gpt-oss's channels are
@@ -34,7 +33,7 @@ bool is_own_marker(std::string_view marker) {
 /// HTML tags are added tokens too, and are only text.
 bool is_control(std::string_view piece, const ChatTemplate& chat) {
   if (piece.size() < 3 || !is_bracket(piece.front()) || !is_bracket(piece.back())) return false;
-  if (holds(piece, "<|") || holds(piece, "|>") || holds(piece, "<｜")) return true;
+  if (contains(piece, "<|") || contains(piece, "|>") || contains(piece, "<｜")) return true;
   if (std::ranges::none_of(piece, is_ascii_letter)) return false;
   return has_any_word(piece, {"<s>", "</s>", "think>", "think]", "tool_", "arg_"}) || chat.mentions(piece);
 }

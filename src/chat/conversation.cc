@@ -8,7 +8,7 @@ namespace {
 /// Those of the thought that the text starts with, if it does.
 const ThoughtMarkers* opening_thought(std::string_view text) {
   for (const ThoughtMarkers& markers : kThoughtMarkers) {
-    if (without_leading_space(text).starts_with(markers.open)) return &markers;
+    if (trim_start(text).starts_with(markers.open)) return &markers;
   }
   return nullptr;
 }

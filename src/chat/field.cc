@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
+#include "base/strings.h"
 
 namespace plimsoll::chat {
 namespace {
@@ -52,7 +53,7 @@ uint64_t count_values_and_flatten(std::string& text) {
 
 std::shared_ptr<Json> parse_object(std::string_view text, uint64_t& values_left) {
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  text = trim_start(text);
   if (!text.starts_with('{'))
     fail(ErrorKind::kUsage, "invalid_json", "the body is not a JSON object; send one, in UTF-8");
   std::string flat(text);

@@ -72,7 +72,7 @@ class MessageWriter {
 
   /// Templates want an object. Text that is not one is still shown, or a chat with one bad call could never go on.
   Json arguments_of(const ToolCall& call) {
-    if (without_leading_space(call.arguments).empty()) return Json::object();
+    if (trim_start(call.arguments).empty()) return Json::object();
     try {
       return std::move(*parse_object(call.arguments, values_left_));
     } catch (const Error& error) {
@@ -168,7 +168,7 @@ void check_size(const Request& request, const PromptLimits& limits) {
 
 AnswerStart start_of_answer(std::string_view prompt, const TemplateTraits& traits) {
   if (traits.has_channels() || prompt.ends_with(kNextMessage)) return {AnswerStart::Kind::kChannels};
-  prompt = without_trailing_space(prompt);
+  prompt = trim_end(prompt);
   for (const ThoughtMarkers& markers : kThoughtMarkers) {
     if (prompt.ends_with(markers.open)) return {AnswerStart::Kind::kThinking, &markers};
     if (prompt.ends_with(markers.close)) return {AnswerStart::Kind::kMayThink};
@@ -233,12 +233,12 @@ void begin_answer(Prompt& prompt, const Message& begun, const TemplateTraits& tr
     if (!begun.content.empty()) text.append_trusted(kFinalHeader);
   } else if (thought != nullptr) {
     const bool is_open = prompt.start.kind == Kind::kThinking;
-    const std::string_view content = without_leading_space(begun.content);
+    const std::string_view content = trim_start(begun.content);
     const bool has_opener = content.starts_with(thought->open) && begun.reasoning.empty();
     if (has_opener && (is_open || content.find(thought->close) == std::string_view::npos)) {
       const std::string rest(content.substr(thought->open.size()));
       if (!is_open) text.append_trusted(thought->open);
-      text.append_marked(with_own_markers_trusted(is_open ? without_leading_space(rest) : rest));
+      text.append_marked(with_own_markers_trusted(is_open ? trim_start(rest) : rest));
       prompt.start =
           rest.find(thought->close) == std::string::npos ? AnswerStart{Kind::kThinking, thought} : AnswerStart();
       return;

@@ -18,8 +18,6 @@ constexpr std::string_view kProbeAnswer = R"({"role":"assistant","content":"prob
 constexpr std::string_view kProbeResult =
     R"({"role":"tool","name":"probe_tool","tool_call_id":"probe0001","content":"probe_result"})";
 
-bool mentions(std::string_view text, std::string_view word) { return text.find(word) != std::string_view::npos; }
-
 /// Empty if the template refuses.
 std::string try_render(const ChatTemplate& chat, std::initializer_list<std::string_view> messages,
                        std::string_view tools = "") {
@@ -71,7 +69,7 @@ const CallSyntax* syntax_of(std::string_view rendered) {
     const std::string exact =
         fmt::format("probe_tool{}{}{}{}{}", syntax.before_id, syntax.before_id.empty() ? "" : "probe0001",
                     syntax.after_name, syntax.arguments->open, syntax.arguments->before_key);
-    if (best == nullptr || mentions(rendered, exact)) best = &syntax;
+    if (best == nullptr || contains(rendered, exact)) best = &syntax;
   }
   return best;
 }
@@ -89,28 +87,28 @@ void probe_tools(const ChatTemplate& chat, const Tokenizer& tokenizer, TemplateT
   // Some templates offer tools, and leave the calls to the content of a message.
   for (const std::string_view name : {"granite3", "lfm2", "hermes"}) {
     const CallSyntax& known = call_syntax(name);
-    const bool is_its_own = mentions(offer, known.opener) || (name == "lfm2" && tokenizer.find(known.opener));
-    if (syntax == nullptr && is_its_own && mentions(offer, "probe_purpose")) syntax = &known;
+    const bool is_its_own = contains(offer, known.opener) || (name == "lfm2" && tokenizer.find(known.opener));
+    if (syntax == nullptr && is_its_own && contains(offer, "probe_purpose")) syntax = &known;
   }
   if (syntax == nullptr) return;
 
   traits.syntax = syntax;
-  traits.lists_tools = mentions(offer, "probe_purpose");
+  traits.lists_tools = contains(offer, "probe_purpose");
   const std::string call = probe_calls(traits, {"probe_tool"});
-  traits.writes_results = mentions(try_render(chat, {kProbeUser, call, kProbeResult}, kProbeTool), "probe_result");
+  traits.writes_results = contains(try_render(chat, {kProbeUser, call, kProbeResult}, kProbeTool), "probe_result");
   traits.takes_user_after_result = !try_render(chat, {kProbeUser, call, kProbeResult, kProbeUser}, kProbeTool).empty();
   const std::string both = probe_calls(traits, {"probe_tool", "probe_second"});
   traits.writes_several_calls =
-      mentions(try_render(chat, {kProbeUser, both, kProbeResult}, kProbeTool), "probe_second");
+      contains(try_render(chat, {kProbeUser, both, kProbeResult}, kProbeTool), "probe_second");
 }
 
 }  // namespace
 
 TemplateTraits probe_template(const ChatTemplate& chat, const Tokenizer& tokenizer) {
   TemplateTraits traits;
-  traits.takes_system = mentions(try_render(chat, {kProbeSystem, kProbeUser}), "probe_system");
+  traits.takes_system = contains(try_render(chat, {kProbeSystem, kProbeUser}), "probe_system");
   const std::string late = try_render(chat, {kProbeUser, kProbeAnswer, kProbeSystem, kProbeUser});
-  traits.takes_late_system = mentions(late, "probe_system") && late.find("probe_system") > late.find("probe_answer");
+  traits.takes_late_system = contains(late, "probe_system") && late.find("probe_system") > late.find("probe_answer");
   probe_tools(chat, tokenizer, traits);
   traits.always_reasons = traits.has_channels() || chat.mentions("<|channel|>analysis");
 
@@ -118,7 +116,7 @@ TemplateTraits probe_template(const ChatTemplate& chat, const Tokenizer& tokeniz
   const std::string history = try_render(
       chat, {kProbeUser, R"({"role":"assistant","content":"probe_answer","reasoning_content":"A thought."})"});
   for (const ThoughtMarkers& markers : kThoughtMarkers) {
-    if (mentions(prompt, markers.open) || mentions(history, markers.close) || tokenizer.find(markers.close))
+    if (contains(prompt, markers.open) || contains(history, markers.close) || tokenizer.find(markers.close))
       traits.thought = &markers;
   }
   return traits;

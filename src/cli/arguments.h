@@ -23,7 +23,7 @@ struct Arguments : RunOptions {
   // Serving.
   std::string host = "127.0.0.1";
   int port = 8080;
-  std::optional<std::string> api_key;
+  std::optional<std::string> api_key;  ///< With commas between several.
 };
 
 }  // namespace plimsoll

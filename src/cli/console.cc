@@ -10,6 +10,7 @@
 #include "base/fail.h"
 #include "base/units.h"
 #include "base/utf8.h"
+#include "os/system_info.h"
 #include "os/terminal.h"
 
 namespace plimsoll {
@@ -55,10 +56,9 @@ void print_note(std::string_view text) {
 }
 
 bool results_may_have_colour() {
-  const char* no_colour = std::getenv("NO_COLOR");
-  const char* terminal = std::getenv("TERM");
-  return os::is_terminal(os::Stream::kOutput) && (no_colour == nullptr || *no_colour == '\0') && terminal != nullptr &&
-         std::string_view(terminal) != "dumb";
+  const std::string terminal = os::environment_variable("TERM");
+  return os::is_terminal(os::Stream::kOutput) && os::environment_variable("NO_COLOR").empty() && !terminal.empty() &&
+         terminal != "dumb";
 }
 
 ProgressListener progress_on_console() {

@@ -1,7 +1,6 @@
 #include "cli/input.h"
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
 #include "cli/console.h"
@@ -94,15 +93,12 @@ std::string read_exact_text(const Arguments& arguments, Nuls nuls) {
 }
 
 std::vector<Token> parse_tokens(std::string_view text) {
-  constexpr std::string_view kSeparators = ", \t\r\n[]";
   std::vector<Token> tokens;
-  for (size_t start = 0; (start = text.find_first_not_of(kSeparators, start)) != std::string_view::npos;) {
-    const std::string_view word = text.substr(start, text.find_first_of(kSeparators, start) - start);
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), tokens.emplace_back());
-    if (error != std::errc() || end != word.data() + word.size()) {
+  for (const std::string_view word : split(text, ", \t\r\n[]")) {
+    const std::optional<Token> token = parse_exact<Token>(word);
+    if (!token)
       fail(ErrorKind::kUsage, "bad_value", "--tokens: \"{}\" is not a token id; write them as 1,2,3", printable(word));
-    }
-    start += word.size();
+    tokens.push_back(*token);
   }
   return tokens;
 }

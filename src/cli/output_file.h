@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "cli/arguments.h"
+#include "os/atomic_file.h"
 #include "os/file.h"
-#include "os/replacement.h"
 
 namespace plimsoll {
 
@@ -24,7 +24,7 @@ bool are_one_file(const std::string& first, const std::string& second);
 class OutputFile {
  public:
   /// Who may read a new file. What holds the user's text, or gives it away, is private.
-  using Readers = os::Replacement::Readers;
+  using Readers = os::AtomicFile::Readers;
 
   explicit OutputFile(std::string path, Readers readers = Readers::kUsual);
 
@@ -35,7 +35,7 @@ class OutputFile {
   void check(std::error_code error) const;
 
   std::string path_;
-  std::optional<os::Replacement> replacement_;  ///< Nothing for a pipe or a device, which is written directly.
+  std::optional<os::AtomicFile> replacement_;  ///< Nothing for a pipe or a device, which is written directly.
   os::File file_;
   std::string unwritten_;
 };

@@ -30,7 +30,7 @@ void choose_threads(Device& device, const CpuTopology& cpu, std::optional<double
   }
   // Left for a server's own thread, and for those that read weights where there is no io_uring.
   constexpr uint64_t kOtherThreads = 5;
-  if (const std::optional<Room>& room = device.room.threads) {
+  if (const std::optional<Headroom>& room = device.room.threads) {
     if (const int most = 1 + static_cast<int>(excess_of(room->amount, kOtherThreads)); most < device.threads) {
       device.threads = most;
       device.threads_reason = "what is left of " + room->limit;
@@ -69,7 +69,7 @@ PrecisionCapabilities cpu_precision(const fs::path& root, uint64_t available_byt
 
 Device describe_device(const CpuTopology& cpu, const fs::path& root, const os::ResourceLimits& limits) {
   SystemMemory memory = read_system_memory(root);
-  const ProcessRoom room = read_process_room(limits, root);
+  const ProcessHeadroom room = read_process_room(limits, root);
   uint64_t beyond_limit_bytes = 0;
   if (room.bytes && room.bytes->amount < memory.available_bytes) {
     if (!room.bytes->is_shared) beyond_limit_bytes = memory.available_bytes - room.bytes->amount;

@@ -29,7 +29,7 @@ struct Device {
   PrecisionCapabilities precision = PrecisionCapabilities::cpu(0);
   int efficiency_cores = 0;         ///< Of `threads`, those that Intel's performance cores are too few for.
   double cpus_at_once = 1;          ///< The CPU time that a second can give: the mask's logical CPUs, within the quota.
-  ProcessRoom room;                 ///< `available_bytes` and `threads` are within it.
+  ProcessHeadroom room;             ///< `available_bytes` and `threads` are within it.
   uint64_t beyond_limit_bytes = 0;  ///< Free, but past a limit of this process alone, and so left to other programs.
 
   bool operator==(const Device&) const = default;

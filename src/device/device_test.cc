@@ -205,7 +205,7 @@ TEST_F(FakeMachine, ThreadsStayWithinTheTightestLimitOnTasks) {
   EXPECT_FALSE(device().room.threads);
   set("pod/pids.max", "20");
   set("pod/pids.current", "13");
-  EXPECT_EQ(device().room.threads.value_or(Room{}).amount, 7U);
+  EXPECT_EQ(device().room.threads.value_or(Headroom{}).amount, 7U);
   EXPECT_EQ(device().threads, 3);  // Two workers, four readers and a server's thread.
 }
 
@@ -214,7 +214,7 @@ TEST_F(FakeMachine, AUsersLimitCountsThatUsersThreadsAndDoesNotBindRoot) {
   root_.write("proc/7/status", "Uid:\t1000\t1000\t1000\t1000\nThreads:\t1\n");
   root_.write("proc/8/status", "Uid:\t1000\t1000\t1000\t1000\nThreads:\t25\n");
   root_.write("proc/9/status", "Uid:\t1001\t1001\t1001\t1001\nThreads:\t90\n");
-  EXPECT_EQ(read_process_room({.user_threads = 30}, root_.path()).threads.value_or(Room{}).amount, 4U);
+  EXPECT_EQ(read_process_room({.user_threads = 30}, root_.path()).threads.value_or(Headroom{}).amount, 4U);
   root_.write("proc/self/status", "Uid:\t0\t0\t0\t0\n");
   EXPECT_FALSE(read_process_room({.user_threads = 30}, root_.path()).threads);
 }

@@ -10,9 +10,9 @@
 #include "base/units.h"
 #include "device/system_files.h"
 #include "os/arena.h"
+#include "os/atomic_file.h"
 #include "os/file.h"
 #include "os/paths.h"
-#include "os/replacement.h"
 #include "os/thread_pool.h"
 
 namespace plimsoll {

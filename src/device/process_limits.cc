@@ -23,7 +23,7 @@ constexpr uint64_t kUntouchedMappingBytes = 16 * kMiB;
 constexpr uint64_t kThreadHeapBytes = 64 * kMiB;
 constexpr uint64_t kPlentyOfThreads = 2048;
 
-void tighten(std::optional<Room>& room, uint64_t amount, std::string limit, bool is_shared = false) {
+void tighten(std::optional<Headroom>& room, uint64_t amount, std::string limit, bool is_shared = false) {
   if (!room || amount < room->amount) room = {amount, std::move(limit), is_shared};
 }
 
@@ -42,10 +42,10 @@ uint64_t uncommitted_bytes(const fs::path& root) {
   return left - std::min(left / 32, kKiB * kernel_setting(root, "vm/user_reserve_kbytes").value_or(0));
 }
 
-std::optional<Room> room_to_map(const os::ResourceLimits& limits, const fs::path& root, const std::string& status) {
+std::optional<Headroom> room_to_map(const os::ResourceLimits& limits, const fs::path& root, const std::string& status) {
   const uint64_t data = bytes_after(status, "VmData:") + bytes_after(status, "VmStk:");
   const uint64_t in_plan = is_hosted ? 0 : data;
-  std::optional<Room> room;
+  std::optional<Headroom> room;
   if (const std::optional<uint64_t> limit = limits.address_space_bytes) {
     const uint64_t taken = excess_of(bytes_after(status, "VmSize:"), in_plan) + (is_hosted ? kThreadHeapBytes : 0);
     tighten(room, excess_of(*limit, taken),
@@ -77,9 +77,9 @@ uint64_t threads_of_machine(const fs::path& root) {
   return leading_number(std::string_view(load).substr(load.find('/') + 1)).value_or(0);
 }
 
-std::optional<Room> room_for_threads(const os::ResourceLimits& limits, const fs::path& root,
-                                     const std::string& status) {
-  std::optional<Room> room;
+std::optional<Headroom> room_for_threads(const os::ResourceLimits& limits, const fs::path& root,
+                                         const std::string& status) {
+  std::optional<Headroom> room;
   const uint64_t running = threads_of_machine(root);
   const uint64_t user = number_after(status, "Uid:").value_or(0);
   // The limit does not bind root. Counting a user's threads reads a file for each process, so it is done only if
@@ -108,9 +108,9 @@ uint64_t files_of_others(const fs::path& root, uint64_t limit) {
 
 }  // namespace
 
-ProcessRoom read_process_room(const os::ResourceLimits& limits, const fs::path& root) {
+ProcessHeadroom read_process_room(const os::ResourceLimits& limits, const fs::path& root) {
   const std::string status = read_text(root / "proc/self/status");
-  ProcessRoom room{room_to_map(limits, root, status), room_for_threads(limits, root, status)};
+  ProcessHeadroom room{room_to_map(limits, root, status), room_for_threads(limits, root, status)};
   if (const std::optional<uint64_t> limit = limits.open_files) {
     room.files = {excess_of(*limit, files_of_others(root, *limit)),
                   fmt::format("the limit of {} open files (ulimit -n)", *limit)};

@@ -1,14 +1,13 @@
 #include "engine/engine.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "base/fail.h"
 #include "base/stopwatch.h"
-#include "engine/steps/pass.h"
-#include "engine/streaming/weight_stream.h"
+#include "engine/weights/weight_stream.h"
 #include "program/cost.h"
 #include "program/drafter_program.h"
-#include "program/tuning.h"
 
 namespace plimsoll {
 namespace {
@@ -37,6 +36,20 @@ class PartCounter final : public WorkSink {
   PartProfile& part_;
 };
 
+Backends make_backends(const Program& program, const BackendFactory& make_backend, os::ThreadPool& pool) {
+  Backends backends(program.devices());
+  for (int device = 0; device < program.devices(); ++device) backends[device] = make_backend(program, device, pool);
+  return backends;
+}
+
+/// How many of the steps a batch needs. Without logits, the step that drops the other rows is the last.
+int steps_needed(const Program& program, const Batch& batch, bool needs_logits) {
+  const auto all = static_cast<int>(batch.tokens.empty() ? 0 : program.steps.size());
+  if (needs_logits) return all;
+  return std::min(
+      all, static_cast<int>(std::ranges::find_if(program.steps, &Step::logit_rows_only) - program.steps.begin()) + 1);
+}
+
 }  // namespace
 
 void check_tokens(const ModelSpec& spec, std::span<const Token> tokens) {
@@ -48,19 +61,30 @@ void check_tokens(const ModelSpec& spec, std::span<const Token> tokens) {
   }
 }
 
-Engine::Engine(Program program, const Checkpoint& checkpoint, const KernelSet& kernels,
-               const OnLoadProgress& on_progress, const Engine* target)
+Engine::Engine(Program program, const Checkpoint& checkpoint, const BackendFactory& make_backend,
+               const OnLoadProgress& on_progress)
+    : Engine(std::move(program), checkpoint, make_backend, on_progress, nullptr) {}
+
+Engine::Engine(const Engine& target, const Checkpoint& checkpoint)
+    : Engine(
+          placed_drafter(target.program_), checkpoint,
+          [&](const Program& drafter, int device, os::ThreadPool& /*pool*/) {
+            return target.backends_[device]->share_with(drafter);
+          },
+          {}, &target.pool_) {}
+
+Engine::Engine(Program program, const Checkpoint& checkpoint, const BackendFactory& make_backend,
+               const OnLoadProgress& on_progress, os::ThreadPool* shared_pool)
     : program_(std::move(program)),
-      kernels_(kernels),
-      pool_(target != nullptr ? target->pool_ : own_pool_.emplace(program_.config.threads)),
-      arena_(target != nullptr ? target->arena_
-                               : own_arena_.emplace(mapped_bytes(program_), pool_, program_.layout.weights.bytes)),
-      state_(program_, arena_.data()) {
-  spans_.reserve(program_.config.parallel);
+      pool_(shared_pool != nullptr ? *shared_pool : own_pool_.emplace(program_.config.threads)),
+      backends_(make_backends(program_, make_backend, pool_)),
+      state_(program_, backends_),
+      timings_(program_.steps.size()) {
+  logit_spans_.reserve(program_.config.parallel);
   if (program_.config.streaming.mode != WeightMode::kResident) {
-    stream_ = std::make_unique<WeightStream>(program_, checkpoint, arena_.data());
+    stream_ = std::make_unique<WeightStream>(program_, checkpoint, backends_[kHost]->host_address());
   }
-  load_resident_weights(program_, checkpoint, arena_.data(), pool_, on_progress);
+  load_weights(program_, checkpoint, backends_, pool_, on_progress);
 }
 
 Engine::~Engine() = default;
@@ -87,26 +111,76 @@ void Engine::check(const Batch& batch) const {
   check_tokens(*program_.spec, batch.tokens);
 }
 
-void Engine::run_steps(const Batch& batch, Stopwatch& stopwatch, PhaseProfile& profile) {
-  if (const Tuning* tuning = program_.config.tuning.get()) {
-    const int tuned = batch.tokens.size() == 1 ? tuning->decode_threads : tuning->prefill_threads;
-    const int threads = tuned > 0 ? tuned : program_.config.threads;
-    if (threads != pool_.threads()) pool_.limit(threads);
+void Engine::run_pass(const Batch& batch, Stopwatch& stopwatch, PhaseProfile& profile) {
+  const bool needs_logits = std::ranges::any_of(batch.spans, &Span::logit_rows);
+  if (stream_) stream_->begin_pass(needs_logits);
+  logit_spans_.clear();
+  for (const auto& [sequence, position, tokens, logit_rows] : batch.spans) {
+    logit_spans_.push_back({sequence, position + tokens - logit_rows, logit_rows, logit_rows});
   }
-  if (stream_) stream_->begin_pass(std::ranges::any_of(batch.spans, &Span::logit_rows));
-  spans_.assign(batch.spans.begin(), batch.spans.end());
-  Pass pass{program_,      kernels_, pool_,
-            stream_.get(), state_,   arena_.data(),
-            batch.tokens,  spans_,   static_cast<int>(batch.tokens.size())};
-  for (const Step& step : program_.steps) {
-    if (pass.rows == 0) break;
-    std::visit([&](const auto& operation) { execute(operation, pass); }, step.operation);
+  const ForwardPass pass{batch.tokens, batch.spans, logit_spans_, state_, stream_.get(), timings_};
+  const int steps = steps_needed(program_, batch, needs_logits);
+  const int at_once = observer_ != nullptr && observer_->needs_lockstep() ? 1 : steps;
+  for (int first = 0; first < steps; first += at_once) {
+    run_steps(pass, first, first + at_once);
+    count_steps(pass, first, first + at_once, stopwatch, profile);
+  }
+  if (stream_) stream_->report(profile);
+  profile.other.ms += 1000 * stopwatch.lap();
+}
+
+void Engine::run_steps(const ForwardPass& pass, int first, int end) {
+  const std::vector<Step>& steps = program_.steps;
+  while (first < end) {
+    const Step& step = steps[first];
+    int next = first + 1;
+    if (const auto* copy = std::get_if<CopyStep>(&step.operation)) {
+      timings_[first] = copy_rows(*copy, rows_of(step, pass.spans));
+    } else {
+      while (next < end && steps[next].device == step.device &&
+             !std::holds_alternative<CopyStep>(steps[next].operation))
+        ++next;
+      backends_[step.device]->run(pass, first, next);
+    }
+    first = next;
+  }
+  for (const std::unique_ptr<Backend>& backend : backends_) backend->wait();
+}
+
+StepTiming Engine::copy_rows(const CopyStep& step, int rows) {
+  Backend& from = *backends_[step.from.device];
+  Backend& to = *backends_[step.to.device];
+  const auto rows_in = [&](const Buffer& buffer) {
+    return DeviceRows{offset_of(buffer), sizeof(float) * buffer.width, rows, buffer.stride};
+  };
+  from.wait();  // Its steps' time is their own.
+  const Stopwatch stopwatch;
+  if (const std::byte* memory = from.host_address()) {
+    to.write(rows_in(step.to), memory + offset_of(step.from), step.from.stride);
+  } else {
+    to.wait();
+    from.read(rows_in(step.from), to.host_address() + offset_of(step.to), step.to.stride);
+  }
+  return {stopwatch.seconds()};
+}
+
+void Engine::count_steps(const ForwardPass& pass, int first, int end, Stopwatch& stopwatch, PhaseProfile& profile) {
+  double left = 0;
+  for (int index = first; index < end; ++index) left += timings_[index].seconds;
+  // The first step takes the time that no device has claimed, so that the parts add up to the pass.
+  const double unclaimed = std::max(0.0, stopwatch.lap() - left);
+  timings_[first].seconds += unclaimed;
+  left += unclaimed;
+  for (int index = first; index < end; ++index) {
+    const Step& step = program_.steps[index];
+    const StepTiming& timing = timings_[index];
     PartProfile& part = part_of(profile, step.bucket);
     PartCounter counter(part);
-    count_work(program_, step, batch.spans, counter);
-    const double seconds = stopwatch.lap();
-    part.ms += 1000 * (seconds - (stream_ ? stream_->report(profile) : 0));
-    if (observer_ != nullptr) observer_->step_ended(step, batch.spans, seconds, profile);
+    count_work(program_, step, pass.spans, counter);
+    part.ms += 1000 * (timing.seconds - timing.disk_wait_seconds);
+    profile.io_wait.ms += 1000 * timing.disk_wait_seconds;
+    left -= timing.seconds;
+    if (observer_ != nullptr) observer_->step_ended(step, pass.spans, timing, left + stopwatch.seconds());
   }
 }
 
@@ -116,7 +190,7 @@ void Engine::forward(const Batch& batch, PhaseProfile& profile) {
   check(batch);
   for (const Span& span : batch.spans) state_.reserve(span.sequence, span.tokens);
   try {
-    run_steps(batch, stopwatch, profile);
+    run_pass(batch, stopwatch, profile);
   } catch (...) {
     failure_ = std::current_exception();
   }
@@ -153,7 +227,7 @@ void Engine::check_cache(int sequence, int length) const {
 }
 
 std::span<float> Engine::row_of(const Buffer& buffer, int row) const {
-  std::byte* start = arena_.data() + program_.layout.scratch.offset + buffer.offset + row * buffer.stride;
+  std::byte* start = backends_[kHost]->host_address() + offset_of(buffer) + row * buffer.stride;
   return {reinterpret_cast<float*>(start), static_cast<size_t>(buffer.width)};
 }
 

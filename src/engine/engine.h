@@ -1,42 +1,43 @@
 #pragma once
 
+// The Engine loads a Program's weights onto its devices, and drives their back ends through each forward pass.
+
 #include <exception>
 #include <memory>
 #include <optional>
 #include <span>
 
 #include "base/stopwatch.h"
-#include "engine/resident_weights.h"
+#include "engine/backend.h"
 #include "engine/state_store.h"
-#include "os/arena.h"
-#include "os/thread_pool.h"
+#include "engine/weights/weight_loader.h"
 #include "plimsoll/generate_profile.h"
-#include "program/batch.h"
 
 namespace plimsoll {
-
-class WeightStream;
 
 /// Throws kUsage for a token outside the model's vocabulary.
 void check_tokens(const ModelSpec& spec, std::span<const Token> tokens);
 
-/// Hears of each step as it ends, on the thread that called Engine::forward.
+/// Hears of each step after it has ended, in order, on the thread that called Engine::forward.
 class StepObserver {
  public:
-  /// `seconds` run from the end of the pass's previous step. `profile` is the pass's, with this step counted in.
-  virtual void step_ended(const Step& step, std::span<const Span> spans, double seconds,
-                          const PhaseProfile& profile) = 0;
+  /// The step ended `seconds_ago`.
+  virtual void step_ended(const Step& step, std::span<const Span> spans, const StepTiming& timing,
+                          double seconds_ago) = 0;
+  /// Whether it must hear of a step before the next one starts, which makes a GPU wait after each.
+  virtual bool needs_lockstep() const { return false; }
 
  protected:
   ~StepObserver() = default;
 };
 
-/// Maps a Program's layout once, loads the weights into it, and runs its steps. A pass allocates nothing.
+/// Memory is reserved once, and a pass allocates nothing.
 class Engine {
  public:
-  /// With a `target`, `program` is its placed drafter, and shares its threads and its mapping.
-  Engine(Program program, const Checkpoint& checkpoint, const KernelSet& kernels,
-         const OnLoadProgress& on_progress = {}, const Engine* target = nullptr);
+  Engine(Program program, const Checkpoint& checkpoint, const BackendFactory& make_backend,
+         const OnLoadProgress& on_progress = {});
+  /// The engine of `target`'s Program::drafter, on the target's threads and in its memory.
+  Engine(const Engine& target, const Checkpoint& checkpoint);
 
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
@@ -71,20 +72,28 @@ class Engine {
   std::span<float> hidden(int row) const { return row_of(program_.hidden, row); }
 
  private:
+  Engine(Program program, const Checkpoint& checkpoint, const BackendFactory& make_backend,
+         const OnLoadProgress& on_progress, os::ThreadPool* shared_pool);
+
   void check(const Batch& batch) const;
-  void run_steps(const Batch& batch, Stopwatch& stopwatch, PhaseProfile& profile);
+  void run_pass(const Batch& batch, Stopwatch& stopwatch, PhaseProfile& profile);
+  void run_steps(const ForwardPass& pass, int first, int end);
+  StepTiming copy_rows(const CopyStep& step, int rows);
+  void count_steps(const ForwardPass& pass, int first, int end, Stopwatch& stopwatch, PhaseProfile& profile);
+  uint64_t offset_of(const Buffer& buffer) const {
+    return program_.layouts[buffer.device].scratch.offset + buffer.offset;
+  }
   std::span<float> row_of(const Buffer& buffer, int row) const;
 
   Program program_;
-  const KernelSet& kernels_;
   std::optional<os::ThreadPool> own_pool_;
-  std::optional<os::Arena> own_arena_;
   os::ThreadPool& pool_;
-  os::Arena& arena_;
-  std::unique_ptr<WeightStream> stream_;  ///< After the arena, which its reads fill. Null for resident weights.
+  Backends backends_;
+  std::unique_ptr<WeightStream> stream_;  ///< After the back ends, whose memory its reads fill. Null if resident.
   std::exception_ptr failure_;
   StateStore state_;
-  std::vector<Span> spans_;  ///< A pass's own copy.
+  std::vector<Span> logit_spans_;
+  std::vector<StepTiming> timings_;  ///< By step.
   StepObserver* observer_ = nullptr;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// For tests: a small random model with every kind of state, and with experts.
+// SampleModel gives tests a small random model with every kind of state, and with experts.
 
 #include <cmath>
 #include <random>
@@ -16,7 +16,7 @@ class SampleModel {
   static constexpr int kWidth = 64;
   static constexpr int kVocabulary = 100;
   static constexpr int kWindow = 40;
-  enum class State { kFullOnly, kWithWindow, kWithWindowAndRecurrence };
+  enum class State { kFullOnly, kWithWindow, kWithWindowAndRecurrence, kWithSharedCacheToo };
 
   explicit SampleModel(State state) {
     spec_ = {.width = kWidth, .vocabulary = kVocabulary, .trained_context = 4096};
@@ -26,7 +26,8 @@ class SampleModel {
     spec_.ropes = {{.frequencies = {1, 0.3F, 0.1F, 0.01F}}};
     add_layer(attention(0), network(1));
     if (state != State::kFullOnly) add_layer(attention(kWindow), experts());
-    if (state == State::kWithWindowAndRecurrence) add_layer(gated_delta(), experts());
+    if (state >= State::kWithWindowAndRecurrence) add_layer(gated_delta(), experts());
+    if (state == State::kWithSharedCacheToo) add_sharing_layer();
     checkpoint_ = writer_.open();
   }
 
@@ -68,6 +69,47 @@ class SampleModel {
     for (float& value : values) value = std::uniform_real_distribution(least, most)(random_);
     return add({.form = Weight::Form::kVector, .shape = {TensorType::F32, 1, count}, .slice_stride = count},
                raw_bytes(values));
+  }
+
+  Linear floats(int rows, int columns, bool transposed) {
+    std::vector<float> values(static_cast<size_t>(rows) * columns);
+    for (float& value : values) value = std::uniform_real_distribution(-0.2F, 0.2F)(random_);
+    return {add({.shape = {TensorType::F32, rows, columns},
+                 .transposed = transposed,
+                 .stored_width = transposed ? rows : columns},
+                raw_bytes(values))};
+  }
+
+  Linear quantized_at_load(const Linear& linear) {
+    Weight& weight = spec_.weights[linear.weight];
+    weight = {.shape = {TensorType::Q8_0, weight.shape.rows, weight.shape.columns},
+              .unquantized = std::make_shared<Weight>(weight)};
+    return linear;
+  }
+
+  Norm weighted_norm(int width) { return {Norm::Kind::kLayer, vector(width, 0.5F, 2), vector(width, -1, 1), 1e-5F}; }
+
+  /// It reads the first layer's cache and an input of its own, and its weights are loaded in each of the other ways.
+  void add_sharing_layer() {
+    spec_.layer_inputs = {
+        .table = linear(kVocabulary, 32).weight, .projection = linear(32, kWidth), .norm = weighted_norm(32)};
+    const Attention sharing{.heads = 4,
+                            .state = 0,
+                            .rope = 0,
+                            .scale = 0.25F,
+                            .query = quantized_at_load(floats(64, kWidth, true)),
+                            .output = quantized_at_load(floats(kWidth, 64, false)),
+                            .query_norm = weighted_norm(16),
+                            .sinks = vector(4, -1, 1)};
+    Experts latent = experts();
+    latent.router = floats(6, kWidth, true);
+    latent.router.bias = vector(6, -1, 1);
+    latent.routing.choice_bias = vector(6, 0, 0.1F);
+    latent.latent_down = linear(kWidth, kWidth);
+    latent.latent_up = floats(kWidth, kWidth, false);
+    const LayerInput input{.gate = linear(32, kWidth), .output = linear(kWidth, 32)};
+    spec_.layers.push_back(
+        {{{weighted_norm(kWidth), sharing, weighted_norm(kWidth)}, {kNorm, latent}, {{}, input}}, vector(1, 0.5F, 1)});
   }
 
   int add_state(const StateSpec& state) {

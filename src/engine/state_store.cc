@@ -1,28 +1,24 @@
 #include "engine/state_store.h"
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 
 #include "base/arithmetic.h"
 
 namespace plimsoll {
 
-StateStore::StateStore(const Program& program, std::byte* arena)
+StateStore::StateStore(const Program& program, const Backends& backends)
     : program_(program),
-      layout_(program.layout),
-      pool_(arena + layout_.page_pool.offset),
-      slots_(arena + layout_.slots.offset),
-      saved_(arena + layout_.snapshots.offset),
-      snapshots_(layout_.slot_bytes == 0 ? 0 : program.config.snapshots),
+      backends_(backends),
+      snapshots_(program.needs_snapshots() ? program.config.snapshots : 0),
       sequences_(program.config.parallel),
-      free_pages_(sequences_.size() * layout_.pages_per_sequence),
+      free_pages_(sequences_.size() * program.host_layout().pages_per_sequence),
       page_users_(free_pages_.size()),
-      ring_pages_(layout_.pages_per_sequence) {
+      ring_pages_(program.host_layout().pages_per_sequence) {
   // Pages come off the back, so a lone sequence gets them in order and attention reads one long run.
   std::iota(free_pages_.rbegin(), free_pages_.rend(), 0);
   std::iota(ring_pages_.begin(), ring_pages_.end(), 0);
-  for (Sequence& sequence : sequences_) sequence.pages.reserve(layout_.pages_per_sequence);
+  for (Sequence& sequence : sequences_) sequence.pages.reserve(ring_pages_.size());
 }
 
 int32_t StateStore::take_page() {
@@ -59,15 +55,17 @@ void StateStore::note_clipped(int sequence, int position) {
 }
 
 bool StateStore::can_rewind(const Sequence& sequence, int length) const {
-  return layout_.recurrent_bytes == 0 && rings_reach(sequence, length);
+  return !program_.is_recurrent() && rings_reach(sequence, length);
 }
 
 bool StateStore::rings_reach(const Sequence& sequence, int length) const {
-  for (size_t i = 0; i < layout_.states.size(); ++i) {
-    const StateLayout& state = layout_.states[i];
-    const int first_needed = std::max(0, length + 1 - program_.spec->states[i].window);
-    if (state.kind == StateLayout::Kind::kRing && sequence.furthest - state.pages * kPageTokens > first_needed)
-      return false;
+  for (const MemoryLayout& layout : program_.layouts) {
+    for (size_t i = 0; i < layout.states.size(); ++i) {
+      const StateLayout& state = layout.states[i];
+      const int first_needed = std::max(0, length + 1 - program_.spec->states[i].window);
+      if (state.kind == StateLayout::Kind::kRing && sequence.furthest - state.pages * kPageTokens > first_needed)
+        return false;
+    }
   }
   return true;
 }
@@ -78,21 +76,19 @@ void StateStore::save_snapshot(int sequence) {
   if (snapshots_.empty() || source.length == 0 || std::ranges::any_of(snapshots_, is_same)) return;
   Snapshot& oldest = *std::ranges::min_element(snapshots_, {}, &Snapshot::age);
   oldest = {sequence, source.length, source.furthest, ++snapshots_saved_};
-  std::memcpy(bytes_of(oldest), slot(sequence), layout_.slot_bytes);
+  for_devices([&](Backend& backend, const MemoryLayout& layout) {
+    backend.copy(layout.slot_offset(sequence), layout.snapshot_offset(index_of(oldest)), layout.slot_bytes);
+  });
 }
 
 void StateStore::mark(int sequence, int length) {
-  const bool is_needed = layout_.recurrent_bytes > 0 && program_.config.draft_tokens > 0;
+  const bool is_needed = program_.is_recurrent() && program_.config.draft_tokens > 0;
   mark_ = is_needed && length > sequences_[sequence].length ? Snapshot{sequence, length} : Snapshot{};
 }
 
 int StateStore::tokens_to_mark(const Span& span) const {
   const int tokens = mark_.length - span.position;
   return span.sequence == mark_.sequence && tokens > 0 && tokens <= span.tokens ? tokens : 0;
-}
-
-float* StateStore::marked_state(int state) const {
-  return reinterpret_cast<float*>(saved_ + snapshots_.size() * layout_.slot_bytes + layout_.states[state].offset);
 }
 
 /// For a rewind to `length`, which is less than the sequence has.
@@ -104,10 +100,14 @@ bool StateStore::can_use_mark(int sequence, int length) const {
 
 void StateStore::restore_mark(int sequence) {
   sequences_[sequence].length = mark_.length;
-  for (int state = 0; state < std::ssize(layout_.states); ++state) {
-    if (layout_.states[state].kind != StateLayout::Kind::kFixed) continue;
-    std::copy_n(marked_state(state), program_.spec->states[state].floats, recurrent_state(state, sequence));
-  }
+  for_devices([&](Backend& backend, const MemoryLayout& layout) {
+    for (size_t i = 0; i < layout.states.size(); ++i) {
+      const StateLayout& state = layout.states[i];
+      if (state.kind != StateLayout::Kind::kFixed) continue;
+      backend.copy(layout.snapshot_offset(program_.config.snapshots) + state.offset,
+                   layout.state_offset(state, sequence), sizeof(float) * program_.spec->states[i].floats);
+    }
+  });
 }
 
 void StateStore::drop_snapshot(int sequence, int length) {
@@ -131,11 +131,13 @@ void StateStore::restore(int sequence, const Snapshot* snapshot) {
   Sequence& target = sequences_[sequence];
   target.length = snapshot == nullptr ? 0 : snapshot->length;
   target.furthest = snapshot == nullptr ? 0 : snapshot->furthest;
-  if (snapshot != nullptr) {
-    std::memcpy(slot(sequence), bytes_of(*snapshot), layout_.slot_bytes);
-  } else if (layout_.recurrent_bytes > 0) {
-    std::memset(slot(sequence), 0, layout_.slot_bytes);
-  }
+  for_devices([&](Backend& backend, const MemoryLayout& layout) {
+    if (snapshot != nullptr) {
+      backend.copy(layout.snapshot_offset(index_of(*snapshot)), layout.slot_offset(sequence), layout.slot_bytes);
+    } else if (layout.recurrent_bytes > 0) {
+      backend.zero(layout.slot_offset(sequence), layout.slot_bytes);
+    }
+  });
 }
 
 int StateStore::resumable(int sequence, int length) const {
@@ -176,7 +178,9 @@ void StateStore::fork(int from, int to) {
   if (mark_.sequence == to) mark_ = {};
   sequences_[to] = sequences_[from];  // Within the capacity that was reserved.
   for (const int32_t page : sequences_[to].pages) ++page_users_[page];
-  std::memcpy(slot(to), slot(from), layout_.slot_bytes);
+  for_devices([&](Backend& backend, const MemoryLayout& layout) {
+    backend.copy(layout.slot_offset(from), layout.slot_offset(to), layout.slot_bytes);
+  });
 }
 
 int StateStore::fork(int from, int to, int length) {
@@ -185,38 +189,19 @@ int StateStore::fork(int from, int to, int length) {
 }
 
 void StateStore::copy_page(int32_t from, int32_t to) const {
-  const auto copy = [&](std::byte* pages, size_t bytes) {
-    std::memcpy(pages + to * bytes, pages + from * bytes, bytes);
-  };
-  for (int state = 0; state < std::ssize(layout_.states); ++state) {
-    if (layout_.states[state].kind != StateLayout::Kind::kPages) continue;
-    const CacheShape shape = cache_shape(program_.spec->states[state], program_.config.kv);
-    for (int head = 0; head < program_.spec->states[state].heads; ++head) {
-      const CacheHead cache = cache_head(state, 0, head);
-      copy(cache.keys, kPageTokens * shape.key_bytes());
-      if (cache.values != nullptr) copy(cache.values, kPageTokens * shape.value_bytes());
+  for_devices([&](Backend& backend, const MemoryLayout& layout) {
+    const auto copy = [&](uint64_t pages, uint64_t bytes) {
+      backend.copy(pages + from * bytes, pages + to * bytes, bytes);
+    };
+    for (size_t i = 0; i < layout.states.size(); ++i) {
+      const StateLayout& state = layout.states[i];
+      if (state.kind != StateLayout::Kind::kPages) continue;
+      for (int head = 0; head < program_.spec->states[i].heads; ++head) {
+        copy(layout.keys_offset(state, 0, head), state.key_page_bytes);
+        copy(layout.values_offset(state, 0, head), state.value_page_bytes);
+      }
     }
-  }
-}
-
-CacheHead StateStore::cache_head(int state, int sequence, int head) const {
-  const StateSpec& spec = program_.spec->states[state];
-  const StateLayout& place = layout_.states[state];
-  const bool is_ring = place.kind == StateLayout::Kind::kRing;
-  const CacheShape shape = cache_shape(spec, program_.config.kv);
-  const size_t tokens = size_t{kPageTokens} * place.pages;
-  std::byte* keys =
-      (is_ring ? slot(sequence) : pool_) + place.offset + tokens * head * (shape.key_bytes() + shape.value_bytes());
-  return {.keys = keys,
-          .values = spec.values_in_keys ? nullptr : keys + tokens * shape.key_bytes(),
-          .pages = is_ring ? ring_pages_.data() : sequences_[sequence].pages.data(),
-          .page_count = is_ring ? place.pages : layout_.pages_per_sequence,
-          .key_width = spec.key_width,
-          .value_width = spec.value_width};
-}
-
-float* StateStore::recurrent_state(int state, int sequence) const {
-  return reinterpret_cast<float*>(slot(sequence) + layout_.states[state].offset);
+  });
 }
 
 }  // namespace plimsoll

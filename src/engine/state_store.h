@@ -1,20 +1,19 @@
 #pragma once
 
-#include <cstddef>
 #include <limits>
 #include <mutex>
 #include <vector>
 
-#include "program/batch.h"
-#include "program/program.h"
+#include "engine/backend.h"
 
 namespace plimsoll {
 
-/// What each sequence remembers: pages from a shared, counted pool, and a slot for its windows and recurrent state.
-/// It only deals out the layout's bytes, and allocates nothing after it is made.
+/// A StateStore keeps the books of each sequence's state: pages from a shared, counted pool, and a slot for its windows
+/// and recurrent state. A page or a slot has the same number on every device, and the back ends move its bytes. The
+/// store allocates nothing after it is made.
 class StateStore {
  public:
-  StateStore(const Program& program, std::byte* arena);
+  StateStore(const Program& program, const Backends& backends);
 
   int length(int sequence) const { return sequences_[sequence].length; }
 
@@ -36,7 +35,6 @@ class StateStore {
   void mark(int sequence, int length);
   /// How many of the span's tokens come before the mark; 0 unless it is among them or just after.
   int tokens_to_mark(const Span& span) const;
-  float* marked_state(int state) const;
   /// Makes `to` a copy of `from`. They share pages until one of them writes.
   void fork(int from, int to);
   /// Makes `to` what `from` would be after a rewind to `length`, and returns its length.
@@ -47,8 +45,11 @@ class StateStore {
   /// The first such position that the sequence still holds or has built on; past any context if there is none.
   int first_clipped(int sequence) const { return sequences_[sequence].first_clipped; }
 
-  CacheHead cache_head(int state, int sequence, int head) const;
-  float* recurrent_state(int state, int sequence) const;
+  /// The page for each run of kPageTokens positions. A ring's positions wrap around its table.
+  std::span<const int32_t> page_table(const StateLayout& state, int sequence) const {
+    if (state.kind == StateLayout::Kind::kRing) return std::span(ring_pages_).first(state.pages);
+    return sequences_[sequence].pages;
+  }
 
  private:
   static constexpr int kNeverClipped = std::numeric_limits<int>::max();
@@ -68,25 +69,24 @@ class StateStore {
     uint64_t age = 0;  ///< Higher is newer.
   };
 
-  std::byte* bytes_of(const Snapshot& snapshot) const {
-    return saved_ + (&snapshot - snapshots_.data()) * layout_.slot_bytes;
+  /// Calls visit(backend, layout) for each device.
+  template <class Visit>
+  void for_devices(const Visit& visit) const {
+    for (int device = 0; device < program_.devices(); ++device) visit(*backends_[device], program_.layouts[device]);
   }
+  int index_of(const Snapshot& snapshot) const { return static_cast<int>(&snapshot - snapshots_.data()); }
   const Snapshot* latest_snapshot(int sequence, int length) const;
   bool can_use_mark(int sequence, int length) const;
   void restore_mark(int sequence);
   bool rings_reach(const Sequence& sequence, int length) const;
   void restore(int sequence, const Snapshot* snapshot);
   int rewind_with_snapshots_of(int owner, int sequence, int length);
-  std::byte* slot(int sequence) const { return slots_ + sequence * layout_.slot_bytes; }
   bool can_rewind(const Sequence& sequence, int length) const;
   int32_t take_page();
   void copy_page(int32_t from, int32_t to) const;
 
   const Program& program_;
-  const MemoryLayout& layout_;
-  std::byte* pool_;
-  std::byte* slots_;
-  std::byte* saved_;
+  const Backends& backends_;
   std::vector<Snapshot> snapshots_;
   uint64_t snapshots_saved_ = 0;
   Snapshot mark_;  ///< Its bytes follow those of the snapshots, and have no windows.

@@ -10,7 +10,7 @@ namespace {
 constexpr int kUnsettledTokens = 4;
 
 size_t snapshots_for_each_sequence(const Program& program) {
-  return program.layout.slot_bytes == 0 ? 0 : program.config.snapshots / program.config.parallel;
+  return !program.needs_snapshots() ? 0 : program.config.snapshots / program.config.parallel;
 }
 
 }  // namespace

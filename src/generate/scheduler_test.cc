@@ -4,6 +4,7 @@
 #include <list>
 #include <random>
 
+#include "backends/cpu/cpu_backend.h"
 #include "engine/sample_model.h"
 #include "generate/draft/lookup_drafter.h"
 #include "generate/scheduler.h"
@@ -73,7 +74,7 @@ class ClientTask final : public Task {
 
 struct Served {
   explicit Served(State state, const RunConfig& config = kServed)
-      : model(state), engine(lower(model.spec(), config), model.checkpoint(), select_kernels()) {}
+      : model(state), engine(lower(model.spec(), on_cpu(config)), model.checkpoint(), cpu_backend()) {}
 
   Client& submit(Client client) {
     scheduler.submit(std::make_unique<ClientTask>(clients.emplace_back(std::move(client))));
@@ -98,7 +99,7 @@ struct Served {
       if (client.has_left || client.is_faulty) continue;
       ASSERT_TRUE(client.usage.has_value());
       ASSERT_EQ(std::ssize(client.answer), client.wanted);
-      Engine fresh(lower(model.spec(), {.context = 640, .chunk = 640}), model.checkpoint(), select_kernels());
+      Engine fresh(lower(model.spec(), on_cpu({.context = 640, .chunk = 640})), model.checkpoint(), cpu_backend());
       PhaseProfile unused;
       fresh.append(0, client.prompt + Tokens(client.answer.begin(), client.answer.end() - 1), 1, unused);
       EXPECT_TRUE(std::ranges::equal(fresh.logits(0), client.last_logits));

@@ -22,9 +22,9 @@ constexpr uint64_t kWorkOfLiteral = 8;
 /// Whether a string is its own text, which only the tag after it ends.
 bool is_bare(const Notation& notation) { return !notation.string_close.empty() && notation.string_open.empty(); }
 
-Plain plain_in(const Shape& shape) { return shape.formats.empty() ? Plain::kMayBeEscaped : Plain::kNeverEscaped; }
+Plain plain_in(const ValueShape& shape) { return shape.formats.empty() ? Plain::kMayBeEscaped : Plain::kNeverEscaped; }
 
-bool has_free_strings(const Shape& shape) {
+bool has_free_strings(const ValueShape& shape) {
   return shape.length.least == 0 && shape.patterns.empty() && shape.formats.empty();
 }
 
@@ -77,7 +77,7 @@ NodeId SchemaCompiler::add(const Json* schema, Types types, const Notation& nota
   return start;
 }
 
-NodeId SchemaCompiler::rule(const Conjunction& conjunction, Types types, const Notation& notation) {
+NodeId SchemaCompiler::rule(const AllOf& conjunction, Types types, const Notation& notation) {
   const auto [entry, is_new] = rules_.try_emplace({conjunction, types, &notation});
   if (is_new) {
     if (rules_.size() > kMostRules) fail_too_large();
@@ -87,23 +87,23 @@ NodeId SchemaCompiler::rule(const Conjunction& conjunction, Types types, const N
   return entry->second;
 }
 
-NodeId SchemaCompiler::inner_rule(const Conjunction& value, const Notation& outer) {
+NodeId SchemaCompiler::inner_rule(const AllOf& value, const Notation& outer) {
   if (value.is_closed()) return kNever;
   if (enforcement_ == Enforcement::kOutermost) return rule({}, reader_->possible_types(value), outer.of_members());
   return rule(value, kAllTypes, outer.of_members());
 }
 
 NodeId SchemaCompiler::define(const Key& key) {
-  const Conjunction& conjunction = std::get<Conjunction>(key);
+  const AllOf& conjunction = std::get<AllOf>(key);
   const Notation& notation = *std::get<const Notation*>(key);
   Types types = std::get<Types>(key);
   NodeId ways = kNever;
   const auto allow = [&](NodeId way) { ways = builder_.either(ways, way); };
   if (!conjunction.choices.empty()) {
-    for (const Conjunction& alternative : reader_->alternatives(conjunction)) allow(rule(alternative, types, notation));
+    for (const AllOf& alternative : reader_->alternatives(conjunction)) allow(rule(alternative, types, notation));
     return ways;
   }
-  const Shape shape = reader_->shape(conjunction);
+  const ValueShape shape = reader_->shape(conjunction);
   types &= shape.types;
   if (shape.literals) {
     for (const Json* value : *shape.literals) {
@@ -199,7 +199,7 @@ NodeId SchemaCompiler::numbers(const NumberRange& range, bool integers_only, boo
   return entry->second;
 }
 
-NodeId SchemaCompiler::number(const Shape& shape, bool integers_only) {
+NodeId SchemaCompiler::number(const ValueShape& shape, bool integers_only) {
   const double low = shape.range.low.real;
   const double high = -shape.range.negated_high.real;
   for (const Json* divisor : shape.divisors) {
@@ -222,21 +222,21 @@ NodeId SchemaCompiler::number(const Shape& shape, bool integers_only) {
 }
 
 /// Those that would not be taken to end early. A tag ends its value only if another member, or the call's end, follows.
-const Language& SchemaCompiler::unescaped_strings(const Notation& notation) {
+const Dfa& SchemaCompiler::unescaped_strings(const Notation& notation) {
   if (!unescaped_strings_) {
     std::string end = loose_pattern(notation.string_close);
     if (is_bare(notation)) {
       end += fmt::format("{}({}|{})", loose_pattern(" "), loose_pattern(arguments_.before_key),
                          loose_pattern(after_arguments_));
     }
-    unescaped_strings_ = Language::of_regex(parse_own_regex(end), work_).negated(work_);
+    unescaped_strings_ = Dfa::of_regex(parse_own_regex(end), work_).negated(work_);
   }
   return *unescaped_strings_;
 }
 
-/// For a string with one pattern or format, or none. Counters keep this small where a Language would have a state for
+/// For a string with one pattern or format, or none. Counters keep this small where a Dfa would have a state for
 /// each repetition. kNever if it cannot be done so, as when the string might hold the `closer`.
-NodeId SchemaCompiler::counted_characters(const Shape& shape, Escaping escaping, std::string_view closer) {
+NodeId SchemaCompiler::counted_characters(const ValueShape& shape, Escaping escaping, std::string_view closer) {
   if (shape.patterns.size() + shape.formats.size() > 1) return kNever;
   Regex regex;
   try {
@@ -257,7 +257,7 @@ NodeId SchemaCompiler::counted_characters(const Shape& shape, Escaping escaping,
 }
 
 /// The text of a string, as a part to call.
-NodeId SchemaCompiler::characters(const Shape& shape, Escaping escaping, const Notation& notation) {
+NodeId SchemaCompiler::characters(const ValueShape& shape, Escaping escaping, const Notation& notation) {
   NodeId own = kNever;
   const bool is_common = shape.patterns.empty() && shape.formats.size() <= 1;
   const StringFormat* format =
@@ -265,14 +265,13 @@ NodeId SchemaCompiler::characters(const Shape& shape, Escaping escaping, const N
   NodeId& part = is_common ? strings_[{format, shape.length.least, shape.length.most, escaping}] : own;
   if (part == kNever) part = counted_characters(shape, escaping, notation.string_close);
   if (part == kNever) {
-    const Language strings =
-        reader_->strings_of(shape, escaping == Escaping::kNone ? unescaped_strings(notation) : Language());
+    const Dfa strings = reader_->strings_of(shape, escaping == Escaping::kNone ? unescaped_strings(notation) : Dfa());
     part = strings.add_to(builder_, shape.length, escaping, plain_in(shape), work_);
   }
   return part;
 }
 
-NodeId SchemaCompiler::string(const Shape& shape, const Notation& notation) {
+NodeId SchemaCompiler::string(const ValueShape& shape, const Notation& notation) {
   if (notation.string_close.empty()) {
     return quoted(notation, [&](Escaping escaping, NodeId next) {
       return builder_.call(characters(shape, escaping, notation), next);
@@ -290,10 +289,10 @@ NodeId SchemaCompiler::string(const Shape& shape, const Notation& notation) {
       whole, builder_.call(text, builder_.literal(arguments_.after_value.starts_with('\n') ? "\n" : "", kReturn)));
 }
 
-NodeId SchemaCompiler::array(const Shape& shape, const Notation& notation) {
+NodeId SchemaCompiler::array(const ValueShape& shape, const Notation& notation) {
   const Counts count = shape.item_count;
   const auto item = [&](size_t index, NodeId next) {
-    const Conjunction& value = index < shape.first_items.size() ? shape.first_items[index] : shape.other_items;
+    const AllOf& value = index < shape.first_items.size() ? shape.first_items[index] : shape.other_items;
     const NodeId start = builder_.call(inner_rule(value, notation), space(notation, next));
     return index == 0 ? start : separator(notation, start);
   };
@@ -332,23 +331,23 @@ NodeId SchemaCompiler::named_key(std::string_view name, const Notation& notation
   });
 }
 
-NodeId SchemaCompiler::other_keys(const Language& keys, const Notation& notation) {
+NodeId SchemaCompiler::other_keys(const Dfa& keys, const Notation& notation) {
   return key(notation, [&](Escaping escaping, bool has_no_quotes, NodeId next) {
-    const auto add_keys = [&](const Language& language) {
+    const auto add_keys = [&](const Dfa& language) {
       return builder_.call(language.add_to(builder_, {}, escaping, Plain::kNeverEscaped, work_), next);
     };
     if (escaping != Escaping::kNone) return add_keys(keys);
     if (!has_no_quotes) return add_keys(keys.intersected(unescaped_strings(notation), work_));
     if (!bare_keys_) {
       const std::string_view signs = notation.separator.empty() ? "<>" : R"(<>"'=:,(){}\[\])";
-      bare_keys_ = Language::of_regex(
-          parse_own_regex(fmt::format(R"(^[^\x00- {0}]([^\x00-\x1f{0}]*[^\x00- {0}])?$)", signs)), work_);
+      bare_keys_ =
+          Dfa::of_regex(parse_own_regex(fmt::format(R"(^[^\x00- {0}]([^\x00-\x1f{0}]*[^\x00- {0}])?$)", signs)), work_);
     }
     return add_keys(keys.intersected(*bare_keys_, work_));
   });
 }
 
-NodeId SchemaCompiler::object(const Shape& shape, const Notation& notation) {
+NodeId SchemaCompiler::object(const ValueShape& shape, const Notation& notation) {
   std::vector<Member> members;
   std::vector<std::string_view> names;
   const Presence required = is_answer_ ? Presence::kRequiredInOrder : Presence::kRequired;
@@ -362,7 +361,7 @@ NodeId SchemaCompiler::object(const Shape& shape, const Notation& notation) {
       is_in_prompt_ && !shape.mentions_other_keys && shape.property_count.least <= shape.properties.size() &&
       std::ranges::any_of(shape.properties, [](const Property& property) { return !property.value.is_open(); });
   if (!shape.others.empty() && !keeps_to_names) {
-    const Language unnamed = Language::of_texts(std::move(names), work_).negated(work_);
+    const Dfa unnamed = Dfa::of_texts(std::move(names), work_).negated(work_);
     // Otherwise a required key that comes too early would be bent into some other key, which nobody has asked for.
     const Presence presence =
         is_answer_ && !shape.mentions_other_keys ? Presence::kRepeatedAfterRequired : Presence::kRepeated;

@@ -39,41 +39,41 @@ class SchemaCompiler {
   NodeId space(NodeId next) { return builder_.call(space_, next); }
 
  private:
-  using Key = std::tuple<Conjunction, Types, const Notation*>;
+  using Key = std::tuple<AllOf, Types, const Notation*>;
   using Rules = std::map<Key, NodeId>;
 
   NodeId add(const Json* schema, Types types, const Notation& notation);
-  NodeId rule(const Conjunction& conjunction, Types types, const Notation& notation);
-  NodeId inner_rule(const Conjunction& value, const Notation& outer);
+  NodeId rule(const AllOf& conjunction, Types types, const Notation& notation);
+  NodeId inner_rule(const AllOf& value, const Notation& outer);
   NodeId define(const Key& key);
   NodeId ended(NodeId value, const Notation& notation, bool may_lose_line_break);
   NodeId space(const Notation& notation, NodeId next);
   NodeId separator(const Notation& notation, NodeId next);
   NodeId word(std::string_view json, std::string_view python, const Notation& notation);
   NodeId literal(const Json& value, const Notation& notation, bool with_exponents);
-  NodeId number(const Shape& shape, bool integers_only);
+  NodeId number(const ValueShape& shape, bool integers_only);
   NodeId numbers(const NumberRange& range, bool integers_only, bool with_exponents = true);
 
   template <class Text>
   NodeId quoted(const Notation& notation, const Text& text);
-  NodeId string(const Shape& shape, const Notation& notation);
-  NodeId characters(const Shape& shape, Escaping escaping, const Notation& notation);
-  NodeId counted_characters(const Shape& shape, Escaping escaping, std::string_view closer);
-  const Language& unescaped_strings(const Notation& notation);
+  NodeId string(const ValueShape& shape, const Notation& notation);
+  NodeId characters(const ValueShape& shape, Escaping escaping, const Notation& notation);
+  NodeId counted_characters(const ValueShape& shape, Escaping escaping, std::string_view closer);
+  const Dfa& unescaped_strings(const Notation& notation);
 
-  NodeId array(const Shape& shape, const Notation& notation);
+  NodeId array(const ValueShape& shape, const Notation& notation);
 
   struct Member {
     NodeId key;  ///< This and the value are parts to call.
     NodeId value;
     Presence presence;
   };
-  NodeId object(const Shape& shape, const Notation& notation);
+  NodeId object(const ValueShape& shape, const Notation& notation);
   NodeId object(std::span<const Member> members, Counts count, const Notation& notation);
   template <class Text>
   NodeId key(const Notation& notation, const Text& text);
   NodeId named_key(std::string_view name, const Notation& notation);
-  NodeId other_keys(const Language& keys, const Notation& notation);
+  NodeId other_keys(const Dfa& keys, const Notation& notation);
 
   Builder& builder_;
   const Notation& arguments_;
@@ -83,8 +83,8 @@ class SchemaCompiler {
   std::vector<Rules::const_iterator> undefined_;  ///< A list in place of recursion, so that depth costs no stack.
   std::map<std::tuple<double, int, double, int, bool, bool>, NodeId> numbers_;
   std::map<std::tuple<const StringFormat*, uint16_t, uint16_t, Escaping>, NodeId> strings_;
-  std::optional<Language> unescaped_strings_;
-  std::optional<Language> bare_keys_;
+  std::optional<Dfa> unescaped_strings_;
+  std::optional<Dfa> bare_keys_;
   uint64_t work_ = 0;
 
   // Of the schema that is being added. Schemas share only rules with an empty conjunction, to which these are nothing.

@@ -21,7 +21,7 @@ void SchemaReader::read_count(Counts& counts, std::string_view keyword, const Js
   }
 }
 
-void SchemaReader::read_literals(Shape& shape, std::vector<const Json*> literals) {
+void SchemaReader::read_literals(ValueShape& shape, std::vector<const Json*> literals) {
   spend(8 * literals.size());
   if (shape.literals) {
     std::erase_if(literals, [&](const Json* a) {
@@ -31,7 +31,7 @@ void SchemaReader::read_literals(Shape& shape, std::vector<const Json*> literals
   shape.literals = std::move(literals);
 }
 
-void SchemaReader::read_keyword(Shape& shape, std::string_view keyword, const Json& value, const Json& schema) {
+void SchemaReader::read_keyword(ValueShape& shape, std::string_view keyword, const Json& value, const Json& schema) {
   if (keyword == "type") {
     shape.types &= named_types(value);
   } else if (keyword == "const") {
@@ -72,10 +72,8 @@ void SchemaReader::read_keyword(Shape& shape, std::string_view keyword, const Js
   }
 }
 
-Language SchemaReader::strings_of(const Shape& shape, Language strings) {
-  const auto narrow = [&](const Regex& regex) {
-    strings = strings.intersected(Language::of_regex(regex, work_), work_);
-  };
+Dfa SchemaReader::strings_of(const ValueShape& shape, Dfa strings) {
+  const auto narrow = [&](const Regex& regex) { strings = strings.intersected(Dfa::of_regex(regex, work_), work_); };
   for (const Json* name : shape.formats) {
     attempt(*name, [&] { narrow(parse_own_regex(find_string_format(text_of(*name))->pattern)); });
   }
@@ -83,8 +81,8 @@ Language SchemaReader::strings_of(const Shape& shape, Language strings) {
   return strings;
 }
 
-void SchemaReader::filter_literals(Shape& shape) {
-  const Language strings = strings_of(shape);
+void SchemaReader::filter_literals(ValueShape& shape) {
+  const Dfa strings = strings_of(shape);
   std::erase_if(*shape.literals, [&](const Json* literal) {
     if ((type_of(*literal) & shape.types) == 0) return true;
     if (literal->is_number()) {
@@ -103,9 +101,9 @@ void SchemaReader::filter_literals(Shape& shape) {
   });
 }
 
-Shape SchemaReader::outer_shape(const Conjunction& conjunction) {
+ValueShape SchemaReader::outer_shape(const AllOf& conjunction) {
   if (conjunction.is_closed()) return {.types = 0};
-  Shape shape;
+  ValueShape shape;
   spend(kWorkOfKeeping);
   for (const Json* schema : conjunction.schemas) {
     spend(schema->size());

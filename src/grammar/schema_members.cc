@@ -14,11 +14,11 @@ constexpr size_t kMostKeyEdges = 16384;
 }  // namespace
 
 /// The schemas whose keywords tell what is unevaluated, if that is the same for every value and leaves anything over.
-std::optional<Conjunction> SchemaReader::scope_of(const Json& schema, std::string_view keyword) {
+std::optional<AllOf> SchemaReader::scope_of(const Json& schema, std::string_view keyword) {
   const Json* unevaluated = find(schema, keyword);
   if (unevaluated == nullptr || is_true_schema(*unevaluated)) return std::nullopt;
   const uint64_t unenforced = unenforced_;
-  Conjunction scope;
+  AllOf scope;
   add(scope, schema);
   bool is_known = scope.choices.empty() && unenforced_ == unenforced;
   for (const Json* part : scope.schemas) {
@@ -32,7 +32,7 @@ std::optional<Conjunction> SchemaReader::scope_of(const Json& schema, std::strin
   return std::nullopt;
 }
 
-void SchemaReader::read_items(Shape& shape, const Conjunction& conjunction) {
+void SchemaReader::read_items(ValueShape& shape, const AllOf& conjunction) {
   for (const Json* schema : conjunction.schemas) {
     const Json* first = find(*schema, "prefixItems");
     const Json* others = find(*schema, "items");
@@ -42,7 +42,7 @@ void SchemaReader::read_items(Shape& shape, const Conjunction& conjunction) {
     }
     const size_t own = first != nullptr ? list_of(*first).size() : 0;
     size_t count = own;
-    if (const std::optional<Conjunction> scope = scope_of(*schema, "unevaluatedItems")) {
+    if (const std::optional<AllOf> scope = scope_of(*schema, "unevaluatedItems")) {
       others = find(*schema, "unevaluatedItems");
       for (const Json* part : scope->schemas) {
         if (const Json* prefix = find(*part, "prefixItems")) count = std::max(count, list_of(*prefix).size());
@@ -58,7 +58,7 @@ void SchemaReader::read_items(Shape& shape, const Conjunction& conjunction) {
   }
 }
 
-void SchemaReader::name_properties(Shape& shape, const Conjunction& conjunction) {
+void SchemaReader::name_properties(ValueShape& shape, const AllOf& conjunction) {
   const auto named = [&](std::string_view name, const Json& list) -> Property& {
     spend(4 * kWorkOfKeeping + shape.properties.size() / 4 + name.size());
     const auto known = std::ranges::find(shape.properties, name, &Property::name);
@@ -83,7 +83,7 @@ void SchemaReader::name_properties(Shape& shape, const Conjunction& conjunction)
   for (const Json* schema : conjunction.schemas) {
     const Json* names = find(*schema, "propertyNames");
     if (names == nullptr) continue;
-    Conjunction keys;
+    AllOf keys;
     add(keys, *names);
     for (const Json* key : outer_shape(keys).literals.value_or(std::vector<const Json*>())) {
       if (key->is_string()) named(text_of(*key), *names);
@@ -91,11 +91,11 @@ void SchemaReader::name_properties(Shape& shape, const Conjunction& conjunction)
   }
 }
 
-void SchemaReader::read_property_values(Shape& shape, const Json& schema) {
+void SchemaReader::read_property_values(ValueShape& shape, const Json& schema) {
   const Json* properties = find(schema, "properties");
   const Json* patterns = find(schema, "patternProperties");
   const Json* additional = find(schema, "additionalProperties");
-  const std::optional<Conjunction> scope = scope_of(schema, "unevaluatedProperties");
+  const std::optional<AllOf> scope = scope_of(schema, "unevaluatedProperties");
   if (scope) additional = find(schema, "unevaluatedProperties");
   shape.mentions_other_keys |= patterns != nullptr || additional != nullptr;
   std::vector<bool> is_covered;
@@ -111,8 +111,8 @@ void SchemaReader::read_property_values(Shape& shape, const Json& schema) {
 
   std::vector<OtherProperties> matched;  // While `shape.others` keeps those that match none of this schema's patterns.
   const auto split_by = [&](std::string_view pattern, const Json& value) {
-    const Language inside = Language::of_regex(parse_regex(pattern), work_);
-    const Language outside = inside.negated(work_);
+    const Dfa inside = Dfa::of_regex(parse_regex(pattern), work_);
+    const Dfa outside = inside.negated(work_);
     std::vector<OtherProperties> now_matched;
     std::vector<OtherProperties> unmatched;
     size_t edges = 0;
@@ -155,30 +155,30 @@ void SchemaReader::read_property_values(Shape& shape, const Json& schema) {
   std::erase_if(shape.others, [](const OtherProperties& other) { return other.value.is_closed(); });
 }
 
-Language SchemaReader::keys_of(const Conjunction& conjunction, int depth) {
+Dfa SchemaReader::keys_of(const AllOf& conjunction, int depth) {
   if (!conjunction.choices.empty()) {
     if (depth == kDeepestChoice) fail_too_large();
-    Language any = Language::of_texts({}, work_);
-    for (const Conjunction& each : alternatives(conjunction)) any = any.united(keys_of(each, depth + 1), work_);
+    Dfa any = Dfa::of_texts({}, work_);
+    for (const AllOf& each : alternatives(conjunction)) any = any.united(keys_of(each, depth + 1), work_);
     return any;
   }
-  const Shape shape = outer_shape(conjunction);
+  const ValueShape shape = outer_shape(conjunction);
   if (!shape.literals && (shape.types & kStringType) != 0)
-    return strings_of(shape, Language::of_lengths(shape.length, work_));
+    return strings_of(shape, Dfa::of_lengths(shape.length, work_));
   std::vector<std::string_view> texts;
   for (const Json* literal : shape.literals.value_or(std::vector<const Json*>())) {
     if (literal->is_string()) texts.push_back(text_of(*literal));
   }
-  return Language::of_texts(std::move(texts), work_);
+  return Dfa::of_texts(std::move(texts), work_);
 }
 
-void SchemaReader::read_property_names(Shape& shape, const Json& names) {
+void SchemaReader::read_property_names(ValueShape& shape, const Json& names) {
   shape.mentions_other_keys = true;
-  Conjunction conjunction;
+  AllOf conjunction;
   add(conjunction, names);
   if (std::exchange(reads_keys_, true)) fail_too_large();  // A `oneOf` among them has led back here.
   attempt(names, [&] {
-    const Language keys = keys_of(conjunction, 0);
+    const Dfa keys = keys_of(conjunction, 0);
     for (Property& property : shape.properties) {
       if (!keys.has(property.name)) add(property.value, false_schema());
     }
@@ -191,7 +191,7 @@ void SchemaReader::read_property_names(Shape& shape, const Json& names) {
   reads_keys_ = false;
 }
 
-void SchemaReader::read_properties(Shape& shape, const Conjunction& conjunction) {
+void SchemaReader::read_properties(ValueShape& shape, const AllOf& conjunction) {
   name_properties(shape, conjunction);
   shape.others.emplace_back();
   for (const Json* schema : conjunction.schemas) read_property_values(shape, *schema);
@@ -213,8 +213,8 @@ void SchemaReader::read_properties(Shape& shape, const Conjunction& conjunction)
   }
 }
 
-Shape SchemaReader::shape(const Conjunction& conjunction) {
-  Shape shape = outer_shape(conjunction);
+ValueShape SchemaReader::shape(const AllOf& conjunction) {
+  ValueShape shape = outer_shape(conjunction);
   if ((shape.types & kArrayType) != 0) read_items(shape, conjunction);
   if ((shape.types & kObjectType) != 0) read_properties(shape, conjunction);
   const bool has_inner_rules = !shape.properties.empty() || shape.mentions_other_keys || !shape.first_items.empty() ||

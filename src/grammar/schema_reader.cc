@@ -55,7 +55,7 @@ bool SchemaReader::is_true_schema(const Json& schema) {
   return schema == true || (schema.is_object() && schema.empty());
 }
 
-bool Conjunction::is_closed() const { return std::ranges::any_of(schemas, &Json::is_boolean); }
+bool AllOf::is_closed() const { return std::ranges::any_of(schemas, &Json::is_boolean); }
 
 Types type_of(const Json& value) {
   if (value.is_number()) return std::trunc(value.get<double>()) == value.get<double>() ? kIntegerType : kFractionType;
@@ -143,7 +143,7 @@ const Json* SchemaReader::find(const Json& schema, std::string_view key) {
   return nullptr;
 }
 
-void SchemaReader::add(Conjunction& conjunction, const Json& schema, int depth) {
+void SchemaReader::add(AllOf& conjunction, const Json& schema, int depth) {
   expect(schema.is_object() || schema.is_boolean(), schema, "a schema");
   const auto keep = [&](std::vector<const Json*>& list, const Json& part) {
     spend(1 + list.size());
@@ -181,15 +181,15 @@ void SchemaReader::add(Conjunction& conjunction, const Json& schema, int depth) 
   }
 }
 
-Conjunction SchemaReader::root() {
-  Conjunction conjunction;
+AllOf SchemaReader::root() {
+  AllOf conjunction;
   add(conjunction, document_);
   return conjunction;
 }
 
-std::vector<Conjunction> SchemaReader::alternatives(const Conjunction& conjunction) {
+std::vector<AllOf> SchemaReader::alternatives(const AllOf& conjunction) {
   const Json& choice = *conjunction.choices.front();
-  std::vector<Conjunction> all;
+  std::vector<AllOf> all;
   for (const Json& member : choice) {
     spend(kWorkOfKeeping * (conjunction.schemas.size() + conjunction.choices.size()));
     all.push_back({conjunction.schemas, {conjunction.choices.begin() + 1, conjunction.choices.end()}});
@@ -201,12 +201,12 @@ std::vector<Conjunction> SchemaReader::alternatives(const Conjunction& conjuncti
 }
 
 /// `oneOf` is `anyOf` when no value can match two members, as in a union with a discriminator.
-void SchemaReader::check_exclusive(const Json& choice, const std::vector<Conjunction>& alternatives) {
-  std::vector<Shape> shapes;
-  for (const Conjunction& alternative : alternatives) {
-    Shape next = shape(alternative);
+void SchemaReader::check_exclusive(const Json& choice, const std::vector<AllOf>& alternatives) {
+  std::vector<ValueShape> shapes;
+  for (const AllOf& alternative : alternatives) {
+    ValueShape next = shape(alternative);
     next.types = possible_types(alternative);
-    for (const Shape& earlier : shapes) {
+    for (const ValueShape& earlier : shapes) {
       if (!are_exclusive(earlier, next, true)) refuse(choice, "where a value could match two members (anyOf can be)");
     }
     next.others.clear();
@@ -214,7 +214,7 @@ void SchemaReader::check_exclusive(const Json& choice, const std::vector<Conjunc
   }
 }
 
-bool SchemaReader::are_exclusive(const Shape& one, const Shape& other, bool by_properties) {
+bool SchemaReader::are_exclusive(const ValueShape& one, const ValueShape& other, bool by_properties) {
   const Types common = one.types & other.types;
   if (common == 0) return true;
   if (one.literals && other.literals) {
@@ -233,7 +233,7 @@ bool SchemaReader::are_exclusive(const Shape& one, const Shape& other, bool by_p
   return false;
 }
 
-Types SchemaReader::possible_types(const Conjunction& conjunction, int depth) {
+Types SchemaReader::possible_types(const AllOf& conjunction, int depth) {
   Types types = kAllTypes;
   for (const Json* schema : conjunction.schemas) {
     if (const Json* names = find(*schema, "type")) types &= named_types(*names);
@@ -249,7 +249,7 @@ Types SchemaReader::possible_types(const Conjunction& conjunction, int depth) {
   for (const Json* choice : conjunction.choices) {
     Types any = 0;
     for (const Json& member : *choice) {
-      Conjunction alternative;
+      AllOf alternative;
       add(alternative, member);
       any |= possible_types(alternative, depth + 1);
     }

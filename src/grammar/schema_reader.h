@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/json.h"
-#include "grammar/language.h"
+#include "grammar/dfa.h"
 #include "grammar/notation.h"
 #include "grammar/number_range.h"
 #include "grammar/references.h"
@@ -30,32 +30,32 @@ constexpr Types kObjectType = 64;
 constexpr Types kAllTypes = 127;
 
 /// Parts of a document that must all hold for one value. Empty allows anything.
-struct Conjunction {
+struct AllOf {
   std::vector<const Json*> schemas;
   std::vector<const Json*> choices;  ///< Lists of which one member must hold.
 
   bool is_open() const { return schemas.empty() && choices.empty(); }
   /// Whether one of the schemas is `false`.
   bool is_closed() const;
-  bool operator<(const Conjunction& other) const {
+  bool operator<(const AllOf& other) const {
     return schemas != other.schemas ? schemas < other.schemas : choices < other.choices;
   }
 };
 
 struct Property {
   std::string_view name;
-  Conjunction value;
+  AllOf value;
   bool required = false;
 };
 
 /// Keys whose values must meet the same schemas, unless the key is that of a Property.
 struct OtherProperties {
-  Language keys;
-  Conjunction value;
+  Dfa keys;
+  AllOf value;
 };
 
 /// What a conjunction without choices allows. It points into the document.
-struct Shape {
+struct ValueShape {
   Types types = kAllTypes;
   std::optional<std::vector<const Json*>> literals;  ///< If set, all that is allowed.
 
@@ -67,12 +67,12 @@ struct Shape {
   std::vector<const Json*> divisors;
 
   Counts item_count;
-  std::vector<Conjunction> first_items;
-  Conjunction other_items;
+  std::vector<AllOf> first_items;
+  AllOf other_items;
 
   std::vector<Property> properties;
   std::vector<OtherProperties> others;  ///< Empty if the object is closed.
-  Conjunction other_values;             ///< What holds for all of those.
+  AllOf other_values;                   ///< What holds for all of those.
   bool mentions_other_keys = false;     ///< The schema speaks of them, rather than being silent.
   Counts property_count;
 };
@@ -84,16 +84,16 @@ class SchemaReader {
   SchemaReader(const Json& document, bool strict, uint64_t& work)
       : document_(document), strict_(strict), work_(work), references_(document, work) {}
 
-  Conjunction root();
+  AllOf root();
   /// The members of the first choice, each with all else that must hold.
-  std::vector<Conjunction> alternatives(const Conjunction& conjunction);
+  std::vector<AllOf> alternatives(const AllOf& conjunction);
   /// Leaves the choices out of account.
-  Shape shape(const Conjunction& conjunction);
+  ValueShape shape(const AllOf& conjunction);
   /// Every type that a value may have, and perhaps more.
-  Types possible_types(const Conjunction& conjunction, int depth = 0);
+  Types possible_types(const AllOf& conjunction, int depth = 0);
 
   /// The strings that meet the shape's patterns and formats, and are among `strings`.
-  Language strings_of(const Shape& shape, Language strings = {});
+  Dfa strings_of(const ValueShape& shape, Dfa strings = {});
 
   /// Throws if strict, with the path of `part`, which is the value of a keyword.
   void refuse(const Json& part, std::string_view reason = "");
@@ -113,26 +113,26 @@ class SchemaReader {
   const Json::object_t& members_of(const Json& value) const;
   std::string_view text_of(const Json& value) const;
   Types named_types(const Json& names) const;
-  void add(Conjunction& conjunction, const Json& schema, int depth = 0);
+  void add(AllOf& conjunction, const Json& schema, int depth = 0);
 
   /// Without what concerns items and properties.
-  Shape outer_shape(const Conjunction& conjunction);
-  void read_keyword(Shape& shape, std::string_view keyword, const Json& value, const Json& schema);
+  ValueShape outer_shape(const AllOf& conjunction);
+  void read_keyword(ValueShape& shape, std::string_view keyword, const Json& value, const Json& schema);
   void read_count(Counts& counts, std::string_view keyword, const Json& value);
-  void read_literals(Shape& shape, std::vector<const Json*> literals);
-  void filter_literals(Shape& shape);
+  void read_literals(ValueShape& shape, std::vector<const Json*> literals);
+  void filter_literals(ValueShape& shape);
   bool are_equal(const Json& one, const Json& other);
-  std::optional<Conjunction> scope_of(const Json& schema, std::string_view keyword);
-  void read_items(Shape& shape, const Conjunction& conjunction);
+  std::optional<AllOf> scope_of(const Json& schema, std::string_view keyword);
+  void read_items(ValueShape& shape, const AllOf& conjunction);
 
-  void read_properties(Shape& shape, const Conjunction& conjunction);
-  void name_properties(Shape& shape, const Conjunction& conjunction);
-  void read_property_values(Shape& shape, const Json& schema);
-  void read_property_names(Shape& shape, const Json& names);
-  Language keys_of(const Conjunction& conjunction, int depth);
+  void read_properties(ValueShape& shape, const AllOf& conjunction);
+  void name_properties(ValueShape& shape, const AllOf& conjunction);
+  void read_property_values(ValueShape& shape, const Json& schema);
+  void read_property_names(ValueShape& shape, const Json& names);
+  Dfa keys_of(const AllOf& conjunction, int depth);
 
-  void check_exclusive(const Json& choice, const std::vector<Conjunction>& alternatives);
-  bool are_exclusive(const Shape& one, const Shape& other, bool by_properties);
+  void check_exclusive(const Json& choice, const std::vector<AllOf>& alternatives);
+  bool are_exclusive(const ValueShape& one, const ValueShape& other, bool by_properties);
 
   const Json& document_;
   bool strict_;

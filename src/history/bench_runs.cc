@@ -91,7 +91,8 @@ struct BenchRunConverter::Machine {
   std::string unknown;  ///< Unless empty, why the GPUs are not known.
 };
 
-BenchRunConverter::BenchRunConverter(const BenchSetting& setting) : setting_(setting), now_ms_(milliseconds_now()) {}
+BenchRunConverter::BenchRunConverter(const BenchImportOptions& setting)
+    : setting_(setting), now_ms_(milliseconds_now()) {}
 
 const BenchRunConverter::Shape& BenchRunConverter::shape_for(const BenchRow& row) {
   const auto [place, is_new] =
@@ -210,7 +211,8 @@ std::string BenchRunConverter::predict(const BenchRow& row, const Shape& shape, 
                                        RunRecord& run) {
   constexpr const char* kGiveModel = "import it again with --model and its GGUF file or config.json";
   const std::optional<CacheType> kv = cache_type_of(row);
-  const std::optional<Backend> backend = machine.gpus.empty() ? Backend::kCpu : backend_named(machine.kernels);
+  const std::optional<LlamaCppBackend> backend =
+      machine.gpus.empty() ? LlamaCppBackend::kCpu : backend_named(machine.kernels);
   if (!machine.unknown.empty()) return machine.unknown;
   if (!backend) return fmt::format("the cost model does not know the back end {}", machine.kernels);
   if (!row.unusual_flag.empty()) return fmt::format("the cost model does not know the effect of {}", row.unusual_flag);

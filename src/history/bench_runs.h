@@ -10,7 +10,7 @@ namespace plimsoll {
 /// Makes runs of llama-bench's rows: finds each one's devices and model, and asks the cost model for its speed.
 class BenchRunConverter {
  public:
-  explicit BenchRunConverter(const BenchSetting& setting);
+  explicit BenchRunConverter(const BenchImportOptions& setting);
 
   /// The row must have one phase. `notes` gets what was assumed, and why the run cannot calibrate, if it cannot.
   RunRecord run_of(const BenchRow& row, std::vector<Finding>& notes);
@@ -30,7 +30,7 @@ class BenchRunConverter {
   /// Returns why there is no prediction, or nothing.
   std::string predict(const BenchRow& row, const Shape& shape, const Machine& machine, RunRecord& run);
 
-  const BenchSetting& setting_;
+  const BenchImportOptions& setting_;
   int64_t now_ms_;
   // A file has many rows, and few of each of these.
   std::map<std::string, Shape> shapes_;

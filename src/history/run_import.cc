@@ -56,7 +56,7 @@ class RowFindings {
   std::map<std::string, size_t> places_;
 };
 
-void add_bench_runs(const std::vector<BenchRow>& rows, std::string_view file, const BenchSetting& setting,
+void add_bench_runs(const std::vector<BenchRow>& rows, std::string_view file, const BenchImportOptions& setting,
                     ImportedRuns& imported) {
   BenchRunConverter runs(setting);
   RowFindings notes;
@@ -80,7 +80,7 @@ void add_bench_runs(const std::vector<BenchRow>& rows, std::string_view file, co
 
 }  // namespace
 
-void import_runs(std::string bytes, std::string_view file, const BenchSetting& setting, ImportedRuns& imported) {
+void import_runs(std::string bytes, std::string_view file, const BenchImportOptions& setting, ImportedRuns& imported) {
   std::optional<std::string> text = table_text(std::move(bytes));
   if (!text) {
     fail(ErrorKind::kUsage, "bad_run", "{} is not a text file; save it as CSV, or give what `runs export` writes",

@@ -15,7 +15,7 @@
 namespace plimsoll {
 
 /// What llama-bench's rows are matched against.
-struct BenchSetting {
+struct BenchImportOptions {
   std::vector<Accelerator> catalogue;
   Device this_machine;
   /// These two are asked only if a row needs them.
@@ -36,6 +36,6 @@ struct ImportedRuns {
 };
 
 /// Adds the runs of one file. Throws kUsage, naming the line, for a bad row, and for a file with no runs at all.
-void import_runs(std::string bytes, std::string_view file, const BenchSetting& setting, ImportedRuns& imported);
+void import_runs(std::string bytes, std::string_view file, const BenchImportOptions& setting, ImportedRuns& imported);
 
 }  // namespace plimsoll

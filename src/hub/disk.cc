@@ -2,9 +2,9 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
+#include "os/atomic_file.h"
 #include "os/disk_file.h"
 #include "os/paths.h"
-#include "os/replacement.h"
 
 namespace plimsoll {
 namespace {
@@ -20,7 +20,7 @@ void make_parent(const fs::path& path) {
 /// Has `make` put something at a passing name, and moves that to `path`.
 void replace(const fs::path& path, const std::function<void(const fs::path&, std::error_code&)>& make) {
   make_parent(path);
-  const os::Replacement replacement(path);
+  const os::AtomicFile replacement(path);
   std::error_code error;
   make(replacement.partial(), error);
   check_write(path, error ? error : replacement.commit());

@@ -41,7 +41,7 @@ class HubModel final : public RemoteModel {
 
   std::vector<RemoteFile> prepare_pull(const PullOptions& options) override {
     is_pulled_ = true;
-    repairs_ = options.mends;
+    repairs_ = options.repairs;
     if (options.updates) {
       const std::optional<std::string> cached = snapshot_->move_to_cached() ? cached_gguf() : std::nullopt;
       snapshot_->move_to_newest(HubSnapshot::RefMoves::kAtUpdateRef);

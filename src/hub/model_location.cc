@@ -87,15 +87,16 @@ Checkpoint ModelLocation::open_whole() {
   return translated(remote_->open(model_));
 }
 
-Pulled ModelLocation::pull(const PullOptions& options, const std::function<void(const Checkpoint&)>& check_headers) {
+PullResult ModelLocation::pull(const PullOptions& options,
+                               const std::function<void(const Checkpoint&)>& check_headers) {
   if (!remote_) {
     fail(ErrorKind::kUsage, "not_downloadable",
          "{} is a local path, which needs no download; for a repository of that name, put hf.co/ before it", model_);
   }
   const HttpClient::KeepAlive keep_alive(*client_);
-  Pulled pulled;
+  PullResult pulled;
   for (const RemoteFile& file : remote_->prepare_pull(options)) {
-    pulled.mended_files.push_back(file.name);
+    pulled.repaired_files.push_back(file.name);
     pulled.downloaded_bytes += file.size;
   }
   require_space();
@@ -139,7 +140,7 @@ ModelAddress ModelLocation::address() {
   }
   if (address.format == ArtifactFormat::kGguf && !is_ollama_gguf_.has_value()) open_headers();
   if (is_ollama_gguf_.value_or(false)) {
-    address.unfit_for_others = fmt::format(
+    address.incompatibility = fmt::format(
         "{} is in Ollama's own dialect of GGUF, which other engines misread or refuse; use a GGUF file of this model "
         "from the hub",
         printable(model_));

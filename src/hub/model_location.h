@@ -47,20 +47,20 @@ struct ModelAddress {
   std::string file;         ///< The first GGUF part within the repository. Empty for safetensors.
   std::string url;          ///< Empty unless the user gave one that is not the hub's. It has no secrets.
   /// Why other engines may not be given `path`: it is a blob in Ollama's own dialect of GGUF. Empty if they may.
-  std::string unfit_for_others;
+  std::string incompatibility;
 };
 
 struct PullOptions {
   bool updates = false;  ///< Moves from the commit that the cache has to the newest.
-  bool mends = false;    ///< Reads the files that are in the cache, and fetches again those that are damaged.
+  bool repairs = false;  ///< Reads the files that are in the cache, and fetches again those that are damaged.
 };
 
-struct Pulled {
+struct PullResult {
   ArtifactFormat format = ArtifactFormat::kGguf;
   std::string path;  ///< As in ModelAddress.
   uint64_t weights_bytes = 0;
   uint64_t downloaded_bytes = 0;
-  std::vector<std::string> mended_files;
+  std::vector<std::string> repaired_files;
 };
 
 class HttpClient;
@@ -83,7 +83,7 @@ class ModelLocation {
   /// Downloads all that any command needs offline. It must be the first call. Refuses a path, and Ollama's models
   /// unless they are only to be checked. `check_headers`, unless empty, sees the headers before any weights are
   /// fetched, and may throw.
-  Pulled pull(const PullOptions& options, const std::function<void(const Checkpoint&)>& check_headers);
+  PullResult pull(const PullOptions& options, const std::function<void(const Checkpoint&)>& check_headers);
 
   /// Whether reading a small file, such as tokenizer.json, would download it.
   bool would_download(const std::string& small_file);

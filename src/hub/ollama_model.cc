@@ -33,7 +33,7 @@ class OllamaModel final : public RemoteModel {
   }
 
   std::vector<RemoteFile> prepare_pull(const PullOptions& options) override {
-    if (options.updates || !options.mends) {
+    if (options.updates || !options.repairs) {
       fail(ErrorKind::kUsage, "not_downloadable",
            "{} is in Ollama's store already; use `ollama pull` to update it, or --force alone to check it", name_);
     }

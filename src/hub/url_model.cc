@@ -42,7 +42,7 @@ class UrlModel final : public RemoteModel {
     std::vector<RemoteFile> repaired;
     for (const std::string& part : cache_.parts()) {
       const std::optional<uint64_t> size = regular_file_size(cache_.folder() / part);
-      if (!options.mends || !size) continue;
+      if (!options.repairs || !size) continue;
       const RemoteFile noted{.name = part, .size = *size, .checksum = read_small_file(checksum_file(part), kKiB)};
       if (is_intact(cache_.folder() / part, noted, on_download_)) continue;
       const Download download = download_of(probe(part));

@@ -3,26 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "program/cost.h"
+
 namespace plimsoll {
 namespace {
 
 /// From asking an idle SSD for a block until it starts to deliver. A usual figure, not a measured one.
 constexpr double kRoundTripSeconds = 1e-4;
-
-template <class Visit>
-void for_matrices(const Step& step, const Visit& visit) {
-  const auto both = [&](const FeedForward& network) {
-    if (network.gate) visit(network.gate.weight);
-    visit(network.up.weight);
-  };
-  if (const auto* project = std::get_if<ProjectStep>(&step.operation)) {
-    for (const ProjectStep::Product& product : project->products) visit(product.linear.weight);
-  }
-  if (const auto* heads = std::get_if<HeadProjectStep>(&step.operation)) visit(heads->linear.weight);
-  if (const auto* expand = std::get_if<ExpandStep>(&step.operation)) both(expand->network);
-  if (const auto* experts = std::get_if<ExpertsExpandStep>(&step.operation)) both(experts->expand.network);
-  if (const auto* reduce = std::get_if<ExpertsReduceStep>(&step.operation)) visit(reduce->down.weight);
-}
 
 /// Trained routers have favourites. The hit rates that Helldez/BigMoeOnEdge publishes for four models, with 16 or 32
 /// experts for each one used, are near 1 - (share not held) ^ (that number ^ this).
@@ -31,7 +18,7 @@ constexpr double kFavouritism = 0.6;
 /// A large batch reaches the unpopular experts too, which bounds it as even choices would.
 double missing_experts(const WeightPlacement& placement, const ExpertLayer& layer, int rows) {
   const ExpertPool& pool = placement.pools[layer.pool];
-  const double reached = layer.experts * (1 - std::pow(1 - static_cast<double>(layer.used) / layer.experts, rows));
+  const double reached = experts_reached(layer.experts, layer.used, rows);
   const double not_held = 1 - static_cast<double>(pool.slots) / pool.experts;
   const double miss_rate = std::pow(not_held, std::pow(static_cast<double>(layer.experts) / layer.used, kFavouritism));
   return std::min(reached * not_held, miss_rate * rows * layer.used);
@@ -40,17 +27,16 @@ double missing_experts(const WeightPlacement& placement, const ExpertLayer& laye
 }  // namespace
 
 void DiskTime::add(const Step& step, double seconds, const Packing& pack) {
-  int rows = 0;
-  for (const Span& span : spans_) rows += step.logit_rows_only ? span.logit_rows : span.tokens;
+  const int rows = rows_of(step, spans_);
   if (rows == 0 || program_.config.streaming.mode == WeightMode::kResident) return;
-  const WeightPlacement& placement = program_.layout.placement;
+  const WeightPlacement& placement = program_.host_layout().placement;
   using Kind = WeightPlace::Kind;
 
   double packing = 0;
   double missing = 0;
-  for_matrices(step, [&](WeightId id) {
-    const WeightPlace& place = placement.places[id];
-    const Weight& weight = program_.spec->weights[id];
+  for (const Linear& linear : linears_of(step)) {
+    const WeightPlace& place = placement.places[linear.weight];
+    const Weight& weight = program_.spec->weights[linear.weight];
     double bytes = 0;
     if (place.kind == Kind::kStreamed) {
       bytes = static_cast<double>(weight.resident_bytes() - place.loaded_panels * weight.shape.panel_bytes());
@@ -61,11 +47,11 @@ void DiskTime::add(const Step& step, double seconds, const Packing& pack) {
       demanded_bytes_ += bytes;
     }
     packing += pack(weight.shape.type, bytes);  // Also for none, so that one set of probes serves any room.
-  });
+  }
   seconds_ += seconds + packing;
   if (missing > 0) {
     // The last expert to arrive is computed with the disk idle, as are the held ones that follow it in the sum.
-    const bool is_last = std::holds_alternative<ExpertsReduceStep>(step.operation);
+    const bool is_last = std::holds_alternative<ExpertsDownStep>(step.operation);
     seconds_beside_demands_ +=
         (seconds + packing) * (is_last ? std::max(0.0, 1 - 1 / missing) : std::min(1.0, missing));
     if (is_last) round_trips_ += std::min(1.0, missing);
@@ -83,7 +69,7 @@ DiskTime::Share DiskTime::share(double disk_rate) const {
   const double for_demands = demanded_bytes_ / disk_rate + round_trips_ * kRoundTripSeconds - seconds_beside_demands_;
   const double waits = std::max(0.0, for_demands);
   // A small ring has too few reads in flight to hide their round trips.
-  const auto& ring = program_.layout.placement.stream_ring;
+  const auto& ring = program_.host_layout().placement.stream_ring;
   const double slices = ordered_bytes_ > 0 ? ordered_bytes_ / static_cast<double>(ring.slot_bytes) : 0;
   const double in_turns = slices > 0 ? (slices * kRoundTripSeconds + ordered_bytes_ / disk_rate) / ring.slots : 0;
   const double reading = std::max(bytes() / disk_rate, in_turns);

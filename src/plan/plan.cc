@@ -49,10 +49,11 @@ int useful_context_for(const ModelSpec& spec) {
 
 class Planner {
  public:
-  Planner(const std::shared_ptr<const ModelSpec>& spec, const Device& device, const RuntimeNeeds& runtime,
-          const PlanRequest& request)
+  Planner(const std::shared_ptr<const ModelSpec>& spec, const Device& device, const BackendTraits& backend,
+          const RuntimeNeeds& runtime, const PlanRequest& request)
       : spec_(spec),
         device_(device),
+        backend_(backend),
         runtime_(runtime),
         request_(request),
         best_chunk_(request.tuning && request.tuning->chunk > 0 ? request.tuning->chunk : best_chunk_for(*spec)),
@@ -197,6 +198,7 @@ class Planner {
     config.snapshots = snapshots * request.parallel;
     config.streaming = streaming;
     config.tuning = request.tuning;
+    config.devices = {&backend_};
     RuntimeNeeds runtime = runtime_;
     if (request.work_bytes) runtime.held_bytes += request.work_bytes(config);
     Plan plan = size_plan(lower(spec_, config, request.draft.model), device_, runtime, request.needed_context);
@@ -251,7 +253,7 @@ class Planner {
       note(Level::kInfo, "chunk", "prompts are read {} tokens at a time rather than {}, to save memory", config.chunk,
            best_chunk_);
     }
-    if (plan.program.layout.slot_bytes > 0 && request_.snapshots > 0) {
+    if (plan.program.needs_snapshots() && request_.snapshots > 0) {
       note(config.snapshots == 0 ? Level::kWarning : Level::kInfo, "snapshots",
            "this model's state cannot rewind, so a chat resumes from snapshots; the plan has room for {}",
            config.snapshots);
@@ -327,6 +329,7 @@ class Planner {
 
   const std::shared_ptr<const ModelSpec>& spec_;
   const Device& device_;
+  const BackendTraits& backend_;
   const RuntimeNeeds& runtime_;
   const PlanRequest& request_;
   int best_chunk_;
@@ -346,12 +349,12 @@ void add_note(std::vector<Finding>& explanation, Finding note) {
   explanation.insert(explanation.end() - (ends_in_error ? 1 : 0), std::move(note));
 }
 
-Plan make_plan(const std::shared_ptr<const ModelSpec>& spec, const Device& device, const RuntimeNeeds& runtime,
-               const PlanRequest& request) {
+Plan make_plan(const std::shared_ptr<const ModelSpec>& spec, const Device& device, const BackendTraits& backend,
+               const RuntimeNeeds& runtime, const PlanRequest& request) {
   check_range("--ctx", request.context.value_or(1), PlanRequest::kLargestContext);
   check_range("--threads", request.threads.value_or(1), PlanRequest::kMostThreads);
   check_range("--parallel", request.parallel, PlanRequest::kMostSequences);
-  return Planner(spec, device, runtime, request).plan();
+  return Planner(spec, device, backend, runtime, request).plan();
 }
 
 }  // namespace plimsoll

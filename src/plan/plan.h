@@ -39,7 +39,7 @@ struct PlanRequest {
   /// What the work holds outside the layout, where that depends on the choices: a server's requests.
   std::function<uint64_t(const RunConfig&)> work_bytes;
   uint64_t extra_bytes = 0;  ///< What the command itself holds beside the model, such as a trace.
-  uint64_t stop_bytes = 0;   ///< The same for stop strings: see `extra_stop_bytes`.
+  bool serves = false;       ///< A server needs a thread and sockets too.
   Drafting draft;
   std::optional<WeightMode> mode;
   int read_depth = Streaming::kUsualReadDepth;
@@ -116,7 +116,7 @@ void add_note(std::vector<Finding>& explanation, Finding note);
 /// Chooses what the request leaves open, with resident weights if they fit. A pure function; speed is left to
 /// `add_speed`. Throws kUsage for a request that cannot be met in any memory, and kDoesNotFit for a prompt beyond the
 /// context.
-Plan make_plan(const std::shared_ptr<const ModelSpec>& spec, const Device& device, const RuntimeNeeds& runtime,
-               const PlanRequest& request);
+Plan make_plan(const std::shared_ptr<const ModelSpec>& spec, const Device& device, const BackendTraits& backend,
+               const RuntimeNeeds& runtime, const PlanRequest& request);
 
 }  // namespace plimsoll

@@ -27,8 +27,26 @@ ModelSizes sizes_from(const std::string& config) {
 
 Spec spec_of(const ModelSizes& model_sizes) { return std::make_shared<const ModelSpec>(approximate_spec(model_sizes)); }
 
+/// A back end that runs anything.
+const BackendTraits& any_backend() {
+  static const BackendTraits traits = [] {
+    BackendTraits made{
+        .kv_types = {std::begin(kKvTypes), std::end(kKvTypes)},
+        .is_host_memory = true,
+        .alignment = 64,
+        .activation_block_bytes = 64,
+        .workspace_bytes = [](const Program& program, int /*device*/) { return kKiB * program.config.chunk; },
+        .has_workspace_per_thread = true};
+    made.steps.set();
+    for (const TensorTypeInfo& info : all_tensor_types()) made.weight_types.push_back(info.type);
+    return made;
+  }();
+  return traits;
+}
+
 Plan plan_of(const Spec& spec, const PlanRequest& request, const RuntimeNeeds& runtime = kRuntime) {
-  return make_plan(spec, {.available_bytes = 64 * kGiB, .logical_cpus = 4, .threads = 4}, runtime, request);
+  return make_plan(spec, {.available_bytes = 64 * kGiB, .logical_cpus = 4, .threads = 4}, any_backend(), runtime,
+                   request);
 }
 
 /// Rates at which every kernel reads 10 GB or does 100 G operations a second.
@@ -44,11 +62,10 @@ Calibration steady_rates(const Plan& plan) {
 TEST(SystemLimits, APlanWhoseThreadsCannotStartDoesNotFit) {
   const Spec spec = spec_of(sizes_from(R"({"model_type": "llama", "hidden_size": 64, "intermediate_size": 64,
       "num_hidden_layers": 1, "num_attention_heads": 2, "vocab_size": 256, "max_position_embeddings": 512})"));
-  const Device device{.available_bytes = kGiB, .room = {.threads = Room{3, "the limit"}}};
-  EXPECT_TRUE(make_plan(spec, device, kRuntime, {.threads = 4}).fits);
-  EXPECT_FALSE(make_plan(spec, device, kRuntime, {.threads = 5}).fits);
-  const Plan server =
-      make_plan(spec, device, kRuntime, {.threads = 4, .work_bytes = [](const RunConfig&) { return 0; }});
+  const Device device{.available_bytes = kGiB, .room = {.threads = Headroom{3, "the limit"}}};
+  EXPECT_TRUE(make_plan(spec, device, any_backend(), kRuntime, {.threads = 4}).fits);
+  EXPECT_FALSE(make_plan(spec, device, any_backend(), kRuntime, {.threads = 5}).fits);
+  const Plan server = make_plan(spec, device, any_backend(), kRuntime, {.threads = 4, .serves = true});
   EXPECT_FALSE(server.fits);
   EXPECT_TRUE(server.explanation.back().detail.ends_with("--threads 3"));
 }
@@ -93,7 +110,7 @@ TEST_F(RandomPlans, ThePartsAddUpAndWhatFitsIsWithinItsBudget) {
     uint64_t sum = 0;
     for (const auto& [what, bytes] : plan.memory.parts()) sum += bytes;
     EXPECT_EQ(sum, plan.memory.peak_bytes) << i;
-    EXPECT_GE(plan.memory.peak_bytes, plan.program.layout.total_bytes + kRuntime.held_bytes) << i;
+    EXPECT_GE(plan.memory.peak_bytes, plan.program.host_layout().total_bytes + kRuntime.held_bytes) << i;
     EXPECT_EQ(plan.fits, plan.memory.peak_bytes <= *request.budget_bytes) << i;
     EXPECT_EQ(plan.fits, plan.explanation.back().level != Finding::Level::kError) << i;
 
@@ -193,7 +210,7 @@ TEST_F(RandomPlans, AStreamedPlanSpendsItsBudgetAndSpreadsItsReads) {
   for (int i = 0; i < kCases; ++i) {
     const Spec spec = spec_of(any_model());
     const Plan plan = plan_of(spec, {.budget_bytes = between(34, 70) * kMiB, .context = 256});
-    const WeightPlacement& placed = plan.program.layout.placement;
+    const WeightPlacement& placed = plan.program.host_layout().placement;
     if (!plan.fits || placed.streamed_bytes == 0) continue;
     ++streamed;
     EXPECT_LT(plan.budget_bytes - plan.memory.peak_bytes, 512 * kKiB) << i;

@@ -133,8 +133,8 @@ class Clock final : public WorkSink {
   /// How a product differs from the one that its probe times. What that costs is learned.
   std::string tags_of(const Work& work) const {
     std::string tags;
-    if (std::holds_alternative<ExpertsExpandStep>(step_->operation) ||
-        std::holds_alternative<ExpertsReduceStep>(step_->operation))
+    if (std::holds_alternative<ExpertsGateUpStep>(step_->operation) ||
+        std::holds_alternative<ExpertsDownStep>(step_->operation))
       tags += " experts";
     if (work.tokens > 1 && work.tokens < 32) tags += " few_tokens";
     if (work.columns < 1024) tags += " short_rows";

@@ -14,7 +14,7 @@ uint64_t streaming_overhead(const Program& program) {
   const Streaming& streaming = program.config.streaming;
   if (streaming.mode == WeightMode::kResident) return 0;
   uint64_t bytes = Streaming::kReaderThreads * os::ThreadPool::kThreadBytes + 6 * kKiB * (2 * streaming.read_depth + 1);
-  for (const ExpertPool& pool : program.layout.placement.pools) bytes += uint64_t{40} * pool.experts;
+  for (const ExpertPool& pool : program.host_layout().placement.pools) bytes += uint64_t{40} * pool.experts;
   return bytes;
 }
 
@@ -22,12 +22,12 @@ uint64_t streaming_overhead(const Program& program) {
 
 Plan size_plan(Program program, const Device& device, const RuntimeNeeds& runtime, int filled_tokens) {
   Plan plan{.program = std::move(program)};
-  const MemoryLayout& layout = plan.program.layout;
+  const MemoryLayout& layout = plan.program.host_layout();
   const RunConfig& config = plan.program.config;
   MemoryPlan& memory = plan.memory;
   const Program* drafter = plan.program.drafter.get();
   const auto bytes_of = [&](Part part) {
-    return layout.bytes_of(part) + (drafter == nullptr ? 0 : drafter->layout.bytes_of(part));
+    return layout.bytes_of(part) + (drafter == nullptr ? 0 : drafter->host_layout().bytes_of(part));
   };
   memory = {bytes_of(Part::kWeights), bytes_of(Part::kKvCache), bytes_of(Part::kState), bytes_of(Part::kSnapshots),
             bytes_of(Part::kScratch)};

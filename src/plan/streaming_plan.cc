@@ -24,7 +24,7 @@ bool leaves_room_for_weights(const Plan& plan) {
 /// A small part of what is spare; or a large part, if the weights that it displaces hardly change the reading.
 uint64_t allowance_for_chunk(const Plan& smallest) {
   const uint64_t spare = smallest.budget_bytes - smallest.memory.peak_bytes;
-  const WeightPlacement& placement = smallest.program.layout.placement;
+  const WeightPlacement& placement = smallest.program.host_layout().placement;
   return std::max(spare / 32, std::min(spare / 2, (placement.streamed_bytes + placement.expert_bytes) / 512));
 }
 
@@ -54,9 +54,10 @@ Plan StreamingSearch::filled(int context, int chunk, int snapshots) const {
   const uint64_t budget = best.budget_bytes;
   const uint64_t most = std::min(budget, request.room_bytes.value_or(budget));
   // A byte of room is a byte of the peak, except for alignment, and while loading or probing is what sets the peak.
-  const uint64_t fixed_bytes = best.program.layout.total_bytes - best.program.layout.placement.buffer_bytes();
+  const uint64_t fixed_bytes =
+      best.program.host_layout().total_bytes - best.program.host_layout().placement.buffer_bytes();
   const auto room_to_fill = [&](const Plan& plan) {
-    const uint64_t used = excess_of(plan.program.layout.total_bytes, fixed_bytes);
+    const uint64_t used = excess_of(plan.program.host_layout().total_bytes, fixed_bytes);
     return std::min(most, used + budget - plan.memory.peak_bytes);
   };
   Streaming streaming = least;
@@ -84,7 +85,7 @@ void check_mode(const ModelSpec& spec, std::optional<WeightMode> mode) {
 
 void explain_streaming(const Plan& plan, uint64_t resident_peak_bytes, std::vector<Finding>& notes) {
   using Level = Finding::Level;
-  const WeightPlacement& placement = plan.program.layout.placement;
+  const WeightPlacement& placement = plan.program.host_layout().placement;
   const Streaming& streaming = plan.program.config.streaming;
   const bool reads_matrices = placement.streamed_bytes > 0 || placement.pool_bytes < placement.expert_bytes;
   notes.push_back({reads_matrices ? Level::kWarning : Level::kInfo, "mode",

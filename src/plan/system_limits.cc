@@ -19,8 +19,6 @@ constexpr uint64_t kServerFiles = 6;
 /// Twice what a template may use.
 constexpr uint64_t kLeastStackBytes = 512 * kKiB;
 
-bool is_for_a_server(const PlanRequest& request) { return request.work_bytes != nullptr; }
-
 }  // namespace
 
 uint64_t mappable_bytes(const Device& device, const RuntimeNeeds& runtime, const PlanRequest& request) {
@@ -32,14 +30,14 @@ uint64_t mappable_bytes(const Device& device, const RuntimeNeeds& runtime, const
 
 std::optional<Finding> exceeded_limit(const Program& program, const Device& device, const RuntimeNeeds& runtime,
                                       const PlanRequest& request) {
-  const bool serves = is_for_a_server(request);
+  const bool serves = request.serves;
   // One reader is enough, but they all start before a server's thread does.
   const uint64_t readers = program.config.streaming.mode == WeightMode::kResident ? 0
                            : serves                                               ? Streaming::kReaderThreads
                                                                                   : 1;
   const uint64_t others = readers + (serves ? 1 : 0);
   const uint64_t threads = program.config.threads - 1 + others;
-  if (const std::optional<Room>& room = device.room.threads; room && threads > room->amount) {
+  if (const std::optional<Headroom>& room = device.room.threads; room && threads > room->amount) {
     return Finding{
         Finding::Level::kError, "too_many_threads",
         fmt::format("the run starts {} more thread(s), and {} leaves {}; raise it{}", threads, room->limit,
@@ -49,12 +47,12 @@ std::optional<Finding> exceeded_limit(const Program& program, const Device& devi
   // Each shard is open for cached and for direct reads, and twice so while the headers are read again.
   const uint64_t shards = runtime.shards + (program.drafter ? 1 : 0);
   const uint64_t files = std::max(4 * shards + 1, 2 * shards + kOwnFiles) + (serves ? kServerFiles : 0);
-  if (const std::optional<Room>& room = device.room.files; room && files > room->amount) {
+  if (const std::optional<Headroom>& room = device.room.files; room && files > room->amount) {
     return Finding{Finding::Level::kError, "too_many_files",
                    fmt::format("the run opens up to {} files, and {} leaves {}; raise it by {}", files, room->limit,
                                room->amount, files - room->amount)};
   }
-  if (const std::optional<Room>& room = device.room.stack; room && room->amount < kLeastStackBytes) {
+  if (const std::optional<Headroom>& room = device.room.stack; room && room->amount < kLeastStackBytes) {
     return Finding{Finding::Level::kError, "stack_too_small",
                    fmt::format("{} is too low for a run; raise it to {} KiB", room->limit, kLeastStackBytes / kKiB)};
   }

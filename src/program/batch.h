@@ -1,5 +1,7 @@
 #pragma once
 
+// A Batch is the input of one forward pass: spans of tokens from any sequences.
+
 #include <span>
 
 #include "base/token.h"
@@ -14,7 +16,7 @@ struct Span {
   int logit_rows = 0;  ///< How many of its last tokens need logits.
 };
 
-/// The input of one forward pass. Prefill, decode and several sequences at once are all the same case.
+/// Prefill, decode and several sequences at once are all the same case.
 struct Batch {
   std::span<const Span> spans;    ///< At most one for each sequence.
   std::span<const Token> tokens;  ///< Of all the spans, in order.

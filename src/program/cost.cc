@@ -14,37 +14,38 @@ uint64_t positions_seen(uint64_t tokens, uint64_t window) {
 
 struct WorkCounter {
   void operator()(const EmbedStep& step) const { pass_over(kSlowPass * step.out.buffer.width); }
-  void operator()(const AnglesStep& step) const { pass_over(kSlowPass * step.out.width); }
-  void operator()(const PrepareStep& step) const { pass_over(step.input.width); }
-  void operator()(const CombineStep& step) const { pass_over(step.out.buffer.width); }
+  void operator()(const RopeTableStep& step) const { pass_over(kSlowPass * step.out.width); }
+  void operator()(const NormQuantizeStep& step) const { pass_over(step.input.width); }
+  void operator()(const ElementwiseStep& step) const { pass_over(step.out.buffer.width); }
+  void operator()(const CopyStep& step) const { pass_over(step.from.width); }
   void operator()(const KeepLogitRowsStep& /*step*/) const { pass_over(program.spec->width); }
-  void operator()(const RememberStep& step) const { pass_over(step.queries.width + 4 * step.keys.width); }
-  void operator()(const ConvolveStep& step) const { pass_over(2 * uint64_t{1} * step.values.width); }
+  void operator()(const RopeAndCacheStep& step) const { pass_over(step.queries.width + 4 * step.keys.width); }
+  void operator()(const ConvolutionStep& step) const { pass_over(2 * uint64_t{1} * step.values.width); }
   void operator()(const RouteStep& step) const { pass_over(kSlowPass * step.routing.experts * 2); }
 
-  void operator()(const ProjectStep& step) const {
-    for (const ProjectStep::Product& product : step.products) multiply(product.linear, 1, 1);
+  void operator()(const MatmulStep& step) const {
+    for (const MatmulStep::Product& product : step.products) multiply(product.linear, 1, 1);
   }
 
-  void operator()(const HeadProjectStep& step) const {
+  void operator()(const HeadMatmulStep& step) const {
     const int heads = program.spec->weights[step.linear.weight].slices;
     multiply(step.linear, heads, heads);
   }
 
-  void operator()(const ExpandStep& step, int slices_a_row = 1, double slices_read = 1) const {
+  void operator()(const GateUpStep& step, int slices_a_row = 1, double slices_read = 1) const {
     if (step.network.gate) multiply(step.network.gate, slices_a_row, slices_read);
     multiply(step.network.up, slices_a_row, slices_read);
     pass_over(uint64_t{1} * slices_a_row * program.spec->weights[step.network.up.weight].shape.rows);
   }
 
-  void operator()(const ExpertsExpandStep& step) const {
-    (*this)(step.expand, step.assignments.used, touched(step.assignments));
+  void operator()(const ExpertsGateUpStep& step) const {
+    (*this)(step.gate_up, step.assignments.used, touched(step.assignments));
   }
-  void operator()(const ExpertsReduceStep& step) const {
+  void operator()(const ExpertsDownStep& step) const {
     multiply(step.down, step.assignments.used, touched(step.assignments));
   }
 
-  void operator()(const AttendStep& step) const {
+  void operator()(const AttentionStep& step) const {
     const StateSpec& state = program.spec->states[step.state];
     const CacheShape cache = cache_shape(state, program.config.kv);
     for (const Span& span : spans) {
@@ -59,17 +60,14 @@ struct WorkCounter {
     }
   }
 
-  void operator()(const RecurStep& step) const {
+  void operator()(const RecurrenceStep& step) const {
     // The state is read and written once. Each cell is decayed, updated, read, and for the delta rule read again.
     const uint64_t cells = program.spec->states[step.recurrence.state].floats;
     sink.add({Work::Kind::kRecurrence, TensorType::F32, rows, 2 * sizeof(float) * cells * spans.size(),
               (step.strengths ? 8 : 6) * cells * rows});
   }
 
-  /// How many experts a batch reaches, if tokens choose evenly and independently.
-  double touched(const Assignments& assignments) const {
-    return assignments.experts * (1 - std::pow(1 - static_cast<double>(assignments.used) / assignments.experts, rows));
-  }
+  double touched(const Assignments& to) const { return experts_reached(to.experts, to.used, rows); }
 
   void multiply(const Linear& linear, int slices_a_row, double slices_read) const {
     const MatrixShape& shape = program.spec->weights[linear.weight].shape;
@@ -92,9 +90,18 @@ struct WorkCounter {
 
 }  // namespace
 
-void count_work(const Program& program, const Step& step, std::span<const Span> spans, WorkSink& sink) {
+int rows_of(const Step& step, std::span<const Span> spans) {
   int rows = 0;
   for (const Span& span : spans) rows += step.logit_rows_only ? span.logit_rows : span.tokens;
+  return rows;
+}
+
+double experts_reached(int experts, int used, int rows) {
+  return experts * (1 - std::pow(1 - static_cast<double>(used) / experts, rows));
+}
+
+void count_work(const Program& program, const Step& step, std::span<const Span> spans, WorkSink& sink) {
+  const int rows = rows_of(step, spans);
   if (rows > 0) std::visit(WorkCounter{program, spans, step.logit_rows_only, rows, sink}, step.operation);
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Counts the bytes and the operations of each step, for predictions and for profiles.
+
 #include <span>
 
 #include "program/batch.h"
@@ -28,6 +30,12 @@ class WorkSink {
  protected:
   ~WorkSink() = default;
 };
+
+/// The rows that a step has in a batch of this shape.
+int rows_of(const Step& step, std::span<const Span> spans);
+
+/// How many of a layer's experts a batch reaches, if tokens choose evenly and independently.
+double experts_reached(int experts, int used, int rows);
 
 /// Reports the work that `step` does for a batch of this shape. Allocates nothing.
 void count_work(const Program& program, const Step& step, std::span<const Span> spans, WorkSink& sink);

@@ -35,26 +35,29 @@ Program lower_drafter(const std::shared_ptr<const ModelSpec>& spec, const Progra
                    .chunk = followed.chunk,
                    .snapshots = followed.snapshots / followed.parallel};
   config.draft_tokens = followed.draft_tokens;
+  config.devices = followed.devices;
   return lower(spec->hidden_input ? borrowing_from(target, *spec) : spec, config);
 }
 
 Program placed_drafter(const Program& target) {
   Program program = *target.drafter;
-  MemoryLayout& layout = program.layout;
-  const uint64_t start = target.layout.total_bytes;
-  for (Region* region : {&layout.page_pool, &layout.slots, &layout.snapshots, &layout.scratch, &layout.thread_scratch})
+  MemoryLayout& layout = program.layouts[kHost];
+  const uint64_t start = target.host_layout().total_bytes;
+  for (Region* region : {&layout.page_pool, &layout.slots, &layout.snapshots, &layout.scratch, &layout.workspace})
     region->offset += start;
   for (WeightPlace& place : layout.placement.places) place.offset += start + layout.weights.offset;
   layout.weights.offset = 0;
   for (const auto& [own, lent] : shared_weights(*program.spec, *target.spec)) {
     if (program.spec->weights[own].slices == kSlicesOfBorrowed)
-      layout.placement.places[own].offset = target.layout.weights.offset + target.layout.placement.places[lent].offset;
+      layout.placement.places[own].offset =
+          target.host_layout().weights.offset + target.host_layout().placement.places[lent].offset;
   }
   return program;
 }
 
-uint64_t mapped_bytes(const Program& program) {
-  return checked_add(program.layout.total_bytes, program.drafter ? program.drafter->layout.total_bytes : 0);
+uint64_t mapped_bytes(const Program& program, int device) {
+  return checked_add(program.layouts[device].total_bytes,
+                     program.drafter ? program.drafter->layouts[device].total_bytes : 0);
 }
 
 }  // namespace plimsoll

@@ -1,6 +1,6 @@
 #pragma once
 
-// The Program of a model that drafts for another. It runs on that one's threads, at the end of that one's mapping.
+// Lowers a model that drafts for another. It runs on that one's threads, at the end of that one's mapping.
 
 #include "program/program.h"
 
@@ -12,7 +12,7 @@ Program lower_drafter(const std::shared_ptr<const ModelSpec>& spec, const Progra
 /// `target.drafter`, with offsets that count from the start of the target's mapping.
 Program placed_drafter(const Program& target);
 
-/// The size of the mapping that holds a Program and its drafter.
-uint64_t mapped_bytes(const Program& program);
+/// What a device reserves for a Program and its drafter.
+uint64_t mapped_bytes(const Program& program, int device = kHost);
 
 }  // namespace plimsoll

@@ -1,8 +1,7 @@
-// The blocks in which tokens see each other.
+// Lowers the blocks in which tokens see each other.
 
 #include <cmath>
 
-#include "kernels/kernel_set.h"
 #include "program/lowering.h"
 
 namespace plimsoll {
@@ -11,30 +10,33 @@ namespace {
 constexpr Bucket kGemm = Bucket::kGemmAttention;
 constexpr Bucket kMixing = Bucket::kAttention;
 
-Buffer angles_of(const BlockInput& in, int rope) { return rope == kNone ? Buffer{} : in.angles[rope]; }
+Buffer rope_table_of(const BlockInput& in, int rope) { return rope == kNone ? Buffer{} : in.rope_tables[rope]; }
 
-Buffer attend(Lowering& to, AttendStep step) {
-  const StateSpec& state = to.spec().states[step.state];
-  step.out = to.floats(int64_t{step.heads} * state.value_width);
-  to.need_thread_bytes(attention_scratch_bytes(cache_shape(state, to.config().kv)));
-  to.add(step, kMixing);
-  return step.out;
+/// A layer that shares another's cache attends on that one's device.
+Buffer attend(Lowering& to, AttentionStep step) {
+  const Buffer out = to.floats(int64_t{step.heads} * to.spec().states[step.state].value_width);
+  to.produce_on(to.device_of_state(step.state), {out}, [&](const Target& target) {
+    step.queries = to.fetch(step.queries);
+    step.out = target.buffer;
+    to.add(step, kMixing);
+  });
+  return out;
 }
 
-Buffer project_heads(Lowering& to, const Buffer& input, const Linear& linear, int heads, const Buffer& leading = {}) {
+Buffer matmul_by_head(Lowering& to, const Buffer& input, const Linear& linear, int heads, const Buffer& leading = {}) {
   const Buffer out = to.floats(int64_t{heads} * to.shape(linear).rows + leading.width);
   const Lowering::Scope scope(to);
-  to.add(HeadProjectStep{to.prepare(input, {}, {linear}), linear, leading, out}, kGemm);
+  to.add(HeadMatmulStep{to.norm_quantize(input, {}, {linear}), linear, leading, out}, kGemm);
   return out;
 }
 
 void gate(Lowering& to, const Buffer& values, const Buffer& factors, Activation activation, const Norm& norm = {}) {
-  to.combine({.input = values, .norm = norm, .factors = factors, .activation = activation, .out = {values}}, kMixing);
+  to.elementwise({.input = values, .norm = norm, .factors = factors, .activation = activation, .out = {values}},
+                 kMixing);
 }
 
-Buffer recur(Lowering& to, RecurStep step) {
+Buffer recur(Lowering& to, RecurrenceStep step) {
   step.out = to.floats(step.values.width);
-  to.need_thread_bytes(2 * sizeof(float) * to.rows());  // Each token's decay and strength.
   to.add(step, kMixing);
   return step.out;
 }
@@ -48,21 +50,21 @@ void lower_block(Lowering& to, const BlockInput& in, const Attention& attention,
     const Lowering::Scope scope(to);
     const Buffer keys = to.output_of(attention.key);
     const Buffer values = to.output_of(attention.value ? attention.value : attention.key);
-    to.project(in.residual, in.norm,
-               {{attention.query, queries}, {attention.gate, gates}, {attention.key, keys}, {attention.value, values}},
-               kGemm);
+    to.matmul(in.residual, in.norm,
+              {{attention.query, queries}, {attention.gate, gates}, {attention.key, keys}, {attention.value, values}},
+              kGemm);
     if (keys && (attention.value_norm || !attention.value)) {
       Norm norm = attention.value_norm;
       norm.group = to.spec().states[attention.state].value_width;
-      to.combine({.input = attention.value ? values : keys, .norm = norm, .out = {values}}, kMixing);
+      to.elementwise({.input = attention.value ? values : keys, .norm = norm, .out = {values}}, kMixing);
     }
-    to.add(RememberStep{attention.state, queries, attention.query_norm, keys, attention.key_norm, values,
-                        angles_of(in, attention.rope)},
+    to.add(RopeAndCacheStep{attention.state, queries, attention.query_norm, keys, attention.key_norm, values,
+                            rope_table_of(in, attention.rope)},
            kMixing);
   }
   const Buffer mixed = attend(to, {attention.state, attention.heads, attention.scale, attention.sinks, queries});
   if (gates) gate(to, mixed, gates, Activation::kSigmoid);
-  to.project(mixed, {}, {{attention.output, out.buffer}}, kGemm, out.accumulate);
+  to.matmul(mixed, {}, {{attention.output, out.buffer}}, kGemm, out.accumulate);
 }
 
 void lower_block(Lowering& to, const BlockInput& in, const LatentAttention& attention, const Target& out) {
@@ -71,36 +73,37 @@ void lower_block(Lowering& to, const BlockInput& in, const LatentAttention& atte
   const Buffer keys = to.output_of(attention.key_down);
   if (attention.query_down) {
     const Buffer narrow = to.output_of(attention.query_down);
-    to.project(in.residual, in.norm, {{attention.query_down, narrow}, {attention.key_down, keys}}, kGemm);
-    to.project(narrow, attention.query_norm, {{attention.query_plain, plain}, {attention.query_rotated, rotated}},
-               kGemm);
+    to.matmul(in.residual, in.norm, {{attention.query_down, narrow}, {attention.key_down, keys}}, kGemm);
+    to.matmul(narrow, attention.query_norm, {{attention.query_plain, plain}, {attention.query_rotated, rotated}},
+              kGemm);
   } else {
-    to.project(in.residual, in.norm,
-               {{attention.query_plain, plain}, {attention.query_rotated, rotated}, {attention.key_down, keys}}, kGemm);
+    to.matmul(in.residual, in.norm,
+              {{attention.query_plain, plain}, {attention.query_rotated, rotated}, {attention.key_down, keys}}, kGemm);
   }
   const int latent_width = to.spec().states[attention.state].value_width;
   const Buffer latent = keys.columns(keys.width - latent_width, latent_width);
-  to.combine({.input = latent, .norm = attention.latent_norm, .out = {latent}}, kMixing);
+  to.elementwise({.input = latent, .norm = attention.latent_norm, .out = {latent}}, kMixing);
 
-  const Buffer queries = project_heads(to, plain, attention.key_up, attention.heads, rotated);
+  const Buffer queries = matmul_by_head(to, plain, attention.key_up, attention.heads, rotated);
   to.add(
-      RememberStep{.state = attention.state, .queries = queries, .keys = keys, .angles = angles_of(in, attention.rope)},
+      RopeAndCacheStep{
+          .state = attention.state, .queries = queries, .keys = keys, .rope_table = rope_table_of(in, attention.rope)},
       kMixing);
   const Buffer mixed = attend(to, {attention.state, attention.heads, attention.scale, kNoWeight, queries});
-  const Buffer values = project_heads(to, mixed, attention.value_up, attention.heads);
-  to.project(values, {}, {{attention.output, out.buffer}}, kGemm, out.accumulate);
+  const Buffer values = matmul_by_head(to, mixed, attention.value_up, attention.heads);
+  to.matmul(values, {}, {{attention.output, out.buffer}}, kGemm, out.accumulate);
 }
 
 void lower_block(Lowering& to, const BlockInput& in, const ShortConvolution& mixer, const Target& out) {
   const Buffer values = to.output_of(mixer.input);
   const Buffer input_gates = to.output_of(mixer.input_gate);
   const Buffer output_gates = to.output_of(mixer.output_gate);
-  to.project(in.residual, in.norm,
-             {{mixer.input, values}, {mixer.input_gate, input_gates}, {mixer.output_gate, output_gates}}, kGemm);
+  to.matmul(in.residual, in.norm,
+            {{mixer.input, values}, {mixer.input_gate, input_gates}, {mixer.output_gate, output_gates}}, kGemm);
   gate(to, values, input_gates, Activation::kIdentity);
-  to.add(ConvolveStep{mixer.convolution, Activation::kIdentity, values}, kMixing);
+  to.add(ConvolutionStep{mixer.convolution, Activation::kIdentity, values}, kMixing);
   gate(to, values, output_gates, Activation::kIdentity);
-  to.project(values, {}, {{mixer.output, out.buffer}}, kGemm, out.accumulate);
+  to.matmul(values, {}, {{mixer.output, out.buffer}}, kGemm, out.accumulate);
 }
 
 void lower_block(Lowering& to, const BlockInput& in, const GatedDelta& mixer, const Target& out) {
@@ -109,9 +112,9 @@ void lower_block(Lowering& to, const BlockInput& in, const GatedDelta& mixer, co
   const Buffer gates = to.output_of(mixer.gate);
   const Buffer steps = to.output_of(sizes.step);
   const Buffer strengths = to.output_of(mixer.strength);
-  to.project(in.residual, in.norm,
-             {{mixer.mixed, mixed}, {mixer.gate, gates}, {sizes.step, steps}, {mixer.strength, strengths}}, kGemm);
-  to.add(ConvolveStep{mixer.convolution, Activation::kSilu, mixed}, kMixing);
+  to.matmul(in.residual, in.norm,
+            {{mixer.mixed, mixed}, {mixer.gate, gates}, {sizes.step, steps}, {mixer.strength, strengths}}, kGemm);
+  to.add(ConvolutionStep{mixer.convolution, Activation::kSilu, mixed}, kMixing);
 
   const int key_columns = sizes.key_heads * sizes.key_width;
   const Buffer queries = mixed.columns(0, key_columns);
@@ -119,13 +122,13 @@ void lower_block(Lowering& to, const BlockInput& in, const GatedDelta& mixer, co
   // Each head gets a length of 1, which is an RMS norm over sqrt(width). Queries are divided by that once more.
   const auto width = static_cast<float>(sizes.key_width);
   const Norm unit{.kind = Norm::Kind::kRms, .epsilon = 1e-6F / width, .group = sizes.key_width};
-  to.combine({.input = queries, .norm = unit, .scale = 1 / width, .out = {queries}}, kMixing);
-  to.combine({.input = keys, .norm = unit, .scale = 1 / std::sqrt(width), .out = {keys}}, kMixing);
+  to.elementwise({.input = queries, .norm = unit, .scale = 1 / width, .out = {queries}}, kMixing);
+  to.elementwise({.input = keys, .norm = unit, .scale = 1 / std::sqrt(width), .out = {keys}}, kMixing);
 
   const Buffer values = mixed.columns(2 * key_columns, sizes.value_heads * sizes.value_width);
-  const Buffer recalled = recur(to, {sizes, queries, keys, values, steps, strengths});
-  gate(to, recalled, gates, Activation::kSilu, mixer.head_norm);
-  to.project(recalled, {}, {{mixer.output, out.buffer}}, kGemm, out.accumulate);
+  const Buffer read_out = recur(to, {sizes, queries, keys, values, steps, strengths});
+  gate(to, read_out, gates, Activation::kSilu, mixer.head_norm);
+  to.matmul(read_out, {}, {{mixer.output, out.buffer}}, kGemm, out.accumulate);
 }
 
 void lower_block(Lowering& to, const BlockInput& in, const StateSpace& mixer, const Target& out) {
@@ -133,12 +136,12 @@ void lower_block(Lowering& to, const BlockInput& in, const StateSpace& mixer, co
   const Buffer mixed = to.output_of(mixer.mixed);
   const Buffer gates = to.output_of(mixer.gate);
   const Buffer steps = to.output_of(sizes.step);
-  to.project(in.residual, in.norm, {{mixer.mixed, mixed}, {mixer.gate, gates}, {sizes.step, steps}}, kGemm);
-  to.add(ConvolveStep{mixer.convolution, Activation::kSilu, mixed}, kMixing);
+  to.matmul(in.residual, in.norm, {{mixer.mixed, mixed}, {mixer.gate, gates}, {sizes.step, steps}}, kGemm);
+  to.add(ConvolutionStep{mixer.convolution, Activation::kSilu, mixed}, kMixing);
 
   const int key_columns = sizes.key_heads * sizes.key_width;
   const int value_columns = sizes.value_heads * sizes.value_width;
-  const Buffer recalled = recur(to, {.recurrence = sizes,
+  const Buffer read_out = recur(to, {.recurrence = sizes,
                                      .queries = mixed.columns(value_columns + key_columns, key_columns),
                                      .keys = mixed.columns(value_columns, key_columns),
                                      .values = mixed.columns(0, value_columns),
@@ -146,8 +149,8 @@ void lower_block(Lowering& to, const BlockInput& in, const StateSpace& mixer, co
                                      .least_step = mixer.least_step,
                                      .largest_step = mixer.largest_step,
                                      .skip = mixer.skip});
-  gate(to, recalled, gates, Activation::kSilu);
-  to.project(recalled, mixer.norm, {{mixer.output, out.buffer}}, kGemm, out.accumulate);
+  gate(to, read_out, gates, Activation::kSilu);
+  to.matmul(read_out, mixer.norm, {{mixer.output, out.buffer}}, kGemm, out.accumulate);
 }
 
 }  // namespace plimsoll

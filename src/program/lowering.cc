@@ -1,29 +1,40 @@
 #include "program/lowering.h"
 
+#include <algorithm>
+#include <stdexcept>
+
 #include "base/arithmetic.h"
-#include "kernels/kernel_set.h"
 
 namespace plimsoll {
 
-Lowering::Lowering(std::shared_ptr<const ModelSpec> spec, const RunConfig& config) : program_{std::move(spec), config} {
-  for (const Weight& weight : program_.spec->weights) {
-    if (weight.form != Weight::Form::kMatrix) continue;
-    need_thread_bytes(2 * program_.tile_bytes() + panel_scratch_bytes(weight.shape.type, weight.shape.columns));
-    need_thread_bytes(weight.staging_bytes());  // Loading borrows the same bytes.
-  }
+Lowering::Lowering(std::shared_ptr<const ModelSpec> spec, const RunConfig& config)
+    : program_{std::move(spec), config}, tops_(config.devices.size()), scratch_bytes_(tops_) {}
+
+int Lowering::use_device(int device) {
+  if (device < 0 || device >= program_.devices())
+    throw std::invalid_argument("a split names a device that is not there");
+  return std::exchange(device_, device);
+}
+
+Buffer Lowering::fetch(const Buffer& buffer) {
+  if (!buffer || buffer.device == device_) return buffer;
+  const Buffer copy = floats(buffer.width);
+  add(CopyStep{buffer, copy}, Bucket::kOther);
+  return copy;
 }
 
 Buffer Lowering::allocate(int64_t width, uint64_t stride, uint64_t rows) {
   if (width > std::numeric_limits<int>::max() / 8) fail_size_overflow();
-  const Buffer buffer{top_, stride, static_cast<int>(width)};
-  top_ = round_up(checked_add(top_, checked_mul(stride, rows)), 64);
-  scratch_bytes_ = std::max(scratch_bytes_, top_);
+  uint64_t& top = tops_[device_];
+  const Buffer buffer{top, stride, static_cast<int>(width), device_};
+  top = round_up(checked_add(top, checked_mul(stride, rows)), traits().alignment);
+  scratch_bytes_[device_] = std::max(scratch_bytes_[device_], top);
   return buffer;
 }
 
 Buffer Lowering::floats(int64_t width, int rows_for_each) {
-  // Room for a whole last panel, and one more cache line so that the rows of a tile fall in different cache sets.
-  return allocate(width, (round_up(width, kPanelRows) + 16) * sizeof(float), checked_mul(rows(), rows_for_each));
+  const uint64_t values = round_up(width, kPanelRows) + traits().float_row_padding;
+  return allocate(width, values * sizeof(float), checked_mul(rows(), rows_for_each));
 }
 
 Buffer Lowering::array(int64_t items) { return allocate(items, items * sizeof(int32_t), 1); }
@@ -32,50 +43,45 @@ Operand Lowering::operand_for(const std::vector<Linear>& products, int width, in
   Operand operand;
   for (const Linear& product : products) {
     if (!product) continue;
-    if (!takes_quantized_input(shape(product).type)) {
+    if (!is_quantized(shape(product).type)) {
       if (!operand.floats) operand.floats = floats(width, rows_for_each);
     } else if (!operand.blocks) {
-      operand.blocks = allocate(width, width / ActivationBlock::kValues * sizeof(ActivationBlock),
-                                checked_mul(rows(), rows_for_each));
+      const uint64_t blocks = round_up(width / kActivationBlockValues, traits().activation_block_multiple);
+      operand.blocks = allocate(width, blocks * traits().activation_block_bytes, checked_mul(rows(), rows_for_each));
     }
   }
   return operand;
 }
 
-Operand Lowering::prepare(const Buffer& input, const Norm& norm, const std::vector<Linear>& products) {
-  const uint64_t top = top_;
+Operand Lowering::norm_quantize(const Buffer& input, const Norm& norm, const std::vector<Linear>& products,
+                                bool keeps_floats) {
+  const uint64_t top = tops_[device_];
   Operand operand = operand_for(products, input.width);
   if (!norm && !operand.blocks) {
-    top_ = top;
+    tops_[device_] = top;
     return {input};
   }
   if (!norm) operand.floats = input;
-  need_thread_bytes(sizeof(float) * input.width);  // A normalised row that only the blocks keep.
-  add(PrepareStep{input, norm, operand}, Bucket::kOther);
+  if (keeps_floats && !operand.floats) operand.floats = floats(input.width);
+  add(NormQuantizeStep{input, norm, operand}, Bucket::kOther);
   return operand;
 }
 
-void Lowering::project(const Operand& input, std::vector<ProjectStep::Product> products, Bucket bucket,
-                       bool accumulate) {
-  std::erase_if(products, [](const ProjectStep::Product& product) { return !product.linear; });
-  if (!products.empty()) add(ProjectStep{input, std::move(products), accumulate}, bucket);
+void Lowering::matmul(const Operand& input, std::vector<MatmulStep::Product> products, Bucket bucket, bool accumulate) {
+  std::erase_if(products, [](const MatmulStep::Product& product) { return !product.linear; });
+  if (!products.empty()) add(MatmulStep{input, std::move(products), accumulate}, bucket);
 }
 
-void Lowering::project(const Buffer& input, const Norm& norm, const std::vector<ProjectStep::Product>& products,
-                       Bucket bucket, bool accumulate) {
+void Lowering::matmul(const Buffer& input, const Norm& norm, const std::vector<MatmulStep::Product>& products,
+                      Bucket bucket, bool accumulate) {
   const Scope scope(*this);
   std::vector<Linear> linears(products.size());
-  std::ranges::transform(products, linears.begin(), &ProjectStep::Product::linear);
-  project(prepare(input, norm, linears), products, bucket, accumulate);
-}
-
-void Lowering::combine(const CombineStep& step, Bucket bucket) {
-  need_thread_bytes(2 * sizeof(float) * round_up(step.piece(), kPanelRows));
-  add(step, bucket);
+  std::ranges::transform(products, linears.begin(), &MatmulStep::Product::linear);
+  matmul(norm_quantize(input, norm, linears), products, bucket, accumulate);
 }
 
 void Lowering::add(decltype(Step::operation) operation, Bucket bucket) {
-  program_.steps.push_back({std::move(operation), bucket, logit_rows_only_, layer_});
+  program_.steps.push_back({std::move(operation), bucket, logit_rows_only_, layer_, device_});
 }
 
 void Lowering::keep_logit_rows(std::vector<Buffer> buffers) {
@@ -85,7 +91,7 @@ void Lowering::keep_logit_rows(std::vector<Buffer> buffers) {
 
 Program Lowering::finish(const Buffer& logits) && {
   program_.logits = logits;
-  program_.layout = lay_out(spec(), program_.config, program_.steps, scratch_bytes_, thread_bytes_);
+  program_.layouts = lay_out(program_, scratch_bytes_);
   return std::move(program_);
 }
 

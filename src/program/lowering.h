@@ -1,25 +1,23 @@
 #pragma once
 
-#include <algorithm>
-
 #include "program/program.h"
 
 namespace plimsoll {
 
-/// A Program under construction: the steps so far, and a stack of scratch buffers.
+/// A Lowering is a Program under construction: the steps so far, and a stack of scratch buffers on each device.
 class Lowering {
  public:
   /// Frees, at the end of its scope, the buffers made during it, so that later steps reuse their bytes.
   class Scope {
    public:
-    explicit Scope(Lowering& lowering) : lowering_(lowering), top_(lowering.top_) {}
+    explicit Scope(Lowering& lowering) : lowering_(lowering), tops_(lowering.tops_) {}
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
-    ~Scope() { lowering_.top_ = top_; }
+    ~Scope() { lowering_.tops_.swap(tops_); }
 
    private:
     Lowering& lowering_;
-    uint64_t top_;
+    std::vector<uint64_t> tops_;
   };
 
   Lowering(std::shared_ptr<const ModelSpec> spec, const RunConfig& config);
@@ -38,40 +36,58 @@ class Lowering {
   /// Buffers for whichever forms of input these products take. Absent products are skipped, here and below.
   Operand operand_for(const std::vector<Linear>& products, int width, int rows_for_each = 1);
 
-  /// `input`, after `norm`, as these products take it.
-  Operand prepare(const Buffer& input, const Norm& norm, const std::vector<Linear>& products);
-  void project(const Operand& input, std::vector<ProjectStep::Product> products, Bucket bucket,
-               bool accumulate = false);
+  /// `input`, after `norm`, as these products take it, and with `keeps_floats` as floats in any case.
+  Operand norm_quantize(const Buffer& input, const Norm& norm, const std::vector<Linear>& products,
+                        bool keeps_floats = false);
+  void matmul(const Operand& input, std::vector<MatmulStep::Product> products, Bucket bucket, bool accumulate = false);
   /// Both of those.
-  void project(const Buffer& input, const Norm& norm, const std::vector<ProjectStep::Product>& products, Bucket bucket,
-               bool accumulate = false);
-  void combine(const CombineStep& step, Bucket bucket = Bucket::kOther);
+  void matmul(const Buffer& input, const Norm& norm, const std::vector<MatmulStep::Product>& products, Bucket bucket,
+              bool accumulate = false);
+  void elementwise(const ElementwiseStep& step, Bucket bucket = Bucket::kOther) { add(step, bucket); }
+
+  int device() const { return device_; }
+  int device_of_state(int state) const { return program_.device_of_state(state); }
+  /// The steps and buffers from here on are this device's. Returns the one before.
+  int use_device(int device);
+  /// A buffer of floats as it is if it is on the present device, and otherwise a copy there.
+  Buffer fetch(const Buffer& buffer);
+  /// Calls produce(target) on `device`, and brings its result to `out`. A sum travels both ways, so that it is added up
+  /// in the same order wherever that happens.
+  template <class Produce>
+  void produce_on(int device, const Target& out, const Produce& produce) {
+    const Scope scope(*this);
+    if (device == device_) return produce(out);
+    const int home = use_device(device);
+    const Target there{out.accumulate ? fetch(out.buffer) : floats(out.buffer.width), out.accumulate};
+    produce(there);
+    use_device(home);
+    add(CopyStep{there.buffer, out.buffer}, Bucket::kOther);
+  }
 
   /// The steps from here on belong to this layer, or to Weight::kOutsideLayers.
   void enter_layer(int layer) { layer_ = layer; }
   void add(decltype(Step::operation) operation, Bucket bucket);
   void keep_logit_rows(std::vector<Buffer> buffers);
-  /// Makes each thread's scratch at least this large.
-  void need_thread_bytes(uint64_t bytes) { thread_bytes_ = std::max(thread_bytes_, bytes); }
 
   Program finish(const Buffer& logits) &&;
 
  private:
+  const BackendTraits& traits() const { return program_.traits(device_); }
   Buffer allocate(int64_t width, uint64_t stride, uint64_t rows);
 
   Program program_;
   bool logit_rows_only_ = false;
   int layer_ = Weight::kOutsideLayers;
-  uint64_t top_ = 0;
-  uint64_t scratch_bytes_ = 0;
-  uint64_t thread_bytes_ = 0;
+  int device_ = kHost;
+  std::vector<uint64_t> tops_;  ///< By device, as is the next.
+  std::vector<uint64_t> scratch_bytes_;
 };
 
 /// What a block's steps read: the buffers that last for the whole pass, and the block's own norm.
 struct BlockInput {
   Buffer residual;
   Norm norm;
-  std::vector<Buffer> angles;  ///< By rope.
+  std::vector<Buffer> rope_tables;  ///< By rope.
   Buffer layer_inputs;
 };
 

@@ -1,34 +1,111 @@
 #include "program/memory_layout.h"
 
+#include <algorithm>
+
 #include "base/arithmetic.h"
 #include "os/disk_file.h"
+#include "program/program.h"
 
 namespace plimsoll {
 namespace {
 
-constexpr uint64_t kCacheLine = 64;
-
-/// Returns the old end, and moves it on by whole cache lines.
-uint64_t append(uint64_t& end, uint64_t bytes) {
-  return std::exchange(end, checked_add(end, round_up(bytes, kCacheLine)));
+/// By device, then by WeightId. A tied embedding and head can so be on two. The host has what no step names, which
+/// includes the divisors of its RoPE tables.
+std::vector<std::vector<bool>> weights_by_device(const Program& program) {
+  const size_t weights = program.spec->weights.size();
+  std::vector<std::vector<bool>> holds(program.devices(), std::vector<bool>(weights, program.devices() == 1));
+  if (program.devices() == 1) return holds;
+  for (const Step& step : program.steps) {
+    for (const WeightId id : weights_of(step)) holds[step.device][id] = true;
+  }
+  for (size_t id = 0; id < weights; ++id) {
+    if (std::ranges::none_of(holds, [&](const std::vector<bool>& held) { return held[id]; })) holds[kHost][id] = true;
+  }
+  return holds;
 }
 
-StateLayout place_state(const StateSpec& state, const RunConfig& config, MemoryLayout& layout) {
-  if (state.kind == StateSpec::Kind::kRecurrent) {
-    const uint64_t bytes = checked_mul(state.floats, sizeof(float));
-    append(layout.recurrent_bytes, bytes);
-    return {StateLayout::Kind::kFixed, append(layout.slot_bytes, bytes)};
+/// What each of the host's threads needs to read any device's weights, and to pack those that it has to upload.
+uint64_t loading_bytes(const Program& program, const std::vector<std::vector<bool>>& holds) {
+  uint64_t most = 0;
+  for (int device = 0; device < program.devices(); ++device) {
+    for (size_t id = 0; id < holds[device].size(); ++id) {
+      if (!holds[device][id]) continue;
+      const Weight& weight = program.spec->weights[id];
+      const uint64_t reading = weight.form == Weight::Form::kMatrix ? weight.staging_bytes() : 0;
+      most = std::max(most, reading + (program.traits(device).is_host_memory ? 0 : upload_bytes(weight)));
+    }
   }
-  const CacheShape head = cache_shape(state, config.kv);
-  const uint64_t page_bytes = checked_mul(uint64_t{kPageTokens} * state.heads, head.key_bytes() + head.value_bytes());
-  // A chunk is written before any of it attends, so the ring holds the chunk as well as its first token's window.
-  const auto ring_pages = static_cast<int>(ceil_div(state.window + config.chunk - 1, kPageTokens));
-  if (state.window > 0 && ring_pages < layout.pages_per_sequence) {
-    return {StateLayout::Kind::kRing, append(layout.slot_bytes, checked_mul(page_bytes, ring_pages)), ring_pages};
-  }
-  const int pages = layout.pages_per_sequence * config.parallel;
-  return {StateLayout::Kind::kPages, append(layout.page_pool.bytes, checked_mul(page_bytes, pages)), pages};
+  return most;
 }
+
+class LayoutBuilder {
+ public:
+  LayoutBuilder(const Program& program, int device)
+      : program_(program), config_(program.config), traits_(program.traits(device)), device_(device) {}
+
+  MemoryLayout build(const std::vector<bool>& holds, uint64_t scratch_bytes, uint64_t least_workspace_bytes) && {
+    const WeightPlacement& placement = layout_.placement = place_weights(program_, holds, traits_.alignment);
+    layout_.weights.bytes = placement.held_bytes;
+    layout_.pages_per_sequence = static_cast<int>(ceil_div(config_.context, kPageTokens));
+    for (int state = 0; state < std::ssize(program_.spec->states); ++state)
+      layout_.states.push_back(place_state(state));
+    layout_.slots.bytes = checked_mul(layout_.slot_bytes, config_.parallel);
+    const int marks = config_.draft_tokens > 0 && layout_.recurrent_bytes > 0 ? 1 : 0;  // See StateStore::mark.
+    layout_.snapshots.bytes = checked_mul(layout_.slot_bytes, config_.snapshots + marks);
+    layout_.scratch.bytes = scratch_bytes;
+    append(layout_.workspace_bytes, std::max(least_workspace_bytes, traits_.workspace_bytes(program_, device_)));
+    layout_.workspace_bytes += placement.gathering_bytes + placement.packing_bytes;
+    layout_.workspace.bytes =
+        checked_mul(layout_.workspace_bytes, traits_.has_workspace_per_thread ? config_.threads : 1);
+
+    for (Region* region : {&layout_.weights, &layout_.page_pool, &layout_.slots, &layout_.snapshots, &layout_.scratch,
+                           &layout_.workspace}) {
+      place(*region);
+    }
+    layout_.read_buffers.bytes = placement.buffer_bytes();
+    if (layout_.read_buffers.bytes > 0) {
+      layout_.total_bytes = round_up(layout_.total_bytes, os::kDirectAlignment);
+      place(layout_.read_buffers);
+    }
+    return std::move(layout_);
+  }
+
+ private:
+  /// Returns the old end, and keeps the new one aligned.
+  uint64_t append(uint64_t& end, uint64_t bytes) const {
+    return std::exchange(end, checked_add(end, round_up(bytes, traits_.alignment)));
+  }
+
+  void place(Region& region) {
+    region.offset = append(layout_.total_bytes, checked_add(region.bytes, traits_.region_gap_bytes));
+  }
+
+  StateLayout place_state(int index) {
+    using enum StateLayout::Kind;
+    if (program_.device_of_state(index) != device_) return {kElsewhere};
+    const StateSpec& state = program_.spec->states[index];
+    if (state.kind == StateSpec::Kind::kRecurrent) {
+      const uint64_t bytes = checked_mul(state.floats, sizeof(float));
+      append(layout_.recurrent_bytes, bytes);
+      return {kFixed, append(layout_.slot_bytes, bytes)};
+    }
+    // A chunk is written before any of it attends, so the ring holds the chunk as well as its first token's window.
+    const auto ring_pages = static_cast<int>(ceil_div(state.window + config_.chunk - 1, kPageTokens));
+    const bool is_ring = state.window > 0 && ring_pages < layout_.pages_per_sequence;
+    const int pages = is_ring ? ring_pages : layout_.pages_per_sequence * config_.parallel;
+    const CacheShape head = cache_shape(state, config_.kv);
+    const uint64_t page_bytes = checked_mul(uint64_t{kPageTokens} * state.heads, head.key_bytes() + head.value_bytes());
+    const uint64_t offset =
+        append(is_ring ? layout_.slot_bytes : layout_.page_pool.bytes, checked_mul(page_bytes, pages));
+    return {is_ring ? kRing : kPages, offset, pages, kPageTokens * head.key_bytes(), kPageTokens * head.value_bytes()};
+  }
+
+  const Program& program_;
+  const RunConfig& config_;
+  const BackendTraits& traits_;
+  int device_;
+  MemoryLayout layout_;
+};
 
 }  // namespace
 
@@ -49,31 +126,15 @@ uint64_t MemoryLayout::bytes_of(Part part) const {
   return total_bytes - weights.bytes - page_pool.bytes - slots.bytes - snapshots.bytes;
 }
 
-MemoryLayout lay_out(const ModelSpec& spec, const RunConfig& config, const std::vector<Step>& steps,
-                     uint64_t scratch_bytes, uint64_t thread_bytes) {
-  MemoryLayout layout;
-  const WeightPlacement& placement = layout.placement = place_weights(spec, steps, config.streaming);
-  layout.weights.bytes = placement.held_bytes;
-  layout.pages_per_sequence = static_cast<int>(ceil_div(config.context, kPageTokens));
-  for (const StateSpec& state : spec.states) layout.states.push_back(place_state(state, config, layout));
-  layout.slots.bytes = checked_mul(layout.slot_bytes, config.parallel);
-  const int marks = config.draft_tokens > 0 && layout.recurrent_bytes > 0 ? 1 : 0;  // See StateStore::mark.
-  layout.snapshots.bytes = checked_mul(layout.slot_bytes, config.snapshots + marks);
-  layout.scratch.bytes = scratch_bytes;
-  layout.thread_bytes = round_up(thread_bytes, kCacheLine) + placement.gathering_bytes + placement.packing_bytes;
-  layout.thread_scratch.bytes = checked_mul(layout.thread_bytes, config.threads);
-
-  for (Region* region : {&layout.weights, &layout.page_pool, &layout.slots, &layout.snapshots, &layout.scratch,
-                         &layout.thread_scratch}) {
-    // The gap lets attention read whole vectors at the end of a cache without meeting another thread's writes.
-    region->offset = append(layout.total_bytes, checked_add(region->bytes, kCacheOverreadBytes));
+std::vector<MemoryLayout> lay_out(const Program& program, const std::vector<uint64_t>& scratch_bytes) {
+  const std::vector<std::vector<bool>> holds = weights_by_device(program);
+  std::vector<MemoryLayout> layouts(program.devices());
+  for (int device = 0; device < program.devices(); ++device) {
+    layouts[device] =
+        LayoutBuilder(program, device)
+            .build(holds[device], scratch_bytes[device], device == kHost ? loading_bytes(program, holds) : 0);
   }
-  if (placement.buffer_bytes() > 0) {
-    layout.total_bytes = round_up(layout.total_bytes, os::kDirectAlignment);
-    layout.read_buffers = {append(layout.total_bytes, placement.buffer_bytes() + kCacheOverreadBytes),
-                           placement.buffer_bytes()};
-  }
-  return layout;
+  return layouts;
 }
 
 }  // namespace plimsoll

@@ -3,28 +3,38 @@
 #include <memory>
 #include <vector>
 
+#include "program/backend_traits.h"
 #include "program/memory_layout.h"
 #include "program/run_config.h"
 #include "program/steps.h"
 
 namespace plimsoll {
 
-/// One forward pass and its memory. The planner, the engine and the profile all read this, so they cannot disagree.
+/// A Program is one forward pass and its memory. The planner, the engine and the profile all read it,
+/// so they cannot disagree.
 struct Program {
   std::shared_ptr<const ModelSpec> spec;
   RunConfig config;
   std::vector<Step> steps;
-  Buffer logits;
+  Buffer logits;  ///< On the host.
   /// Only for an embedded draft layer. The target leaves each token's last hidden state here, and the drafter takes its
   /// input from here, which it replaces with its own state for the rows that need logits.
   Buffer hidden;
-  MemoryLayout layout;
+  std::vector<MemoryLayout> layouts;       ///< By device.
   std::shared_ptr<const Program> drafter;  ///< Of a draft model or layer: see drafter_program.h.
 
-  /// A thread's scratch starts with two tiles of [chunk][kPanelRows] floats; the kernel's own scratch follows.
-  uint64_t tile_bytes() const { return sizeof(float) * kPanelRows * config.chunk; }
+  int devices() const { return static_cast<int>(config.devices.size()); }
+  const BackendTraits& traits(int device) const { return *config.devices[device]; }
+  const MemoryLayout& host_layout() const { return layouts[kHost]; }
+  /// That of the step which writes it.
+  int device_of_state(int state) const;
+
+  /// Whether a sequence has a window or recurrent state, which a rewind may need a snapshot of.
+  bool needs_snapshots() const;
+  bool is_recurrent() const;
 };
 
+/// Throws kUsage if a device cannot run its part, or if a split model is to stream its weights or have a drafter.
 Program lower(std::shared_ptr<const ModelSpec> spec, const RunConfig& config,
               const std::shared_ptr<const ModelSpec>& drafter = nullptr);
 

@@ -1,10 +1,15 @@
 #pragma once
 
+// A RunConfig holds everything that a plan decides.
+
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <vector>
 
 namespace plimsoll {
 
+struct BackendTraits;
 struct Tuning;
 
 enum class KvType { kF16, kF32, kQ8_0, kQ4_0 };
@@ -38,7 +43,19 @@ struct Streaming {
   bool keeps_vocabulary = false;     ///< The embedding and the head stay resident, for a drafter that shares them.
 };
 
-/// Everything that a plan decides. With a ModelSpec it determines the Program, and so the memory.
+/// A device is an index into RunConfig::devices. The first is the host: it loads the weights, computes the RoPE tables
+/// and ends up with the logits, even if it has no layer.
+constexpr int kHost = 0;
+
+/// Which device runs each part of a model.
+struct DeviceSplit {
+  int embedding = kHost;
+  std::vector<int> layers;  ///< One for each layer, or empty for the host.
+  int head = kHost;
+  std::optional<int> routed_experts;  ///< Of all the layers. Otherwise they stay with their layer.
+};
+
+/// With a ModelSpec, this determines the Program, and so the memory.
 struct RunConfig {
   int context = 0;  ///< Tokens for each sequence.
   int parallel = 1;
@@ -50,6 +67,8 @@ struct RunConfig {
   int draft_tokens = 0;  ///< The most guessed tokens that a pass checks, and may have to take back.
   Streaming streaming;
   std::shared_ptr<const Tuning> tuning;  ///< Null for the defaults. It has no bearing on the layout.
+  std::vector<const BackendTraits*> devices;
+  DeviceSplit split;
 };
 
 }  // namespace plimsoll

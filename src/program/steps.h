@@ -1,23 +1,25 @@
 #pragma once
 
-// The fused steps that a Program is made of. Each is one pass of the thread pool.
+// A Program is a list of these fused steps. Each is one pass of a thread pool, or one dispatch on a GPU.
 
 #include <variant>
 #include <vector>
 
 #include "model/model_spec.h"
+#include "program/run_config.h"
 
 namespace plimsoll {
 
-/// A row for each token of the batch, in the scratch region.
+/// A row for each token of the batch, in a device's scratch region.
 struct Buffer {
   uint64_t offset = 0;
   uint64_t stride = 0;  ///< In bytes.
   int width = 0;        ///< In values; 0 for no buffer.
+  int device = kHost;
 
   explicit operator bool() const { return width > 0; }
   /// Some of the columns of a buffer of floats.
-  Buffer columns(int first, int count) const { return {offset + first * sizeof(float), stride, count}; }
+  Buffer columns(int first, int count) const { return {offset + first * sizeof(float), stride, count, device}; }
 };
 
 /// The input of matrix products, in whichever of the two forms their weights take.
@@ -40,13 +42,13 @@ struct EmbedStep {
 };
 
 /// Each token's cosines and then its sines, once for all the layers.
-struct AnglesStep {
+struct RopeTableStep {
   int rope;
   Buffer out;
 };
 
 /// An optional norm, then rounding to blocks. `out.floats` may be `input`.
-struct PrepareStep {
+struct NormQuantizeStep {
   Buffer input;
   Norm norm;
   Operand out;
@@ -54,7 +56,7 @@ struct PrepareStep {
 
 /// scale × norm(input) × activation(factor_scale × factors), element by element. Either buffer may be absent, or be
 /// `out`. `factors` may have one column, for the whole row.
-struct CombineStep {
+struct ElementwiseStep {
   Buffer input;
   Norm norm;
   float scale = 1;
@@ -63,13 +65,10 @@ struct CombineStep {
   Activation activation = Activation::kIdentity;
   float factor_scale = 1;
   Target out;
-
-  /// How many columns are worked on at a time.
-  int piece() const { return !norm ? 1024 : norm.group > 0 ? norm.group : out.buffer.width; }
 };
 
 /// Products that share their input.
-struct ProjectStep {
+struct MatmulStep {
   static constexpr size_t kMostProducts = 4;
   struct Product {
     Linear linear;
@@ -82,7 +81,7 @@ struct ProjectStep {
 
 /// A product for each head, with that head's slice of the weights and its columns of the input. A head's result
 /// follows its columns of `leading`, if there is that buffer.
-struct HeadProjectStep {
+struct HeadMatmulStep {
   Operand input;
   Linear linear;
   Buffer leading;
@@ -90,24 +89,24 @@ struct HeadProjectStep {
 };
 
 /// Gate, up, activation and rounding, a panel at a time, so the wide hidden rows are never stored as floats.
-struct ExpandStep {
+struct GateUpStep {
   Operand input;
   FeedForward network;
   Operand out;
 };
 
 /// Head norms and rotation of Q and K, and the write of K and V to the cache. Without `keys`, only Q's part.
-struct RememberStep {
+struct RopeAndCacheStep {
   int state;
   Buffer queries;
   Norm query_norm;
   Buffer keys;
   Norm key_norm;
   Buffer values;
-  Buffer angles;
+  Buffer rope_table;
 };
 
-struct AttendStep {
+struct AttentionStep {
   int state;
   int heads;
   float scale;
@@ -117,14 +116,14 @@ struct AttendStep {
 };
 
 /// In place.
-struct ConvolveStep {
+struct ConvolutionStep {
   Convolution convolution;
   Activation activation;
   Buffer values;
 };
 
 /// The delta rule if there are `strengths`, and otherwise Mamba-2. The first three are columns of one buffer.
-struct RecurStep {
+struct RecurrenceStep {
   Recurrence recurrence;
   Buffer queries;
   Buffer keys;
@@ -154,14 +153,14 @@ struct RouteStep {
   Assignments out;
 };
 
-/// ExpandStep for each expert's tokens together. `out` has a row for each pair.
-struct ExpertsExpandStep {
+/// GateUpStep for each expert's tokens together. `out` has a row for each pair.
+struct ExpertsGateUpStep {
   Assignments assignments;
-  ExpandStep expand;
+  GateUpStep gate_up;
 };
 
 /// Each expert's down projection, weighted and added in the order of the experts.
-struct ExpertsReduceStep {
+struct ExpertsDownStep {
   Assignments assignments;
   Operand input;
   Linear down;
@@ -173,17 +172,35 @@ struct KeepLogitRowsStep {
   std::vector<Buffer> buffers;
 };
 
+/// Takes rows of floats from one device to another. It is the only step whose buffers are not all on its device.
+struct CopyStep {
+  Buffer from;
+  Buffer to;
+};
+
 /// Where GenerateProfile counts a step.
 enum class Bucket { kGemmAttention, kGemmFfn, kGemmHead, kAttention, kOther };
 constexpr int kBuckets = static_cast<int>(Bucket::kOther) + 1;
 
 struct Step {
-  std::variant<EmbedStep, AnglesStep, PrepareStep, CombineStep, ProjectStep, HeadProjectStep, ExpandStep, RememberStep,
-               AttendStep, ConvolveStep, RecurStep, RouteStep, ExpertsExpandStep, ExpertsReduceStep, KeepLogitRowsStep>
+  std::variant<EmbedStep, RopeTableStep, NormQuantizeStep, ElementwiseStep, MatmulStep, HeadMatmulStep, GateUpStep,
+               RopeAndCacheStep, AttentionStep, ConvolutionStep, RecurrenceStep, RouteStep, ExpertsGateUpStep,
+               ExpertsDownStep, KeepLogitRowsStep, CopyStep>
       operation;
   Bucket bucket = Bucket::kOther;
   bool logit_rows_only = false;
   int layer = Weight::kOutsideLayers;
+  int device = kHost;  ///< Of a CopyStep, the one that it writes to.
 };
+constexpr size_t kStepKinds = std::variant_size_v<decltype(Step::operation)>;
+
+/// As traces and errors show it.
+const char* name_of(const Step& step);
+/// The matrices that a step multiplies by.
+std::vector<Linear> linears_of(const Step& step);
+/// Those, and every other weight that it names.
+std::vector<WeightId> weights_of(const Step& step);
+/// An index into ModelSpec::states, or kNone.
+int state_written_by(const Step& step);
 
 }  // namespace plimsoll

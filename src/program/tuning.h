@@ -1,6 +1,6 @@
 #pragma once
 
-// RunConfig that change how fast a Program runs, and never its results.
+// A Tuning holds the settings that change how fast a Program runs, and never its results.
 
 #include <array>
 #include <cstdint>

@@ -7,11 +7,11 @@
 
 #include "base/arithmetic.h"
 #include "os/disk_file.h"
+#include "program/program.h"
 
 namespace plimsoll {
 namespace {
 
-constexpr uint64_t kWeightAlignment = 64;
 /// Disks gain nothing from longer reads, and this many bytes on their way cover any pause between two products.
 constexpr uint64_t kLongestSlice = 4 * kMiB;
 constexpr uint64_t kLargestRing = 64 * kMiB;
@@ -41,13 +41,15 @@ void for_weights(const WeightPair& weights, const Visit& visit) {
 
 class Placer {
  public:
-  Placer(const ModelSpec& spec, const Streaming& streaming) : spec_(spec), streaming_(streaming) {
-    placed_.places.resize(spec.weights.size());
+  Placer(const Program& program, const std::vector<bool>& holds, uint64_t alignment)
+      : spec_(*program.spec), streaming_(program.config.streaming), alignment_(alignment) {
+    placed_.places.reserve(holds.size());
+    for (const bool is_held : holds) placed_.places.push_back({is_held ? Kind::kResident : Kind::kElsewhere});
   }
 
   WeightPlacement place(const std::vector<Step>& steps) && {
     if (streaming_.mode != WeightMode::kResident) {
-      survey(steps);
+      find_candidates(steps);
       room_ = streaming_.room_bytes;
       size_row_buffer();
       size_expert_ring();
@@ -63,7 +65,7 @@ class Placer {
 
   void take_room(uint64_t bytes) { room_ = excess_of(room_, bytes); }
 
-  void survey(const std::vector<Step>& steps) {
+  void find_candidates(const std::vector<Step>& steps) {
     std::vector<int> products(spec_.weights.size());  // A weight that has more than one stays resident.
     for (const Step& step : steps) {
       const auto add_product = [&](const WeightPair& weights) {
@@ -73,22 +75,20 @@ class Placer {
         if (panels > std::numeric_limits<int>::max()) fail_size_overflow();
         candidates_.push_back({weights, 0, static_cast<int>(panels), step.logit_rows_only});
       };
-      if (const auto* project = std::get_if<ProjectStep>(&step.operation)) {
-        for (const ProjectStep::Product& product : project->products) add_product({product.linear.weight, kNoWeight});
-      } else if (const auto* heads = std::get_if<HeadProjectStep>(&step.operation)) {
-        add_product({heads->linear.weight, kNoWeight});
-      } else if (const auto* expand = std::get_if<ExpandStep>(&step.operation)) {
-        const WeightPair pair = pair_of(expand->network);
+      if (const auto* gate_up = std::get_if<GateUpStep>(&step.operation)) {
+        const WeightPair pair = pair_of(gate_up->network);
         // Only in an estimate can the two differ in height.
         if (pair[1] == kNoWeight || spec_.weights[pair[0]].shape.rows == spec_.weights[pair[1]].shape.rows) {
           add_product(pair);
         } else {
           for_weights(pair, [&](WeightId id) { add_product({id, kNoWeight}); });
         }
-      } else if (const auto* experts = std::get_if<ExpertsExpandStep>(&step.operation)) {
+      } else if (const auto* experts = std::get_if<ExpertsGateUpStep>(&step.operation)) {
         add_expert_layer(*experts, step.logit_rows_only);
       } else if (const auto* embed = std::get_if<EmbedStep>(&step.operation)) {
         if (!embed->by_position && is_streamable(spec_.weights[embed->table])) tables_.push_back(embed->table);
+      } else if (!std::holds_alternative<ExpertsDownStep>(step.operation)) {
+        for (const Linear& linear : linears_of(step)) add_product({linear.weight, kNoWeight});
       }
     }
     if (streaming_.keeps_vocabulary) {
@@ -119,8 +119,8 @@ class Placer {
     }
   }
 
-  void add_expert_layer(const ExpertsExpandStep& step, bool logit_rows_only) {
-    const FeedForward& network = step.expand.network;
+  void add_expert_layer(const ExpertsGateUpStep& step, bool logit_rows_only) {
+    const FeedForward& network = step.gate_up.network;
     if (!has_streamable_experts(spec_, network)) return;
     placed_.expert_layers.push_back(
         {pair_of(network), network.down.weight, step.assignments.experts, step.assignments.used, logit_rows_only});
@@ -139,11 +139,11 @@ class Placer {
     return bytes;
   }
 
-  /// The slots need be no longer than the longest order, and there are two even where there is no room.
-  RingShape ring_for(uint64_t least_slot, uint64_t longest_order, uint64_t limit) const {
+  /// The slots need be no longer than the longest request, and there are two even where there is no room.
+  RingShape ring_for(uint64_t least_slot, uint64_t longest_request, uint64_t limit) const {
     const uint64_t bytes = std::min({kLargestRing, limit, streaming_.room_bytes / kRingShare});
     const uint64_t depth = std::max(2, streaming_.read_depth);
-    const uint64_t wanted = std::min({kLongestSlice, longest_order, bytes / depth});
+    const uint64_t wanted = std::min({kLongestSlice, longest_request, bytes / depth});
     const uint64_t slot = std::max(least_slot, wanted / os::kDirectAlignment * os::kDirectAlignment);
     return {static_cast<int>(std::clamp<uint64_t>(bytes / slot, 2, depth)), slot};
   }
@@ -151,7 +151,7 @@ class Placer {
   void need_packing(const WeightPair& weights) {
     for_weights(weights, [&](WeightId id) {
       const Weight& weight = spec_.weights[id];
-      const uint64_t bytes = round_up(weight.shape.panel_bytes(), kWeightAlignment);
+      const uint64_t bytes = round_up(weight.shape.panel_bytes(), alignment_);
       placed_.packing_bytes = std::max(placed_.packing_bytes, bytes);
       if (weight.source_row || weight.shape.rows % kPanelRows != 0) {
         placed_.gathering_bytes = std::max(placed_.gathering_bytes, bytes);
@@ -173,7 +173,7 @@ class Placer {
     uint64_t least = 0;
     uint64_t longest = 0;
     for (const ExpertLayer& layer : placed_.expert_layers) {
-      for (const WeightPair& weights : {layer.expand, WeightPair{layer.down, kNoWeight}}) {
+      for (const WeightPair& weights : {layer.gate_up, WeightPair{layer.down, kNoWeight}}) {
         least = std::max(least, least_slot_bytes(weights));
         const uint64_t bytes = checked_mul(panel_bytes_of(spec_, weights), spec_.weights[weights[0]].shape.panels());
         longest = std::max(longest, 2 * widened_read_bytes(ceil_div(bytes, 2)) + 2 * os::kDirectAlignment);
@@ -222,7 +222,7 @@ class Placer {
 
   template <class Visit>
   static void for_expert_weights(const ExpertLayer& layer, const Visit& visit) {
-    for_weights(layer.expand, visit);
+    for_weights(layer.gate_up, visit);
     visit(layer.down);
   }
 
@@ -232,7 +232,7 @@ class Placer {
     for (ExpertLayer& layer : placed_.expert_layers) {
       uint64_t bytes = 0;
       for_expert_weights(layer, [&](WeightId id) {
-        bytes = checked_add(bytes, round_up(spec_.weights[id].slice_bytes(), kWeightAlignment));
+        bytes = checked_add(bytes, round_up(spec_.weights[id].slice_bytes(), alignment_));
       });
       layer.pool = static_cast<int>(std::ranges::find(pools, bytes, &ExpertPool::slot_bytes) - pools.begin());
       if (layer.pool == std::ssize(pools)) pools.push_back({bytes});
@@ -256,7 +256,7 @@ class Placer {
   }
 
   uint64_t append(uint64_t bytes) {
-    return std::exchange(placed_.held_bytes, checked_add(placed_.held_bytes, round_up(bytes, kWeightAlignment)));
+    return std::exchange(placed_.held_bytes, checked_add(placed_.held_bytes, round_up(bytes, alignment_)));
   }
 
   void assign_offsets() {
@@ -279,7 +279,7 @@ class Placer {
         uint64_t offset = start;
         for_expert_weights(layer, [&](WeightId id) {
           WeightPlace& place = placed_.places[id];
-          place.offset = std::exchange(offset, offset + round_up(spec_.weights[id].slice_bytes(), kWeightAlignment));
+          place.offset = std::exchange(offset, offset + round_up(spec_.weights[id].slice_bytes(), alignment_));
           place.stride = pool.slot_bytes;
           place.loaded_panels = layer.loaded * spec_.weights[id].shape.panels();
         });
@@ -289,6 +289,7 @@ class Placer {
 
   const ModelSpec& spec_;
   const Streaming& streaming_;
+  uint64_t alignment_;
   WeightPlacement placed_;
   std::vector<StreamedProduct> candidates_;
   std::vector<WeightId> tables_;
@@ -308,6 +309,15 @@ uint64_t panel_bytes_of(const ModelSpec& spec, const WeightPair& weights) {
   return bytes;
 }
 
+bool is_loaded_by_panels(const Weight& weight) {
+  return weight.form == Weight::Form::kMatrix && !(weight.unquantized ? *weight.unquantized : weight).transposed;
+}
+
+uint64_t upload_bytes(const Weight& weight) {
+  if (!is_loaded_by_panels(weight)) return weight.slice_bytes();
+  return std::min(weight.slice_bytes(), std::max(weight.shape.panel_bytes(), kLoadRunBytes));
+}
+
 WeightMode streaming_mode_of(const ModelSpec& spec) {
   for (const Layer& layer : spec.layers) {
     for (const Block& block : layer.blocks) {
@@ -318,8 +328,8 @@ WeightMode streaming_mode_of(const ModelSpec& spec) {
   return WeightMode::kStreamed;
 }
 
-WeightPlacement place_weights(const ModelSpec& spec, const std::vector<Step>& steps, const Streaming& streaming) {
-  return Placer(spec, streaming).place(steps);
+WeightPlacement place_weights(const Program& program, const std::vector<bool>& holds, uint64_t alignment) {
+  return Placer(program, holds, alignment).place(program.steps);
 }
 
 }  // namespace plimsoll

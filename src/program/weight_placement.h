@@ -1,14 +1,17 @@
 #pragma once
 
-// Which weights are in memory, and the buffers through which the others pass.
+// A WeightPlacement says which weights are in one device's memory, and sizes the buffers through which others pass.
 
 #include <array>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "program/run_config.h"
 #include "program/steps.h"
 
 namespace plimsoll {
+
+struct Program;
 
 /// One matrix, or a gate and its up projection, whose panels are used together.
 using WeightPair = std::array<WeightId, 2>;
@@ -17,9 +20,10 @@ using WeightPair = std::array<WeightId, 2>;
 struct WeightPlace {
   enum class Kind {
     kResident,
-    kStreamed,  ///< Its panels after the loaded ones are read in every pass.
-    kPooled,    ///< Its slices are experts, which come and go.
-    kTable,     ///< Only the rows that a pass looks up are read.
+    kStreamed,   ///< Its panels after the loaded ones are read in every pass.
+    kPooled,     ///< Its slices are experts, which come and go.
+    kTable,      ///< Only the rows that a pass looks up are read.
+    kElsewhere,  ///< No step of this device needs it.
   };
 
   Kind kind = Kind::kResident;
@@ -44,7 +48,7 @@ struct ExpertPool {
 };
 
 struct ExpertLayer {
-  WeightPair expand;
+  WeightPair gate_up;
   WeightId down = kNoWeight;
   int experts = 0;
   int used = 0;
@@ -92,9 +96,17 @@ struct WeightPlacement {
 uint64_t widened_read_bytes(uint64_t bytes);
 uint64_t panel_bytes_of(const ModelSpec& spec, const WeightPair& weights);
 
+/// Loading takes runs of panels of at most this size, which is long enough for a disk to be at its best.
+constexpr uint64_t kLoadRunBytes = 2 * kMiB;
+/// False for a vector, and for a matrix that is stored transposed, each of whose rows goes to every panel.
+bool is_loaded_by_panels(const Weight& weight);
+/// What the host packs of a weight at once, for a device whose memory it cannot address.
+uint64_t upload_bytes(const Weight& weight);
+
 /// The mode in which this model runs when it does not fit: kExpertCache if it has experts that can be read on demand.
 WeightMode streaming_mode_of(const ModelSpec& spec);
 
-WeightPlacement place_weights(const ModelSpec& spec, const std::vector<Step>& steps, const Streaming& streaming);
+/// Of the weights that a device `holds`, by WeightId.
+WeightPlacement place_weights(const Program& program, const std::vector<bool>& holds, uint64_t alignment);
 
 }  // namespace plimsoll

@@ -40,7 +40,7 @@ void FreeFormInput::find_start() {
   const std::string key = json_string(chat::kFreeFormParameter);
   std::string_view rest = pending_;
   for (const std::string_view expected : std::initializer_list<std::string_view>{"{", key, ":", "\""}) {
-    rest.remove_prefix(std::min(rest.find_first_not_of(" \t\r\n"), rest.size()));
+    rest = trim_start(rest);
     if (!rest.starts_with(expected)) {
       if (!expected.starts_with(rest)) stage_ = Stage::kElsewhere;
       return;

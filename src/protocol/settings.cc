@@ -1,7 +1,6 @@
 #include "protocol/settings.h"
 
 #include <algorithm>
-#include <charconv>
 #include <climits>
 #include <limits>
 
@@ -103,9 +102,8 @@ void read_biases(const Field& field, Request& request) {
   }
   field.each_member(
       [&](std::string_view key, const Field& bias) {
-        Token token = -1;
-        const char* end = key.data() + key.size();
-        if (std::from_chars(key.data(), end, token).ptr != end || token < 0) field.invalid("token ids as keys");
+        const Token token = parse_exact<Token>(key).value_or(-1);
+        if (token < 0) field.invalid("token ids as keys");
         add(token, bias);
       },
       chat::kMostBiases);

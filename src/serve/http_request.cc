@@ -2,9 +2,9 @@
 
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>
-#include <charconv>
 
 #include "base/ascii.h"
+#include "base/strings.h"
 #include "serve/limits.h"
 
 namespace plimsoll::serve {
@@ -13,19 +13,6 @@ namespace {
 namespace http = boost::beast::http;
 
 std::string_view view_of(boost::beast::string_view text) { return {text.data(), text.size()}; }
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const char* digits = text.data() + at + 1;
-    uint8_t byte = 0;
-    const bool is_escape =
-        text[at] == '%' && at + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
-    decoded += is_escape ? static_cast<char>(byte) : text[at];
-    at += is_escape ? 2 : 0;
-  }
-  return decoded;
-}
 
 /// The value of the first item of `list` that starts with `name` and `sign`.
 std::optional<std::string_view> find_item(std::string_view list, char separator, std::string_view name, char sign) {
@@ -46,7 +33,7 @@ std::optional<std::string_view> HttpRequest::header(std::string_view name) const
 
 std::optional<std::string> HttpRequest::query(std::string_view name) const {
   const std::optional<std::string_view> value = find_item(query_string, '&', name, '=');
-  return value ? std::optional(percent_decoded(*value)) : std::nullopt;
+  return value ? std::optional(percent_decode(*value)) : std::nullopt;
 }
 
 class HttpParser::Beast final : public http::basic_parser<true> {
@@ -65,7 +52,7 @@ class HttpParser::Beast final : public http::basic_parser<true> {
     const std::string_view whole = view_of(target);
     const size_t mark = std::min(whole.find('?'), whole.size());
     request_.method = view_of(method);
-    request_.path = percent_decoded(whole.substr(0, mark));
+    request_.path = percent_decode(whole.substr(0, mark));
     request_.query_string = whole.substr(std::min(mark + 1, whole.size()));
     request_.is_http_1_0 = version < 11;
   }

@@ -55,7 +55,7 @@ int affordable_sequences(const Plan& single, uint64_t bytes_outside_layout) {
 /// weights.
 bool needs_memory_more_than_context(const Plan& plan) {
   const RunConfig& config = plan.program.config;
-  const bool lacks_snapshots = plan.program.layout.slot_bytes > 0 && config.snapshots == 0;
+  const bool lacks_snapshots = plan.program.needs_snapshots() && config.snapshots == 0;
   return plan.fits && (lacks_snapshots || config.streaming.mode != WeightMode::kResident);
 }
 
@@ -64,6 +64,7 @@ bool needs_memory_more_than_context(const Plan& plan) {
 PlannedRun plan_to_serve(const RunOptions& options, const Model& model, int queue) {
   PlanRequest request = options.request;
   request.wanted_context = kAgentContext;
+  request.serves = true;
   request.work_bytes = [&](const RunConfig& config) { return serving_bytes(config, model.spec()->vocabulary, queue); };
   const int context = request.context.value_or(model.spec()->trained_context);
   const Workload workload{.prefill_tokens = std::clamp(context / 2, 1, Workload().prefill_tokens),

@@ -11,8 +11,8 @@
 #include "device/system_files.h"
 #include "history/describe.h"
 #include "history/history.h"
+#include "os/atomic_file.h"
 #include "os/disk_file.h"
-#include "os/replacement.h"
 #include "tune/learning.h"
 #include "tune/stored_rates.h"
 
@@ -100,16 +100,16 @@ Calibration calibrate(std::span<const Probe> probes, const Device& device, const
   }
 
   const Measure measure = [&](std::span<const Probe> asked, int samples) {
-    Readings readings = run_probes(asked, kernels, request.threads, device.cpus_at_once, samples);
+    ProbeResults results = run_probes(asked, kernels, request.threads, device.cpus_at_once, samples);
     if (keeps_every_probe()) {
-      for (auto& [key, reading] : readings) reading.cpu_share = 1;
+      for (auto& [key, result] : results) result.cpu_share = 1;
     }
-    return readings;
+    return results;
   };
   const bool is_first = !probes.empty() && claim_first_use(file);
   if (is_first && !keeps_every_probe()) {
     // Runs beside the same load were as slow, and would teach the new rates to be so too.
-    const Rates spoiled = stored.heal(probes, measure);
+    const Rates spoiled = stored.drop_disturbed(probes, measure);
     if (std::ranges::any_of(runs, [&](const RunRecord& run) { return was_predicted_from(run, spoiled); }))
       start_afresh();
   }

@@ -1,12 +1,14 @@
 #pragma once
 
+// Keeps this machine's measured rates in the home folder, and probes for those that are missing.
+
 #include <filesystem>
 #include <span>
 #include <vector>
 
+#include "backends/cpu/kernels/kernel_types.h"
 #include "base/finding.h"
 #include "device/device.h"
-#include "kernels/kernel_types.h"
 #include "plan/calibration.h"
 
 namespace plimsoll {

@@ -13,14 +13,14 @@ namespace plimsoll {
 namespace {
 
 /// What has a fit of its own.
-struct Population {
+struct FitGroup {
   std::string engine;
   std::string machine;
   std::string device;
   std::string kernels;
   int threads = 0;
 
-  static Population of(const RunRecord& run) {
+  static FitGroup of(const RunRecord& run) {
     if (run.engine != "plimsoll") return {run.engine, "", run.device};
     return {run.engine, run.machine, "", run.kernels, run.threads.value_or(0)};
   }
@@ -28,7 +28,7 @@ struct Population {
     if (engine != "plimsoll") return fmt::format("{} ({})", device, engine);
     return fmt::format("{} ({}, {} thread{})", machine, kernels, threads, threads == 1 ? "" : "s");
   }
-  auto operator<=>(const Population&) const = default;
+  auto operator<=>(const FitGroup&) const = default;
 };
 
 HeldOutRun held_out_run(const RunRecord& run, bool is_prefill, const Sample& sample, const Corrected& corrected) {
@@ -65,27 +65,27 @@ double ninth_decile(std::vector<double> values) {
   return values[(9 * values.size() + 9) / 10 - 1];
 }
 
-void evaluate_phase(const Evidence& evidence, bool is_prefill, const std::string& device, Evaluation& evaluation) {
+void evaluate_phase(const TrainingSet& training, bool is_prefill, const std::string& device, Evaluation& evaluation) {
   std::set<std::string_view> models;
-  for (const Sample& sample : evidence.samples) {
+  for (const Sample& sample : training.samples) {
     if (!sample.is_old) models.insert(model_of(sample));
   }
   if (models.empty()) return;
-  const Prior prior = prior_for(*evidence.runs[0], is_prefill);
-  Prior fitted = Regression(prior, evidence.samples).prior();
+  const Prior prior = prior_for(*training.runs[0], is_prefill);
+  Prior fitted = Regression(prior, training.samples).prior();
   const Regression unlearned(fitted);
   std::vector<double> first_misses;
   std::vector<double> informed_misses;
   for (const std::string_view model : models) {
     // A whole new fit, so that neither the scales nor the interval have seen the model.
-    std::vector<Sample> others = evidence.samples;
+    std::vector<Sample> others = training.samples;
     std::erase_if(others, [&](const Sample& sample) { return model_of(sample) == model; });
     const Regression regression(prior, others);
-    for (size_t i = 0; i < evidence.samples.size(); ++i) {
-      const Sample& sample = evidence.samples[i];
+    for (size_t i = 0; i < training.samples.size(); ++i) {
+      const Sample& sample = training.samples[i];
       if (model_of(sample) != model || sample.is_old) continue;
       const Corrected corrected = regression.correct(sample.timing, sample.group);
-      evaluation.runs.push_back(held_out_run(*evidence.runs[i], is_prefill, sample, corrected));
+      evaluation.runs.push_back(held_out_run(*training.runs[i], is_prefill, sample, corrected));
       evaluation.runs.back().device = device;
       first_misses.push_back(miss_in_spreads(sample, unlearned.correct(sample.timing, sample.group)));
       informed_misses.push_back(miss_in_spreads(sample, corrected));
@@ -100,23 +100,23 @@ void evaluate_phase(const Evidence& evidence, bool is_prefill, const std::string
 
 Evaluation evaluate_history(History& history) {
   Evaluation evaluation;
-  std::set<Population> populations;
+  std::set<FitGroup> groups;
   history.for_each({}, [&](const RunRecord& run) {
     ++evaluation.recorded;
-    if (run.prefill.cost_model_tps || run.decode.cost_model_tps) populations.insert(Population::of(run));
+    if (run.prefill.cost_model_tps || run.decode.cost_model_tps) groups.insert(FitGroup::of(run));
   });
-  for (const Population& population : populations) {
-    std::vector<RunRecord> runs = history.newest({population.engine, population.machine, population.device});
-    std::erase_if(runs, [&](const RunRecord& run) { return Population::of(run) != population; });
-    Present present{
-        .drift_ms = drift_time(history.note(population.machine, drift_key(population.kernels, population.threads))),
+  for (const FitGroup& group : groups) {
+    std::vector<RunRecord> runs = history.newest({group.engine, group.machine, group.device});
+    std::erase_if(runs, [&](const RunRecord& run) { return FitGroup::of(run) != group; });
+    LearningContext context{
+        .drift_ms = drift_time(history.note(group.machine, drift_key(group.kernels, group.threads))),
         .build = newest_build(runs)};
     for (const RunRecord& run : runs) {  // The newest of each rate stays.
       for (const PhaseRecord* phase : {&run.prefill, &run.decode})
-        present.rates.insert(phase->cost_model_rates.begin(), phase->cost_model_rates.end());
+        context.rates.insert(phase->cost_model_rates.begin(), phase->cost_model_rates.end());
     }
     for (const bool is_prefill : {true, false})
-      evaluate_phase(evidence_of(runs, is_prefill, present), is_prefill, population.name(), evaluation);
+      evaluate_phase(training_set_of(runs, is_prefill, context), is_prefill, group.name(), evaluation);
   }
   return evaluation;
 }

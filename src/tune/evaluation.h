@@ -1,6 +1,6 @@
 #pragma once
 
-// How well the history's runs are predicted by a fit that has not seen their model.
+// Measures how well the history's runs are predicted by a fit that has not seen their model.
 
 #include <optional>
 #include <span>

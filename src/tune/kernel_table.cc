@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/kernel_set.h"
-
 namespace plimsoll {
 
 bool has_variants(const Weight& weight) {
-  return weight.form == Weight::Form::kMatrix && takes_quantized_input(weight.shape.type);
+  return weight.form == Weight::Form::kMatrix && is_quantized(weight.shape.type);
 }
 
 int best_variant(std::span<const KernelTiming> table, const MatrixShape& shape, int batch_class) {

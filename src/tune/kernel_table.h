@@ -1,6 +1,6 @@
 #pragma once
 
-// The kernel variants that `tune` has timed on this machine, and what they suggest for other shapes.
+// Picks a kernel variant for each matrix shape, from those that `tune` has timed on this machine.
 
 #include <span>
 

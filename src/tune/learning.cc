@@ -45,7 +45,7 @@ std::map<std::string, double> restated_at(const Rates& rates, const PhaseRecord&
   return seconds;
 }
 
-std::optional<Sample> sample_of(const RunRecord& run, bool is_prefill, const Present& present) {
+std::optional<Sample> sample_of(const RunRecord& run, bool is_prefill, const LearningContext& context) {
   const PhaseRecord& phase = phase_of(run, is_prefill);
   // Speculation's speed depends on the text, and a guessed shape says nothing of its cache.
   if (!phase.measured_tps || run.draft != "off" || !setting_of(run, "unusual_flag").empty() ||
@@ -53,15 +53,15 @@ std::optional<Sample> sample_of(const RunRecord& run, bool is_prefill, const Pre
     return std::nullopt;
   Sample sample{.measured_seconds = 1.0 * phase.tokens * phase.sequences / *phase.measured_tps,
                 .group = std::string(setting_of(run, "subject")),
-                .is_old = run.time_ms <= present.drift_ms && present.drift_ms > 0};
+                .is_old = run.time_ms <= context.drift_ms && context.drift_ms > 0};
   if (sample.group.empty() || sample.measured_seconds < kShortestTimedSeconds) return std::nullopt;
   if (is_own_run(run)) {
-    sample.timing = own_timing(sample.is_old ? phase.cost_model_seconds : restated_at(present.rates, phase),
+    sample.timing = own_timing(sample.is_old ? phase.cost_model_seconds : restated_at(context.rates, phase),
                                sample.group, sample.is_old);
   } else {
     const PhaseCost cost{phase.cost_model_seconds, phase.cost_model_rates};
     sample.timing = engine_timing(restated(cost, is_prefill ? SpeedPhase::kPrefill : SpeedPhase::kDecode), sample.group,
-                                  run.build.empty() ? present.build : run.build);
+                                  run.build.empty() ? context.build : run.build);
   }
   // An imported file can hold any figures.
   double total = 0;
@@ -73,8 +73,8 @@ std::optional<Sample> sample_of(const RunRecord& run, bool is_prefill, const Pre
 }
 
 /// The measured speeds of the last runs over their predictions, if all are far off on one side.
-std::optional<double> drift_of(const Evidence& evidence, bool is_prefill) {
-  const std::span<const Sample> samples = evidence.samples;
+std::optional<double> drift_of(const TrainingSet& training, bool is_prefill) {
+  const std::span<const Sample> samples = training.samples;
   if (samples.size() < kDriftRuns || samples[kDriftRuns - 1].is_old) return std::nullopt;
   const Prior prior = own_prior(is_prefill);
   const double least_drift = std::exp(prior.informed_reach * prior.scales.at("noise"));
@@ -87,7 +87,7 @@ std::optional<double> drift_of(const Evidence& evidence, bool is_prefill) {
   // No correction can pass the roofline, so runs that do so show that the probes were too slow.
   std::vector<double> above_roofline;
   bool any_left_its_interval = false;
-  for (const RunRecord* run : std::span(evidence.runs).first(kDriftRuns)) {
+  for (const RunRecord* run : std::span(training.runs).first(kDriftRuns)) {
     const PhaseRecord& phase = phase_of(*run, is_prefill);
     const double speed = *phase.measured_tps;
     any_left_its_interval |= speed < phase.predicted_low.value_or(0) || speed > phase.predicted_high.value_or(speed);
@@ -122,19 +122,19 @@ std::optional<double> drift_of(const Evidence& evidence, bool is_prefill) {
 
 }  // namespace
 
-Evidence evidence_of(std::span<const RunRecord> runs, bool is_prefill, const Present& present) {
-  Evidence evidence;
+TrainingSet training_set_of(std::span<const RunRecord> runs, bool is_prefill, const LearningContext& context) {
+  TrainingSet training;
   std::map<std::string, int> counts;
   std::set<std::string> features;
   const auto scale_of = [](int count) { return std::bit_width(static_cast<unsigned>(count)); };
   for (const RunRecord& run : runs) {
-    if (evidence.samples.size() == kMostSamples) break;
+    if (training.samples.size() == kMostSamples) break;
     const PhaseRecord& phase = phase_of(run, is_prefill);
     int& of_model = counts[std::string(setting_of(run, "subject"))];
     int& of_workload = counts[fmt::format("{} {} {} {} {}", setting_of(run, "subject"), run.kv, run.mode,
                                           scale_of(phase.tokens), scale_of(phase.depth))];
     if (of_model == kMostOfOneModel || of_workload == kMostOfOneWorkload) continue;
-    std::optional<Sample> sample = sample_of(run, is_prefill, present);
+    std::optional<Sample> sample = sample_of(run, is_prefill, context);
     if (!sample) continue;
     std::set<std::string> added;
     for (const TimedPart& part : sample->timing) {
@@ -145,10 +145,10 @@ Evidence evidence_of(std::span<const RunRecord> runs, bool is_prefill, const Pre
     features.merge(added);
     ++of_model;
     ++of_workload;
-    evidence.samples.push_back(std::move(*sample));
-    evidence.runs.push_back(&run);
+    training.samples.push_back(std::move(*sample));
+    training.runs.push_back(&run);
   }
-  return evidence;
+  return training;
 }
 
 Prior prior_for(const RunRecord& run, bool is_prefill) {
@@ -156,17 +156,17 @@ Prior prior_for(const RunRecord& run, bool is_prefill) {
                          : engine_prior(is_prefill ? SpeedPhase::kPrefill : SpeedPhase::kDecode);
 }
 
-std::shared_ptr<const Learned> learn(std::span<const RunRecord> runs, const Present& present) {
+std::shared_ptr<const Learned> learn(std::span<const RunRecord> runs, const LearningContext& context) {
   if (runs.empty()) return nullptr;
   const auto fit = [&](bool is_prefill) {
-    return Regression(prior_for(runs[0], is_prefill), evidence_of(runs, is_prefill, present).samples);
+    return Regression(prior_for(runs[0], is_prefill), training_set_of(runs, is_prefill, context).samples);
   };
-  return std::make_shared<const Learned>(Learned{fit(true), fit(false), present.build});
+  return std::make_shared<const Learned>(Learned{fit(true), fit(false), context.build});
 }
 
-std::optional<std::string> find_drift(std::span<const RunRecord> runs, const Present& present) {
+std::optional<std::string> find_drift(std::span<const RunRecord> runs, const LearningContext& context) {
   for (const bool is_prefill : {false, true}) {
-    if (const std::optional<double> ratio = drift_of(evidence_of(runs, is_prefill, present), is_prefill)) {
+    if (const std::optional<double> ratio = drift_of(training_set_of(runs, is_prefill, context), is_prefill)) {
       return fmt::format("the last {} runs' {} was {:.0f}% {} than predicted, outside the interval", kDriftRuns,
                          is_prefill ? "prefill" : "decode", 100 * std::abs(*ratio - 1),
                          *ratio > 1 ? "faster" : "slower");

@@ -1,6 +1,6 @@
 #pragma once
 
-// From the history's runs to a correction of the cost model. Runs are always given newest first.
+// Fits a correction of the cost model to the history's runs. Runs are always given newest first.
 
 #include <memory>
 #include <span>
@@ -12,26 +12,26 @@
 namespace plimsoll {
 
 /// How the runs of one machine and setting, or of one GPU, are to be read today.
-struct Present {
+struct LearningContext {
   Rates rates;           ///< Our engine's probes. A run is restated at these, so probing again loses nothing.
   int64_t drift_ms = 0;  ///< Runs up to this time are old.
   std::string build;     ///< llama.cpp's, for a run that names none.
 };
 
 /// The runs that one phase learns from: a few for each model and workload, so that a daily chat crowds out nothing.
-struct Evidence {
+struct TrainingSet {
   std::vector<Sample> samples;
   std::vector<const RunRecord*> runs;  ///< Of each sample.
 };
 
-Evidence evidence_of(std::span<const RunRecord> runs, bool is_prefill, const Present& present);
+TrainingSet training_set_of(std::span<const RunRecord> runs, bool is_prefill, const LearningContext& context);
 Prior prior_for(const RunRecord& run, bool is_prefill);
 /// Null without runs.
-std::shared_ptr<const Learned> learn(std::span<const RunRecord> runs, const Present& present);
+std::shared_ptr<const Learned> learn(std::span<const RunRecord> runs, const LearningContext& context);
 
 /// If the last few runs of our engine all fell on one side of what the earlier ones predict: a clause that says so.
-std::optional<std::string> find_drift(std::span<const RunRecord> runs, const Present& present);
-/// The key of the history's note that holds Present::drift_ms.
+std::optional<std::string> find_drift(std::span<const RunRecord> runs, const LearningContext& context);
+/// The key of the history's note that holds LearningContext::drift_ms.
 std::string drift_key(std::string_view kernels, int threads);
 int64_t drift_time(const std::optional<std::string>& note);
 

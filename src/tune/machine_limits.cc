@@ -56,8 +56,8 @@ MachineLimits measure_limits(const Plan& plan, const KernelSet& kernels) {
 
   MachineLimits limits{.threads = plan.program.config.threads, .working_set = plan.probe_working_set};
   const double cpus = plan.inputs ? plan.inputs->device.cpus_at_once : limits.threads;
-  for (const auto& [key, reading] : run_probes(asked.probes, kernels, limits.threads, cpus))
-    limits.rates[key] = reading.rate;
+  for (const auto& [key, result] : run_probes(asked.probes, kernels, limits.threads, cpus))
+    limits.rates[key] = result.rate;
   if (plan.disk_read_gbs) limits.disk_rate = 1e9 * *plan.disk_read_gbs;
   for (const Probe& probe : asked.probes) {
     if (probe.kind == Probe::Kind::kRead || probe.kind == Probe::Kind::kMatmulStream) {

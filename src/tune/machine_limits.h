@@ -1,8 +1,10 @@
 #pragma once
 
+// Measures the fastest that this machine reads and multiplies, for a profile to compare with.
+
 #include <optional>
 
-#include "kernels/kernel_types.h"
+#include "backends/cpu/kernels/kernel_types.h"
 #include "plan/plan.h"
 #include "program/cost.h"
 

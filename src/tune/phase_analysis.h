@@ -1,6 +1,6 @@
 #pragma once
 
-// A phase's measured time beside its prediction, and beside the least that the machine's limits allow.
+// Sets a phase's measured time beside its prediction, and beside the least that the machine's limits allow.
 
 #include <array>
 #include <optional>

@@ -5,12 +5,12 @@
 #include <functional>
 #include <numeric>
 
+#include "backends/cpu/kernels/kernel_set.h"
 #include "base/arithmetic.h"
 #include "base/median.h"
 #include "base/stopwatch.h"
-#include "engine/streaming/parcel.h"
+#include "engine/weights/read_buffer.h"
 #include "formats/packed_matrix.h"
-#include "kernels/kernel_set.h"
 #include "os/arena.h"
 #include "os/thread_pool.h"
 #include "os/threads.h"
@@ -28,19 +28,19 @@ constexpr double kSecondsForEach = 0.2;
 constexpr double kSecondsInAll = 1.6;
 
 /// Does a little work, and returns how much.
-using Round = std::function<double()>;
+using Iteration = std::function<double()>;
 
-class Prober {
+class ProbeRunner {
  public:
-  Prober(const KernelSet& kernels, int threads, uint64_t bytes)
+  ProbeRunner(const KernelSet& kernels, int threads, uint64_t bytes)
       : kernels_(kernels), pool_(threads), bytes_(bytes), arena_(bytes + threads * Probe::kThreadBytes, pool_) {
     pool_.for_each(static_cast<int>(bytes / kMiB), 1,
                    [&](int piece, int /*thread*/) { std::memset(arena_.data() + piece * kMiB, kHarmlessByte, kMiB); });
     std::iota(pages_.begin(), pages_.end(), 0);
   }
 
-  Reading sample(const Probe& probe, double cpus_at_once) {
-    const Round round = round_for(probe);
+  ProbeResult sample(const Probe& probe, double cpus_at_once) {
+    const Iteration iteration = iteration_for(probe);
     const bool is_shared = probe.kind != Probe::Kind::kRows;
     // The process's clock would count a host's threads too.
     const auto cpu_seconds = [&] { return os::own_cpu_seconds() + (is_shared ? pool_.worker_cpu_seconds() : 0); };
@@ -48,7 +48,7 @@ class Prober {
     const Stopwatch stopwatch;
     double amount = 0;
     do {
-      amount += round();
+      amount += iteration();
     } while (stopwatch.seconds() < kSampleSeconds);
     const double seconds = stopwatch.seconds();
     return {amount / seconds,
@@ -56,7 +56,7 @@ class Prober {
   }
 
  private:
-  Round round_for(const Probe& probe) {
+  Iteration iteration_for(const Probe& probe) {
     switch (probe.kind) {
       case Probe::Kind::kRead:
         return stream(probe, 256 * kKiB, [this](std::byte* bytes, int) { kernels_.read_bytes(bytes, 256 * kKiB); });
@@ -79,7 +79,7 @@ class Prober {
       case Probe::Kind::kPeak: {
         if (const auto spin = kernels_.spin_bf16_multiplies; spin != nullptr && probe.type == TensorType::BF16)
           return repeat(spin(results(0)), [=, this](int thread) { spin(results(thread)); });
-        const bool quantized = takes_quantized_input(probe.type);
+        const bool quantized = is_quantized(probe.type);
         return repeat(kernels_.spin_multiplies(quantized, results(0)),
                       [=, this](int thread) { kernels_.spin_multiplies(quantized, results(thread)); });
       }
@@ -93,7 +93,7 @@ class Prober {
       }
       case Probe::Kind::kRows: break;
     }
-    return [this] { return prepare_rows(); };
+    return [this] { return norm_quantize_rows(); };
   }
 
   static constexpr int kDepth = 512;
@@ -101,7 +101,7 @@ class Prober {
 
   static int width(const Probe& probe) {
     // A quantized cache needs more scratch, and a thread's bytes hold that for no wider a head.
-    return takes_quantized_input(probe.type) ? 2 * kCacheBlock : std::min(probe.head_width, kWidestProbedHead);
+    return is_quantized(probe.type) ? 2 * kCacheBlock : std::min(probe.head_width, kWidestProbedHead);
   }
   static int heads(const Probe& probe) { return std::min(probe.group, kAttentionRows); }
   static uint64_t cache_bytes(const Probe& probe) {
@@ -115,20 +115,20 @@ class Prober {
   float* scratch(int thread, int width = kWidestProbedHead) const { return results(thread) + kAttentionRows * width; }
   const float* inputs() const { return reinterpret_cast<const float*>(arena_.data()); }
 
-  /// Visits the working set's pieces in order, a matrix's worth in each round.
-  Round stream(const Probe& probe, uint64_t piece_bytes, const std::function<void(std::byte*, int)>& visit) {
-    const uint64_t round_bytes = std::min(probe.working_set, 4 * kMiB * pool_.threads());
-    const auto pieces = static_cast<int>((round_bytes - kCacheOverreadBytes) / piece_bytes);
+  /// Visits the working set's pieces in order, a matrix's worth in each iteration.
+  Iteration stream(const Probe& probe, uint64_t piece_bytes, const std::function<void(std::byte*, int)>& visit) {
+    const uint64_t iteration_bytes = std::min(probe.working_set, 4 * kMiB * pool_.threads());
+    const auto pieces = static_cast<int>((iteration_bytes - kCacheOverreadBytes) / piece_bytes);
     return [=, this] {
-      if (cursor_ + round_bytes > probe.working_set) cursor_ = 0;
+      if (cursor_ + iteration_bytes > probe.working_set) cursor_ = 0;
       pool_.for_each(pieces, 1,
                      [&](int piece, int thread) { visit(arena_.data() + cursor_ + piece * piece_bytes, thread); });
-      cursor_ += round_bytes;
+      cursor_ += iteration_bytes;
       return static_cast<double>(pieces * piece_bytes);
     };
   }
 
-  Round repeat(double operations, const std::function<void(int)>& task) {
+  Iteration repeat(double operations, const std::function<void(int)>& task) {
     return [=, this] {
       const int tasks = 8 * pool_.threads();
       pool_.for_each(tasks, 1, [&](int /*task*/, int thread) { task(thread); });
@@ -137,8 +137,8 @@ class Prober {
   }
 
   void multiply(TensorType type, const std::byte* panel, int tokens, int thread) const {
-    const size_t stride = takes_quantized_input(type) ? kColumns / ActivationBlock::kValues * sizeof(ActivationBlock)
-                                                      : (kColumns + 16) * sizeof(float);
+    const size_t stride = is_quantized(type) ? kColumns / ActivationBlock::kValues * sizeof(ActivationBlock)
+                                             : (kColumns + 16) * sizeof(float);
     kernels_.panel_kernel(type)({panel, kColumns, arena_.data() + kMiB, stride, tokens, results(thread), kPanelRows,
                                  reinterpret_cast<std::byte*>(scratch(thread)), nullptr, 0, true});
   }
@@ -173,7 +173,7 @@ class Prober {
     return kSteps;
   }
 
-  double prepare_rows() const {
+  double norm_quantize_rows() const {
     for (int row = 0; row < kTiledTokens; ++row) {
       kernels_.rms_norm(inputs() + row * kColumns, inputs(), kColumns, 1, results(0));
       kernels_.quantize(results(0), kColumns / ActivationBlock::kValues,
@@ -196,11 +196,11 @@ double share_of_cpu(double cpu_seconds, double wall_seconds, int threads, double
   return std::min(1.0, cpu_seconds / (wall_seconds * std::min<double>(threads, cpus_at_once)));
 }
 
-Reading reading_of(std::span<const Reading> samples) {
-  const size_t undisturbed = samples.size() - std::ranges::count_if(samples, &Reading::is_disturbed);
+ProbeResult median_result(std::span<const ProbeResult> samples) {
+  const size_t undisturbed = samples.size() - std::ranges::count_if(samples, &ProbeResult::is_disturbed);
   std::vector<double> rates;
   double shares = 0;
-  for (const Reading& sample : samples) {
+  for (const ProbeResult& sample : samples) {
     if (sample.is_disturbed() && 3 * undisturbed >= samples.size()) continue;
     rates.push_back(sample.rate);
     shares += sample.cpu_share;
@@ -208,24 +208,24 @@ Reading reading_of(std::span<const Reading> samples) {
   return {median(rates), shares / static_cast<double>(rates.size())};
 }
 
-Readings run_probes(std::span<const Probe> probes, const KernelSet& kernels, int threads, double cpus_at_once,
-                    int samples) {
+ProbeResults run_probes(std::span<const Probe> probes, const KernelSet& kernels, int threads, double cpus_at_once,
+                        int samples) {
   uint64_t bytes = Probe::kLeastBytes;
   for (const Probe& probe : probes) bytes = std::max(bytes, probe.working_set);
-  Prober prober(kernels, threads, bytes);
+  ProbeRunner runner(kernels, threads, bytes);
 
   // The probes take turns, so that a burst of other load spoils a sample of each, and not all of one.
-  std::vector<std::vector<Reading>> taken(probes.size());
+  std::vector<std::vector<ProbeResult>> taken(probes.size());
   const double seconds = std::min(kSecondsInAll, kSecondsForEach * static_cast<double>(probes.size()));
   const Stopwatch stopwatch;
-  int laps = 0;
+  int rounds = 0;
   do {
-    for (size_t i = 0; i < probes.size(); ++i) taken[i].push_back(prober.sample(probes[i], cpus_at_once));
-  } while (samples > 0 ? ++laps < samples : stopwatch.seconds() < seconds);
+    for (size_t i = 0; i < probes.size(); ++i) taken[i].push_back(runner.sample(probes[i], cpus_at_once));
+  } while (samples > 0 ? ++rounds < samples : stopwatch.seconds() < seconds);
 
-  Readings readings;
-  for (size_t i = 0; i < probes.size(); ++i) readings[probes[i].key()] = reading_of(taken[i]);
-  return readings;
+  ProbeResults results;
+  for (size_t i = 0; i < probes.size(); ++i) results[probes[i].key()] = median_result(taken[i]);
+  return results;
 }
 
 }  // namespace plimsoll

@@ -8,25 +8,6 @@
 namespace plimsoll {
 namespace {
 
-struct StepNamer {
-  const char* operator()(const EmbedStep& /*step*/) const { return "embed"; }
-  const char* operator()(const AnglesStep& /*step*/) const { return "rotary angles"; }
-  const char* operator()(const PrepareStep& /*step*/) const { return "norm and round"; }
-  const char* operator()(const CombineStep& /*step*/) const { return "combine"; }
-  const char* operator()(const ProjectStep& /*step*/) const { return "project"; }
-  const char* operator()(const HeadProjectStep& /*step*/) const { return "project by head"; }
-  const char* operator()(const ExpandStep& /*step*/) const { return "gate and up"; }
-  const char* operator()(const RememberStep& /*step*/) const { return "rotate and cache"; }
-  const char* operator()(const AttendStep& /*step*/) const { return "attend"; }
-  const char* operator()(const ConvolveStep& /*step*/) const { return "convolve"; }
-  const char* operator()(const RecurStep& /*step*/) const { return "recur"; }
-  const char* operator()(const RouteStep& /*step*/) const { return "route"; }
-  const char* operator()(const ExpertsExpandStep& /*step*/) const { return "experts' gate and up"; }
-  const char* operator()(const ExpertsReduceStep& /*step*/) const { return "experts' down"; }
-  const char* operator()(const KeepLogitRowsStep& /*step*/) const { return "keep logit rows"; }
-  const char* operator()(const auto& /*step*/) const { return "step"; }
-};
-
 /// Adds a step's work to its bucket's totals, and keeps the step's own.
 class KernelTotals final : public WorkSink {
  public:
@@ -69,39 +50,27 @@ ProfileRecorder::ProfileRecorder(Engine& engine, bool traces) : engine_(engine),
 
 ProfileRecorder::~ProfileRecorder() { engine_.set_observer(nullptr); }
 
-void ProfileRecorder::start(Phase phase) { enter(phase, clock_.seconds()); }
+void ProfileRecorder::start(Phase phase) { enter(phase); }
 
-void ProfileRecorder::start_generation(int prompt_tokens) {
-  start(Phase::kPrefill);
-  decode_position_ = prompt_tokens;
-}
+void ProfileRecorder::stop() { enter(std::nullopt); }
 
-void ProfileRecorder::stop() { enter(std::nullopt, clock_.seconds()); }
-
-void ProfileRecorder::enter(std::optional<Phase> phase, double at_seconds) {
+void ProfileRecorder::enter(std::optional<Phase> phase) {
+  const double at_seconds = clock_.seconds();
   if (phase_) record().wall_ms += 1000 * (at_seconds - phase_start_);
   phase_ = phase;
   phase_start_ = at_seconds;
-  decode_position_.reset();
-  waited_ms_ = 0;
 }
 
-void ProfileRecorder::step_ended(const Step& step, std::span<const Span> spans, double seconds,
-                                 const PhaseProfile& profile) {
+void ProfileRecorder::step_ended(const Step& step, std::span<const Span> spans, const StepTiming& timing,
+                                 double seconds_ago) {
   if (!phase_) return;
-  const double now = clock_.seconds();
-  if (decode_position_ && spans.front().position >= *decode_position_) {
-    // The decode began with whatever it has counted already, which may include a draft.
-    enter(Phase::kDecode, now - GenerateProfile::from_phases({}, profile).decode_ms / 1000);
-  }
-
-  const double wait_ms = std::min(1000 * seconds, profile.io_wait.ms - waited_ms_);
-  waited_ms_ = profile.io_wait.ms;
+  const double now = clock_.seconds() - seconds_ago;
+  const double wait_ms = 1000 * timing.disk_wait_seconds;
   const auto bucket = static_cast<uint8_t>(step.bucket);
   PhaseRecording& phase = record();
   const bool is_in_layer = step.layer >= 0 && step.layer < std::ssize(phase.layers);
   PartMilliseconds& layer = is_in_layer ? phase.layers[step.layer] : phase.outside_layers;
-  layer[bucket] += 1000 * seconds - wait_ms;
+  layer[bucket] += 1000 * timing.seconds - wait_ms;
   layer[kDiskWaitPart] += wait_ms;
   KernelTotals work(phase.work[bucket]);
   count_work(engine_.program(), step, spans, work);
@@ -116,9 +85,10 @@ void ProfileRecorder::step_ended(const Step& step, std::span<const Span> spans, 
   for (const Span& span : spans) tokens += span.tokens;
   // The engine read its clock a moment before we did, and a viewer drops slices that overlap.
   const int64_t earliest = events.empty() ? 0 : events.back().end_ns;
-  events.push_back({.start_ns = std::max<int64_t>(earliest, std::llround(1e9 * (now - seconds))),
-                    .end_ns = std::llround(1e9 * now),
-                    .name = std::visit(StepNamer{}, step.operation),
+  const int64_t start_ns = std::max<int64_t>(earliest, std::llround(1e9 * (now - timing.seconds)));
+  events.push_back({.start_ns = start_ns,
+                    .end_ns = std::max<int64_t>(start_ns, std::llround(1e9 * now)),
+                    .name = name_of(step),
                     .wait_ns = static_cast<float>(1e6 * wait_ms),
                     .bytes = static_cast<float>(work.bytes),
                     .operations = static_cast<float>(work.operations),

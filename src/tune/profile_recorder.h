@@ -1,5 +1,7 @@
 #pragma once
 
+// Records the time and the work of each step that an engine runs, for `profile` and its trace.
+
 #include <array>
 #include <optional>
 #include <vector>
@@ -62,15 +64,13 @@ class ProfileRecorder final : private StepObserver {
   ~ProfileRecorder();
 
   void start(Phase phase);
-  /// Starts a prefill, which becomes a decode with the first pass after the prompt.
-  void start_generation(int prompt_tokens);
   void stop();
 
   Recording take() { return std::move(recording_); }
 
  private:
-  void step_ended(const Step& step, std::span<const Span> spans, double seconds, const PhaseProfile& profile) override;
-  void enter(std::optional<Phase> phase, double at_seconds);
+  void step_ended(const Step& step, std::span<const Span> spans, const StepTiming& timing, double seconds_ago) override;
+  void enter(std::optional<Phase> phase);
   PhaseRecording& record() { return phase_ == Phase::kPrefill ? recording_.prefill : recording_.decode; }
 
   Engine& engine_;
@@ -78,9 +78,7 @@ class ProfileRecorder final : private StepObserver {
   Recording recording_;
   Stopwatch clock_;
   std::optional<Phase> phase_;
-  std::optional<int> decode_position_;
   double phase_start_ = 0;
-  double waited_ms_ = 0;  ///< In this phase, up to the last step.
 };
 
 }  // namespace plimsoll

@@ -1,25 +1,26 @@
 #pragma once
 
-// The search of `tune`: each setting is raced in turn on the loaded model, and the winners together meet the defaults.
+// Searches the settings for `tune`. Each is timed in turn on the loaded model, and then all the winners
+// together against the defaults.
 
 #include <functional>
 
 #include "engine/engine.h"
 #include "plan/prediction.h"
 #include "tune/kernel_table.h"
-#include "tune/race.h"
+#include "tune/successive_halving.h"
 
 namespace plimsoll {
 
-/// One race, as it is reported.
-struct Contest {
+/// The timing of one setting's candidates, as it is reported.
+struct SettingComparison {
   /// "decode_threads", "prefill_threads", "chunk", "read_depth" or "kernel"; or for all the winners together, "decode"
   /// or "prefill".
   std::string setting;
   std::vector<std::string> candidates;  ///< The default first.
-  Race::Outcome outcome;
+  SuccessiveHalving::Outcome outcome;
   bool is_kept = false;
-  std::string undecided;            ///< Unless empty, why the race was not run to its end.
+  std::string undecided;            ///< Unless empty, why it was not run to its end.
   std::vector<MatrixShape> shapes;  ///< For a kernel, with the tokens of a batch.
   int tokens = 0;
 };
@@ -41,7 +42,7 @@ struct SearchRequest {
 struct SearchResult {
   Tuning tuning;
   std::vector<KernelTiming> timings;
-  std::vector<Contest> contests;
+  std::vector<SettingComparison> comparisons;
   /// The middle timing of each phase with the settings that were kept, at depth 0. Without tokens if there was none.
   PhaseProfile prefill;
   PhaseProfile decode;

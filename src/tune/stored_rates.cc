@@ -38,7 +38,7 @@ std::vector<Probe> distinct_where(std::span<const Probe> probes, const std::func
 StoredRates::StoredRates(const Json& file) {
   for (const auto& [key, rate] : member_of(file, "rates", Json::value_t::object).items()) {
     if (!is_rate(rate)) continue;
-    readings_[key] = {rate.get<double>()};
+    results_[key] = {rate.get<double>()};
     unchecked_.insert(key);
   }
   for (const Json& key : member_of(file, "undisturbed", Json::value_t::array)) {
@@ -47,19 +47,19 @@ StoredRates::StoredRates(const Json& file) {
   for (const auto& [key, entry] : member_of(file, "under_load", Json::value_t::object).items()) {
     if (!entry.contains("rate") || !is_rate(entry["rate"])) continue;
     const Json& share = member_of(entry, "cpu_share", Json::value_t::number_float);
-    if (share >= 0 && share < Reading::kUndisturbedShare)
-      readings_.emplace(key, Reading{entry["rate"].get<double>(), share.get<double>()});
+    if (share >= 0 && share < ProbeResult::kUndisturbedShare)
+      results_.emplace(key, ProbeResult{entry["rate"].get<double>(), share.get<double>()});
   }
 }
 
 Json StoredRates::to_json() const {
   Json file{{"rates", Json::object()}, {"undisturbed", Json::array()}, {"under_load", Json::object()}};
-  for (const auto& [key, reading] : readings_) {
-    if (reading.is_disturbed()) {
-      file["under_load"][key] = {{"rate", reading.rate}, {"cpu_share", reading.cpu_share}};
+  for (const auto& [key, result] : results_) {
+    if (result.is_disturbed()) {
+      file["under_load"][key] = {{"rate", result.rate}, {"cpu_share", result.cpu_share}};
       continue;
     }
-    file["rates"][key] = reading.rate;
+    file["rates"][key] = result.rate;
     if (!unchecked_.contains(key)) file["undisturbed"].push_back(key);
   }
   return file;
@@ -67,25 +67,25 @@ Json StoredRates::to_json() const {
 
 Rates StoredRates::rates() const {
   Rates rates;
-  for (const auto& [key, reading] : readings_) rates[key] = reading.rate;
+  for (const auto& [key, result] : results_) rates[key] = result.rate;
   return rates;
 }
 
 std::optional<double> StoredRates::contention(std::span<const Probe> probes) const {
-  Reading worst;
+  ProbeResult worst;
   for (const Probe& probe : probes) {
-    if (const auto found = readings_.find(probe.key()); found != readings_.end())
+    if (const auto found = results_.find(probe.key()); found != results_.end())
       worst.cpu_share = std::min(worst.cpu_share, found->second.cpu_share);
   }
   return worst.is_disturbed() ? std::optional(worst.cpu_share) : std::nullopt;
 }
 
 void StoredRates::clear() {
-  drop_if([](const std::string&, const Reading&) { return true; });
+  drop_if([](const std::string&, const ProbeResult&) { return true; });
 }
 
-Rates StoredRates::heal(std::span<const Probe> probes, const Measure& measure) {
-  const std::vector<Probe> known = distinct_where(probes, [&](const auto& key) { return readings_.contains(key); });
+Rates StoredRates::drop_disturbed(std::span<const Probe> probes, const Measure& measure) {
+  const std::vector<Probe> known = distinct_where(probes, [&](const auto& key) { return results_.contains(key); });
   if (known.empty()) return {};
   Rates dropped = rates();
   // Arithmetic needs no large working set, and its rate varies least on an idle machine.
@@ -94,48 +94,48 @@ Rates StoredRates::heal(std::span<const Probe> probes, const Measure& measure) {
   const bool was_busy = contention(known).has_value();
   const bool has_doubts =
       was_busy || std::ranges::any_of(known, [&](const Probe& probe) { return unchecked_.contains(probe.key()); });
-  const Reading now = measure({&sentinel, 1}, has_doubts ? kSamplesOfLoad : 1).at(sentinel.key());
+  const ProbeResult now = measure({&sentinel, 1}, has_doubts ? kSamplesOfLoad : 1).at(sentinel.key());
 
   if (was_busy) {
-    drop_if([&](const std::string&, const Reading& then) {
+    drop_if([&](const std::string&, const ProbeResult& then) {
       return then.is_disturbed() && (!now.is_disturbed() || now.cpu_share > then.cpu_share + kClearlyFreer);
     });
   }
   // CPU time does not show every disturbance, such as another guest on a virtual machine's host.
-  const auto then = readings_.find(sentinel.key());
-  if (then != readings_.end() && !then->second.is_disturbed() && now.rate > kFarFaster * then->second.rate) {
+  const auto then = results_.find(sentinel.key());
+  if (then != results_.end() && !then->second.is_disturbed() && now.rate > kFarFaster * then->second.rate) {
     clear();
   } else if (!now.is_disturbed()) {
     check(known, measure);
   }
-  std::erase_if(dropped, [&](const auto& rate) { return readings_.contains(rate.first); });
+  std::erase_if(dropped, [&](const auto& rate) { return results_.contains(rate.first); });
   return dropped;
 }
 
 void StoredRates::check(std::span<const Probe> probes, const Measure& measure) {
   const std::vector<Probe> doubted = distinct_where(probes, [&](const auto& key) { return unchecked_.contains(key); });
   if (doubted.empty()) return;
-  const Readings now = measure(doubted, kSamplesOfCheck);
+  const ProbeResults now = measure(doubted, kSamplesOfCheck);
   std::vector<double> gains;
   gains.reserve(now.size());
-  for (const auto& [key, reading] : now) gains.push_back(reading.rate / readings_.at(key).rate);
+  for (const auto& [key, result] : now) gains.push_back(result.rate / results_.at(key).rate);
   const bool are_all_spoiled = median(gains) > kClearlyFaster;
-  drop_if([&](const std::string& key, const Reading& then) {
+  drop_if([&](const std::string& key, const ProbeResult& then) {
     if (!unchecked_.contains(key)) return false;
     return are_all_spoiled || (now.contains(key) && now.at(key).rate > kFarFaster * then.rate);
   });
-  for (const auto& [key, reading] : now) {
-    if (!reading.is_disturbed() && unchecked_.erase(key) > 0) has_changed_ = true;
+  for (const auto& [key, result] : now) {
+    if (!result.is_disturbed() && unchecked_.erase(key) > 0) has_changed_ = true;
   }
 }
 
 void StoredRates::complete(std::span<const Probe> probes, const Measure& measure, bool again, bool may_drop) {
   if (again && !probes.empty()) {
-    for (const auto& [key, reading] : measure(distinct_where(probes, [](const auto&) { return true; }), 0)) {
-      const auto stored = readings_.find(key);
-      const bool is_worse = reading.is_disturbed() && stored != readings_.end() && !stored->second.is_disturbed() &&
-                            (!unchecked_.contains(key) || reading.rate < stored->second.rate);
-      if (!is_worse) set(key, reading);
+    for (const auto& [key, result] : measure(distinct_where(probes, [](const auto&) { return true; }), 0)) {
+      const auto stored = results_.find(key);
+      const bool is_worse = result.is_disturbed() && stored != results_.end() && !stored->second.is_disturbed() &&
+                            (!unchecked_.contains(key) || result.rate < stored->second.rate);
+      if (!is_worse) set(key, result);
     }
   }
   // Probing can drop disturbed rates, which are then missing in their turn.
@@ -144,7 +144,7 @@ void StoredRates::complete(std::span<const Probe> probes, const Measure& measure
 }
 
 std::vector<Probe> StoredRates::missing_of(std::span<const Probe> probes) const {
-  return distinct_where(probes, [&](const std::string& key) { return !readings_.contains(key); });
+  return distinct_where(probes, [&](const std::string& key) { return !results_.contains(key); });
 }
 
 /// On a shared machine the memory's speed changes from minute to minute. So a new stream is timed beside the plain read
@@ -155,27 +155,27 @@ void StoredRates::probe_beside_stored_reads(std::vector<Probe> probes, const Mea
   const auto stored_read = [&](const Probe& probe) {
     const bool is_stream = probe.kind == Probe::Kind::kMatmulStream || probe.kind == Probe::Kind::kAttentionStream;
     const Probe read{.kind = Probe::Kind::kRead, .working_set = probe.working_set};
-    return is_stream && readings_.contains(read.key()) ? std::optional(read) : std::nullopt;
+    return is_stream && results_.contains(read.key()) ? std::optional(read) : std::nullopt;
   };
   const size_t wanted = probes.size();
   for (size_t i = 0; i < wanted; ++i) {
     const std::optional<Probe> read = stored_read(probes[i]);
     if (read && std::ranges::count(probes, read->key(), &Probe::key) == 0) probes.push_back(*read);
   }
-  Readings measured = measure(probes, 0);
+  ProbeResults measured = measure(probes, 0);
   for (const Probe& read : std::span(probes).subspan(wanted)) {
     const std::string key = read.key();
-    if (!may_drop || measured.at(key).rate < kClearlyFaster * readings_.at(key).rate) continue;
-    drop_if([&](const std::string& other, const Reading&) { return other.ends_with(key.substr(key.find('/'))); });
+    if (!may_drop || measured.at(key).rate < kClearlyFaster * results_.at(key).rate) continue;
+    drop_if([&](const std::string& other, const ProbeResult&) { return other.ends_with(key.substr(key.find('/'))); });
     set(key, measured.at(key));
   }
   probes.resize(wanted);
   for (const Probe& probe : probes) {
     const std::optional<Probe> read = stored_read(probe);
     if (!read) continue;
-    const Reading& then = readings_.at(read->key());
-    const Reading& now = measured.at(read->key());
-    Reading& stream = measured.at(probe.key());
+    const ProbeResult& then = results_.at(read->key());
+    const ProbeResult& now = measured.at(read->key());
+    ProbeResult& stream = measured.at(probe.key());
     stream = {stream.rate * then.rate / now.rate, std::min({stream.cpu_share, then.cpu_share, now.cpu_share})};
   }
   for (const Probe& probe : probes) set(probe.key(), measured.at(probe.key()));
@@ -186,15 +186,15 @@ void StoredRates::probe_beside_stored_reads(std::vector<Probe> probes, const Mea
   }
 }
 
-void StoredRates::set(const std::string& key, const Reading& reading) {
-  readings_[key] = reading;
+void StoredRates::set(const std::string& key, const ProbeResult& result) {
+  results_[key] = result;
   unchecked_.erase(key);
   has_changed_ = true;
 }
 
-void StoredRates::drop_if(const std::function<bool(const std::string&, const Reading&)>& is_spoiled) {
-  has_changed_ |= std::erase_if(readings_, [&](const auto& each) { return is_spoiled(each.first, each.second); }) > 0;
-  std::erase_if(unchecked_, [&](const std::string& key) { return !readings_.contains(key); });
+void StoredRates::drop_if(const std::function<bool(const std::string&, const ProbeResult&)>& is_spoiled) {
+  has_changed_ |= std::erase_if(results_, [&](const auto& each) { return is_spoiled(each.first, each.second); }) > 0;
+  std::erase_if(unchecked_, [&](const std::string& key) { return !results_.contains(key); });
 }
 
 }  // namespace plimsoll

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which of a machine's measured rates to keep, and when to measure them again.
+// Decides which of a machine's measured rates to keep, and when to measure them again.
 
 #include <functional>
 #include <optional>
@@ -14,7 +14,7 @@
 namespace plimsoll {
 
 /// As `run_probes`.
-using Measure = std::function<Readings(std::span<const Probe> probes, int samples)>;
+using Measure = std::function<ProbeResults(std::span<const Probe> probes, int samples)>;
 
 /// A rate that was measured under contention is no part of the calibration. It stands in for one only while the machine
 /// stays as busy, so that such a machine need not be probed for each command.
@@ -33,7 +33,7 @@ class StoredRates {
 
   void clear();
   /// Takes a few samples, and drops the rates that they show to be spoiled. Returns those.
-  Rates heal(std::span<const Probe> probes, const Measure& measure);
+  Rates drop_disturbed(std::span<const Probe> probes, const Measure& measure);
   /// Measures those of `probes` that have no rate, or all if `again`. If `may_drop`, this may replace others too.
   void complete(std::span<const Probe> probes, const Measure& measure, bool again, bool may_drop);
 
@@ -41,10 +41,10 @@ class StoredRates {
   std::vector<Probe> missing_of(std::span<const Probe> probes) const;
   void check(std::span<const Probe> probes, const Measure& measure);
   void probe_beside_stored_reads(std::vector<Probe> probes, const Measure& measure, bool may_drop);
-  void set(const std::string& key, const Reading& reading);
-  void drop_if(const std::function<bool(const std::string&, const Reading&)>& is_spoiled);
+  void set(const std::string& key, const ProbeResult& result);
+  void drop_if(const std::function<bool(const std::string&, const ProbeResult&)>& is_spoiled);
 
-  Readings readings_;
+  ProbeResults results_;
   std::set<std::string> unchecked_;  ///< Stored with no word on contention.
   bool has_changed_ = false;
 };

@@ -14,12 +14,12 @@ class SharedMachine : public testing::Test {
   double command(bool again = false) {
     const Measure measure = [&](std::span<const Probe> probes, int samples) {
       full_probes_ += samples == 0 ? 1 : 0;
-      Readings readings;
-      for (const Probe& probe : probes) readings[probe.key()] = {1e9 * speed_ * share_, share_};
-      return readings;
+      ProbeResults results;
+      for (const Probe& probe : probes) results[probe.key()] = {1e9 * speed_ * share_, share_};
+      return results;
     };
     StoredRates stored(file_);
-    stored.heal(probes_, measure);
+    stored.drop_disturbed(probes_, measure);
     stored.complete(probes_, measure, again, true);
     is_warned_ = stored.contention(probes_).has_value();
     if (stored.has_changed()) file_ = parse_json(dump_json(stored.to_json()), "the file");
@@ -111,10 +111,10 @@ TEST(CpuShare, AQuotaAndMoreThreadsThanCpusAreNoContention) {
 }
 
 TEST(CpuShare, ABurstOfLoadIsLeftOutAndALullIsNotTrusted) {
-  const Reading burst = reading_of(std::vector<Reading>{{2, 0.2}, {3, 0.3}, {10, 1}});
+  const ProbeResult burst = median_result(std::vector<ProbeResult>{{2, 0.2}, {3, 0.3}, {10, 1}});
   EXPECT_EQ(burst.rate, 10);
   EXPECT_FALSE(burst.is_disturbed());
-  const Reading lull = reading_of(std::vector<Reading>{{2, 0.2}, {3, 0.3}, {3, 0.3}, {10, 1}});
+  const ProbeResult lull = median_result(std::vector<ProbeResult>{{2, 0.2}, {3, 0.3}, {3, 0.3}, {10, 1}});
   EXPECT_EQ(lull.rate, 3);
   EXPECT_TRUE(lull.is_disturbed());
 }

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <sstream>
 
+#include "backends/cpu/cpu_backend.h"
 #include "history/describe.h"
 #include "history/history.h"
-#include "kernels/kernel_set.h"
 
 namespace plimsoll {
 namespace {
@@ -70,7 +70,7 @@ Plan plan_with(const PlanInputs& inputs, const Tuning& tuning) {
   if (device.threads != inputs.device.threads) device.threads_reason = "the most that `tune` found a use for";
   if (tuning.read_depth > 0) request.read_depth = tuning.read_depth;
   request.tuning = std::make_shared<const Tuning>(tuning);
-  return make_plan(inputs.spec, device, inputs.runtime, request);
+  return make_plan(inputs.spec, device, cpu_traits(), inputs.runtime, request);
 }
 
 std::string tuned_text(const Tuning& tuning, bool was_tuned) {
@@ -89,7 +89,7 @@ std::string tuned_text(const Tuning& tuning, bool was_tuned) {
 }
 
 Plan plan_with_stored_tuning(const PlanInputs& inputs) {
-  Plan plan = make_plan(inputs.spec, inputs.device, inputs.runtime, inputs.request);
+  Plan plan = make_plan(inputs.spec, inputs.device, cpu_traits(), inputs.runtime, inputs.request);
   if (!plan.fits) return plan;
   std::vector<Finding> ignored;  // `calibrate` reads the same history, and reports its faults.
   History history(plimsoll_home(), ignored);
@@ -144,10 +144,10 @@ Plan plan_with_stored_tuning(const PlanInputs& inputs) {
 Tuning with_earlier_winners(const SearchResult& found, const Tuning& earlier) {
   Tuning merged = found.tuning;
   const auto inherit = [&](std::string_view setting, int Tuning::*value, double Tuning::*gain) {
-    const auto decides = [&](const Contest& contest) {
-      return contest.setting == setting && contest.undecided.empty();
+    const auto decides = [&](const SettingComparison& comparison) {
+      return comparison.setting == setting && comparison.undecided.empty();
     };
-    if (earlier.*value == 0 || std::ranges::any_of(found.contests, decides)) return;
+    if (earlier.*value == 0 || std::ranges::any_of(found.comparisons, decides)) return;
     merged.*value = earlier.*value;
     merged.*gain = std::max(merged.*gain, earlier.*gain);
   };

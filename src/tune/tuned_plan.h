@@ -1,6 +1,6 @@
 #pragma once
 
-// Keeping what `tune` found, and planning with it.
+// Keeps what `tune` found, and plans with it.
 
 #include "plan/plan.h"
 #include "tune/search.h"

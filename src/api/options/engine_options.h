@@ -18,7 +18,7 @@ struct EngineOptions {
   std::vector<std::string> devices;  ///< Each is NAME[:COUNT], or "cpu" for this machine without its GPUs.
   std::optional<std::string> vram;
   std::optional<double> host_bandwidth_gbs;
-  std::optional<Backend> backend;
+  std::optional<LlamaCppBackend> backend;
 
   std::optional<int> gpu_layers;
   std::optional<int> cpu_expert_layers;

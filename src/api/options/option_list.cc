@@ -13,12 +13,6 @@
 namespace plimsoll {
 namespace {
 
-std::vector<std::string> parts_between(std::string_view text, char separator) {
-  std::vector<std::string> parts(1);
-  for (const char letter : text) letter == separator ? void(parts.emplace_back()) : parts.back().push_back(letter);
-  return parts;
-}
-
 void set_from_json(const Option& option, const std::string& key, const Json& value) {
   using enum Option::Type;
   if (option.type == kSwitch) {
@@ -66,7 +60,7 @@ OptionList& OptionList::group(const char* heading) {
 
 OptionList& OptionList::add(const char* names, const char* placeholder, const char* help, Option::Setter set,
                             Option::Type type) {
-  options_.push_back({type, parts_between(names, ','), placeholder, help, group_, std::move(set)});
+  options_.push_back({type, split_at(names, ","), placeholder, help, group_, std::move(set)});
   return *this;
 }
 
@@ -87,7 +81,7 @@ OptionList& OptionList::list(const char* names, const char* placeholder, std::ve
 
 OptionList& OptionList::json(const char* names, std::optional<JsonInput>& target, const char* help) {
   const auto set = [&target, names](const std::string& value) {
-    const bool is_inline = value.find_first_of("{[") == value.find_first_not_of(" \t\r\n");
+    const bool is_inline = trim_start(value).starts_with('{') || trim_start(value).starts_with('[');
     target = is_inline ? JsonInput{names, value} : JsonInput{value, read_text_file(value)};
   };
   return add(names, "FILE", help, set, Option::Type::kJson);
@@ -95,7 +89,7 @@ OptionList& OptionList::json(const char* names, std::optional<JsonInput>& target
 
 OptionList& OptionList::choice(const char* names, const char* words, const char* help, const Option::Setter& set) {
   return add(names, words, help, [words, set](const std::string& value) {
-    const std::vector<std::string> allowed = parts_between(words, '|');
+    const std::vector<std::string> allowed = split_at(words, "|");
     if (std::ranges::count(allowed, lower_ascii(value)) == 0) {
       fail(ErrorKind::kUsage, "bad_value", "\"{}\" is not available; give one of {}", printable(value),
            fmt::join(allowed, ", "));

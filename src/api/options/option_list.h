@@ -2,7 +2,6 @@
 
 // A typed list of options, from which come a command's flags, its help and completions, and a library call's options.
 
-#include <charconv>
 #include <functional>
 #include <optional>
 #include <string>
@@ -10,18 +9,18 @@
 
 #include "base/fail.h"
 #include "base/json.h"
+#include "base/strings.h"
 
 namespace plimsoll {
 
 template <class Number>
 Number parse_number(const std::string& text) {
-  Number value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) {
+  const std::optional<Number> value = parse_exact<Number>(text);
+  if (!value) {
     fail(ErrorKind::kUsage, "bad_value", "\"{}\" cannot be read; write a number such as {}", printable(text),
          std::is_integral_v<Number> ? "42" : "0.7");
   }
-  return value;
+  return *value;
 }
 
 int count_in_range(const std::string& text, int least, int most);

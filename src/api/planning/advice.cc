@@ -8,9 +8,9 @@
 #include <set>
 
 #include "api/planning/model_disk.h"
+#include "backends/cpu/cpu_backend.h"
 #include "base/arithmetic.h"
 #include "base/units.h"
-#include "kernels/kernel_set.h"
 #include "model/quantized_spec.h"
 #include "os/thread_pool.h"
 #include "plan/quality.h"
@@ -65,7 +65,7 @@ std::string divergence_words(const std::optional<Divergence>& divergence) {
 std::shared_ptr<const ModelSpec> as_if_stored_in(const ModelSpec& spec, const LoadPrecision& precision) {
   ModelSpec other = spec;
   for (Weight& weight : other.weights) {
-    if (weight.form != Weight::Form::kMatrix || !takes_quantized_input(weight.shape.type)) continue;
+    if (weight.form != Weight::Form::kMatrix || !is_quantized(weight.shape.type)) continue;
     MatrixShape shape = weight.shape;
     shape.type = shape.columns % type_info(precision.type).block_values == 0 ? precision.type : precision.fallback;
     // Published files keep their head wider.

@@ -30,11 +30,8 @@ bool is_host_name(std::string_view name) {
 
 bool is_endpoint(std::string_view endpoint) {
   const size_t colon = endpoint.find(':');
-  if (colon == std::string_view::npos) return false;
-  uint16_t port = 0;
-  const auto [end, error] = std::from_chars(endpoint.data() + colon + 1, endpoint.data() + endpoint.size(), port);
-  return is_host_name(endpoint.substr(0, colon)) && error == std::errc() && end == endpoint.data() + endpoint.size() &&
-         port > 0;
+  return colon != std::string_view::npos && is_host_name(endpoint.substr(0, colon)) &&
+         parse_exact<uint16_t>(endpoint.substr(colon + 1)) > 0;
 }
 
 uint64_t free_bytes_of(const Accelerator& gpu, const char* flag) {
@@ -128,9 +125,8 @@ class RequestBuilder {
 
   void add_rpc_hosts() {
     for (const std::string& list : engine_.rpc_hosts) {
-      for (size_t start = 0, end = 0; end != std::string::npos; start = end + 1) {
-        end = list.find(',', start);
-        RpcHost host = parse_rpc_host(list.substr(start, end - start));
+      for (const std::string& text : split_at(list, ",")) {
+        RpcHost host = parse_rpc_host(text);
         if (std::ranges::count(request_.rpc_hosts, host.endpoint, &RpcHost::endpoint) > 0)
           fail(ErrorKind::kUsage, "bad_value", "--rpc: {} is named twice; name it once", host.endpoint);
         request_.rpc_hosts.push_back(std::move(host));
@@ -177,10 +173,11 @@ class RequestBuilder {
   }
 
   /// The vendor's usual backend, unless the installed program has only another for a card of this machine.
-  Backend backend_for(const Accelerator& gpu) const {
+  LlamaCppBackend backend_for(const Accelerator& gpu) const {
     if (engine_.backend) return *engine_.backend;
     if (!request_.installed || !request_.installed->devices || gpu.vendor == "apple") return usual_backend(gpu);
-    for (const Backend backend : {gpu.vendor == "intel" ? Backend::kSycl : usual_backend(gpu), Backend::kVulkan}) {
+    for (const LlamaCppBackend backend :
+         {gpu.vendor == "intel" ? LlamaCppBackend::kSycl : usual_backend(gpu), LlamaCppBackend::kVulkan}) {
       if (request_.installed->lists_device(fmt::format("{}0", device_prefix(backend)))) return backend;
     }
     return usual_backend(gpu);
@@ -201,7 +198,7 @@ class RequestBuilder {
       note("gpu_budget", fmt::format("the budget of {} is {} ({}); --vram sets it", gpu.name, format_bytes(free),
                                      gpu.available_bytes.source()));
     }
-    const Backend backend = backend_for(gpu);
+    const LlamaCppBackend backend = backend_for(gpu);
     request_.gpus.push_back({std::move(gpu), budget, backend});
   }
 
@@ -241,7 +238,7 @@ class RequestBuilder {
     HostBudget& host = request_.host;
     if (chip_ && chip_->kind == AcceleratorKind::kCpu) host.name = chip_->name;
     host.budget_bytes = host_budget();
-    if (const std::optional<Room>& room = machine_.room.bytes;
+    if (const std::optional<Headroom>& room = machine_.room.bytes;
         room && is_here() && room->amount < machine_.memory_bytes) {
       host.budget_bytes = std::min(host.budget_bytes, room->amount);
       request_.findings.push_back({Finding::Level::kWarning, "budget_limited",
@@ -281,8 +278,7 @@ ExternalRequest external_request(const RunOptions& options, ExternalEngine engin
 }
 
 EngineModel engine_model(const ModelAddress& address) {
-  if (!address.unfit_for_others.empty())
-    fail(ErrorKind::kBadModel, "unsupported_model", "{}", address.unfit_for_others);
+  if (!address.incompatibility.empty()) fail(ErrorKind::kBadModel, "unsupported_model", "{}", address.incompatibility);
   // Absolute, so that the command works from any folder and no name is taken for a flag. A file that is yet to be
   // made keeps its short name.
   std::error_code absent;

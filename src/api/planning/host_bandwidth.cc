@@ -1,7 +1,7 @@
 #include "api/planning/host_bandwidth.h"
 
+#include "backends/cpu/kernels/kernel_set.h"
 #include "base/units.h"
-#include "kernels/kernel_set.h"
 #include "tune/calibration_store.h"
 
 namespace plimsoll {

@@ -42,7 +42,7 @@ PlanReport report_of(const PlannedRun& run) {
     if (bytes > 0) report.placement.push_back({"cpu", what, bytes});
   }
   if (config.streaming.mode != WeightMode::kResident) {
-    const WeightPlacement& placed = plan.program.layout.placement;
+    const WeightPlacement& placed = plan.program.host_layout().placement;
     report.own->streamed = {config.streaming, placed.stream_ring.bytes() + placed.expert_ring.bytes(),
                             placed.pool_bytes, disk_bytes_per_token(plan.program), plan.disk_read_gbs};
     for (const auto& [what, bytes] : {std::pair("streamed_weights", placed.streamed_bytes),

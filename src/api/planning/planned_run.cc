@@ -9,7 +9,6 @@
 #include "base/arithmetic.h"
 #include "base/hosting.h"
 #include "history/history.h"
-#include "kernels/kernel_set.h"
 #include "os/memory.h"
 #include "os/process_memory.h"
 #include "plan/speed.h"

@@ -4,6 +4,7 @@
 
 #include "api/model.h"
 #include "api/weights/weight_cache.h"
+#include "backends/cpu/cpu_backend.h"
 #include "plan/plan.h"
 
 namespace plimsoll {

@@ -7,7 +7,6 @@
 #include "base/fail.h"
 #include "base/units.h"
 #include "hub/gguf_choice.h"
-#include "kernels/kernel_set.h"
 
 namespace plimsoll {
 namespace {

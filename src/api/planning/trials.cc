@@ -7,7 +7,6 @@
 #include "base/arithmetic.h"
 #include "base/units.h"
 #include "hub/model_reference.h"
-#include "kernels/kernel_set.h"
 #include "model/sized_spec.h"
 #include "plan/largest_that.h"
 #include "plan/sizing.h"
@@ -34,7 +33,7 @@ void warn_if_a_chat_would_not_fit(Plan& plan, const ModelOverhead& overhead, con
   const RuntimeNeeds needs = runtime_needs(overhead, spec->vocabulary, TextUse::kChat);
   if (!plan.fits || size_plan(plan.program, device, needs).memory.peak_bytes <= plan.budget_bytes) return;
   request.context = plan.program.config.context;
-  if (const Plan chat = make_plan(spec, device, needs, request); !chat.fits) {
+  if (const Plan chat = make_plan(spec, device, cpu_traits(), needs, request); !chat.fits) {
     add_note(plan.explanation, {Finding::Level::kWarning, "no_room_for_chat",
                                 "this fits one prompt (-p), but in a chat " + chat.explanation.back().detail});
   } else if (chat.program.config.streaming.mode != plan.program.config.streaming.mode) {

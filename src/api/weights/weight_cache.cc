@@ -15,9 +15,9 @@
 #include "formats/quantize.h"
 #include "hub/disk.h"
 #include "model/quantized_spec.h"
+#include "os/atomic_file.h"
 #include "os/disk_file.h"
 #include "os/file.h"
-#include "os/replacement.h"
 
 namespace plimsoll {
 namespace {
@@ -151,7 +151,7 @@ Checkpoint WeightCache::write(const Program& program, const WeightCacheOptions& 
   if (path_.empty()) {
     fail(ErrorKind::kFailed, "write_failed", "there is no home folder for the quantized weights; set PLIMSOLL_HOME");
   }
-  const os::Replacement replacement(path_, partial_cache_path(path_, std::random_device()()));
+  const os::AtomicFile replacement(path_, partial_cache_path(path_, std::random_device()()));
   try {
     const CacheLock lock(path_, [&] {
       if (options.on_writing) options.on_writing(0, cached_bytes_of(spec_));

@@ -5,8 +5,8 @@
 
 #include "base/arithmetic.h"
 #include "base/fail.h"
-#include "engine/panel_checksums.h"
-#include "engine/weight_quantizer.h"
+#include "engine/weights/panel_checksums.h"
+#include "engine/weights/weight_quantizer.h"
 #include "formats/gguf_writer.h"
 #include "hub/disk.h"
 #include "os/thread_pool.h"
@@ -28,7 +28,8 @@ class CacheWriter {
       if (weight.unquantized) thread_bytes_ = std::max(thread_bytes_, weight.staging_bytes());
     }
     staging_.resize(thread_bytes_ * pool_.threads());
-    const uint64_t room = program.layout.total_bytes - std::min<uint64_t>(program.layout.total_bytes, staging_.size());
+    const uint64_t room =
+        program.host_layout().total_bytes - std::min<uint64_t>(program.host_layout().total_bytes, staging_.size());
     most_unflushed_ = std::min(kMostUnflushedBytes, room / 4);
   }
 

@@ -237,7 +237,7 @@ bool may_start_call(std::string_view text, char previous, const CallSyntax& synt
   // Without its opener, a call starts with the next part of the syntax.
   if (!syntax.lead.empty()) return is_markup(syntax.closer) && may_start(syntax.lead);
   if (syntax.is_json()) return text[0] == '{';
-  const std::string_view start = without_leading_space(syntax.before_name);
+  const std::string_view start = trim_start(syntax.before_name);
   if (is_markup(start)) return may_start(start);
   return !is_name_byte(previous) && (start.empty() ? tools.may_start_name(text) : may_start(start));
 }

@@ -12,14 +12,6 @@ bool is_space(char byte) { return byte == ' ' || byte == '\n' || byte == '\t' ||
 
 }  // namespace
 
-std::string_view without_leading_space(std::string_view text) {
-  return text.substr(std::min(text.find_first_not_of(kSpace), text.size()));
-}
-
-std::string_view without_trailing_space(std::string_view text) {
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
-
 bool is_name_byte(char byte) {
   return static_cast<unsigned char>(byte) > ' ' &&
          std::string_view("\"'\\<>(){}[]\x7f").find(byte) == std::string_view::npos;

@@ -9,12 +9,10 @@
 #include <string>
 #include <string_view>
 
+#include "base/strings.h"
+
 namespace plimsoll::chat {
 
-constexpr std::string_view kSpace = " \t\r\n";
-
-std::string_view without_leading_space(std::string_view text);
-std::string_view without_trailing_space(std::string_view text);
 /// Whether the byte can be part of a tool's name in every family's syntax.
 bool is_name_byte(char byte);
 

@@ -63,7 +63,7 @@ void Splitter::pass_as_text(size_t end) {
   for (; scanned_ < end; ++scanned_) {
     previous_ = pending_[scanned_];
     quotes_.add(previous_);
-    if (kSpace.find(previous_) != std::string_view::npos) continue;
+    if (kAsciiSpace.find(previous_) != std::string_view::npos) continue;
     has_words_ = true;
     follows_call_ = false;
   }
@@ -72,7 +72,7 @@ void Splitter::pass_as_text(size_t end) {
 /// White space before a marker belongs to the marker, so it may have to wait for what follows.
 void Splitter::release(bool holds_space) {
   std::string_view text = std::string_view(pending_).substr(0, scanned_);
-  if (holds_space) text.remove_suffix(std::min(text.size() - without_trailing_space(text).size(), kLongestHeldSpace));
+  if (holds_space) text.remove_suffix(std::min(text.size() - trim_end(text).size(), kLongestHeldSpace));
   if (text.empty()) return;
   if (is_reasoning()) {
     sink_.on_reasoning(text);
@@ -102,7 +102,7 @@ Splitter::Step Splitter::enter(State state, size_t end) {
 }
 
 Splitter::Step Splitter::read_start() {
-  const size_t space = pending_.size() - without_leading_space(pending_).size();
+  const size_t space = pending_.size() - trim_start(pending_).size();
   const Cursor cursor = cursor_at(space);
   for (const ThoughtMarkers& markers : kThoughtMarkers) {
     if (space > kLongestHeldSpace || !cursor.starts_with(markers.open)) continue;
@@ -133,7 +133,7 @@ Splitter::Step Splitter::read_header() {
 }
 
 Splitter::Step Splitter::read_body() {
-  if (drops_space_) pending_.erase(0, pending_.size() - without_leading_space(pending_).size());
+  if (drops_space_) pending_.erase(0, pending_.size() - trim_start(pending_).size());
   drops_space_ = drops_space_ && pending_.empty();
   const bool has_markers = is_reasoning() || format_.calls != nullptr || thought_ != nullptr;
   Step step = Step::kText;

@@ -188,7 +188,7 @@ TEST(Splitter, RecoversCallsThatHaveOneReading) {
 
 /// `prose`, and then calls in several syntaxes.
 void expect_calls_after(const std::string& prose) {
-  const std::string text(without_trailing_space(prose));
+  const std::string text(trim_end(prose));
   const std::string twice = wrote({{"a", "hi"}, {"a", "hi"}});
   expect_parts({{"hermes", prose + kHermesHi, "", text, kWroteHi},
                 {"qwen_xml", prose + kQwenHi + "\n" + kQwenHi, "", text, twice},

@@ -33,14 +33,12 @@ ToolTypes::ToolTypes(std::span<const Tool> tools) {
   entries_.shrink_to_fit();
 }
 
-void ToolTypes::add_parameters(grammar::SchemaReader& reader, const grammar::Conjunction& arguments, Named& tool,
-                               int depth) {
+void ToolTypes::add_parameters(grammar::SchemaReader& reader, const grammar::AllOf& arguments, Named& tool, int depth) {
   if (!arguments.choices.empty() && depth < 2) {
-    for (const grammar::Conjunction& each : reader.alternatives(arguments))
-      add_parameters(reader, each, tool, depth + 1);
+    for (const grammar::AllOf& each : reader.alternatives(arguments)) add_parameters(reader, each, tool, depth + 1);
     return;
   }
-  const grammar::Shape shape = reader.shape(arguments);
+  const grammar::ValueShape shape = reader.shape(arguments);
   for (const grammar::Property& property : shape.properties) {
     if (entries_.size() == kMostTypedParameters) break;
     const bool is_required = property.required && depth == 0;  // One alternative may do without it.

@@ -51,7 +51,7 @@ class ToolTypes {
   };
 
   const Named* find(std::string_view tool) const;
-  void add_parameters(grammar::SchemaReader& reader, const grammar::Conjunction& arguments, Named& tool, int depth);
+  void add_parameters(grammar::SchemaReader& reader, const grammar::AllOf& arguments, Named& tool, int depth);
 
   std::vector<Named> tools_;
   std::vector<Entry> entries_;

@@ -14,8 +14,6 @@ constexpr std::string_view kGemmaQuote = "<|\"|>";
 constexpr std::string_view kNotInBareKeys = "\n\"{}(),<";
 constexpr std::string_view kNotInGemmaKeywords = "\n\"{}(),<:";
 
-bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
-
 /// `\u` and four digits.
 std::optional<char32_t> take_code_unit(Cursor& cursor) {
   if (!cursor.starts_with("\\u")) return std::nullopt;
@@ -65,7 +63,7 @@ std::optional<std::string_view> ValueReader::take_bare_key(Cursor& cursor, Place
     key = cursor.take_key(":", kNotInBareKeys);
   }
   if (!key || key->empty()) return std::nullopt;
-  return without_trailing_space(*key);
+  return trim_end(*key);
 }
 
 std::optional<std::string> ValueReader::read_key(Place place) {
@@ -142,13 +140,13 @@ bool ValueReader::sees_closer(Cursor cursor) const { return take_closers(cursor,
 /// Whether a quote after this text looks like the start of the next value, which is so if the last one was left open.
 bool ValueReader::ends_before_value(std::string_view text, Place place) const {
   constexpr size_t kLongestKeyAndComma = 160;
-  text = without_trailing_space(text.substr(text.size() - std::min(text.size(), kLongestKeyAndComma)));
+  text = trim_end(text.substr(text.size() - std::min(text.size(), kLongestKeyAndComma)));
   std::string_view key;
   if (text.ends_with(':') || text.ends_with('=')) {
-    key = text = without_trailing_space(text.substr(0, text.size() - 1));
+    key = text = trim_end(text.substr(0, text.size() - 1));
     while (!text.empty() && text.back() != ',' && is_name_byte(text.back())) text.remove_suffix(1);
     key.remove_prefix(text.size());
-    text = without_trailing_space(text);
+    text = trim_end(text);
   }
   const bool knows_keys = place == Place::kKeyword && tools_.counts_of(tool_).declared > 0;
   return text.ends_with(',') && (!knows_keys || tools_.parameter(tool_, key).is_declared);
@@ -247,7 +245,7 @@ grammar::Types ValueReader::read_number(std::string& json) {
   };
   const auto take_digits = [&] {
     const size_t first = cursor_.position();
-    while (is_digit(cursor_.peek())) cursor_.skip(1);
+    while (is_ascii_digit(cursor_.peek())) cursor_.skip(1);
     return cursor_.since(first);
   };
   take_one_of("-");

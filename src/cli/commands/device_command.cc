@@ -1,11 +1,11 @@
 // `device`: what this machine has, and the catalogue of others.
 
 #include "api/planning/host_bandwidth.h"
+#include "backends/cpu/cpu_backend.h"
 #include "cli/commands/commands.h"
 #include "cli/reports/device_reports.h"
 #include "device/disk_speed.h"
 #include "hub/hub_settings.h"
-#include "kernels/kernel_set.h"
 
 namespace plimsoll {
 namespace {

@@ -43,7 +43,7 @@ serve::ServerOptions server_options(const Arguments& arguments, const OwnServerF
                                     const os::ListeningSocket& listener) {
   serve::ServerOptions options{.enable_thinking = arguments.thinking,
                                .access = {.hosts = flags.hosts, .origins = flags.origins}};
-  if (arguments.api_key) options.access.api_keys = split_keys(*arguments.api_key);
+  if (arguments.api_key) options.access.api_keys = split_at(*arguments.api_key, ",");
   options.access.hosts.push_back(lower_ascii(arguments.host));
   // On a network it goes by names that it cannot know, and a page that borrowed one would still lack the key.
   options.access.takes_any_host = arguments.api_key && !listener.is_on_loopback();
@@ -53,12 +53,6 @@ serve::ServerOptions server_options(const Arguments& arguments, const OwnServerF
 }
 
 }  // namespace
-
-std::vector<std::string> split_keys(std::string_view keys) {
-  std::vector<std::string> all(1);
-  for (const char letter : keys) letter == ',' ? void(all.emplace_back()) : all.back().push_back(letter);
-  return all;
-}
 
 void warn_of_open_port(const std::string& host) {
   print_note(fmt::format("warning: without --api-key, anyone who can reach {} can use the model\n", host));

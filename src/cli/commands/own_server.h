@@ -19,9 +19,6 @@ struct OwnServerFlags {
 /// Plans, loads, and serves until a signal. Returns the exit status.
 int serve_on_own_engine(const Arguments& arguments, const OwnServerFlags& flags);
 
-/// Arguments::api_key has commas between several.
-std::vector<std::string> split_keys(std::string_view keys);
-
 void warn_of_open_port(const std::string& host);
 
 }  // namespace plimsoll

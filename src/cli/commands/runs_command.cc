@@ -128,11 +128,11 @@ int export_runs(const Arguments& arguments, const RunsFlags& flags) {
   return 0;
 }
 
-BenchSetting bench_setting(const RunsFlags& flags, std::vector<Finding>& findings) {
-  BenchSetting setting{.catalogue = load_catalogue(),
-                       .this_machine = detect_device(),
-                       .gpus_here = [&findings] { return detect_accelerators(findings); },
-                       .host_bandwidth_gbs = flags.host_bandwidth_gbs};
+BenchImportOptions bench_setting(const RunsFlags& flags, std::vector<Finding>& findings) {
+  BenchImportOptions setting{.catalogue = load_catalogue(),
+                             .this_machine = detect_device(),
+                             .gpus_here = [&findings] { return detect_accelerators(findings); },
+                             .host_bandwidth_gbs = flags.host_bandwidth_gbs};
   setting.bandwidth_here = [&findings, device = setting.this_machine](int threads) {
     RunOptions with_threads;
     with_threads.request.threads = threads;
@@ -160,7 +160,7 @@ int import_runs_command(const Arguments& arguments, const RunsFlags& flags) {
   constexpr uint64_t kLargestImport = uint64_t{512} << 20;
   if (flags.files.empty()) fail(ErrorKind::kUsage, "usage", "no FILE was given; name one, or - for standard input");
   HistoryInUse in_use;
-  const BenchSetting setting = bench_setting(flags, in_use.findings);
+  const BenchImportOptions setting = bench_setting(flags, in_use.findings);
   ImportedRuns imported;
   for (const std::string& file : flags.files) {
     import_runs(read_saved_file(file, kLargestImport), file == "-" ? "standard input" : file, setting, imported);

@@ -33,7 +33,7 @@ std::string checked_host(const std::string& host) {
 /// Each has the characters of a bearer token. As in llama.cpp, commas divide several.
 std::string checked_keys(const std::string& keys) {
   const auto is_key = [](const std::string& key) { return has_only(key, "-._~+/="); };
-  if (!std::ranges::all_of(split_keys(keys), is_key))
+  if (!std::ranges::all_of(split_at(keys, ","), is_key))
     fail(ErrorKind::kUsage, "bad_value", "the key cannot be used; give one of letters, digits and -._~+/=");
   return keys;
 }
@@ -73,7 +73,7 @@ int become_other_server(const Arguments& arguments, ExternalEngine engine) {
   if (arguments.api_key && arguments.engine.emit)
     fail(ErrorKind::kUsage, "usage",
          "--emit would print the key; drop --api-key, and set LLAMA_API_KEY or VLLM_API_KEY");
-  if (arguments.api_key && split_keys(*arguments.api_key).size() > 1)
+  if (arguments.api_key && split_at(*arguments.api_key, ",").size() > 1)
     fail(ErrorKind::kUsage, "usage", "another engine would share its cache among the keys; give one --api-key");
 
   const std::string name = model_to_load(arguments);

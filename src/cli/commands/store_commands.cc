@@ -37,18 +37,18 @@ void refuse_what_cannot_run(const Checkpoint& headers) {
 
 int pull_command(const Arguments& arguments, const PullFlags& flags) {
   ModelLocation location(arguments.model, arguments.progress.on_download);
-  const Pulled pulled =
-      location.pull({.updates = flags.update, .mends = flags.force}, flags.force ? nullptr : refuse_what_cannot_run);
+  const PullResult pulled =
+      location.pull({.updates = flags.update, .repairs = flags.force}, flags.force ? nullptr : refuse_what_cannot_run);
   if (arguments.json) {
     Json json = {{"path", pulled.path},
                  {"format", pulled.format},
                  {"weights_bytes", pulled.weights_bytes},
                  {"downloaded_bytes", pulled.downloaded_bytes}};
-    if (flags.force) json["mended_files"] = pulled.mended_files;
+    if (flags.force) json["mended_files"] = pulled.repaired_files;
     print_json(json);
     return 0;
   }
-  for (const std::string& file : pulled.mended_files) {
+  for (const std::string& file : pulled.repaired_files) {
     print_note(fmt::format("{} failed its check, and was fetched again\n", printable(file, kLongestShownName)));
   }
   const char* unchanged = flags.force ? "checked, and intact\n" : "already downloaded\n";

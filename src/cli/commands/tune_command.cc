@@ -24,53 +24,53 @@ std::string shape_words(const MatrixShape& shape) {
   return fmt::format("{} {}x{}", type_info(shape.type).name, shape.rows, shape.columns);
 }
 
-std::string contest_label(const Contest& contest) {
-  std::string label = contest.setting;
+std::string comparison_label(const SettingComparison& comparison) {
+  std::string label = comparison.setting;
   std::ranges::replace(label, '_', ' ');
   if (label == "prefill" || label == "decode") return label + ", all together";
   if (label != "kernel") return label;
-  label = fmt::format("kernel, {} token{}", contest.tokens, contest.tokens == 1 ? "" : "s");
-  if (contest.shapes.empty()) return label;
-  return fmt::format("{}: {}{}", label, shape_words(contest.shapes[0]),
-                     contest.shapes.size() > 1 ? fmt::format(" and {} more", contest.shapes.size() - 1) : "");
+  label = fmt::format("kernel, {} token{}", comparison.tokens, comparison.tokens == 1 ? "" : "s");
+  if (comparison.shapes.empty()) return label;
+  return fmt::format("{}: {}{}", label, shape_words(comparison.shapes[0]),
+                     comparison.shapes.size() > 1 ? fmt::format(" and {} more", comparison.shapes.size() - 1) : "");
 }
 
-std::string contest_result(const Contest& contest) {
-  if (!contest.undecided.empty()) return "not decided; " + contest.undecided;
-  if (contest.is_kept) return "kept";
-  if (contest.outcome.winner() != 0) return "dropped with the others";
-  return contest.outcome.gain > 1 ? "within the noise" : "the default is fastest";
+std::string comparison_result(const SettingComparison& comparison) {
+  if (!comparison.undecided.empty()) return "not decided; " + comparison.undecided;
+  if (comparison.is_kept) return "kept";
+  if (comparison.outcome.winner() != 0) return "dropped with the others";
+  return comparison.outcome.gain > 1 ? "within the noise" : "the default is fastest";
 }
 
-std::string contests_table(const std::vector<Contest>& contests) {
+std::string comparisons_table(const std::vector<SettingComparison>& comparisons) {
   TextTable table({"setting", "default", "best other", ">gain", ">noise", "result"});
-  for (const Contest& contest : contests) {
-    const Race::Outcome& outcome = contest.outcome;
-    table.add({contest_label(contest), contest.candidates.empty() ? "-" : contest.candidates[0],
-               outcome.noise ? contest.candidates[outcome.challenger] : "-",
+  for (const SettingComparison& comparison : comparisons) {
+    const SuccessiveHalving::Outcome& outcome = comparison.outcome;
+    table.add({comparison_label(comparison), comparison.candidates.empty() ? "-" : comparison.candidates[0],
+               outcome.noise ? comparison.candidates[outcome.challenger] : "-",
                outcome.noise ? fmt::format("{:+.1f}%", 100 * (outcome.gain - 1)) : "-",
-               outcome.noise ? fmt::format("{:.1f}%", 100 * *outcome.noise) : "-", contest_result(contest)});
+               outcome.noise ? fmt::format("{:.1f}%", 100 * *outcome.noise) : "-", comparison_result(comparison)});
   }
-  return contests.empty() ? "there was nothing to choose between\n" : table.text();
+  return comparisons.empty() ? "there was nothing to choose between\n" : table.text();
 }
 
-Json contests_json(const std::vector<Contest>& contests) {
+Json comparisons_json(const std::vector<SettingComparison>& comparisons) {
   Json list = Json::array();
-  for (const Contest& contest : contests) {
-    const Race::Outcome& outcome = contest.outcome;
+  for (const SettingComparison& comparison : comparisons) {
+    const SuccessiveHalving::Outcome& outcome = comparison.outcome;
     Json shapes = Json::array();
-    for (const MatrixShape& shape : contest.shapes)
+    for (const MatrixShape& shape : comparison.shapes)
       shapes.push_back({{"type", type_info(shape.type).name}, {"rows", shape.rows}, {"columns", shape.columns}});
-    list.push_back({{"setting", contest.setting},
+    list.push_back({{"setting", comparison.setting},
                     {"shapes", std::move(shapes)},
-                    {"tokens", contest.tokens > 0 ? Json(contest.tokens) : Json()},
-                    {"candidates", contest.candidates},
-                    {"challenger", outcome.noise ? Json(contest.candidates[outcome.challenger]) : Json()},
+                    {"tokens", comparison.tokens > 0 ? Json(comparison.tokens) : Json()},
+                    {"candidates", comparison.candidates},
+                    {"challenger", outcome.noise ? Json(comparison.candidates[outcome.challenger]) : Json()},
                     {"gain", outcome.noise ? Json(outcome.gain) : Json()},
                     {"noise", or_null(outcome.noise)},
                     {"timings", outcome.timings},
-                    {"kept", contest.is_kept},
-                    {"undecided", text_or_null(contest.undecided)}});
+                    {"kept", comparison.is_kept},
+                    {"undecided", text_or_null(comparison.undecided)}});
   }
   return list;
 }
@@ -120,7 +120,7 @@ int tune_command(const Arguments& arguments, double seconds) {
     print_json({{"seconds", stopwatch.seconds()},
                 {"saved", tuned.is_kept},
                 {"planned_peak_bytes", tuned.planned_peak_bytes},
-                {"contests", contests_json(tuned.found.contests)},
+                {"contests", comparisons_json(tuned.found.comparisons)},
                 {"prefill_gain", found.prefill_gain},
                 {"decode_gain", found.decode_gain},
                 {"measured",
@@ -133,8 +133,8 @@ int tune_command(const Arguments& arguments, double seconds) {
                 {"plan", plan_json(plan)}});
     return 0;
   }
-  const bool has_winners = std::ranges::any_of(tuned.found.contests, &Contest::is_kept);
-  print_result(contests_table(tuned.found.contests) + "\n" +
+  const bool has_winners = std::ranges::any_of(tuned.found.comparisons, &SettingComparison::is_kept);
+  print_result(comparisons_table(tuned.found.comparisons) + "\n" +
                labelled("tuned", !has_winners    ? "the defaults stay"
                                  : tuned.is_kept ? "later runs of this model here use what was kept"
                                                  : "nothing was saved") +

@@ -32,11 +32,11 @@ Json phase_analysis_json(const PhaseAnalysis& phase) {
   for (int part = 0; part < kProfileParts; ++part) parts[kPartNames[part].key] = part_analysis_json(phase.parts[part]);
   Json layers = Json::array();
   for (const PartMilliseconds& layer : phase.layers) layers.push_back(layer_json(layer));
-  const Verdict verdict = judge(phase);
+  const Diagnosis diagnosis = diagnose(phase);
   return {{"tokens", phase.tokens},
           {"depth", phase.depth},
-          {"bottleneck", name_of(verdict.bottleneck)},
-          {"verdict", verdict.text},
+          {"bottleneck", name_of(diagnosis.bottleneck)},
+          {"verdict", diagnosis.text},
           {"total", part_analysis_json(phase.total())},
           {"gemms", part_analysis_json(phase.gemms())},
           {"parts", std::move(parts)},

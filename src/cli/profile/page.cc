@@ -92,7 +92,7 @@ std::string phase_section(const PhaseAnalysis& phase) {
     ++part;
   }
   return fmt::format("<h2>{}</h2>\n<p>{}</p>\n<p class=\"verdict\">{}</p>\n{}", name_of(phase.phase),
-                     phase_heading(phase), html_text(judge(phase).text),
+                     phase_heading(phase), html_text(diagnose(phase).text),
                      scrolling(fmt::format("<table id=\"{}\">\n{}</table>", name_of(phase.phase), table)));
 }
 

@@ -11,7 +11,7 @@
 #include "api/planning/planned_run.h"
 #include "base/json.h"
 #include "cli/output_file.h"
-#include "tune/verdict.h"
+#include "tune/bottleneck.h"
 
 namespace plimsoll {
 

@@ -92,7 +92,7 @@ std::string profile_text(const ProfileReport& report) {
   }
   text += "\n";
   for (const PhaseAnalysis& phase : report.phases) {
-    text += labelled(&phase == report.phases.data() ? "bottleneck" : "", judge(phase).text, true);
+    text += labelled(&phase == report.phases.data() ? "bottleneck" : "", diagnose(phase).text, true);
   }
   text += advice_rows(report.advice);
   return text;

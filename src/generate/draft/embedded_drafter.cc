@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
-#include "program/drafter_program.h"
-
 namespace plimsoll {
 
-EmbeddedDrafter::EmbeddedDrafter(const Engine& target, const Checkpoint& checkpoint, const KernelSet& kernels)
-    : target_(target), engine_(placed_drafter(target.program()), checkpoint, kernels, {}, &target) {}
+EmbeddedDrafter::EmbeddedDrafter(const Engine& target, const Checkpoint& checkpoint)
+    : target_(target), engine_(target, checkpoint) {}
 
 // The last row that is kept may have seen a token that has changed since. The state to compute it again is gone, and
 // one stale row can only make a guess a little worse.

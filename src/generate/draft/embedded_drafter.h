@@ -8,7 +8,7 @@ namespace plimsoll {
 /// token at i + 1, and predicts the token at i + 2. For further guesses, its own output stands in for the target's.
 class EmbeddedDrafter final : public Drafter {
  public:
-  EmbeddedDrafter(const Engine& target, const Checkpoint& checkpoint, const KernelSet& kernels);
+  EmbeddedDrafter(const Engine& target, const Checkpoint& checkpoint);
 
   void rewind(int length) override;
   void follow(std::span<const Token> text, const FollowedPass& pass) override;

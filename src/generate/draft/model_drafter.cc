@@ -2,12 +2,9 @@
 
 #include <algorithm>
 
-#include "program/drafter_program.h"
-
 namespace plimsoll {
 
-ModelDrafter::ModelDrafter(const Engine& target, const Checkpoint& checkpoint, const KernelSet& kernels)
-    : engine_(placed_drafter(target.program()), checkpoint, kernels, {}, &target) {
+ModelDrafter::ModelDrafter(const Engine& target, const Checkpoint& checkpoint) : engine_(target, checkpoint) {
   guessed_.reserve(engine_.program().config.draft_tokens);
   chunk_.reserve(engine_.program().config.chunk);
 }

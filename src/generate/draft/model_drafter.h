@@ -10,7 +10,7 @@ namespace plimsoll {
 /// drafts do not pay.
 class ModelDrafter final : public Drafter {
  public:
-  ModelDrafter(const Engine& target, const Checkpoint& checkpoint, const KernelSet& kernels);
+  ModelDrafter(const Engine& target, const Checkpoint& checkpoint);
 
   void rewind(int length) override;
   void follow(std::span<const Token> text, const FollowedPass& pass) override;

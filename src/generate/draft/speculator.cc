@@ -20,7 +20,7 @@ Speculator::Speculator(const Program& target, std::unique_ptr<Drafter> drafter, 
     : config_(target.config),
       drafter_(std::move(drafter)),
       is_length_fixed_(is_length_fixed),
-      policy_(target.layout.recurrent_bytes > 0) {
+      policy_(target.is_recurrent()) {
   followed_.reserve(config_.context);
 }
 

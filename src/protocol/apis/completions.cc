@@ -86,7 +86,7 @@ class CompletionWriter : public Writer {
     append_item(tokens_, token_name(piece));
     append_item(logprobs_, fmt::format("{}", token.chosen.value));
     append_item(offsets_, std::to_string(characters_));
-    characters_ += std::ranges::count_if(piece, [](char byte) { return (byte & 0xc0) != 0x80; });
+    characters_ += static_cast<int64_t>(count_code_points(piece));
     std::string top;
     const auto add = [&](const Logprob& one) {
       append_item(top, fmt::format("{}:{}", token_name(piece_of(one)), one.value));

@@ -1,0 +1,82 @@
+#include "backends/cpu/cpu_backend.h"
+
+#include <cstring>
+
+#include "backends/cpu/steps/cpu_pass.h"
+#include "base/stopwatch.h"
+#include "engine/weights/weight_stream.h"
+#include "os/arena.h"
+#include "program/cost.h"
+#include "program/drafter_program.h"
+#include "program/tuning.h"
+
+namespace plimsoll {
+namespace {
+
+/// Every call has taken effect when it returns.
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const Program& program, int device, const KernelSet& kernels, os::ThreadPool& pool,
+             std::shared_ptr<os::Arena> arena)
+      : program_(program), device_(device), kernels_(kernels), pool_(pool), arena_(std::move(arena)) {}
+
+  std::byte* host_address() override { return arena_->data(); }
+
+  void write(const DeviceRows& to, const std::byte* from, uint64_t from_stride) override {
+    for (int row = 0; row < to.rows; ++row)
+      std::memcpy(at(to.offset + row * to.stride), from + row * from_stride, to.row_bytes);
+  }
+  void read(const DeviceRows& from, std::byte* to, uint64_t to_stride) override {
+    for (int row = 0; row < from.rows; ++row)
+      std::memcpy(to + row * to_stride, at(from.offset + row * from.stride), from.row_bytes);
+  }
+  void copy(uint64_t from, uint64_t to, uint64_t bytes) override { std::memcpy(at(to), at(from), bytes); }
+  void zero(uint64_t offset, uint64_t bytes) override { std::memset(at(offset), 0, bytes); }
+
+  void run(const ForwardPass& forward, int first, int end) override {
+    use_tuned_threads(forward.tokens.size() == 1);
+    CpuPass pass{program_, program_.layouts[device_], kernels_, pool_, forward, arena_->data()};
+    Stopwatch stopwatch;
+    for (int index = first; index < end; ++index) {
+      const Step& step = program_.steps[index];
+      pass.spans = step.logit_rows_only ? forward.logit_spans : forward.spans;
+      pass.rows = rows_of(step, forward.spans);
+      std::visit([&](const auto& operation) { execute(operation, pass); }, step.operation);
+      forward.timings[index] = {stopwatch.lap(), forward.stream != nullptr ? forward.stream->take_waited_seconds() : 0};
+    }
+  }
+  void wait() override {}
+
+  std::unique_ptr<Backend> share_with(const Program& drafter) override {
+    return std::make_unique<CpuBackend>(drafter, device_, kernels_, pool_, arena_);
+  }
+
+ private:
+  std::byte* at(uint64_t offset) const { return arena_->data() + offset; }
+
+  void use_tuned_threads(bool is_decode) {
+    const Tuning* tuning = program_.config.tuning.get();
+    if (tuning == nullptr) return;
+    const int tuned = is_decode ? tuning->decode_threads : tuning->prefill_threads;
+    const int threads = tuned > 0 ? tuned : program_.config.threads;
+    if (threads != pool_.threads()) pool_.limit(threads);
+  }
+
+  const Program& program_;
+  int device_;
+  const KernelSet& kernels_;
+  os::ThreadPool& pool_;
+  std::shared_ptr<os::Arena> arena_;
+};
+
+}  // namespace
+
+BackendFactory cpu_backend(const KernelSet& kernels) {
+  return [&kernels](const Program& program, int device, os::ThreadPool& pool) {
+    auto arena =
+        std::make_shared<os::Arena>(mapped_bytes(program, device), pool, program.layouts[device].weights.bytes);
+    return std::make_unique<CpuBackend>(program, device, kernels, pool, std::move(arena));
+  };
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,235 @@
+// What the engine computes is checked against transformers in tests/. Here: that it computes the same bits however
+// the tokens arrive, and allocates nothing meanwhile.
+
+#include "engine/engine.h"
+
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <new>
+
+#include "backends/cpu/cpu_backend.h"
+#include "base/test_support.h"
+#include "engine/sample_model.h"
+
+namespace {
+std::atomic<uint64_t> allocations = 0;
+}
+
+void* operator new(size_t bytes) {
+  ++allocations;
+  if (void* memory = std::malloc(std::max<size_t>(bytes, 1))) return memory;
+  throw std::bad_alloc();
+}
+void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  ++allocations;
+  return std::malloc(std::max<size_t>(bytes, 1));
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
+
+namespace plimsoll {
+namespace {
+
+using State = SampleModel::State;
+using Tokens = std::vector<Token>;
+using Logits = std::vector<float>;
+
+const RunConfig kUsual{.context = 640, .parallel = 2, .chunk = 32, .logit_rows = 2, .snapshots = 2};
+
+Tokens random_tokens(int count, uint32_t seed) {
+  std::mt19937 random(seed);
+  Tokens tokens(count);
+  for (Token& token : tokens) token = static_cast<Token>(random() % SampleModel::kVocabulary);
+  return tokens;
+}
+
+Tokens joined(Tokens first, size_t kept, const Tokens& second) {
+  first.resize(kept);
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+struct Running {
+  explicit Running(const SampleModel& model, const RunConfig& config = kUsual,
+                   const KernelSet& kernels = select_kernels())
+      : engine(lower(model.spec(), config.devices.empty() ? on_cpu(config) : config), model.checkpoint(),
+               cpu_backend(kernels)) {}
+
+  Logits logits(int row) const { return {engine.logits(row).begin(), engine.logits(row).end()}; }
+  Logits append(std::span<const Token> tokens, int sequence = 0) {
+    engine.append(sequence, tokens, 1, profile);
+    return logits(0);
+  }
+
+  Engine engine;
+  PhaseProfile profile;
+};
+
+Logits from_the_start(const SampleModel& model, const Tokens& tokens) { return Running(model).append(tokens); }
+
+TEST(Engine, TheSampleModelRemembersItsFirstToken) {
+  const SampleModel model(State::kWithWindowAndRecurrence);
+  Tokens tokens = random_tokens(300, 1);
+  const Logits logits = from_the_start(model, tokens);
+  EXPECT_TRUE(std::ranges::all_of(logits, [](float value) { return std::isfinite(value); }));
+  tokens[0] ^= 1;
+  EXPECT_NE(from_the_start(model, tokens), logits);
+}
+
+TEST(Engine, LogitsDoNotDependOnChunksOrThreads) {
+  const SampleModel model(State::kWithWindowAndRecurrence);
+  const Tokens tokens = random_tokens(601, 2);
+  for (const KernelSet* kernels : available_kernels()) {
+    const Logits expected = Running(model, {.context = 640, .chunk = 640}, *kernels).append(tokens);
+    for (const auto& [chunk, threads] : {std::pair(1, 1), {2, 1}, {7, 2}, {64, 3}, {256, 2}}) {
+      Running running(model, {.context = 640, .threads = threads, .chunk = chunk}, *kernels);
+      EXPECT_EQ(running.append(tokens), expected) << kernels->name << ", chunk " << chunk << ", threads " << threads;
+    }
+  }
+}
+
+TEST(Engine, SequencesInOneBatchDoNotSeeEachOther) {
+  const SampleModel model(State::kWithWindowAndRecurrence);
+  Running running(model);
+  Tokens first;
+  Tokens second;
+  for (int round = 0; round < 12; ++round) {
+    const Tokens batch = random_tokens(30, round);
+    const int split = 1 + 7 * round % 29;
+    const Span spans[] = {{1, static_cast<int>(second.size()), split, 1},
+                          {0, static_cast<int>(first.size()), 30 - split, 1}};
+    running.engine.forward({spans, batch}, running.profile);
+    second.insert(second.end(), batch.begin(), batch.begin() + split);
+    first.insert(first.end(), batch.begin() + split, batch.end());
+  }
+  EXPECT_EQ(running.logits(0), from_the_start(model, second));
+  EXPECT_EQ(running.logits(1), from_the_start(model, first));
+}
+
+void expect_no_allocations(const Streaming& streaming, bool is_split = false) {
+  const SampleModel model(State::kWithWindowAndRecurrence);
+  RunConfig config = kUsual;
+  config.threads = 2;
+  config.streaming = streaming;
+  if (is_split) {
+    config.devices = {&cpu_traits(), &cpu_traits()};
+    config.split = {.layers = {0, 1, 1}, .head = 1, .routed_experts = kHost};
+  }
+  const uint64_t at_first = allocations;
+  Running running(model, config);
+  const Tokens tokens = random_tokens(300, 3);
+  const uint64_t loaded = allocations;
+  running.engine.append(0, tokens, 1, running.profile);
+  running.engine.state().save_snapshot(0);
+  running.engine.state().fork(0, 1);
+  for (const Token& token : tokens) running.engine.append(token % 2, {&token, 1}, 1, running.profile);
+  running.engine.state().rewind(0, 301);
+  EXPECT_EQ(allocations, loaded);
+  EXPECT_GT(loaded, at_first) << "allocations are not being counted";
+}
+
+TEST(Engine, AllocatesNothingOnceLoaded) {
+  for (const bool is_split : {false, true}) expect_no_allocations({}, is_split);
+  for (const uint64_t room : {0, 200'000}) expect_no_allocations({WeightMode::kExpertCache, room});
+}
+
+TEST(Engine, RefusesTokensPastTheContextOrTheVocabulary) {
+  const SampleModel model(State::kFullOnly);
+  Running running(model);
+  EXPECT_EQ(error_from([&] { running.append(Tokens{SampleModel::kVocabulary}); }).code(), "unknown_token");
+  running.append(random_tokens(kUsual.context, 4));
+  EXPECT_EQ(error_from([&] { running.append(Tokens{1}); }).code(), "context_length_exceeded");
+}
+
+/// Notes, at each step that it hears of, whether the pass has already made its logits.
+class Listener final : public StepObserver {
+ public:
+  Listener(const Engine& engine, bool lockstep) : engine_(engine), lockstep_(lockstep) {}
+
+  void step_ended(const Step& step, std::span<const Span> /*spans*/, const StepTiming& /*timing*/,
+                  double /*seconds_ago*/) override {
+    EXPECT_EQ(&step, &engine_.program().steps.at(has_logits.size()));
+    has_logits.push_back(!std::isnan(engine_.logits(0).back()));
+  }
+  bool needs_lockstep() const override { return lockstep_; }
+
+  std::vector<bool> has_logits;
+
+ private:
+  const Engine& engine_;
+  bool lockstep_;
+};
+
+TEST(Engine, AnObserverHearsOfEveryStepAfterThePassUnlessItNeedsLockstep) {
+  const SampleModel model(State::kFullOnly);
+  for (const bool lockstep : {false, true}) {
+    Running running(model);
+    Listener listener(running.engine, lockstep);
+    running.engine.set_observer(&listener);
+    running.engine.logits(0).back() = NAN;
+    running.append(Tokens{1});
+    ASSERT_EQ(listener.has_logits.size(), running.engine.program().steps.size());
+    EXPECT_EQ(listener.has_logits.front(), !lockstep);
+    EXPECT_TRUE(listener.has_logits.back());
+  }
+}
+
+struct Rewinding {
+  State state;
+  int asked;
+  int kept;
+};
+
+// 300 tokens, with snapshots after 50, 100 and 200. The pool holds two, so the first is gone.
+TEST(StateStore, RewindsAsFarAsItsStateAllowsAndThenComputesAsFromTheStart) {
+  const Tokens history = random_tokens(300, 5);
+  const Tokens sequel = random_tokens(70, 6);
+  for (const auto& [state, asked, kept] : {Rewinding{State::kFullOnly, 77, 77},
+                                           {State::kWithWindow, 290, 290},
+                                           {State::kWithWindow, 230, 200},
+                                           {State::kWithWindow, 99, 0},
+                                           {State::kWithWindowAndRecurrence, 300, 300},
+                                           {State::kWithWindowAndRecurrence, 299, 200},
+                                           {State::kWithWindowAndRecurrence, 199, 100},
+                                           {State::kWithWindowAndRecurrence, 99, 0}}) {
+    const SampleModel model(state);
+    Running running(model);
+    for (const int end : {50, 100, 200, 300}) {
+      running.append(std::span(history).first(end).subspan(running.engine.state().length(0)));
+      if (end < 300) running.engine.state().save_snapshot(0);
+    }
+    ASSERT_EQ(running.engine.state().rewind(0, asked), kept) << "asked for " << asked;
+    EXPECT_EQ(running.append(sequel), from_the_start(model, joined(history, kept, sequel))) << "asked for " << asked;
+  }
+}
+
+TEST(StateStore, AnySeriesOfAppendsSnapshotsRewindsAndForksComputesAsFromTheStart) {
+  for (const State state : {State::kFullOnly, State::kWithWindow, State::kWithWindowAndRecurrence}) {
+    const SampleModel model(state);
+    Running running(model);
+    StateStore& store = running.engine.state();
+    std::mt19937 random(7);
+    Tokens held[2];
+    for (int round = 0; round < 60; ++round) {
+      const auto which = static_cast<int>(random() % 2);
+      Tokens& tokens = held[which];
+      if (random() % 8 == 0) {
+        store.fork(1 - which, which);
+        tokens = held[1 - which];
+      }
+      if (random() % 3 == 0 || tokens.size() > 300) {
+        const int asked = std::max(0, store.length(which) - static_cast<int>(random() % 120));
+        tokens.resize(store.rewind(which, asked));
+        ASSERT_LE(std::ssize(tokens), asked);
+      }
+      const Tokens more = random_tokens(1 + static_cast<int>(random() % 50), round);
+      tokens = joined(tokens, tokens.size(), more);
+      ASSERT_EQ(running.append(more, which), from_the_start(model, tokens)) << "round " << round;
+      if (random() % 2 == 0) store.save_snapshot(which);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace plimsoll

@@ -1,0 +1,139 @@
+#pragma once
+
+// Normalises, rotates, activates and quantizes single rows, between the matrix products.
+
+#include "backends/cpu/kernels/generic/simd.h"
+
+namespace plimsoll::generic {
+
+template <class S>
+void quantize(const float* values, int blocks, ActivationBlock* out) {
+  using F = typename S::F;
+  constexpr int kVectors = ActivationBlock::kValues / S::kLanes;
+  for (; blocks > 0; --blocks, ++out, values += ActivationBlock::kValues) {
+    F vectors[kVectors];
+    F largest{};
+    F poison{};  // NaN if any value is not finite, so that damaged weights show in the logits and are not rounded away.
+    PLIMSOLL_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      vectors[v] = load<S>(values + v * S::kLanes);
+      largest = max<S>(largest, max<S>(vectors[v], -vectors[v]));
+      poison = S::fma(vectors[v], F{}, poison);
+    }
+    const float magnitude = S::largest(largest);
+    const float inverse = magnitude > 1e-30F ? 127 / magnitude : 0;
+    F halves[2] = {poison, poison};
+    PLIMSOLL_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const typename S::I rounded = S::round(vectors[v] * inverse);
+      S::store_bytes(out->values + v * S::kLanes, rounded);
+      halves[v / (kVectors / 2)] += to_float<S>(rounded);
+    }
+    const float first = S::sum(halves[0]);
+    const float second = S::sum(halves[1]);
+    const float sums[] = {first + second, first, second};
+    const bool is_finite = !__builtin_isnan(first);
+    out->scale = is_finite ? magnitude / 127 : first;
+    PLIMSOLL_UNROLL
+    for (int i = 0; i < 3; ++i) {
+      out->scaled_sums[i] = out->scale * sums[i];
+      out->negated_sums[i] = is_finite ? -static_cast<int32_t>(sums[i]) : 0;
+    }
+  }
+}
+
+/// Calls visit(index, Value{}) over [0, count), with Value a vector while one fits, then a float.
+template <class S, class Visit>
+PLIMSOLL_INLINE void for_lanes(int count, const Visit& visit) {
+  int i = 0;
+  for (; i + S::kLanes <= count; i += S::kLanes) visit(i, typename S::F{});
+  for (; i < count; ++i) visit(i, 0.0F);
+}
+
+/// The mean of term(value).
+template <class S, class Term>
+PLIMSOLL_INLINE float mean(const float* values, int count, const Term& term) {
+  typename S::F total{};
+  for_lanes<S>(count, [&]<class Value>(int i, Value) {
+    if constexpr (sizeof(Value) == sizeof(float)) {
+      total[0] += term(values[i]);
+    } else {
+      total += term(load<S>(values + i));
+    }
+  });
+  return S::sum(total) / static_cast<float>(count);
+}
+
+/// Layer norm if `kCentred`, else RMS norm.
+template <class S, bool kCentred>
+void normalize(const float* values, const float* weight, int count, float epsilon, float* out) {
+  const float centre = kCentred ? mean<S>(values, count, [](auto x) { return x; }) : 0;
+  const float variance = mean<S>(values, count, [&](auto x) { return (x - centre) * (x - centre); });
+  const float factor = 1 / __builtin_sqrtf(variance + epsilon);
+  for_lanes<S>(count, [&]<class Value>(int i, Value) {
+    const Value normalised = (load<S, Value>(values + i) - centre) * factor;
+    store<S>(out + i, weight == nullptr ? normalised : normalised * load<S, Value>(weight + i));
+  });
+}
+
+template <class S>
+void rotate(float* values, const float* cosines, const float* sines, int pairs) {
+  for_lanes<S>(pairs, [&]<class Value>(int i, Value) {
+    const Value x = load<S, Value>(values + i);
+    const Value y = load<S, Value>(values + pairs + i);
+    const Value cosine = load<S, Value>(cosines + i);
+    const Value sine = load<S, Value>(sines + i);
+    store<S>(values + i, x * cosine - y * sine);
+    store<S>(values + pairs + i, y * cosine + x * sine);
+  });
+}
+
+template <class S>
+PLIMSOLL_INLINE typename S::F activated(Activation activation, typename S::F x, typename S::F factor) {
+  using F = typename S::F;
+  const auto times_sigmoid = [](F value, F z) { return value / (1.0F + exp<S>(-z)); };
+  switch (activation) {
+    case Activation::kIdentity: break;
+    case Activation::kSigmoid: return times_sigmoid(factor, x);
+    case Activation::kTanh: return (times_sigmoid(splat<S>(2), x + x) - 1.0F) * factor;
+    case Activation::kSilu: return times_sigmoid(x, x) * factor;
+    // (1 + tanh(u)) / 2 is sigmoid(2u), with u = sqrt(2 / pi) (x + 0.044715 x^3).
+    case Activation::kGeluTanh: return times_sigmoid(x, 1.59576912F * (x + 0.044715F * x * x * x)) * factor;
+    case Activation::kSquaredRelu: return max<S>(F{}, x) * x * factor;
+    case Activation::kClampedSwiglu: {
+      const F limit = splat<S>(7);
+      const F gate = min<S>(limit, x);
+      return times_sigmoid(gate, 1.702F * gate) * (min<S>(limit, max<S>(-limit, factor)) + 1.0F);
+    }
+  }
+  return x * factor;
+}
+
+template <class S>
+void activate(Activation activation, float* values, const float* factors, int count) {
+  if (activation == Activation::kIdentity && factors == nullptr) return;
+  for (int i = 0; i < count; i += S::kLanes) {
+    store<S>(values + i,
+             activated<S>(activation, load<S>(values + i), factors == nullptr ? splat<S>(1) : load<S>(factors + i)));
+  }
+}
+
+template <class S>
+void multiply(const float* values, const float* factors, float scale, int count, bool accumulate, float* out) {
+  for_lanes<S>(count, [&]<class Value>(int i, Value) {
+    Value product = load<S, Value>(values + i) * scale;
+    if (factors != nullptr) product *= load<S, Value>(factors + i);
+    store<S>(out + i, accumulate ? load<S, Value>(out + i) + product : product);
+  });
+}
+
+template <class S>
+void add_rows(const float* values, size_t values_stride, int rows, int count, float* out, size_t out_stride) {
+  for (; rows > 0; --rows, values += values_stride, out += out_stride) {
+    for_lanes<S>(count, [&]<class Value>(int i, Value) {
+      store<S>(out + i, load<S, Value>(out + i) + load<S, Value>(values + i));
+    });
+  }
+}
+
+}  // namespace plimsoll::generic

@@ -1,0 +1,48 @@
+#include "backends/cpu/kernels/kernel_set.h"
+
+#include <cstdlib>
+#include <string>
+
+#include "base/fail.h"
+
+namespace plimsoll {
+
+const KernelSet& select_kernels() {
+  const std::vector<const KernelSet*> sets = available_kernels();
+  const char* wanted = std::getenv("PLIMSOLL_ISA");
+  if (wanted == nullptr || *wanted == '\0') return *sets.back();
+  std::string names;
+  for (const KernelSet* set : sets) {
+    if (std::string_view(wanted) == set->name) return *set;
+    names += (names.empty() ? "" : ", ") + std::string(set->name);
+  }
+  fail(ErrorKind::kUsage, "unavailable_isa", "PLIMSOLL_ISA={} cannot run here; unset it or choose one of {}",
+       printable(wanted), names);
+}
+
+size_t panel_scratch_bytes(TensorType type, int columns) {
+  // An unpacked block of a row is 32 bytes, and up to two scales and two minimums.
+  constexpr size_t kUnpackedBlockBytes = ActivationBlock::kValues + 4 * sizeof(float);
+  return is_quantized(type) ? kUnpackedBlockBytes * kPanelRows * (columns / ActivationBlock::kValues) : 0;
+}
+
+const CacheKernels& cache_kernels(const KernelSet& kernels, TensorType type) {
+  switch (type) {
+    case TensorType::F32: return kernels.cache_f32;
+    case TensorType::Q8_0: return kernels.cache_q8_0;
+    case TensorType::Q4_0: return kernels.cache_q4_0;
+    default: return kernels.cache_f16;
+  }
+}
+
+size_t attention_scratch_bytes(const CacheShape& cache) {
+  const bool in_blocks = is_quantized(cache.type);
+  const size_t widths = size_t{1} * cache.key_width + cache.value_width + (in_blocks ? 3 * kCacheBlock : 0);
+  // Each row's query and sums, padded by under 48 floats each, and the scores of one tile of at most 8 rows.
+  const size_t floats = kAttentionRows * (widths + 96) + 8 * (kAttentionSegment + size_t{16});
+  // A segment's pages, where the products cannot read them in place.
+  const size_t staged = in_blocks ? 2 * widths : cache.values_in_keys ? sizeof(float) * cache.value_width : 0;
+  return sizeof(float) * floats + (staged > 0 ? kAttentionSegment * staged + kCacheOverreadBytes : 0);
+}
+
+}  // namespace plimsoll

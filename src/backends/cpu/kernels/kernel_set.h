@@ -1,0 +1,26 @@
+#pragma once
+
+// Picks the kernels for this CPU's instruction set, and sizes their scratch.
+
+#include <string_view>
+#include <vector>
+
+#include "backends/cpu/kernels/kernel_types.h"
+#include "formats/tensor_type.h"
+
+namespace plimsoll {
+
+/// The sets that this CPU can run, slowest first.
+std::vector<const KernelSet*> available_kernels();
+
+/// The fastest set, or the one that PLIMSOLL_ISA names. Throws kUsage if this CPU cannot run that one.
+const KernelSet& select_kernels();
+
+size_t panel_scratch_bytes(TensorType type, int columns);
+
+const CacheKernels& cache_kernels(const KernelSet& kernels, TensorType type);
+size_t attention_scratch_bytes(const CacheShape& cache);
+/// Value pages are read in whole vectors, so this much after the last one must be readable.
+constexpr size_t kCacheOverreadBytes = kPanelRows * sizeof(float);
+
+}  // namespace plimsoll

@@ -1,0 +1,162 @@
+// The matrix products of every instruction set that this CPU has, against plain double-precision arithmetic.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+#include <random>
+
+#include "backends/cpu/kernels/kernel_set.h"
+#include "backends/cpu/kernels/test_fixture.h"
+#include "base/half.h"
+#include "base/test_support.h"
+#include "formats/dequantize.h"
+#include "formats/packed_matrix.h"
+
+namespace plimsoll {
+namespace {
+
+/// Makes the float fields of stored blocks finite and modest, leaving their integers as they are.
+void fill_random_scales(TensorType type, std::span<std::byte> stored, uint32_t seed) {
+  std::mt19937 random(seed);
+  std::uniform_real_distribution<float> uniform(-1, 1);
+  const auto put = [](std::byte* address, auto value) { std::memcpy(address, &value, sizeof(value)); };
+  const auto put_scale = [&](std::byte* address) { put(address, float_to_half(uniform(random) / 64)); };
+  for (size_t offset = 0; offset < stored.size(); offset += type_info(type).block_bytes) {
+    std::byte* block = stored.data() + offset;
+    switch (type) {
+      case TensorType::F32: put(block, uniform(random)); break;
+      case TensorType::F16: put(block, float_to_half(uniform(random))); break;
+      case TensorType::BF16: put(block, static_cast<uint16_t>(std::bit_cast<uint32_t>(uniform(random)) >> 16)); break;
+      case TensorType::Q2_K: put_scale(block + 80), put_scale(block + 82); break;
+      case TensorType::Q3_K: put_scale(block + 108); break;
+      case TensorType::Q6_K: put_scale(block + 208); break;
+      case TensorType::TQ1_0: put_scale(block + 52); break;
+      case TensorType::TQ2_0: put_scale(block + 64); break;
+      case TensorType::MXFP4: put(block, static_cast<uint8_t>(115 + random() % 16)); break;
+      case TensorType::NVFP4: break;                                // Every scale is finite.
+      case TensorType::IQ1_M: block[55] &= std::byte{0xbf}; break;  // The top bit of the scale's exponent.
+      case TensorType::Q4_1:
+      case TensorType::Q5_1:
+      case TensorType::Q4_K:
+      case TensorType::Q5_K: put_scale(block + 2); [[fallthrough]];
+      default: put_scale(block);
+    }
+  }
+}
+
+void fill_random_weights(TensorType type, std::span<std::byte> stored, uint32_t seed) {
+  std::mt19937 random(seed);
+  for (std::byte& byte : stored) byte = static_cast<std::byte>(random());
+  fill_random_scales(type, stored, seed + 1);
+}
+
+std::vector<TensorType> runnable_types() {
+  std::vector<TensorType> types;
+  for (uint32_t number = 0; number < 64; ++number) {
+    if (can_pack(TensorType{number})) types.push_back(TensorType{number});
+  }
+  return types;
+}
+
+class Matmul : public Kernels {
+ protected:
+  /// Checks one panel against the dequantized weights, and that a token's result does not depend on its batch.
+  void check_panel(TensorType type, int columns, const std::vector<std::byte>& stored, std::vector<float> inputs,
+                   bool may_round_input = false) {
+    SCOPED_TRACE(type_info(type).name);
+    const MatrixShape shape{type, kPanelRows, columns};
+    const int tokens = static_cast<int>(inputs.size()) / columns;
+    std::vector<std::byte> panel(shape.panel_bytes());
+    pack_panel(type, columns, stored.data(), shape.row_bytes(), panel.data());
+
+    std::vector<ActivationBlock> blocks(inputs.size() / 32);
+    std::vector<std::byte> scratch(panel_scratch_bytes(type, columns));
+    PanelTask task{panel.data(), columns, reinterpret_cast<std::byte*>(inputs.data()), columns * sizeof(float)};
+    task.scratch = scratch.data();
+    task.may_round_input = may_round_input;
+    if (is_quantized(type)) {
+      kernels_->quantize(inputs.data(), static_cast<int>(blocks.size()), blocks.data());
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        const ActivationBlock& block = blocks[i / 32];
+        inputs[i] = block.scale * static_cast<float>(block.values[i % 32]);
+      }
+      task.input = reinterpret_cast<std::byte*>(blocks.data());
+      task.input_stride = columns / 32 * sizeof(ActivationBlock);
+    }
+    const auto multiply = [&](int count) {
+      std::vector<float> out(static_cast<size_t>(count) * kPanelRows);
+      task.tokens = count;
+      task.out = out.data();
+      task.out_stride = kPanelRows;
+      kernels_->panel_kernel(type)(task);
+      return out;
+    };
+
+    const std::vector<float> all = multiply(tokens);
+    std::vector<float> weights(columns);
+    std::vector<float> looked_up(columns);
+    for (int row = 0; row < kPanelRows; ++row) {
+      dequantize(type, stored.data() + row * shape.row_bytes(), weights);
+      read_packed_row(shape, panel.data(), row, looked_up.data());
+      ASSERT_EQ(looked_up, weights);
+      for (int token = 0; token < tokens; ++token) {
+        double expected = 0;
+        double magnitude = 0;
+        for (int k = 0; k < columns; ++k) {
+          const double term = static_cast<double>(weights[k]) * inputs[token * columns + k];
+          expected += term;
+          magnitude += std::abs(term);
+        }
+        ASSERT_NEAR(all[token * kPanelRows + row], expected, 2e-6 * magnitude) << "row " << row << " token " << token;
+      }
+    }
+    for (int count = 1; count < tokens; ++count) {
+      const std::vector<float> some = multiply(count);
+      ASSERT_TRUE(std::equal(some.begin(), some.end(), all.begin())) << count << " tokens";
+    }
+    for (task.variant = 1; task.variant < kPanelVariants; ++task.variant) {
+      ASSERT_EQ(multiply(tokens), all) << kPanelVariantNames[task.variant];
+    }
+  }
+};
+
+TEST_P(Matmul, MultiplyEveryTypeAtEveryBatchSize) {
+  ASSERT_GE(runnable_types().size(), 28U);
+  for (const TensorType type : runnable_types()) {
+    const int columns = is_quantized(type) ? 512 + static_cast<int>(type_info(type).block_values) : 77;
+    std::vector<std::byte> stored(stored_bytes(type, columns) * kPanelRows);
+    fill_random_weights(type, stored, 1);
+    check_panel(type, columns, stored, random_floats(static_cast<size_t>(15) * columns, 2));
+  }
+}
+
+TEST_P(Matmul, Bf16WeightsMayTakeRoundedInputs) {
+  constexpr int kColumns = 160;
+  std::vector<std::byte> stored(stored_bytes(TensorType::BF16, kColumns) * kPanelRows);
+  fill_random_weights(TensorType::BF16, stored, 4);
+  std::vector<float> inputs = random_floats(size_t{29} * kColumns, 5);
+  for (float& input : inputs) input = std::bit_cast<float>(std::bit_cast<uint32_t>(input) & 0xffff0000U);
+  check_panel(TensorType::BF16, kColumns, stored, inputs, true);
+}
+
+TEST_P(Matmul, IntegerSumsDoNotSaturateAtTheExtremes) {
+  for (const TensorType type : runnable_types()) {
+    if (!is_quantized(type)) continue;
+    for (const std::byte fill : {std::byte{0xff}, std::byte{0x80}, std::byte{0x7f}, std::byte{0}}) {
+      constexpr int kColumns = 256;
+      std::vector<std::byte> stored(stored_bytes(type, kColumns) * kPanelRows, fill);
+      fill_random_scales(type, stored, 3);
+      std::vector<float> inputs(static_cast<size_t>(7) * kColumns, 1);
+      std::fill_n(inputs.begin(), kColumns, -1);
+      check_panel(type, kColumns, stored, inputs);
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, Matmul, testing::ValuesIn(kSetNames), [](const auto& test) { return test.param; });
+
+}  // namespace
+}  // namespace plimsoll

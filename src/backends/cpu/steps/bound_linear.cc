@@ -1,0 +1,92 @@
+#include "backends/cpu/steps/bound_linear.h"
+
+#include <cstring>
+
+#include "backends/cpu/kernels/kernel_set.h"
+#include "engine/weights/read_buffer.h"
+#include "program/tuning.h"
+
+namespace plimsoll {
+
+BoundLinear::BoundLinear(const CpuPass& pass, const Linear& linear, const Operand& input) : pass_(&pass) {
+  if (!linear) return;
+  const MatrixShape& shape = pass.spec().weights[linear.weight].shape;
+  is_quantized_ = is_quantized(shape.type);
+  const Buffer& rows = is_quantized_ ? input.blocks : input.floats;
+  kernel_ = pass.kernels.panel_kernel(shape.type);
+  weight_ = linear.weight;
+  held_ = pass.held(weight_);
+  stride_ = pass.place(weight_).stride;
+  is_pooled_ = pass.place(weight_).kind == WeightPlace::Kind::kPooled;
+  task_ = {nullptr, shape.columns, pass.row<std::byte>(rows, 0), rows.stride};
+  task_.may_round_input = pass.program.config.kv != KvType::kF32;
+  if (const Tuning* tuning = pass.program.config.tuning.get()) task_.variant = tuning->variant_for(shape, pass.rows);
+  scale_ = pass.vector(linear.scale);
+  bias_ = pass.vector(linear.bias);
+  panel_bytes_ = shape.panel_bytes();
+  panels_ = shape.panels();
+  matrix_rows_ = shape.rows;
+}
+
+int BoundLinear::grain() const {
+  constexpr uint64_t kBytesWorthSharing = 32768;
+  return static_cast<int>(std::max<uint64_t>(1, kBytesWorthSharing / (panel_bytes_ * pass_->rows)));
+}
+
+const std::byte* BoundLinear::packed_panel(const MatmulPart& part, int panel, int thread) const {
+  const auto held = [&] { return held_ + (is_pooled_ ? part.slot : part.slice) * stride_ + panel * panel_bytes_; };
+  if (part.fetched == nullptr) return held();
+  const MemoryLayout& layout = pass_->layout;
+  std::byte* packing = pass_->workspace<std::byte>(thread) + layout.workspace_bytes - layout.placement.packing_bytes;
+  std::byte* out = part.slot >= 0 ? held() : packing;
+  part.fetched->pack(weight_, part.slice, panel, packing - layout.placement.gathering_bytes, out);
+  return out;
+}
+
+void BoundLinear::compute(const MatmulPart& part, int panel, int thread, float* out, size_t out_stride) const {
+  PanelTask task = task_;
+  task.panel = packed_panel(part, panel, thread);
+  task.input += part.first_row * task.input_stride +
+                (is_quantized_ ? part.first_column / ActivationBlock::kValues * sizeof(ActivationBlock)
+                               : part.first_column * sizeof(float));
+  task.input_rows = part.row_list;
+  task.tokens = part.rows;
+  task.out = out;
+  task.out_stride = out_stride;
+  task.scratch = pass_->workspace<std::byte>(thread) + 2 * tile_bytes(pass_->program);
+  kernel_(task);
+  if (scale_ != nullptr) {
+    for (int token = 0; token < task.tokens; ++token) {
+      float* row = out + token * out_stride;
+      pass_->kernels.multiply(row, nullptr, scale_[part.slice], kPanelRows, false, row);
+    }
+  }
+  if (bias_ == nullptr) return;
+  const int first = panel * kPanelRows;
+  pass_->kernels.add_rows(bias_ + int64_t{part.slice} * matrix_rows_ + first, 0, task.tokens,
+                          std::min(kPanelRows, matrix_rows_ - first), out, out_stride);
+}
+
+BoundGateUp::BoundGateUp(const CpuPass& pass, const GateUpStep& step)
+    : pass_(pass),
+      step_(step),
+      activated_(pass, step.network.gate ? step.network.gate : step.network.up, step.input),
+      factor_(pass, step.network.gate ? step.network.up : Linear{}, step.input) {}
+
+void BoundGateUp::compute(const MatmulPart& part, int panel, int thread, int first_out_row) const {
+  static_assert(kPanelRows == ActivationBlock::kValues, "a panel's results make one block");
+  float* values = pass_.workspace(thread);
+  float* factors = step_.network.gate ? values + tile_bytes(pass_.program) / sizeof(float) : nullptr;
+  activated_.compute(part, panel, thread, values, kPanelRows);
+  if (factors != nullptr) factor_.compute(part, panel, thread, factors, kPanelRows);
+  pass_.kernels.activate(step_.network.activation, values, factors, part.rows * kPanelRows);
+  for (int row = first_out_row; row < first_out_row + part.rows; ++row, values += kPanelRows) {
+    if (step_.out.blocks) {
+      pass_.kernels.quantize(values, 1, pass_.row<ActivationBlock>(step_.out.blocks, row) + panel);
+    } else {
+      std::memcpy(pass_.row(step_.out.floats, row) + panel * kPanelRows, values, sizeof(float) * kPanelRows);
+    }
+  }
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,71 @@
+#pragma once
+
+// A BoundLinear multiplies by one panel of a matrix at a time, whether that is in memory or has just been read.
+
+#include "backends/cpu/steps/cpu_pass.h"
+
+namespace plimsoll {
+
+class ReadBuffer;
+
+/// Which of a Linear's slices multiplies which part of its input.
+struct MatmulPart {
+  int rows = 0;
+  int slice = 0;
+  int first_row = 0;
+  int first_column = 0;
+  const int32_t* row_list = nullptr;    ///< Instead of consecutive rows.
+  const ReadBuffer* fetched = nullptr;  ///< Has the panel, unless memory does.
+  int slot = -1;                        ///< Of an expert that its pool holds, or is to hold.
+};
+
+/// A Linear with its weights, kernel and input at hand, for any thread to compute a panel of.
+class BoundLinear {
+ public:
+  BoundLinear() = default;
+  BoundLinear(const CpuPass& pass, const Linear& linear, const Operand& input);
+
+  /// Of one slice.
+  int panels() const { return panels_; }
+  /// The least number of panels worth handing to another thread.
+  int grain() const;
+  /// Writes kPanelRows results, bias included, for each selected row.
+  void compute(const MatmulPart& part, int panel, int thread, float* out, size_t out_stride) const;
+
+ private:
+  /// A panel from a read buffer is packed just before its kernel, which so finds it in the CPU's cache.
+  const std::byte* packed_panel(const MatmulPart& part, int panel, int thread) const;
+
+  const CpuPass* pass_ = nullptr;
+  WeightId weight_ = kNoWeight;
+  std::byte* held_ = nullptr;
+  uint64_t stride_ = 0;
+  bool is_pooled_ = false;
+  PanelKernel kernel_ = nullptr;
+  PanelTask task_{};
+  const float* scale_ = nullptr;
+  const float* bias_ = nullptr;
+  uint64_t panel_bytes_ = 0;
+  int panels_ = 0;
+  int matrix_rows_ = 0;
+  bool is_quantized_ = false;
+};
+
+/// A GateUpStep made ready in the same way.
+class BoundGateUp {
+ public:
+  BoundGateUp(const CpuPass& pass, const GateUpStep& step);
+
+  int panels() const { return activated_.panels(); }
+  int grain() const { return activated_.grain(); }
+  /// Writes one panel's columns of the output rows from `first_out_row`.
+  void compute(const MatmulPart& part, int panel, int thread, int first_out_row) const;
+
+ private:
+  const CpuPass& pass_;
+  const GateUpStep& step_;
+  BoundLinear activated_;
+  BoundLinear factor_;
+};
+
+}  // namespace plimsoll

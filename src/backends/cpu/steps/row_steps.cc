@@ -1,0 +1,110 @@
+// Runs the steps that work on each token's row by itself.
+
+#include <cmath>
+#include <cstring>
+
+#include "backends/cpu/steps/cpu_pass.h"
+#include "base/arithmetic.h"
+#include "engine/weights/weight_stream.h"
+#include "formats/dequantize.h"
+
+namespace plimsoll {
+
+void execute(const EmbedStep& step, const CpuPass& pass) {
+  const MatrixShape& shape = pass.spec().weights[step.table].shape;
+  const auto put = [&](const float* values, int row) {
+    pass.kernels.multiply(values, nullptr, step.scale, shape.columns, step.out.accumulate,
+                          pass.row(step.out.buffer, row));
+  };
+  if (pass.place(step.table).kind == WeightPlace::Kind::kResident) {
+    const std::byte* table = pass.held(step.table);
+    return pass.for_rows(shape.columns, [&](int row, int thread) {
+      float* values = pass.workspace(thread);
+      read_packed_row(shape, table, step.by_position ? pass.locate(row).position : pass.forward.tokens[row], values);
+      put(values, row);
+    });
+  }
+  for (int first = 0, count = 0; first < pass.rows; first += count) {
+    count = pass.forward.stream->fetch_rows(step.table, pass.forward.tokens.subspan(first));
+    pass.pool.for_each(count, 2, [&](int index, int thread) {
+      const std::span values(pass.workspace(thread), shape.columns);
+      dequantize(shape.type, pass.forward.stream->table_rows().row(step.table, 0, pass.forward.tokens[first + index]),
+                 values);
+      put(values.data(), first + index);
+    });
+  }
+}
+
+void execute(const RopeTableStep& step, const CpuPass& pass) {
+  const Rope& rope = pass.spec().ropes[step.rope];
+  const bool is_long = rope.short_context > 0 && pass.program.config.context > rope.short_context;
+  const std::vector<float>& frequencies = is_long ? rope.long_frequencies : rope.frequencies;
+  const float* divisors = pass.vector(is_long ? rope.long_divisors : rope.divisors);
+  const int pairs = step.out.width / 2;
+  pass.for_rows(step.out.width, [&](int row, int /*thread*/) {
+    float* out = pass.row(step.out, row);
+    const auto position = static_cast<float>(pass.locate(row).position);
+    for (int i = 0; i < pairs; ++i) {
+      const float angle = position * (divisors == nullptr ? frequencies[i] : frequencies[i] / divisors[i]);
+      out[i] = rope.magnitude * std::cos(angle);
+      out[pairs + i] = rope.magnitude * std::sin(angle);
+    }
+  });
+}
+
+void execute(const NormQuantizeStep& step, const CpuPass& pass) {
+  const BoundNorm norm(pass, step.norm);
+  const int width = step.input.width;
+  pass.for_rows(width, [&](int row, int thread) {
+    float* floats = step.out.floats ? pass.row(step.out.floats, row) : pass.workspace(thread);
+    norm.apply(pass.row(step.input, row), width, floats);
+    if (step.out.blocks) {
+      pass.kernels.quantize(floats, width / ActivationBlock::kValues, pass.row<ActivationBlock>(step.out.blocks, row));
+    }
+  });
+}
+
+void execute(const ElementwiseStep& step, const CpuPass& pass) {
+  const KernelSet& kernels = pass.kernels;
+  const BoundNorm norm(pass, step.norm);
+  const float scale = step.scale * (step.learned_scale == kNoWeight ? 1 : *pass.vector(step.learned_scale));
+  const int width = step.out.buffer.width;
+  const int piece = columns_at_once(step);
+  const bool has_one_factor = step.factors.width == 1;
+  pass.for_rows(width, [&](int row, int thread) {
+    float* normalised = pass.workspace(thread);
+    float* factors = normalised + round_up(piece, kPanelRows);
+    for (int first = 0; first < width; first += piece) {
+      const int count = std::min(piece, width - first);
+      const float* input = step.input ? pass.row(step.input, row) + first : factors;
+      if (step.norm) {
+        norm.apply(input, count, normalised, first);
+        input = normalised;
+      }
+      if (step.factors) {
+        const int taken = has_one_factor ? 1 : count;
+        kernels.multiply(pass.row(step.factors, row) + (has_one_factor ? 0 : first), nullptr, step.factor_scale, taken,
+                         false, factors);
+        kernels.activate(step.activation, factors, nullptr, static_cast<int>(round_up(taken, kPanelRows)));
+      }
+      const bool has_both = step.input && step.factors;
+      kernels.multiply(input, has_both && !has_one_factor ? factors : nullptr,
+                       has_both && has_one_factor ? scale * factors[0] : scale, count, step.out.accumulate,
+                       pass.row(step.out.buffer, row) + first);
+    }
+  });
+}
+
+void execute(const KeepLogitRowsStep& step, const CpuPass& pass) {
+  int kept = 0;
+  int end = 0;
+  for (const Span& span : pass.forward.spans) {
+    end += span.tokens;
+    for (const Buffer& buffer : step.buffers) {
+      std::memmove(pass.row(buffer, kept), pass.row(buffer, end - span.logit_rows), span.logit_rows * buffer.stride);
+    }
+    kept += span.logit_rows;
+  }
+}
+
+}  // namespace plimsoll

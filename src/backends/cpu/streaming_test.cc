@@ -1,0 +1,180 @@
+// Weights that come from the disk must give the very bits that resident ones do, or a clear error.
+
+#include <fmt/format.h>
+
+#include "backends/cpu/cpu_backend.h"
+#include "base/arithmetic.h"
+#include "base/test_support.h"
+#include "engine/engine.h"
+#include "engine/sample_model.h"
+#include "os/disk_file.h"
+
+namespace plimsoll {
+namespace {
+
+using SampleState = SampleModel::State;
+
+const RunConfig kTwoSequences{.context = 256, .parallel = 2, .threads = 2, .chunk = 40, .logit_rows = 4};
+
+/// The sample model in a file, and the way to read it.
+class ModelOnDisk {
+ public:
+  ModelOnDisk(const SampleModel& model, const char* method) : checkpoint_(model.checkpoint()) {
+    path_ = folder_.write("model.gguf", checkpoint_.shards[0]->read_all(kGiB));
+    std::filesystem::last_write_time(path_, std::filesystem::last_write_time(path_) - std::chrono::hours(1));
+    ::setenv("PLIMSOLL_READS", method, 1);
+    checkpoint_.shards[0] = os::open_file(path_);
+  }
+  ~ModelOnDisk() { ::unsetenv("PLIMSOLL_READS"); }
+
+  const Checkpoint& checkpoint() const { return checkpoint_; }
+  const std::filesystem::path& path() const { return path_; }
+
+ private:
+  TempFolder folder_;
+  std::filesystem::path path_;
+  Checkpoint checkpoint_;
+};
+
+Program with_room(const std::shared_ptr<const ModelSpec>& spec, uint64_t room_bytes) {
+  RunConfig config = kTwoSequences;
+  config.streaming = {streaming_mode_of(*spec), room_bytes};
+  return lower(spec, on_cpu(config));
+}
+
+/// Chunks without logits, single tokens, and two sequences at once with several rows of logits each.
+std::vector<float> logits_of_mixed_batches(Engine& engine, PhaseProfile& profile) {
+  std::vector<Token> tokens(100);
+  std::mt19937 random(1);
+  for (Token& token : tokens) token = static_cast<Token>(random() % SampleModel::kVocabulary);
+  std::vector<float> logits;
+  const auto keep = [&](int rows) {
+    for (int row = 0; row < rows; ++row)
+      logits.insert(logits.end(), engine.logits(row).begin(), engine.logits(row).end());
+  };
+  engine.append(0, tokens, 1, profile);
+  keep(1);
+  for (int i = 0; i < 12; ++i) {
+    engine.append(i % 2, {&tokens[i], 1}, i % 5 == 0 ? 0 : 1, profile);
+    keep(i % 5 == 0 ? 0 : 1);
+  }
+  const Span spans[] = {{1, engine.state().length(1), 3, 3}, {0, engine.state().length(0), 6, 1}};
+  engine.forward({spans, std::span(tokens).first(9)}, profile);
+  keep(4);
+  return logits;
+}
+
+/// Every second matrix has its rows in another order, as Llama's queries have.
+std::shared_ptr<const ModelSpec> with_scattered_rows(const SampleModel& model) {
+  ModelSpec spec = *model.spec();
+  for (size_t id = 0; id < spec.weights.size(); id += 2) {
+    Weight& weight = spec.weights[id];
+    if (weight.form != Weight::Form::kMatrix) continue;
+    weight.source_row = [rows = weight.shape.rows](int row) { return int64_t{row} * 37 % rows; };
+  }
+  return std::make_shared<const ModelSpec>(std::move(spec));
+}
+
+class EachWayToRead : public testing::TestWithParam<const char*> {
+ protected:
+  void SetUp() override {
+    const SampleModel model(SampleState::kFullOnly);
+    const ModelOnDisk disk(model, GetParam());
+    try {
+      const Engine engine(with_room(model.spec(), 0), disk.checkpoint(), cpu_backend());
+      if (engine.read_method() != GetParam()) GTEST_SKIP() << "NOT TESTED: the temporary folder has no direct reads";
+    } catch (const Error& error) {
+      if (error.code() != "no_io_uring") throw;
+      GTEST_SKIP() << "NOT TESTED: " << error.what();
+    }
+  }
+};
+
+TEST_P(EachWayToRead, AnyRoomGivesTheLogitsOfResidentWeights) {
+  bool met_partial_pool = false;
+  bool met_partial_stream = false;
+  for (const SampleState state : {SampleState::kFullOnly, SampleState::kWithWindowAndRecurrence}) {
+    const SampleModel model(state);
+    const ModelOnDisk disk(model, GetParam());
+    for (const auto& spec : {model.spec(), with_scattered_rows(model)}) {
+      PhaseProfile profile;
+      Engine resident(lower(spec, on_cpu(kTwoSequences)), model.checkpoint(), cpu_backend());
+      const std::vector<float> expected = logits_of_mixed_batches(resident, profile);
+      ASSERT_EQ(profile.io_wait, PartProfile{});
+      for (uint64_t room = 0; room < 500 * kKiB; room += 6 * kKiB + room / 3) {
+        Engine engine(with_room(spec, room), disk.checkpoint(), cpu_backend());
+        const WeightPlacement& placement = engine.program().host_layout().placement;
+        profile = {};
+        ASSERT_EQ(logits_of_mixed_batches(engine, profile), expected) << "room " << room;
+        EXPECT_GE(profile.io_wait.bytes, placement.streamed_bytes);
+        met_partial_pool = met_partial_pool || (profile.expert_hits > 0 && profile.expert_misses > 0);
+        for (const StreamedProduct& product : placement.products) met_partial_stream |= product.first_panel > 0;
+      }
+    }
+  }
+  EXPECT_TRUE(met_partial_pool);
+  EXPECT_TRUE(met_partial_stream);
+}
+
+TEST_P(EachWayToRead, AFileThatChangesEndsThePassAndTheEngine) {
+  namespace fs = std::filesystem;
+  const SampleModel model(SampleState::kWithWindow);
+  const std::function<void(const fs::path&)> changes[] = {
+      [](const fs::path& path) { fs::resize_file(path, 0); },
+      [](const fs::path& path) { fs::resize_file(path, fs::file_size(path) / 2 + 1); },
+      [](const fs::path& path) { std::fstream(path, std::ios::in | std::ios::out).seekp(9000) << "other weights"; },
+      [](const fs::path& path) {
+        fs::copy_file(path, path.string() + ".new");
+        fs::rename(path.string() + ".new", path);
+      }};
+  for (const auto& change : changes) {
+    const ModelOnDisk disk(model, GetParam());
+    Engine engine(with_room(model.spec(), 0), disk.checkpoint(), cpu_backend());
+    PhaseProfile profile;
+    const Token token = 1;
+    engine.append(0, {&token, 1}, 1, profile);
+    change(disk.path());
+    const Error error = error_from([&] { engine.append(0, {&token, 1}, 1, profile); });
+    EXPECT_EQ(error.code(), "model_changed") << error.what();
+    EXPECT_EQ(engine.state().length(0), 1);
+    EXPECT_STREQ(error_from([&] { engine.append(1, {&token, 1}, 1, profile); }).what(), error.what());
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Streaming, EachWayToRead, testing::Values("io_uring", "threads", "buffered"),
+                         [](const auto& each) { return std::string(each.param); });
+
+class FailingSource final : public ByteSource {
+ public:
+  explicit FailingSource(ByteSourcePtr source) : source_(std::move(source)) {}
+
+  const std::string& name() const override { return source_->name(); }
+  uint64_t size() const override { return source_->size(); }
+  void read(uint64_t offset, std::span<std::byte> out) const override {
+    if (--reads_left == 0) fail(ErrorKind::kFailed, "read_failed", "a bad sector; check the disk");
+    source_->read(offset, out);
+  }
+
+  mutable std::atomic<int64_t> reads_left = -1;
+
+ private:
+  ByteSourcePtr source_;
+};
+
+TEST(Streaming, AnyOneFailedReadIsAnErrorFromThenOn) {
+  const SampleModel model(SampleState::kWithWindow);
+  for (int good_reads = 1; good_reads < 60; good_reads += 3) {
+    Checkpoint checkpoint = model.checkpoint();
+    const auto source = std::make_shared<FailingSource>(checkpoint.shards[0]);
+    checkpoint.shards[0] = source;
+    Engine engine(with_room(model.spec(), 0), checkpoint, cpu_backend());
+    source->reads_left = good_reads;
+    PhaseProfile profile;
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      EXPECT_EQ(error_from([&] { logits_of_mixed_batches(engine, profile); }).code(), "read_failed") << good_reads;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace plimsoll

@@ -1,0 +1,150 @@
+#include "engine/weights/read_buffer.h"
+
+#include <algorithm>
+#include <cstring>
+#include <stdexcept>
+
+#include "base/arithmetic.h"
+#include "os/disk_file.h"
+
+namespace plimsoll {
+namespace {
+
+/// Rows that are out of order are sorted on the stack, this many panels at most.
+constexpr int kMostScatteredPanels = 32;
+/// Formats reorder rows within a head, so a buffer that ends with one reads no row twice.
+constexpr int kPanelsInWidestHead = 8;
+
+}  // namespace
+
+void pack_fresh_panel(const MatrixShape& shape, const std::byte* rows, size_t row_stride, std::byte* out) {
+  // Packing reads 32 short runs at a time, which the CPU's own prefetcher does not follow.
+  constexpr int kStripColumns = 256;  // A whole number of blocks of any type.
+  constexpr uint64_t kLineBytes = 64;
+  const uint64_t strip_bytes = stored_bytes(shape.type, kStripColumns);
+  const std::byte* next = rows + kPanelRows * row_stride;
+  for (int column = 0; column < shape.columns; column += kStripColumns) {
+    for (uint64_t at = 0; at < kPanelRows * strip_bytes; at += kLineBytes, next += kLineBytes) __builtin_prefetch(next);
+    pack_panel(shape.type, std::min(kStripColumns, shape.columns - column), rows, row_stride, out);
+    rows += strip_bytes;
+    out += kPanelRows * strip_bytes;
+  }
+}
+
+void ReadBuffer::clear() {
+  read_count_ = 0;
+  used_ = 0;
+}
+
+bool ReadBuffer::add_bytes(const FilePlace& place, uint64_t bytes) {
+  const uint64_t start = place.offset / os::kDirectAlignment * os::kDirectAlignment;
+  os::Read* read = read_count_ == 0 ? nullptr : &reads_[read_count_ - 1];
+  if (read == nullptr || read->source != place.source || start < read->offset ||
+      start > read->offset + round_up(read->bytes, os::kDirectAlignment)) {
+    if (read_count_ == reads_.size()) return false;
+    read = &reads_[read_count_++];
+    *read = {.source = place.source, .offset = start, .out = buffer_.data() + used_};
+  }
+  read->bytes = std::max(read->bytes, place.offset + bytes - read->offset);
+  used_ = read->out - buffer_.data() + round_up(read->bytes, os::kDirectAlignment);
+  return used_ <= buffer_.size();
+}
+
+bool ReadBuffer::add_panels(WeightId id, int first, int end) {
+  const Weight& weight = stored_->spec().weights[id];
+  const int panels = weight.shape.panels();
+  const uint64_t row_bytes = weight.shape.row_bytes();
+  for (int slice = first / panels; slice * panels < end; ++slice) {
+    const int first_row = std::max(0, first - slice * panels) * kPanelRows;
+    const int rows = std::min(weight.shape.rows, std::min(panels, end - slice * panels) * kPanelRows) - first_row;
+    const FilePlace start = stored_->row(id, slice, first_row);
+    if (!weight.source_row) {
+      if (!add_bytes(start, rows * row_bytes)) return false;
+      continue;
+    }
+    uint64_t offsets[kMostScatteredPanels * kPanelRows];
+    for (int i = 0; i < rows; ++i) offsets[i] = stored_->row(id, slice, first_row + i).offset;
+    std::sort(offsets, offsets + rows);
+    for (int i = 0; i < rows; ++i) {
+      if (!add_bytes({start.source, offsets[i]}, row_bytes)) return false;
+    }
+  }
+  return true;
+}
+
+void ReadBuffer::plan_panels(const PanelRun& wanted) {
+  const ModelSpec& spec = stored_->spec();
+  const auto [one, other] = wanted.weights;
+  const uint64_t fitting = excess_of(buffer_.size(), 4 * os::kDirectAlignment) / panel_bytes_of(spec, wanted.weights);
+  auto count = static_cast<int>(std::clamp<uint64_t>(fitting, 1, wanted.size()));
+  if (spec.weights[one].source_row || (other != kNoWeight && spec.weights[other].source_row)) {
+    count = std::min(count, kMostScatteredPanels);
+    const int past_head = (wanted.first + count) % kPanelsInWidestHead;
+    if (count < wanted.size() && past_head < count) count -= past_head;
+  }
+  for (; count > 0; count /= 2) {
+    clear();
+    panels_ = {wanted.weights, wanted.first, wanted.first + count};
+    if (add_panels(one, panels_.first, panels_.end) &&
+        (other == kNoWeight || add_panels(other, panels_.first, panels_.end))) {
+      return;
+    }
+  }
+  throw std::logic_error("a panel does not fit its ring's slot");
+}
+
+int ReadBuffer::plan_rows(WeightId table, std::span<const Token> rows) {
+  const uint64_t row_bytes = stored_->spec().weights[table].shape.row_bytes();
+  rows = rows.first(std::min({rows.size(), reads_.size(), buffer_.size() / widened_read_bytes(row_bytes)}));
+  clear();
+  for (const Token row : rows) add_bytes(stored_->row(table, 0, row), row_bytes);
+  return static_cast<int>(rows.size());
+}
+
+const std::byte* ReadBuffer::find(const FilePlace& place, uint64_t bytes) const {
+  for (const os::Read& read : std::span(reads_.data(), read_count_)) {
+    if (read.source == place.source && read.offset <= place.offset &&
+        place.offset + bytes <= read.offset + read.bytes) {
+      return read.out + (place.offset - read.offset);
+    }
+  }
+  throw std::logic_error("a row is not in its buffer");
+}
+
+const std::byte* ReadBuffer::row(WeightId id, int slice, int index) const {
+  return find(stored_->row(id, slice, index), stored_->spec().weights[id].shape.row_bytes());
+}
+
+void ReadBuffer::check_panels() const {
+  for (const WeightId id : panels_.weights) {
+    if (id == kNoWeight || !stored_->has_checksums(id)) continue;
+    const int panels = stored_->spec().weights[id].shape.panels();
+    for (int i = panels_.first; i < panels_.end; ++i) {
+      stored_->check_once(id, i / panels, i % panels, row(id, i / panels, i % panels * kPanelRows));
+    }
+  }
+}
+
+void ReadBuffer::pack(WeightId id, int slice, int panel, std::byte* gathering, std::byte* out) const {
+  const Weight& weight = stored_->spec().weights[id];
+  const MatrixShape& shape = weight.shape;
+  const uint64_t row_bytes = shape.row_bytes();
+  const int first = panel * kPanelRows;
+  const int rows = std::min(kPanelRows, shape.rows - first);
+  if (!weight.source_row && rows == kPanelRows) {
+    return pack_fresh_panel(shape, find(stored_->row(id, slice, first), rows * row_bytes), row_bytes, out);
+  }
+
+  const std::byte* starts[kPanelRows] = {};
+  bool is_even = rows == kPanelRows;
+  for (int i = 0; i < rows; ++i) {
+    starts[i] = row(id, slice, first + i);
+    if (i > 0) is_even = is_even && starts[i] > starts[i - 1] && starts[i] - starts[i - 1] == starts[1] - starts[0];
+  }
+  if (is_even) return pack_fresh_panel(shape, starts[0], starts[1] - starts[0], out);
+  for (int i = 0; i < rows; ++i) std::memcpy(gathering + i * row_bytes, starts[i], row_bytes);
+  std::memset(gathering + rows * row_bytes, 0, (kPanelRows - rows) * row_bytes);
+  pack_panel(shape.type, shape.columns, gathering, row_bytes, out);
+}
+
+}  // namespace plimsoll

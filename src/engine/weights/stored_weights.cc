@@ -1,0 +1,59 @@
+#include "engine/weights/stored_weights.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "engine/weights/weight_reader.h"
+#include "os/disk_file.h"
+
+namespace plimsoll {
+
+StoredWeights::StoredWeights(const Program& program, const Checkpoint& checkpoint)
+    : spec_(*program.spec),
+      tensors_(spec_.weights.size()),
+      checksums_(spec_, checkpoint),
+      is_checked_(checksums_.size()) {
+  std::vector<bool> is_used(checkpoint.shards.size());
+  for (size_t id = 0; id < tensors_.size(); ++id) {
+    if (program.host_layout().placement.places[id].kind == WeightPlace::Kind::kResident) continue;
+    if (spec_.weights[id].sources.empty()) throw std::logic_error("a weight to stream is in no file");
+    tensors_[id].reserve(spec_.weights[id].sources.size());
+    for (const Weight::Source& source : spec_.weights[id].sources) {
+      const TensorInfo& tensor = checkpoint.tensors.all()[source.values];
+      tensors_[id].push_back({checkpoint.shards[tensor.shard].get(), tensor.offset});
+      is_used[tensor.shard] = true;
+    }
+  }
+  for (size_t shard = 0; shard < is_used.size(); ++shard) {
+    if (is_used[shard]) files_.push_back(checkpoint.shards[shard]);
+  }
+}
+
+FilePlace StoredWeights::row(WeightId id, int slice, int row) const {
+  const Weight& weight = spec_.weights[id];
+  const SliceSource source = slice_source(weight, slice);
+  const FilePlace& tensor = tensors_[id][source.index];
+  const int64_t stored = source.first_row + (weight.source_row ? weight.source_row(row) : row);
+  return {tensor.source, tensor.offset + stored * weight.shape.row_bytes()};
+}
+
+void StoredWeights::check_once(WeightId id, int slice, int panel, const std::byte* rows) const {
+  const uint64_t index = checksums_.index_of(id, slice, panel);
+  if (is_checked_[index]) return;
+  const MatrixShape& shape = spec_.weights[id].shape;
+  const uint64_t bytes = std::min(kPanelRows, shape.rows - panel * kPanelRows) * shape.row_bytes();
+  if (rows != nullptr) {
+    checksums_.check(index, {rows, bytes}, window_);
+  } else {
+    checksums_.check_in_file(index, row(id, slice, panel * kPanelRows).offset, bytes, window_);
+  }
+  is_checked_[index] = true;
+}
+
+void check_unchanged(std::span<const ByteSourcePtr> files) {
+  for (const ByteSourcePtr& source : files) {
+    if (const os::DiskFile* file = os::DiskFile::of(*source)) file->check_unchanged();
+  }
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,57 @@
+#include "program/device_checks.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "base/fail.h"
+
+namespace plimsoll {
+
+void check_split(const ModelSpec& spec, const RunConfig& config, bool has_drafter) {
+  // One end of every copy is then in the host's memory.
+  const auto is_remote = [](const BackendTraits* device) { return !device->is_host_memory; };
+  if (config.devices.empty() || is_remote(config.devices[kHost]) ||
+      std::ranges::count_if(config.devices, is_remote) > 1) {
+    throw std::invalid_argument("a run needs the host, and at most one device with memory of its own");
+  }
+  if (!config.split.layers.empty() && config.split.layers.size() != spec.layers.size()) {
+    throw std::invalid_argument("a split needs a device for every layer");
+  }
+  if (config.devices.size() == 1) return;
+  if (config.streaming.mode != WeightMode::kResident) {
+    fail(ErrorKind::kUsage, "split_streaming",
+         "a model on several devices cannot read its weights from the disk; use --mode resident, or one device");
+  }
+  if (has_drafter || spec.hidden_input) {
+    fail(ErrorKind::kUsage, "split_drafter",
+         "a model on several devices cannot have a draft model or layer; use --draft lookup, or one device");
+  }
+}
+
+void check_support(const Program& program) {
+  const auto require = [&](bool is_supported, int device, const char* kind, std::string_view name) {
+    if (is_supported) return;
+    fail(ErrorKind::kUsage, "unsupported_by_backend", "the {} back end lacks the {} \"{}\"; run this model on the CPU",
+         program.traits(device).name, kind, name);
+  };
+  for (const Step& step : program.steps) {
+    if (std::holds_alternative<CopyStep>(step.operation)) continue;
+    const BackendTraits& traits = program.traits(step.device);
+    require(traits.steps[step.operation.index()], step.device, "step", name_of(step));
+    if (std::holds_alternative<AttentionStep>(step.operation)) {
+      require(std::ranges::count(traits.kv_types, program.config.kv) > 0, step.device, "cache type",
+              name_of(program.config.kv));
+    }
+  }
+  for (int device = 0; device < program.devices(); ++device) {
+    const std::vector<WeightPlace>& places = program.layouts[device].placement.places;
+    for (size_t id = 0; id < places.size(); ++id) {
+      if (places[id].kind == WeightPlace::Kind::kElsewhere) continue;
+      const TensorType type = program.spec->weights[id].shape.type;
+      require(std::ranges::count(program.traits(device).weight_types, type) > 0, device, "weight type",
+              type_info(type).name);
+    }
+  }
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,15 @@
+#pragma once
+
+// These checks refuse a Program that its devices cannot run, while it is still only being planned.
+
+#include "program/program.h"
+
+namespace plimsoll {
+
+/// Throws kUsage for what only a single device can do.
+void check_split(const ModelSpec& spec, const RunConfig& config, bool has_drafter);
+
+/// Throws kUsage with the code "unsupported_by_backend", naming the step or the type that a device lacks.
+void check_support(const Program& program);
+
+}  // namespace plimsoll

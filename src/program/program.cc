@@ -1,0 +1,17 @@
+#include "program/program.h"
+
+#include <algorithm>
+
+namespace plimsoll {
+
+int Program::device_of_state(int state) const {
+  if (devices() == 1) return kHost;
+  const auto writer = std::ranges::find(steps, state, state_written_by);
+  return writer == steps.end() ? kHost : writer->device;
+}
+
+bool Program::needs_snapshots() const { return std::ranges::any_of(layouts, &MemoryLayout::slot_bytes); }
+
+bool Program::is_recurrent() const { return std::ranges::any_of(layouts, &MemoryLayout::recurrent_bytes); }
+
+}  // namespace plimsoll

@@ -1,0 +1,82 @@
+#include "program/steps.h"
+
+#include <algorithm>
+
+namespace plimsoll {
+namespace {
+
+struct LinearsOf {
+  std::vector<Linear> operator()(const MatmulStep& step) const {
+    std::vector<Linear> linears(step.products.size());
+    std::ranges::transform(step.products, linears.begin(), &MatmulStep::Product::linear);
+    return linears;
+  }
+  std::vector<Linear> operator()(const HeadMatmulStep& step) const { return {step.linear}; }
+  std::vector<Linear> operator()(const GateUpStep& step) const { return {step.network.gate, step.network.up}; }
+  std::vector<Linear> operator()(const ExpertsGateUpStep& step) const { return (*this)(step.gate_up); }
+  std::vector<Linear> operator()(const ExpertsDownStep& step) const { return {step.down}; }
+  std::vector<Linear> operator()(const auto& /*step*/) const { return {}; }
+};
+
+struct OtherWeightsOf {
+  using Ids = std::vector<WeightId>;
+
+  Ids operator()(const EmbedStep& step) const { return {step.table}; }
+  Ids operator()(const NormQuantizeStep& step) const { return {step.norm.weight, step.norm.bias}; }
+  Ids operator()(const ElementwiseStep& step) const { return {step.norm.weight, step.norm.bias, step.learned_scale}; }
+  Ids operator()(const RopeAndCacheStep& step) const {
+    return {step.query_norm.weight, step.query_norm.bias, step.key_norm.weight, step.key_norm.bias};
+  }
+  Ids operator()(const AttentionStep& step) const { return {step.sinks}; }
+  Ids operator()(const ConvolutionStep& step) const { return {step.convolution.kernel, step.convolution.bias}; }
+  Ids operator()(const RecurrenceStep& step) const {
+    return {step.recurrence.step_bias, step.recurrence.rates, step.skip};
+  }
+  Ids operator()(const RouteStep& step) const { return {step.routing.choice_bias, step.routing.expert_scales}; }
+  Ids operator()(const auto& /*step*/) const { return {}; }
+};
+
+}  // namespace
+
+const char* name_of(const Step& step) {
+  constexpr const char* kNames[] = {"embed",
+                                    "rotary angles",
+                                    "norm and round",
+                                    "combine",
+                                    "project",
+                                    "project by head",
+                                    "gate and up",
+                                    "rotate and cache",
+                                    "attend",
+                                    "convolve",
+                                    "recur",
+                                    "route",
+                                    "experts' gate and up",
+                                    "experts' down",
+                                    "keep logit rows",
+                                    "copy"};
+  static_assert(std::size(kNames) == kStepKinds);
+  return kNames[step.operation.index()];
+}
+
+std::vector<Linear> linears_of(const Step& step) {
+  std::vector<Linear> linears = std::visit(LinearsOf{}, step.operation);
+  std::erase_if(linears, [](const Linear& linear) { return !linear; });
+  return linears;
+}
+
+std::vector<WeightId> weights_of(const Step& step) {
+  std::vector<WeightId> ids = std::visit(OtherWeightsOf{}, step.operation);
+  for (const Linear& linear : linears_of(step)) ids.insert(ids.end(), {linear.weight, linear.bias, linear.scale});
+  std::erase(ids, kNoWeight);
+  return ids;
+}
+
+int state_written_by(const Step& step) {
+  if (const auto* cache = std::get_if<RopeAndCacheStep>(&step.operation)) return cache->keys ? cache->state : kNone;
+  if (const auto* convolution = std::get_if<ConvolutionStep>(&step.operation)) return convolution->convolution.state;
+  if (const auto* recurrence = std::get_if<RecurrenceStep>(&step.operation)) return recurrence->recurrence.state;
+  return kNone;
+}
+
+}  // namespace plimsoll
