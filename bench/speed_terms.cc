@@ -15,9 +15,9 @@
 #include <map>
 #include <sstream>
 
-#include "external/learned_speed.h"
-#include "external/search.h"
 #include "formats/checkpoint.h"
+#include "plan/external/external_rules.h"
+#include "plan/external/learned_speed.h"
 
 namespace plimsoll {
 namespace {
@@ -33,13 +33,13 @@ class Runs {
     ExternalRequest request = machine_for(fields.at(3), std::stoull(fields.at(4)), fields.at(5));
     request.context = depth + tokens;
     request.flash_attention = fields.at(6) == "1";
-    const EngineSearch search(model, request);
-    const std::optional<EngineLayout> fitting = search.best();
-    Route route = (fitting ? *fitting : search.rules().nearest_miss(depth + tokens, kCacheF16)).route;
+    const std::unique_ptr<ExternalRules> rules = llama_cpp_rules(model, request);
+    const Plan plan = PlanSearch(*rules).plan_at(depth + tokens, KvType::kF16);
+    Route route = plan.external->route;
     route.batch = std::stoi(fields.at(10));
 
     const Processor& processor = route.stages.at(0).processor;
-    std::string line = fmt::format("{:d} {} {} {:d} {:d}", fitting.has_value(), static_cast<int>(processor.speed_class),
+    std::string line = fmt::format("{:d} {} {} {:d} {:d}", plan.fits, static_cast<int>(processor.speed_class),
                                    model.text().parameters, processor.has_stacked_memory, has_several_gpus(route));
     const Prediction predicted = predict_route(model, route, {tokens, depth, tokens, depth});
     const std::optional<Estimate>& rate = phase == SpeedPhase::kDecode ? predicted.decode_tps : predicted.prefill_tps;
@@ -66,7 +66,7 @@ class Runs {
     const AcceleratorChoice& choice = place->second;
     const Accelerator gpu =
         unified_bytes > 0 ? with_unified_memory(choice.accelerator, unified_bytes) : choice.accelerator;
-    ExternalRequest request{.use = EngineUse::kGenerate, .kv = "f16", .gpu_layers = kAllLayers};
+    ExternalRequest request{.use = EngineUse::kGenerate, .kv = KvType::kF16, .gpu_layers = kAllLayers};
     request.host.budget_bytes = gpu.unified && gpu.memory_bytes.has_value() ? gpu.memory_bytes.value() : 1024 * kGiB;
     const uint64_t budget = gpu.available_bytes.has_value() ? gpu.available_bytes.value() : 0;
     request.gpus.assign(choice.count, {gpu, budget, backend_named(backend).value_or(usual_backend(gpu))});

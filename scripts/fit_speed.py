@@ -6,7 +6,7 @@ of its terms, each times a coefficient, and times a factor for each of the devic
 coefficient for each term, from which a class of devices departs as far as its rows demand. Errors are those of a device
 that the fit has not seen, for each device in turn; speed_spread.py turns them into intervals.
 
-    fit_speed.py DATA build/release/speed_terms --write src/external/speed_coefficients.h
+    fit_speed.py DATA build/release/speed_terms --write src/plan/external/speed_coefficients.h
 
 DATA has throughput.csv and models/configs. `make test` builds speed_terms.
 """
@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from speed_spread import Floats, Spread
 from speed_table import Run, read_runs
 
-# In the order of SpeedClass and SpeedTerm in src/external/speed.h.
+# In the order of SpeedClass and SpeedTerm in src/plan/external/speed.h.
 CLASSES = ("CUDA", "CUDA without tensor cores", "ROCm", "Vulkan", "SYCL", "Metal", "Metal with matrix units")
 # Where the fit starts, and what a term stays near if the rows say nothing of it. 0 leaves a term out.
 PRIORS = {
@@ -145,7 +145,7 @@ def header(phases: list[Phase]) -> str:
         "#pragma once\n",
         "// Written by scripts/fit_speed.py, from the published measurements in docs/performance.md. A row has a",
         "// class's coefficients in the order of SpeedTerm. The traits are stacked memory and several GPUs.\n",
-        '#include "external/speed.h"',
+        '#include "plan/external/speed.h"',
         '#include "plan/regression.h"\n',
         "namespace plimsoll {\n",
         "// clang-format off",

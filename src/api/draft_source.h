@@ -4,7 +4,7 @@
 
 #include "api/model.h"
 #include "generate/draft/speculator.h"
-#include "plan/plan.h"
+#include "plan/own_rules.h"
 
 namespace plimsoll {
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "api/planning/plan_report.h"
 #include "history/describe.h"
 #include "hub/disk.h"
 
@@ -35,69 +34,64 @@ ModelShape shape_as_it_runs(const Model& model, const ModelSpec& spec) {
   return shape;
 }
 
+RunRecord record_of_choices(const Plan& plan, const Device& device, const Calibration& calibration) {
+  return {.machine = machine_key(device),
+          .engine = std::string(plan.engine()),
+          .device = device.name,
+          .hardware = hardware_of(device, plan.threads, calibration),
+          .model = recorded_name(plan.model.name),
+          .fingerprint = plan.model.fingerprint,
+          .family = plan.model.family,
+          .precision = plan.model.precision,
+          .mode = std::string(plan.mode()),
+          .weights = plan.weights,
+          .kv = name_of(plan.kv),
+          .context = plan.context,
+          .parallel = plan.parallel,
+          .threads = plan.threads,
+          .planned_peak_bytes = plan.devices.back().memory.peak_bytes};
+}
+
 }  // namespace
 
 RunRecord record_of(const Model& model, const Device& device, const PlannedRun& run) {
-  const PlanReport plan = report_of(run);
-  const Drafting& draft = run.plan.draft;
-  RunRecord record{.machine = machine_key(device),
-                   .build = build_key(),
-                   .device = device.name,
-                   .kernels = run.kernels->name,
-                   .hardware = hardware_of(device, plan.threads, run.calibration),
-                   .model = recorded_name(model.name()),
-                   .fingerprint = run.model.fingerprint,
-                   .family = run.model.family,
-                   .precision = run.model.precision,
-                   .shape = shape_as_it_runs(model, *run.plan.program.spec),
-                   .mode = plan.mode,
-                   .weights = plan.weights,
-                   .kv = plan.kv,
-                   .draft = draft.names_model() ? "model" : draft.source,
-                   .context = plan.context,
-                   .parallel = plan.parallel,
-                   .threads = plan.threads,
-                   .chunk = run.plan.program.config.chunk,
-                   .planned_peak_bytes = plan.memory.peak_bytes};
-  if (const Streaming& streaming = run.plan.program.config.streaming; streaming.mode != WeightMode::kResident) {
-    record.settings = {{"read_depth", std::to_string(streaming.read_depth)},
-                       {"room_bytes", std::to_string(streaming.room_bytes)}};
+  const Plan& plan = run.plan;
+  const Drafting& draft = plan.own->draft;
+  const RunConfig& config = plan.program().config;
+  RunRecord record = record_of_choices(plan, device, run.calibration);
+  record.build = build_key();
+  record.kernels = plan.own->isa;
+  record.shape = shape_as_it_runs(model, *plan.program().spec);
+  record.draft = draft.names_model() ? "model" : draft.source;
+  record.chunk = config.chunk;
+  if (plan.is_streamed()) {
+    record.settings = {{"read_depth", std::to_string(config.streaming.read_depth)},
+                       {"room_bytes", std::to_string(config.streaming.room_bytes)}};
   }
   if (draft.names_model()) record.settings["draft_model"] = recorded_name(draft.source);
-  if (run.plan.predicted) describe_prediction(record, *run.plan.predicted);
+  if (plan.predicted) describe_prediction(record, *plan.predicted);
   return record;
 }
 
-RunRecord record_of(const ModelIdentity& model, const ModelSizes& model_sizes, const Device& device,
-                    const ExternalRequest& request, const ExternalPlan& plan, const Workload& ran) {
-  RunRecord record{.machine = machine_key(device),
-                   .engine = std::string(engine_name(plan.engine)),
-                   .device = device.name,
-                   .kernels = "cpu",
-                   .hardware = hardware_of(device, plan.threads, {}),
-                   .model = recorded_name(model.name),
-                   .fingerprint = model.fingerprint,
-                   .family = model_sizes.architecture,
-                   .precision = model.precision,
-                   .shape = shape_of(model_sizes),
-                   .mode = plan.mode,
-                   .kv = plan.kv,
-                   .context = plan.context,
-                   .parallel = plan.parallel,
-                   .threads = plan.threads,
-                   .chunk = plan.route.batch,
-                   .settings = {{"flash_attention", request.flash_attention ? "on" : "off"}, {"shape", "file"}},
-                   .planned_peak_bytes = plan.devices.back().memory.peak_bytes};
+RunRecord record_of(const ModelSizes& model_sizes, const Device& device, const ExternalRequest& request,
+                    const Plan& plan, const Workload& ran) {
+  const ExternalRun& external = *plan.external;
+  RunRecord record = record_of_choices(plan, device, {});
+  record.kernels = "cpu";
+  record.family = model_sizes.architecture;
+  record.shape = shape_of(model_sizes);
+  record.chunk = external.route.batch;
+  record.settings = {{"flash_attention", request.flash_attention ? "on" : "off"}, {"shape", "file"}};
   if (!request.gpus.empty()) {
     std::vector<Accelerator> gpus(request.gpus.size());
     std::ranges::transform(request.gpus, gpus.begin(), &GpuBudget::accelerator);
     describe_gpus(record, gpus);
     record.kernels = backend_name(request.gpus[0].backend);
-    record.settings["gpu_layers"] = std::to_string(plan.placement_choices.gpu_layers);
-    record.settings["cpu_expert_layers"] = std::to_string(plan.placement_choices.cpu_expert_layers);
+    record.settings["gpu_layers"] = std::to_string(external.gpu_layers());
+    record.settings["cpu_expert_layers"] = std::to_string(external.cpu_expert_layers);
   }
   if (!request.rpc_hosts.empty()) record.settings["rpc_hosts"] = std::to_string(request.rpc_hosts.size());
-  describe_prediction(record, predict_route(model_sizes, plan.route, ran));
+  describe_prediction(record, predict_route(model_sizes, external.route, ran));
   return record;
 }
 

@@ -3,8 +3,8 @@
 // From a plan and its measurements to a run of the history.
 
 #include "api/planning/planned_run.h"
-#include "external/external_plan.h"
 #include "history/run_record.h"
+#include "plan/plan.h"
 #include "plimsoll/generate_profile.h"
 
 namespace plimsoll {
@@ -14,8 +14,8 @@ namespace plimsoll {
 RunRecord record_of(const Model& model, const Device& device, const PlannedRun& run);
 
 /// The same for a run on another engine, of the lengths in `ran`.
-RunRecord record_of(const ModelIdentity& model, const ModelSizes& model_sizes, const Device& device,
-                    const ExternalRequest& request, const ExternalPlan& plan, const Workload& ran);
+RunRecord record_of(const ModelSizes& model_sizes, const Device& device, const ExternalRequest& request,
+                    const Plan& plan, const Workload& ran);
 
 /// Where the time of each phase went. A phase that did not run is cleared.
 void add_measurements(RunRecord& record, const GenerateProfile& profile);

@@ -14,10 +14,10 @@ Session::Session(Model& model, const PlannedRun& run, const OnLoadProgress& on_p
   check_tied_head(*model.spec(), checkpoint);
   const Stopwatch stopwatch;
   const auto load = [&] {
-    cached_ = cached_weights(run.plan.program, checkpoint, run.weights, run.weight_cache);
+    cached_ = cached_weights(run.plan.program(), checkpoint, run.plan.weights, run.weight_cache);
     const Checkpoint& files = cached_ ? cached_->checkpoint : checkpoint;
-    cache_files_if_room(files, run.plan.budget_bytes - run.plan.memory.peak_bytes);
-    engine_.emplace(cached_ ? std::move(cached_->program) : Program(run.plan.program), files, cpu_backend(*run.kernels),
+    cache_files_if_room(files, run.plan.budget_bytes() - run.plan.memory().peak_bytes);
+    engine_.emplace(cached_ ? std::move(cached_->program) : Program(run.plan.program()), files, cpu_backend(),
                     on_progress);
   };
   try {
@@ -26,8 +26,8 @@ Session::Session(Model& model, const PlannedRun& run, const OnLoadProgress& on_p
     if (error.code() != "damaged_cache") throw;
     load();  // The cache has been removed, so the weights are quantized anew.
   }
-  scheduler_.emplace(*engine_,
-                     run.plan.draft.is_on() ? make_speculator(run.plan.draft, *engine_, drafts_from) : nullptr);
+  scheduler_.emplace(
+      *engine_, run.plan.own->draft.is_on() ? make_speculator(run.plan.own->draft, *engine_, drafts_from) : nullptr);
   load_ms_ = 1000 * stopwatch.seconds();
 }
 

@@ -32,8 +32,8 @@ PlanRequest request_to_tune(PlanRequest request, const Workload& workload, const
 
 TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double seconds, double spent_seconds,
                const OnLoadProgress& on_progress, const std::function<void(std::string_view)>& on_stage) {
-  const PlanInputs inputs = *run.plan.inputs;
-  const Program untuned = make_plan(inputs.spec, inputs.device, cpu_traits(), inputs.runtime, inputs.request).program;
+  const PlanInputs inputs = *run.plan.own->inputs;
+  const Program untuned = make_plan(inputs.spec, inputs.device, cpu_traits(), inputs.runtime, inputs.request).program();
   const uint64_t probe_bytes = probe_room(run.plan);
   const int prompt = tuned_prompt_tokens(workload);
   run.predict_for({.prefill_tokens = prompt, .decode_tokens = kSearchDecodeTokens});
@@ -47,13 +47,18 @@ TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double s
   model.fetch_weights();  // A download is not part of the time.
   const Stopwatch stopwatch;
   std::optional<Session> session(std::in_place, model, run, on_progress);
-  TuningRun result{.load_ms = session->load_ms(), .planned_peak_bytes = run.plan.memory.peak_bytes};
-  const Tuning room = *run.plan.program.config.tuning;
-  request.defaults.chunk = std::min(request.defaults.chunk, run.plan.program.config.chunk);
-  request.defaults.threads = std::min(request.defaults.threads, run.plan.program.config.threads);
+  TuningRun result{.load_ms = session->load_ms(), .planned_peak_bytes = run.plan.memory().peak_bytes};
+  const Tuning room = *run.plan.program().config.tuning;
+  request.defaults.chunk = std::min(request.defaults.chunk, run.plan.program().config.chunk);
+  request.defaults.threads = std::min(request.defaults.threads, run.plan.threads);
   request.load_seconds = stopwatch.seconds();
   request.spent_seconds = spent_seconds + request.load_seconds;
   request.seconds = std::max(seconds - request.spent_seconds, 1e-3);
+  const auto adopt = [&](Plan plan) {
+    plan.model = std::move(run.plan.model);
+    plan.weights = std::move(run.plan.weights);
+    run.plan = std::move(plan);
+  };
   request.reload = [&](int read_depth) -> Engine* {
     session.reset();
     PlanInputs changed = inputs;
@@ -61,10 +66,10 @@ TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double s
     tuning.read_depth = read_depth;
     changed.request.tuning = std::make_shared<const Tuning>(tuning);
     changed.request.mode = untuned.config.streaming.mode;
-    run.plan = make_tuned_plan(changed);
-    const bool is_comparable = run.plan.fits && run.plan.program.config.chunk >= request.defaults.chunk;
+    adopt(make_tuned_plan(changed));
+    const bool is_comparable = run.plan.fits && run.plan.program().config.chunk >= request.defaults.chunk;
     if (!is_comparable) return nullptr;
-    result.planned_peak_bytes = std::max(result.planned_peak_bytes, run.plan.memory.peak_bytes);
+    result.planned_peak_bytes = std::max(result.planned_peak_bytes, run.plan.memory().peak_bytes);
     return &session.emplace(model, run).engine();
   };
   result.found = search_settings(session->engine(), request);
@@ -81,7 +86,7 @@ TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double s
     }
   }
   Replanned tuned = replan(inputs, workload, probe_bytes);
-  run.plan = std::move(tuned.plan);
+  adopt(std::move(tuned.plan));
   run.calibration = std::move(tuned.calibration);
   return result;
 }

@@ -7,12 +7,12 @@
 #include "base/fnv_hash.h"
 #include "base/strings.h"
 #include "device/catalogue.h"
-#include "external/engine_rules.h"
 #include "formats/checkpoint.h"
 #include "history/describe.h"
 #include "history/history.h"
 #include "history/known_shapes.h"
 #include "history/run_fields.h"
+#include "plan/external/external_rules.h"
 
 namespace plimsoll {
 namespace {
@@ -60,9 +60,9 @@ std::optional<ModelSizes> sizes_on_disk(const std::string& file) {
   }
 }
 
-std::optional<CacheType> cache_type_of(const BenchRow& row) {
-  for (const CacheType type : {kCacheF32, kCacheF16, kCacheQ8, kCacheQ4}) {
-    if (type.name == row.key_type && type.name == row.value_type) return type;
+std::optional<KvType> cache_type_of(const BenchRow& row) {
+  for (const KvType type : kKvTypes) {
+    if (name_of(type) == row.key_type && row.key_type == row.value_type) return type;
   }
   return std::nullopt;
 }
@@ -210,7 +210,7 @@ Observed<double> BenchRunConverter::host_bandwidth(const Machine& machine, int t
 std::string BenchRunConverter::predict(const BenchRow& row, const Shape& shape, const Machine& machine,
                                        RunRecord& run) {
   constexpr const char* kGiveModel = "import it again with --model and its GGUF file or config.json";
-  const std::optional<CacheType> kv = cache_type_of(row);
+  const std::optional<KvType> kv = cache_type_of(row);
   const std::optional<LlamaCppBackend> backend =
       machine.gpus.empty() ? LlamaCppBackend::kCpu : backend_named(machine.kernels);
   if (!machine.unknown.empty()) return machine.unknown;
@@ -234,16 +234,17 @@ std::string BenchRunConverter::predict(const BenchRow& row, const Shape& shape, 
   if (request.gpus.empty()) request.gpu_layers = 0;
   const auto lay_out = [&] { return llama_cpp_rules(model, request)->nearest_miss(workload.context(), *kv); };
   try {
-    EngineLayout layout = lay_out();
+    Plan plan = lay_out();
     const auto is_on_host = [](const Stage& stage) { return stage.processor.speed_class == SpeedClass::kCpu; };
-    if (std::ranges::any_of(layout.route.stages, is_on_host)) {
+    if (std::ranges::any_of(plan.external->route.stages, is_on_host)) {
       request.host.bandwidth_gbs = host_bandwidth(machine, request.host.threads);
-      layout = lay_out();
+      plan = lay_out();
     }
-    run.mode = layout.mode();
-    layout.route.batch = row.chunk;
-    if (const std::string_view unknown = unknown_rates(layout.route); !unknown.empty()) return std::string(unknown);
-    describe_prediction(run, predict_route(model, layout.route, workload));
+    run.mode = plan.mode();
+    plan.external->route.batch = row.chunk;
+    if (const std::string_view unknown = unknown_rates(plan.external->route); !unknown.empty())
+      return std::string(unknown);
+    describe_prediction(run, predict_route(model, plan.external->route, workload));
   } catch (const Error& error) {
     return std::string(cause_of(error));
   }

@@ -74,10 +74,10 @@ class LoadedModel::State {
       : model_(open_model(options)),
         run_(plan_here(options, model_, request_for_answers(options, model_, options.has_room_for_schemas),
                        {.prefill_tokens = 128}, TextUse::kChat)),
-        plan_(as_text(plan_json(report_of(run_)))),
+        plan_(as_text(plan_json(run_.plan))),
         session_(model_, run_, options.progress.of_stage("loading")),
         has_room_for_schemas_(options.has_room_for_schemas),
-        text_limit_(chat_text_limit(run_.plan.program.config.context)) {}
+        text_limit_(chat_text_limit(run_.plan.context)) {}
 
   const Document& plan() const { return plan_; }
   bool is_in_forked_child() const { return os::process_id() != process_; }
@@ -158,7 +158,7 @@ class LoadedModel::State {
 
   Reply answer(AnswerInput input, const RunOptions& options, HostListener& listener) {
     check_room(options);
-    const chat::Job job = make_job(options, model_, std::move(input), run_.plan.program.config.context);
+    const chat::Job job = make_job(options, model_, std::move(input), run_.plan.context);
     Generation generation = plimsoll::generate(
         session_.scheduler(), model_.chat_model(), job,
         {.on_text = [&listener](std::string_view text) { listener.hear(text); }, .interrupt = &listener.interrupt});

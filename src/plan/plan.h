@@ -1,60 +1,30 @@
 #pragma once
 
+// A Plan says how a model is to run on some devices, with what memory and at what speed, whatever the engine.
+
 #include <array>
-#include <cstdint>
-#include <functional>
+#include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
+#include "base/fail.h"
 #include "base/finding.h"
-#include "device/device.h"
 #include "plan/drafting.h"
+#include "plan/external/engine_command.h"
+#include "plan/external/speed.h"
 #include "plan/prediction.h"
 #include "program/program.h"
 
 namespace plimsoll {
 
-/// What the user has fixed, which is never changed, and what the work needs.
-struct PlanRequest {
-  static constexpr int kLargestContext = 1 << 24;
-  static constexpr int kMostSequences = 1024;
-  static constexpr int kMostThreads = 1024;
-  static constexpr int kLargestChunk = 1 << 14;
-  static constexpr int kMostSnapshots = 64;
-
-  std::optional<uint64_t> budget_bytes;
-  std::optional<int> context;
-  std::optional<int> threads;
-  std::optional<KvType> kv;
-  int parallel = 1;
-  /// From a saved plan. With it, `snapshots` is fixed too.
-  std::optional<int> chunk;
-
-  int needed_context = 0;             ///< The planner picks no less: a prompt's length.
-  int wanted_context = 0;             ///< It picks this much if that fits: a prompt and its answer.
-  std::optional<int> stated_context;  ///< By the model's makers. It replaces the usual choice if it is enough.
-  bool only_needed_context = false;
-  int logit_rows = 1;
-  int snapshots = 2;  ///< For each sequence, if the model has state that cannot rewind and they fit.
-  /// What the work holds outside the layout, where that depends on the choices: a server's requests.
-  std::function<uint64_t(const RunConfig&)> work_bytes;
-  uint64_t extra_bytes = 0;  ///< What the command itself holds beside the model, such as a trace.
-  bool serves = false;       ///< A server needs a thread and sockets too.
-  Drafting draft;
-  std::optional<WeightMode> mode;
-  int read_depth = Streaming::kUsualReadDepth;
-  std::optional<uint64_t> room_bytes;    ///< From a saved plan: the most that Streaming gets.
-  std::shared_ptr<const Tuning> tuning;  ///< Its chunk is the one to prefer for resident weights.
-};
-
-/// Bounds on the memory outside the layout: the process itself, the tokenizer, texts.
-struct RuntimeNeeds {
-  uint64_t held_bytes = 0;               ///< From start to end.
-  uint64_t bytes_per_context_token = 0;  ///< For texts as long as the context.
-  uint64_t setup_peak_bytes = 0;         ///< The whole process, before the layout is mapped.
-  uint64_t reopening_bytes = 0;          ///< Beside what is held, just before the layout is mapped.
-  uint64_t untouched_bytes = 0;          ///< Mapped and not resident.
-  uint64_t shards = 1;                   ///< The files that hold the weights.
+struct ModelIdentity {
+  std::string name;    ///< To pass as MODEL.
+  std::string family;  ///< Or the architecture, if we do not run it.
+  uint64_t parameters = 0;
+  std::string precision;    ///< "Q4_K_M", "BF16"
+  double bits = 0;          ///< For each weight.
+  std::string fingerprint;  ///< Empty unless the file's own headers were read.
 };
 
 /// The parts add up to `peak_bytes`.
@@ -67,56 +37,120 @@ struct MemoryPlan {
   uint64_t runtime_bytes = 0;
   uint64_t peak_bytes = 0;
 
-  std::array<std::pair<const char*, uint64_t>, 6> parts() const {
-    return {{{"weights", weights_bytes},
-             {"kv_cache", kv_cache_bytes},
-             {"state", state_bytes},
-             {"snapshots", snapshot_bytes},
-             {"scratch", scratch_bytes},
-             {"runtime", runtime_bytes}}};
-  }
+  std::array<std::pair<const char*, uint64_t>, 6> parts() const;
 };
 
-/// The best plan at one context.
+/// Overflow-checked. The peak is the sum of the parts, whatever the operands' peaks were.
+MemoryPlan add_memory(const MemoryPlan& a, const MemoryPlan& b);
+
+struct DeviceMemory {
+  std::string name;
+  uint64_t budget_bytes = 0;
+  MemoryPlan memory;
+  bool is_checked = true;  ///< If not, its memory is unknown, and the budget is only what the plan needs.
+};
+
+struct PlacedPart {
+  std::string device;
+  std::string what;  ///< "layers 0 to 15"
+  uint64_t bytes = 0;
+};
+
+/// What takes the part of a model that its main devices cannot hold. Best first.
+enum class Offload { kNotNeeded, kToRpcHosts, kToHost, kToDisk };
+
+/// The best plan at another context or cache precision.
 struct Alternative {
-  RunConfig config;
-  uint64_t peak_bytes = 0;
+  int context = 0;
+  KvType kv = KvType::kF16;
+  std::string_view mode;
   bool fits = false;
+  uint64_t peak_bytes = 0;
   std::optional<double> decode_tps;     ///< With the context full.
   std::optional<double> first_token_s;  ///< For a prompt that fills it.
+  RunConfig config;                     ///< For our own engine, whose speeds are added later.
 };
 
 struct PlanInputs;
 
+/// What a plan for Plimsoll's engine adds.
+struct OwnRun {
+  Program program;
+  Drafting draft;
+  uint64_t probe_working_set = 0;       ///< Probes of this size are inside the peak.
+  std::optional<double> disk_read_gbs;  ///< Behind the prediction, unless the weights are resident.
+  int most_sequences = 0;               ///< That the budget holds at this context; 0 if it holds none.
+  std::string_view isa;                 ///< These two are set by `make_tuned_plan`.
+  std::shared_ptr<const PlanInputs> inputs;
+};
+
+/// What a plan for llama.cpp or vLLM adds.
+struct ExternalRun {
+  ExternalEngine engine = ExternalEngine::kLlamaCpp;
+  /// The layers on each of llama.cpp's devices, the output among them.
+  std::vector<int> layer_counts;
+  int cpu_expert_layers = 0;
+  int tensor_parallel = 1;
+  Route route;                                 ///< What the speed is computed from.
+  EngineCommand command;                       ///< Empty if the plan does not fit.
+  std::vector<EngineCommand> remote_commands;  ///< To start on the other machines.
+  std::string obstacle;            ///< Unless empty, "cause; remedy" of why `command` cannot be launched here as it is.
+  std::vector<std::string> flags;  ///< Those of ours that give this plan again, each as --name=value.
+
+  int gpu_layers() const;
+  /// What --emit prints: the command on one line for a POSIX shell, after those of the other machines as comments.
+  std::string shell_lines() const;
+};
+
 struct Plan {
   static constexpr int kSchemaVersion = 1;
 
-  bool fits = false;  ///< Within the budget and, once its speed is known, at --min-tps.
-  uint64_t budget_bytes = 0;
-  Program program;  ///< If nothing fits, the smallest that was tried.
-  Drafting draft;
-  MemoryPlan memory;
-  uint64_t probe_working_set = 0;       ///< Probes of this size are inside the peak.
-  std::optional<double> disk_read_gbs;  ///< Behind the prediction, unless the weights are resident.
+  /// Within every budget and, once its speed is known, at --min-tps. If not, the rest describes the nearest miss.
+  bool fits = false;
+  int context = 0;  ///< For each sequence.
+  KvType kv = KvType::kF16;
+  int parallel = 1;
+  int threads = 1;
+  std::vector<DeviceMemory> devices;  ///< The host is the last.
+  Offload offload = Offload::kNotNeeded;
+  int placement_rank = 0;     ///< Its place in the engine's order of placements, from 0 for the best.
+  std::optional<OwnRun> own;  ///< It has one of these two.
+  std::optional<ExternalRun> external;
+
+  // Only for the plan that a search has chosen.
+  std::vector<PlacedPart> placement;
+  int trained_context = 0;  ///< 0 if the model does not say.
+  int largest_context = 0;  ///< That the budgets hold with the rest as planned; 0 if they hold none.
   std::optional<Prediction> predicted;
-  std::vector<Finding> explanation;  ///< If nothing fits, the last entry says by how much, and what would.
+  std::vector<Finding> explanation;  ///< If it does not fit, the last entry says by how much, and what would.
   std::vector<Alternative> alternatives;
-  /// The most that the budget holds of each, with the other as planned; 0 if it holds none. A resident plan stays so.
-  int largest_context = 0;
-  int most_sequences = 0;
 
-  std::shared_ptr<const PlanInputs> inputs;  ///< Set by `make_tuned_plan`.
+  // Set by whoever knows the files.
+  ModelIdentity model;
+  std::string weights = "stored";
+  bool estimated = false;  ///< The headers of the very weights that it is for were not read.
 
-  bool is_within_budget() const { return memory.peak_bytes <= budget_bytes; }
+  const Program& program() const { return own->program; }
+  std::string_view engine() const { return own ? "plimsoll" : engine_name(external->engine); }
+  /// "resident", "streamed", "expert_cache" or "offload".
+  std::string_view mode() const;
+  bool is_streamed() const { return offload == Offload::kToDisk; }
+
+  // Summed over the devices.
+  MemoryPlan memory() const;
+  uint64_t budget_bytes() const;
+  uint64_t excess_bytes() const;
+  bool is_within_budget() const { return excess_bytes() == 0; }
+
+  bool is_past_training() const { return trained_context > 0 && context > trained_context; }
+  std::optional<double> decode_tps() const;
+
+  /// Adds to the explanation, and keeps a closing error last.
+  void add_note(Finding note);
+  template <class... Args>
+  void note(Finding::Level level, const char* code, fmt::format_string<Args...> format, Args&&... args) {
+    add_note({level, code, fmt::format(format, std::forward<Args>(args)...)});
+  }
 };
-
-/// Adds a note, and keeps a closing error last.
-void add_note(std::vector<Finding>& explanation, Finding note);
-
-/// Chooses what the request leaves open, with resident weights if they fit. A pure function; speed is left to
-/// `add_speed`. Throws kUsage for a request that cannot be met in any memory, and kDoesNotFit for a prompt beyond the
-/// context.
-Plan make_plan(const std::shared_ptr<const ModelSpec>& spec, const Device& device, const BackendTraits& backend,
-               const RuntimeNeeds& runtime, const PlanRequest& request);
 
 }  // namespace plimsoll

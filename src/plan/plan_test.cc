@@ -1,4 +1,4 @@
-#include "plan/plan.h"
+#include "plan/own_rules.h"
 
 #include <nlohmann/json.hpp>
 #include <random>
@@ -52,7 +52,7 @@ Plan plan_of(const Spec& spec, const PlanRequest& request, const RuntimeNeeds& r
 /// Rates at which every kernel reads 10 GB or does 100 G operations a second.
 Calibration steady_rates(const Plan& plan) {
   Calibration rates;
-  for (const Probe& probe : probes_for(plan.program, plan.probe_working_set)) {
+  for (const Probe& probe : probes_for(plan.program(), plan.own->probe_working_set)) {
     const bool reads = probe.key().ends_with("MiB");
     rates[probe.key()] = reads ? 1e10 : 1e11;
   }
@@ -108,13 +108,13 @@ TEST_F(RandomPlans, ThePartsAddUpAndWhatFitsIsWithinItsBudget) {
     const PlanRequest request = any_request();
     const Plan plan = plan_of(spec_of(any_model()), request);
     uint64_t sum = 0;
-    for (const auto& [what, bytes] : plan.memory.parts()) sum += bytes;
-    EXPECT_EQ(sum, plan.memory.peak_bytes) << i;
-    EXPECT_GE(plan.memory.peak_bytes, plan.program.host_layout().total_bytes + kRuntime.held_bytes) << i;
-    EXPECT_EQ(plan.fits, plan.memory.peak_bytes <= *request.budget_bytes) << i;
+    for (const auto& [what, bytes] : plan.memory().parts()) sum += bytes;
+    EXPECT_EQ(sum, plan.memory().peak_bytes) << i;
+    EXPECT_GE(plan.memory().peak_bytes, plan.program().host_layout().total_bytes + kRuntime.held_bytes) << i;
+    EXPECT_EQ(plan.fits, plan.memory().peak_bytes <= *request.budget_bytes) << i;
     EXPECT_EQ(plan.fits, plan.explanation.back().level != Finding::Level::kError) << i;
 
-    const RunConfig& config = plan.program.config;
+    const RunConfig& config = plan.program().config;
     EXPECT_EQ(config.context, request.context.value_or(config.context)) << i;
     EXPECT_EQ(config.kv, request.kv.value_or(KvType::kF16)) << i;
     EXPECT_EQ(config.threads, request.threads.value_or(4)) << i;
@@ -127,7 +127,7 @@ TEST_F(RandomPlans, ThePartsAddUpAndWhatFitsIsWithinItsBudget) {
 
 TEST_F(RandomPlans, ALargerBudgetNeverGivesWorseChoices) {
   const auto merit = [](const Plan& plan) {
-    const RunConfig& config = plan.program.config;
+    const RunConfig& config = plan.program().config;
     return std::tuple(plan.fits, plan.fits && config.streaming.mode == WeightMode::kResident, config.context,
                       config.snapshots, config.chunk);
   };
@@ -138,7 +138,7 @@ TEST_F(RandomPlans, ALargerBudgetNeverGivesWorseChoices) {
     *request.budget_bytes += between(1, 40 << 20);
     const Plan richer = plan_of(spec, request);
     EXPECT_GE(merit(richer), merit(poorer)) << i;
-    if (richer.program.config.streaming.mode == poorer.program.config.streaming.mode) {
+    if (richer.program().config.streaming.mode == poorer.program().config.streaming.mode) {
       EXPECT_GE(richer.largest_context, poorer.largest_context) << i;
     }
   }
@@ -149,22 +149,22 @@ TEST_F(RandomPlans, ALargerBudgetNeverGivesALowerRankedPrecision) {
   for (int i = 0; i < kCases / 6; ++i) {
     const ModelSizes model = any_model();
     const std::optional<double> min_tps = i % 2 == 0 ? std::optional<double>(between(100, 600)) : std::nullopt;
-    Standing previous;
+    RankKey previous;
     for (uint64_t budget = 30 * kMiB; budget < 400 * kMiB; budget += budget / 2) {
-      std::vector<Standing> standings;
+      std::vector<RankKey> keys;
       for (const char* recipe : {"q2_k", "q4_k_m", "q8_0", "bf16"}) {
         const ModelSizes variant = with_weights(model, recipe);
         Plan plan = plan_of(spec_of(variant), {.budget_bytes = budget});
         add_speed(plan, steady_rates(plan), {}, min_tps);
-        standings.push_back(
-            {plan.fits, plan.is_within_budget(), plan.memory.peak_bytes, plan.program.config.context,
+        keys.push_back(
+            {plan.fits, plan.is_within_budget(), plan.memory().peak_bytes, plan.context,
              8 * static_cast<double>(variant.text().bytes) / static_cast<double>(variant.text().parameters)});
-        standings.back().is_streamed = plan.program.config.streaming.mode != WeightMode::kResident;
+        keys.back().is_streamed = plan.is_streamed();
         if (plan.fits) {
           EXPECT_GE(plan.predicted->decode_tps->value, min_tps.value_or(0));
         }
       }
-      const Standing best = standings[best_of(standings)];
+      const RankKey best = keys[best_of(keys)];
       EXPECT_FALSE(previous.fits && outranks(previous, best)) << i << " at " << budget;
       improvements += previous.fits && outranks(best, previous) ? 1 : 0;
       previous = best;
@@ -179,9 +179,9 @@ TEST_F(RandomPlans, ALongerContextNeverNeedsLess) {
     PlanRequest request = any_request();
     request.budget_bytes = i % 2 == 0 ? 1 : 64 * kGiB;  // The least that it can do with, or the most that it takes.
     request.context = between(1, 1500);                 // Across the window, where pages become a ring.
-    const uint64_t shorter = plan_of(spec, request).memory.peak_bytes;
+    const uint64_t shorter = plan_of(spec, request).memory().peak_bytes;
     *request.context += between(1, 300);
-    EXPECT_GE(plan_of(spec, request).memory.peak_bytes, shorter) << i;
+    EXPECT_GE(plan_of(spec, request).memory().peak_bytes, shorter) << i;
   }
 }
 
@@ -192,16 +192,17 @@ TEST_F(RandomPlans, TheLargestContextAndTheMostSequencesAreTheLimits) {
     const Plan plan = plan_of(spec, request);
     const auto fits = [&](int context, int parallel) {
       PlanRequest other{request.budget_bytes, context, request.threads, request.kv, parallel};
-      other.mode = plan.fits ? plan.program.config.streaming.mode : request.mode;
+      other.mode = plan.fits ? plan.program().config.streaming.mode : request.mode;
       return plan_of(spec, other).fits;
     };
-    const int context = plan.program.config.context;
+    const int context = plan.context;
     EXPECT_TRUE(plan.largest_context == 0 || fits(plan.largest_context, request.parallel)) << i;
     if (plan.largest_context + 256 <= spec->trained_context) {
       EXPECT_FALSE(fits(plan.largest_context + 256, request.parallel)) << i;
     }
-    EXPECT_TRUE(plan.most_sequences == 0 || fits(context, plan.most_sequences)) << i;
-    EXPECT_TRUE(plan.most_sequences == PlanRequest::kMostSequences || !fits(context, plan.most_sequences + 1)) << i;
+    EXPECT_TRUE(plan.own->most_sequences == 0 || fits(context, plan.own->most_sequences)) << i;
+    EXPECT_TRUE(plan.own->most_sequences == PlanRequest::kMostSequences || !fits(context, plan.own->most_sequences + 1))
+        << i;
   }
 }
 
@@ -210,10 +211,10 @@ TEST_F(RandomPlans, AStreamedPlanSpendsItsBudgetAndSpreadsItsReads) {
   for (int i = 0; i < kCases; ++i) {
     const Spec spec = spec_of(any_model());
     const Plan plan = plan_of(spec, {.budget_bytes = between(34, 70) * kMiB, .context = 256});
-    const WeightPlacement& placed = plan.program.host_layout().placement;
+    const WeightPlacement& placed = plan.program().host_layout().placement;
     if (!plan.fits || placed.streamed_bytes == 0) continue;
     ++streamed;
-    EXPECT_LT(plan.budget_bytes - plan.memory.peak_bytes, 512 * kKiB) << i;
+    EXPECT_LT(plan.budget_bytes() - plan.memory().peak_bytes, 512 * kKiB) << i;
     EXPECT_EQ(placed.pool_bytes, 0) << i;
     uint64_t all = 0;
     for (const Weight& weight : spec->weights) all += weight.resident_bytes();
@@ -221,8 +222,8 @@ TEST_F(RandomPlans, AStreamedPlanSpendsItsBudgetAndSpreadsItsReads) {
         << i;
     // However fast the disk, each filling of the ring waits for one round trip.
     const Span token{.tokens = 1, .logit_rows = 1};
-    DiskTime disk(plan.program, {&token, 1});
-    for (const Step& step : plan.program.steps) disk.add(step, 0, [](TensorType, double) { return 0.0; });
+    DiskTime disk(plan.program(), {&token, 1});
+    for (const Step& step : plan.program().steps) disk.add(step, 0, [](TensorType, double) { return 0.0; });
     EXPECT_GT(disk.share(1e18).seconds, 0.9e-4 * placed.streamed_bytes / placed.stream_ring.bytes()) << i;
     if (placed.streamed_bytes < 4 * spec->layers.size() * placed.stream_ring.slot_bytes) continue;
     std::vector<bool> reads(spec->layers.size());
@@ -244,36 +245,36 @@ TEST_F(RandomPlans, SizesThatOverflowAreRefused) {
   }
   ModelSpec wide = *spec;
   for (StateSpec& state : wide.states) state.heads = 1 << 22;
-  const PlanRequest largest{.context = PlanRequest::kLargestContext, .parallel = PlanRequest::kMostSequences};
+  const PlanRequest largest{.context = kLargestContext, .parallel = PlanRequest::kMostSequences};
   EXPECT_EQ(error_from([&] { plan_of(std::make_shared<const ModelSpec>(wide), largest); }).code(), "size_overflow");
 }
 
 TEST(Ranking, FollowsItsStatedOrder) {
   const auto plan = [](int context, double bits, bool is_offloaded = false, bool is_at_hand = false) {
-    return Standing{true, true, 0, context, bits, is_offloaded, is_at_hand};
+    return RankKey{true, true, 0, context, bits, is_offloaded, is_at_hand};
   };
-  const auto with = [](Standing standing, bool Standing::*fault) {
-    standing.*fault = true;
-    return standing;
+  const auto with = [](RankKey key, bool RankKey::*fault) {
+    key.*fault = true;
+    return key;
   };
-  const Standing best_first[] = {plan(8192, 16, false, true),
-                                 plan(8192, 8.5),
-                                 plan(8192, 16),
-                                 plan(4096, 8.5),
-                                 plan(8192, 4.8),
-                                 with(plan(8192, 4.9), &Standing::is_slow),
-                                 with(plan(8192, 4.5), &Standing::is_slow),
-                                 with(plan(8192, 5.7), &Standing::is_slow),
-                                 with(plan(8192, 16, false, true), &Standing::is_slow),
-                                 plan(8192, 8.5, true),
-                                 plan(8192, 4.1),
-                                 plan(8192, 3.5),
-                                 with(plan(8192, 8.5), &Standing::has_coarse_cache),
-                                 plan(2048, 8.5),
-                                 {.is_within_budget = true, .decode_tps = 9},
-                                 {.is_within_budget = true, .decode_tps = 3},
-                                 {.peak_bytes = 5},
-                                 {.peak_bytes = 6}};
+  const RankKey best_first[] = {plan(8192, 16, false, true),
+                                plan(8192, 8.5),
+                                plan(8192, 16),
+                                plan(4096, 8.5),
+                                plan(8192, 4.8),
+                                with(plan(8192, 4.9), &RankKey::is_slow),
+                                with(plan(8192, 4.5), &RankKey::is_slow),
+                                with(plan(8192, 5.7), &RankKey::is_slow),
+                                with(plan(8192, 16, false, true), &RankKey::is_slow),
+                                plan(8192, 8.5, true),
+                                plan(8192, 4.1),
+                                plan(8192, 3.5),
+                                with(plan(8192, 8.5), &RankKey::has_coarse_cache),
+                                plan(2048, 8.5),
+                                {.is_within_budget = true, .decode_tps = 9},
+                                {.is_within_budget = true, .decode_tps = 3},
+                                {.peak_bytes = 5},
+                                {.peak_bytes = 6}};
   for (size_t i = 0; i < std::size(best_first); ++i) {
     for (size_t j = 0; j < std::size(best_first); ++j) {
       EXPECT_EQ(outranks(best_first[i], best_first[j]), i < j) << i << " against " << j;

@@ -24,6 +24,14 @@ struct Workload {
 
   /// What its longer phase needs.
   int context() const { return std::max(prefill_depth + prefill_tokens, decode_depth + decode_tokens); }
+  Workload cut_to(int limit) const {
+    Workload cut = *this;
+    cut.prefill_tokens = std::min(prefill_tokens, limit);
+    cut.decode_tokens = std::min(decode_tokens, limit);
+    cut.prefill_depth = std::min(prefill_depth, limit - cut.prefill_tokens);
+    cut.decode_depth = std::min(decode_depth, limit - cut.decode_tokens);
+    return cut;
+  }
 };
 
 /// With its 90% interval.

@@ -1,15 +1,17 @@
 #pragma once
 
-// The order of plans, whatever their engine.
+// Ranks the plans of several precisions or models, whatever their engine.
 
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
 
+#include "plan/search.h"
+
 namespace plimsoll {
 
-struct Standing {
+struct RankKey {
   bool fits = false;
   bool is_within_budget = false;
   uint64_t peak_bytes = 0;
@@ -27,19 +29,19 @@ struct Standing {
 
 /// About the pace of reading.
 constexpr double kComfortableTps = 5;
-/// A shorter context holds no document and few turns of a chat.
-constexpr int kWorkingContext = 4096;
+/// With `has_min_tps`, the user's speed takes the place of ours.
+RankKey rank_key_of(const Plan& plan, bool has_min_tps);
 
 /// Among the precisions of one model.
-bool outranks(const Standing& a, const Standing& b);
-/// The first of the highest-ranked; if none fits, the nearest miss. `standings` is not empty.
-size_t best_of(std::span<const Standing> standings);
+bool outranks(const RankKey& a, const RankKey& b);
+/// The first of the highest-ranked; if none fits, the nearest miss. `keys` is not empty.
+size_t best_of(std::span<const RankKey> keys);
 /// A phrase on why `chosen` was preferred.
-std::string why_rejected(const Standing& other, const Standing& chosen);
+std::string why_rejected(const RankKey& other, const RankKey& chosen);
 /// The order of `outranks`, in words.
 const char* precision_ranking(bool has_min_tps);
 
 /// Among different models, of whose quality we know only the size.
-bool outranks_model(const Standing& a, const Standing& b, double comfortable_tps);
+bool outranks_model(const RankKey& a, const RankKey& b, double comfortable_tps);
 
 }  // namespace plimsoll

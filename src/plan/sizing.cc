@@ -21,36 +21,40 @@ uint64_t streaming_overhead(const Program& program) {
 }  // namespace
 
 Plan size_plan(Program program, const Device& device, const RuntimeNeeds& runtime, int filled_tokens) {
-  Plan plan{.program = std::move(program)};
-  const MemoryLayout& layout = plan.program.host_layout();
-  const RunConfig& config = plan.program.config;
-  MemoryPlan& memory = plan.memory;
-  const Program* drafter = plan.program.drafter.get();
+  const MemoryLayout& layout = program.host_layout();
+  const RunConfig& config = program.config;
+  const Program* drafter = program.drafter.get();
   const auto bytes_of = [&](Part part) {
     return layout.bytes_of(part) + (drafter == nullptr ? 0 : drafter->host_layout().bytes_of(part));
   };
-  memory = {bytes_of(Part::kWeights), bytes_of(Part::kKvCache), bytes_of(Part::kState), bytes_of(Part::kSnapshots),
-            bytes_of(Part::kScratch)};
-  const uint64_t mapped = mapped_bytes(plan.program);
+  MemoryPlan memory{bytes_of(Part::kWeights), bytes_of(Part::kKvCache), bytes_of(Part::kState),
+                    bytes_of(Part::kSnapshots), bytes_of(Part::kScratch)};
+  const uint64_t mapped = mapped_bytes(program);
 
   // The planner holds two Programs at a time, and a growing list of steps holds its old copy too.
   const uint64_t programs =
-      6 * sizeof(Step) * (plan.program.steps.size() + (drafter == nullptr ? 0 : drafter->steps.size()));
-  const uint64_t held = checked_add(runtime.held_bytes, programs + streaming_overhead(plan.program) +
-                                                            os::ThreadPool::kThreadBytes * (config.threads - 1));
+      6 * sizeof(Step) * (program.steps.size() + (drafter == nullptr ? 0 : drafter->steps.size()));
+  const uint64_t held = checked_add(
+      runtime.held_bytes, programs + streaming_overhead(program) + os::ThreadPool::kThreadBytes * (config.threads - 1));
   const uint64_t page_tables =
       uint64_t{4} * sizeof(int32_t) * layout.pages_per_sequence * (config.parallel + (drafter == nullptr ? 0 : 1));
   const uint64_t texts = checked_mul(runtime.bytes_per_context_token, config.context);
   const uint64_t running = checked_add(checked_add(mapped, held), checked_add(page_tables, texts));
 
   const uint64_t filled_bytes = memory.kv_cache_bytes / config.context * std::min(filled_tokens, config.context);
-  plan.probe_working_set =
+  const uint64_t working_set =
       probe_working_set(layout.weights.bytes + filled_bytes, device.l3_bytes.has_value() ? device.l3_bytes.value() : 0);
-  const uint64_t probing = checked_add(held, plan.probe_working_set + Probe::kThreadBytes * config.threads);
+  const uint64_t probing = checked_add(held, working_set + Probe::kThreadBytes * config.threads);
 
   memory.peak_bytes = std::max({running, probing, held + runtime.reopening_bytes, runtime.setup_peak_bytes});
   memory.runtime_bytes = memory.peak_bytes - mapped;
-  return plan;
+  return {.context = config.context,
+          .kv = config.kv,
+          .parallel = config.parallel,
+          .threads = config.threads,
+          .devices = {{.name = "cpu", .memory = memory}},
+          .offload = config.streaming.mode == WeightMode::kResident ? Offload::kNotNeeded : Offload::kToDisk,
+          .own = OwnRun{.program = std::move(program), .probe_working_set = working_set}};
 }
 
 uint64_t reserve_of(uint64_t available_bytes) {

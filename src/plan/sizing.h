@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plan/plan.h"
+#include "plan/own_rules.h"
 
 namespace plimsoll {
 

@@ -12,7 +12,7 @@ bool reads_from_disk(const RunConfig& config) { return config.streaming.mode != 
 
 double decode_speed_at(int depth, const Plan& plan, const Calibration& calibration) {
   const Workload one_token{.prefill_tokens = 0, .decode_tokens = 1, .decode_depth = depth};
-  return predict(plan.program, calibration, plan.probe_working_set, one_token).decode_tps->value;
+  return predict(plan.program(), calibration, plan.own->probe_working_set, one_token).decode_tps->value;
 }
 
 /// To three digits, and never up, so that the figure can be passed back as a limit.
@@ -34,7 +34,7 @@ void hold_to_min_tps(Plan& plan, const Calibration& calibration, double min_tps)
                      rounded_down(speed), min_tps, std::min(99.0, 100 * speed / min_tps))});
     return;
   }
-  const int context = plan.program.config.context;
+  const int context = plan.context;
   if (const double last = decode_speed_at(context - 1, plan, calibration); last < min_tps) {
     plan.explanation.push_back(
         {Finding::Level::kWarning, "slow_when_full",
@@ -46,24 +46,24 @@ void hold_to_min_tps(Plan& plan, const Calibration& calibration, double min_tps)
 }  // namespace
 
 void add_speed(Plan& plan, const Calibration& calibration, Workload workload, std::optional<double> min_tps) {
-  const int context = plan.program.config.context;
+  const int context = plan.context;
   workload.prefill_tokens = std::min(workload.prefill_tokens, context);
   workload.decode_tokens = std::min(workload.decode_tokens, context);
-  plan.predicted = predict(plan.program, calibration, plan.probe_working_set, workload);
+  plan.predicted = predict(plan.program(), calibration, plan.own->probe_working_set, workload);
   if (plan.fits && min_tps) hold_to_min_tps(plan, calibration, *min_tps);
 }
 
 bool reads_from_disk_at_any_context(const Plan& plan) {
-  return reads_from_disk(plan.program.config) ||
+  return reads_from_disk(plan.program().config) ||
          std::ranges::any_of(plan.alternatives, reads_from_disk, &Alternative::config);
 }
 
 std::vector<Probe> probes_with_alternatives(const Plan& plan) {
-  std::vector<Probe> probes = probes_for(plan.program, plan.probe_working_set);
+  std::vector<Probe> probes = probes_for(plan.program(), plan.own->probe_working_set);
   // The context changes no rate, and any plan that reads from the disk needs the same further ones.
   const auto other = std::ranges::find_if(plan.alternatives, reads_from_disk, &Alternative::config);
   if (other == plan.alternatives.end()) return probes;
-  const std::vector<Probe> more = probes_for(lower(plan.program.spec, other->config), plan.probe_working_set);
+  const std::vector<Probe> more = probes_for(lower(plan.program().spec, other->config), plan.own->probe_working_set);
   probes.insert(probes.end(), more.begin(), more.end());
   return probes;
 }
@@ -73,7 +73,7 @@ void add_alternative_speeds(Plan& plan, const Calibration& calibration) {
     const int context = other.config.context;
     const Workload full{.prefill_tokens = context, .decode_tokens = 1, .decode_depth = context - 1};
     const Prediction predicted =
-        predict(lower(plan.program.spec, other.config), calibration, plan.probe_working_set, full);
+        predict(lower(plan.program().spec, other.config), calibration, plan.own->probe_working_set, full);
     other.decode_tps = predicted.decode_tps->value;
     other.first_token_s = predicted.first_token_s->value;
   }

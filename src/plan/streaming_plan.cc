@@ -7,7 +7,6 @@
 #include "base/arithmetic.h"
 #include "base/units.h"
 #include "plan/disk_time.h"
-#include "plan/ranking.h"
 
 namespace plimsoll {
 namespace {
@@ -15,50 +14,42 @@ namespace {
 /// One read serves a whole chunk, which can therefore be longer than is best for the CPU's cache.
 constexpr int kChunkGrowth = 4;
 
-/// A working context may take half of the budget, and a longer one an eighth.
-bool leaves_room_for_weights(const Plan& plan) {
-  const uint64_t share = plan.program.config.context > kWorkingContext ? 8 : 2;
-  return plan.memory.kv_cache_bytes <= plan.budget_bytes / share;
-}
-
 /// A small part of what is spare; or a large part, if the weights that it displaces hardly change the reading.
 uint64_t allowance_for_chunk(const Plan& smallest) {
-  const uint64_t spare = smallest.budget_bytes - smallest.memory.peak_bytes;
-  const WeightPlacement& placement = smallest.program.host_layout().placement;
+  const uint64_t spare = smallest.budget_bytes() - smallest.memory().peak_bytes;
+  const WeightPlacement& placement = smallest.program().host_layout().placement;
   return std::max(spare / 32, std::min(spare / 2, (placement.streamed_bytes + placement.expert_bytes) / 512));
 }
 
 }  // namespace
 
-Plan StreamingSearch::best(std::span<const int> contexts) const {
-  for (size_t i = 0; i < contexts.size(); ++i) {
-    const int context = contexts[i];
-    const bool can_shorten = i + 1 < contexts.size() && contexts[i + 1] >= request.wanted_context;
-    for (int snapshots = request.snapshots; snapshots >= 0; --snapshots) {
-      Plan smallest = size(context, least_chunk, snapshots, least);
-      if (!smallest.fits) continue;
-      if (can_shorten && !leaves_room_for_weights(smallest)) break;
-      const uint64_t limit = smallest.memory.peak_bytes + allowance_for_chunk(smallest);
-      smallest = {};  // The plan's bound on this process allows for only so many Programs.
-      int chunk = kChunkGrowth * resident_chunk;
-      while (chunk > least_chunk && size(context, chunk, snapshots, least).memory.peak_bytes > limit) chunk /= 2;
-      return filled(context, chunk, snapshots);
-    }
-  }
-  return size(contexts.back(), least_chunk, 0, least);
+bool leaves_room_for_weights(const Plan& plan) {
+  const uint64_t share = plan.context > kWorkingContext ? 8 : 2;
+  return plan.memory().kv_cache_bytes <= plan.budget_bytes() / share;
+}
+
+Plan StreamingSearch::best(int context) const {
+  int snapshots = request.snapshots;
+  Plan smallest = size(context, least_chunk, snapshots, least);
+  while (!smallest.fits && snapshots > 0) smallest = size(context, least_chunk, --snapshots, least);
+  const uint64_t limit = smallest.memory().peak_bytes + allowance_for_chunk(smallest);
+  smallest = {};  // The plan's bound on this process allows for only so many Programs.
+  int chunk = kChunkGrowth * resident_chunk;
+  while (chunk > least_chunk && size(context, chunk, snapshots, least).memory().peak_bytes > limit) chunk /= 2;
+  return filled(context, chunk, snapshots);
 }
 
 Plan StreamingSearch::filled(int context, int chunk, int snapshots) const {
   Plan best = size(context, chunk, snapshots, least);
   if (!best.fits) return best;
-  const uint64_t budget = best.budget_bytes;
+  const uint64_t budget = best.budget_bytes();
   const uint64_t most = std::min(budget, request.room_bytes.value_or(budget));
   // A byte of room is a byte of the peak, except for alignment, and while loading or probing is what sets the peak.
   const uint64_t fixed_bytes =
-      best.program.host_layout().total_bytes - best.program.host_layout().placement.buffer_bytes();
+      best.program().host_layout().total_bytes - best.program().host_layout().placement.buffer_bytes();
   const auto room_to_fill = [&](const Plan& plan) {
-    const uint64_t used = excess_of(plan.program.host_layout().total_bytes, fixed_bytes);
-    return std::min(most, used + budget - plan.memory.peak_bytes);
+    const uint64_t used = excess_of(plan.program().host_layout().total_bytes, fixed_bytes);
+    return std::min(most, used + budget - plan.memory().peak_bytes);
   };
   Streaming streaming = least;
   streaming.room_bytes = request.room_bytes ? most : room_to_fill(best);
@@ -66,9 +57,9 @@ Plan StreamingSearch::filled(int context, int chunk, int snapshots) const {
     Plan plan = size(context, chunk, snapshots, streaming);
     const uint64_t next =
         plan.fits ? room_to_fill(plan)
-                  : excess_of(streaming.room_bytes, plan.memory.peak_bytes - budget + (8 * kKiB << attempt));
+                  : excess_of(streaming.room_bytes, plan.memory().peak_bytes - budget + (8 * kKiB << attempt));
     if (plan.fits) best = std::move(plan);
-    if (next <= best.program.config.streaming.room_bytes) break;
+    if (next <= best.program().config.streaming.room_bytes) break;
     streaming.room_bytes = next;
   }
   return best;
@@ -83,23 +74,22 @@ void check_mode(const ModelSpec& spec, std::optional<WeightMode> mode) {
        name_of(own));
 }
 
-void explain_streaming(const Plan& plan, uint64_t resident_peak_bytes, std::vector<Finding>& notes) {
+void explain_streaming(Plan& plan, uint64_t resident_peak_bytes) {
   using Level = Finding::Level;
-  const WeightPlacement& placement = plan.program.host_layout().placement;
-  const Streaming& streaming = plan.program.config.streaming;
+  const WeightPlacement& placement = plan.program().host_layout().placement;
+  const Streaming& streaming = plan.program().config.streaming;
   const bool reads_matrices = placement.streamed_bytes > 0 || placement.pool_bytes < placement.expert_bytes;
-  notes.push_back({reads_matrices ? Level::kWarning : Level::kInfo, "mode",
-                   fmt::format("each token reads {}{} from the disk; with every weight in memory this context needs "
-                               "--memory {}M",
-                               placement.pool_bytes < placement.expert_bytes ? "about " : "",
-                               format_bytes(disk_bytes_per_token(plan.program)), ceil_div(resident_peak_bytes, kMiB))});
+  plan.note(reads_matrices ? Level::kWarning : Level::kInfo, "mode",
+            "each token reads {}{} from the disk; with every weight in memory this context needs "
+            "--memory {}M",
+            placement.pool_bytes < placement.expert_bytes ? "about " : "",
+            format_bytes(disk_bytes_per_token(plan.program())), ceil_div(resident_peak_bytes, kMiB));
   if (placement.streamed_bytes > 0) {
-    notes.push_back(
-        {Level::kInfo, "streamed",
-         fmt::format("{} of weights stay in memory, spread through the layers, and {} are read ahead in "
-                     "every pass, through a ring of {} slices of {}",
-                     format_bytes(placement.held_bytes - placement.pool_bytes), format_bytes(placement.streamed_bytes),
-                     placement.stream_ring.slots, format_bytes(placement.stream_ring.slot_bytes))});
+    plan.note(Level::kInfo, "streamed",
+              "{} of weights stay in memory, spread through the layers, and {} are read ahead in "
+              "every pass, through a ring of {} slices of {}",
+              format_bytes(placement.held_bytes - placement.pool_bytes), format_bytes(placement.streamed_bytes),
+              placement.stream_ring.slots, format_bytes(placement.stream_ring.slot_bytes));
   }
   if (streaming.mode == WeightMode::kExpertCache) {
     int64_t slots = 0;
@@ -108,26 +98,23 @@ void explain_streaming(const Plan& plan, uint64_t resident_peak_bytes, std::vect
       slots += pool.slots;
       experts += pool.experts;
     }
-    notes.push_back(
-        {Level::kInfo, "expert_cache",
-         fmt::format("a pool of {} holds {} of the {} experts, and the others are read when a token chooses "
-                     "them; the speeds assume that the model has favourites, as trained ones do",
-                     format_bytes(placement.pool_bytes), slots, experts)});
+    plan.note(Level::kInfo, "expert_cache",
+              "a pool of {} holds {} of the {} experts, and the others are read when a token chooses "
+              "them; the speeds assume that the model has favourites, as trained ones do",
+              format_bytes(placement.pool_bytes), slots, experts);
   }
   if (placement.table_bytes > 0) {
-    notes.push_back({Level::kInfo, "tables",
-                     fmt::format("{} of embedding tables stay on the disk, since a token needs one row of each",
-                                 format_bytes(placement.table_bytes))});
+    plan.note(Level::kInfo, "tables", "{} of embedding tables stay on the disk, since a token needs one row of each",
+              format_bytes(placement.table_bytes));
   }
   if (placement.converted_bytes > 0) {
-    notes.push_back({Level::kInfo, "not_streamable",
-                     fmt::format("{} of weights must stay in memory, since they are stored transposed, as FP8 or as "
-                                 "split MXFP4; a GGUF file of the model would stream further",
-                                 format_bytes(placement.converted_bytes))});
+    plan.note(Level::kInfo, "not_streamable",
+              "{} of weights must stay in memory, since they are stored transposed, as FP8 or as "
+              "split MXFP4; a GGUF file of the model would stream further",
+              format_bytes(placement.converted_bytes));
   }
-  notes.push_back({Level::kInfo, "chunk",
-                   fmt::format("prompts are read {} tokens at a time, which share each read from the disk",
-                               plan.program.config.chunk)});
+  plan.note(Level::kInfo, "chunk", "prompts are read {} tokens at a time, which share each read from the disk",
+            plan.program().config.chunk);
 }
 
 }  // namespace plimsoll

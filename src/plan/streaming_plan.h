@@ -1,11 +1,11 @@
 #pragma once
 
-// The planner's search for a model that is not to be resident.
+// Shares the budget among the chunk, the snapshots and the weights of a model that is not resident.
 
 #include <functional>
 #include <span>
 
-#include "plan/plan.h"
+#include "plan/own_rules.h"
 
 namespace plimsoll {
 
@@ -20,16 +20,19 @@ struct StreamingSearch {
   int resident_chunk = 0;  ///< The best one with every weight in memory.
 
   /// Context and chunk compete with the weights for memory, so each gets a share, and the weights the rest.
-  /// `contexts` are longest first. If nothing fits, the smallest plan.
-  Plan best(std::span<const int> contexts) const;
+  /// The smallest plan must fit.
+  Plan best(int context) const;
   /// With as much room for weights as the budget leaves, up to the request's limit.
   Plan filled(int context, int chunk, int snapshots) const;
 };
+
+/// A working context may take half of the budget, and a longer one an eighth.
+bool leaves_room_for_weights(const Plan& plan);
 
 /// Throws kUsage for a mode that this model does not have.
 void check_mode(const ModelSpec& spec, std::optional<WeightMode> mode);
 
 /// What is where, for a plan that is not resident. `resident_peak_bytes` is what that would have taken.
-void explain_streaming(const Plan& plan, uint64_t resident_peak_bytes, std::vector<Finding>& notes);
+void explain_streaming(Plan& plan, uint64_t resident_peak_bytes);
 
 }  // namespace plimsoll

@@ -2,7 +2,7 @@
 
 // A plan against the system's limits on mappings, threads and files.
 
-#include "plan/plan.h"
+#include "plan/own_rules.h"
 
 namespace plimsoll {
 

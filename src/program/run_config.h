@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 namespace plimsoll {
@@ -12,14 +13,23 @@ namespace plimsoll {
 struct BackendTraits;
 struct Tuning;
 
-enum class KvType { kF16, kF32, kQ8_0, kQ4_0 };
-/// The most precise first.
+enum class KvType { kF16, kF32, kQ8_0, kQ4_0, kFp8 };
+/// Those of Plimsoll's engine and of llama.cpp, the most precise first. Only vLLM has FP8.
 constexpr KvType kKvTypes[] = {KvType::kF32, KvType::kF16, KvType::kQ8_0, KvType::kQ4_0};
 
 constexpr const char* name_of(KvType type) {
-  constexpr const char* kNames[] = {"f16", "f32", "q8_0", "q4_0"};
+  constexpr const char* kNames[] = {"f16", "f32", "q8_0", "q4_0", "fp8"};
   return kNames[static_cast<int>(type)];
 }
+
+constexpr std::optional<KvType> kv_type_named(std::string_view name) {
+  for (const KvType type : kKvTypes) {
+    if (name == name_of(type)) return type;
+  }
+  return name == name_of(KvType::kFp8) ? std::optional(KvType::kFp8) : std::nullopt;
+}
+
+constexpr bool is_quantized(KvType type) { return type != KvType::kF16 && type != KvType::kF32; }
 
 enum class WeightMode { kResident, kStreamed, kExpertCache };
 constexpr WeightMode kWeightModes[] = {WeightMode::kResident, WeightMode::kStreamed, WeightMode::kExpertCache};

@@ -45,17 +45,17 @@ void remove_folders(Json& json, const std::vector<std::string>& given_paths) {
 
 /// More sequences share each pass, and keep more conversations cached. They may take half of what one leaves free.
 int affordable_sequences(const Plan& single, uint64_t bytes_outside_layout) {
-  const MemoryPlan& memory = single.memory;
+  const MemoryPlan memory = single.memory();
   const uint64_t each = memory.kv_cache_bytes + memory.state_bytes + memory.snapshot_bytes + bytes_outside_layout;
-  const uint64_t spare = excess_of(single.budget_bytes, memory.peak_bytes) / 2;
+  const uint64_t spare = excess_of(single.budget_bytes(), memory.peak_bytes) / 2;
   return static_cast<int>(std::min<uint64_t>(kMostChosenSequences, 1 + spare / each));
 }
 
 /// Whether memory would be better spent on snapshots, without which every turn starts from the beginning, or on
 /// weights.
 bool needs_memory_more_than_context(const Plan& plan) {
-  const RunConfig& config = plan.program.config;
-  const bool lacks_snapshots = plan.program.needs_snapshots() && config.snapshots == 0;
+  const RunConfig& config = plan.program().config;
+  const bool lacks_snapshots = plan.program().needs_snapshots() && config.snapshots == 0;
   return plan.fits && (lacks_snapshots || config.streaming.mode != WeightMode::kResident);
 }
 
@@ -77,21 +77,20 @@ PlannedRun plan_to_serve(const RunOptions& options, const Model& model, int queu
   }
   if (options.parallel_is_set || options.saved_plan || !run.plan.fits) return run;
 
-  RunConfig pair = run.plan.program.config;
+  RunConfig pair = run.plan.program().config;
   pair.parallel = 2;
   request.parallel =
-      affordable_sequences(run.plan, request.work_bytes(pair) - request.work_bytes(run.plan.program.config));
+      affordable_sequences(run.plan, request.work_bytes(pair) - request.work_bytes(run.plan.program().config));
   if (request.parallel > 1) {
     PlannedRun wider = plan_here(options, model, request, workload);
-    const RunConfig& config = wider.plan.program.config;
-    const bool gives_up_nothing =
-        config.context == pair.context && config.streaming.mode == pair.streaming.mode && wider.weights == run.weights;
+    const RunConfig& config = wider.plan.program().config;
+    const bool gives_up_nothing = config.context == pair.context && config.streaming.mode == pair.streaming.mode &&
+                                  wider.plan.weights == run.plan.weights;
     if (wider.plan.fits && gives_up_nothing) run = std::move(wider);
   }
-  add_note(run.plan.explanation,
-           {Finding::Level::kInfo, "parallel",
-            fmt::format("{} at once: up to {}, within half of the memory that one leaves free; --parallel sets it",
-                        run.plan.program.config.parallel, kMostChosenSequences)});
+  run.plan.note(Finding::Level::kInfo, "parallel",
+                "{} at once: up to {}, within half of the memory that one leaves free; --parallel sets it",
+                run.plan.parallel, kMostChosenSequences);
   return run;
 }
 
@@ -100,11 +99,10 @@ std::string served_name(const Model& model) {
 }
 
 std::string plan_for_clients(const RunOptions& options, const Model& model, const PlannedRun& run) {
-  const PlanReport report = report_of(run);
   std::vector<std::string> given_paths = {model.name(), options.saved_plan ? options.saved_plan->file : "",
-                                          report.own ? report.own->draft.source : ""};
+                                          run.plan.own->draft.source};
   std::erase_if(given_paths, [](const std::string& path) { return !is_local_path(path); });
-  Json document = plan_json(report);
+  Json document = plan_json(run.plan);
   remove_folders(document, given_paths);
   return dump_json(document, -1);
 }

@@ -9,9 +9,9 @@
 #include <set>
 
 #include "base/median.h"
-#include "external/learned_speed.h"
 #include "history/describe.h"
 #include "history/history.h"
+#include "plan/external/learned_speed.h"
 
 namespace plimsoll {
 namespace {

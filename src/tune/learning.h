@@ -5,8 +5,8 @@
 #include <memory>
 #include <span>
 
-#include "external/request.h"
 #include "history/run_record.h"
+#include "plan/external/request.h"
 #include "plan/learned.h"
 
 namespace plimsoll {

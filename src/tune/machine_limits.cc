@@ -50,15 +50,15 @@ std::optional<double> MachineLimits::peak_rate(const Work& work) const {
 }
 
 MachineLimits measure_limits(const Plan& plan, const KernelSet& kernels) {
-  LimitProbes asked(plan.probe_working_set);
+  LimitProbes asked(plan.own->probe_working_set);
   const Span span{.tokens = 2, .logit_rows = 2};
-  for (const Step& step : plan.program.steps) count_work(plan.program, step, {&span, 1}, asked);
+  for (const Step& step : plan.program().steps) count_work(plan.program(), step, {&span, 1}, asked);
 
-  MachineLimits limits{.threads = plan.program.config.threads, .working_set = plan.probe_working_set};
-  const double cpus = plan.inputs ? plan.inputs->device.cpus_at_once : limits.threads;
+  MachineLimits limits{.threads = plan.threads, .working_set = plan.own->probe_working_set};
+  const double cpus = plan.own->inputs ? plan.own->inputs->device.cpus_at_once : limits.threads;
   for (const auto& [key, result] : run_probes(asked.probes, kernels, limits.threads, cpus))
     limits.rates[key] = result.rate;
-  if (plan.disk_read_gbs) limits.disk_rate = 1e9 * *plan.disk_read_gbs;
+  if (plan.own->disk_read_gbs) limits.disk_rate = 1e9 * *plan.own->disk_read_gbs;
   for (const Probe& probe : asked.probes) {
     if (probe.kind == Probe::Kind::kRead || probe.kind == Probe::Kind::kMatmulStream) {
       limits.read_rate = std::max(limits.read_rate, limits.rates.at(probe.key()));

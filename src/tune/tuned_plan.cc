@@ -97,9 +97,9 @@ Plan plan_with_stored_tuning(const PlanInputs& inputs) {
   const std::optional<std::string> timings = history.note(machine, kernels_key());
   if (!timings) return plan;
   const auto settings_for = [&](int threads) {
-    return parse_settings(history.note(machine, settings_key(plan.program, threads)).value_or(""), inputs.device);
+    return parse_settings(history.note(machine, settings_key(plan.program(), threads)).value_or(""), inputs.device);
   };
-  const std::optional<Tuning> settings = settings_for(plan.program.config.threads);
+  const std::optional<Tuning> settings = settings_for(plan.threads);
 
   Tuning tuning = settings.value_or(Tuning{});
   const bool sets_threads = tuning.prefill_threads > 0 || tuning.decode_threads > 0;
@@ -107,8 +107,8 @@ Plan plan_with_stored_tuning(const PlanInputs& inputs) {
     if (inputs.request.threads && sets_threads) tuning = {.chunk = tuning.chunk, .read_depth = tuning.read_depth};
     if (inputs.request.chunk) tuning = {};  // A saved plan has fixed them all.
     Plan tuned = plan_with(inputs, tuning);
-    const RunConfig& before = plan.program.config;
-    const RunConfig& after = tuned.program.config;
+    const RunConfig& before = plan.program().config;
+    const RunConfig& after = tuned.program().config;
     if (tuned.fits && after.context == before.context && after.snapshots == before.snapshots &&
         after.streaming.mode == before.streaming.mode) {
       plan = std::move(tuned);
@@ -119,24 +119,24 @@ Plan plan_with_stored_tuning(const PlanInputs& inputs) {
   if (const auto usual = inputs.request.chunk ? settings_for(inputs.device.threads) : std::nullopt) {
     // A saved plan has only the threads that are started. If those are the winners', each phase gets its own.
     const int started = std::max({inputs.device.threads, usual->prefill_threads, usual->decode_threads});
-    if (started == plan.program.config.threads && usual->prefill_threads + usual->decode_threads > 0) {
+    if (started == plan.threads && usual->prefill_threads + usual->decode_threads > 0) {
       tuning.prefill_threads = usual->prefill_threads > 0 ? usual->prefill_threads : inputs.device.threads;
       tuning.decode_threads = usual->decode_threads > 0 ? usual->decode_threads : inputs.device.threads;
     }
   }
   tuning.kernels = best_variants(parse_timings(*timings), *inputs.spec);
   if (const std::string text = tuned_text(tuning, settings.has_value()); !text.empty())
-    add_note(plan.explanation, {Finding::Level::kInfo, "tuned", text});
-  if (const int started = plan.program.config.threads; !inputs.request.threads && started > inputs.device.threads) {
+    plan.add_note({Finding::Level::kInfo, "tuned", text});
+  if (const int started = plan.threads; !inputs.request.threads && started > inputs.device.threads) {
     // A phase without a winner keeps the usual count. The probes use them all, so they already show what that gains.
     if (tuning.prefill_threads == 0) tuning.prefill_threads = inputs.device.threads;
     if (tuning.decode_threads == 0) tuning.decode_threads = inputs.device.threads;
     tuning.prefill_gain = tuning.decode_gain = 1;
   }
-  plan.program.config.tuning = std::make_shared<const Tuning>(std::move(tuning));
+  plan.own->program.config.tuning = std::make_shared<const Tuning>(std::move(tuning));
   for (Alternative& other : plan.alternatives) {
-    if (other.config.streaming.mode == plan.program.config.streaming.mode)
-      other.config.tuning = plan.program.config.tuning;
+    if (other.config.streaming.mode == plan.program().config.streaming.mode)
+      other.config.tuning = plan.program().config.tuning;
   }
   return plan;
 }
@@ -163,7 +163,8 @@ Tuning with_earlier_winners(const SearchResult& found, const Tuning& earlier) {
 Plan make_tuned_plan(PlanInputs inputs) {
   Plan plan = inputs.request.tuning ? plan_with(inputs, *inputs.request.tuning) : plan_with_stored_tuning(inputs);
   inputs.request.tuning.reset();
-  plan.inputs = std::make_shared<const PlanInputs>(std::move(inputs));
+  plan.own->isa = select_kernels().name;
+  plan.own->inputs = std::make_shared<const PlanInputs>(std::move(inputs));
   return plan;
 }
 

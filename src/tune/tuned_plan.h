@@ -2,7 +2,7 @@
 
 // Keeps what `tune` found, and plans with it.
 
-#include "plan/plan.h"
+#include "plan/own_rules.h"
 #include "tune/search.h"
 
 namespace plimsoll {

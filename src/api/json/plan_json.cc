@@ -5,6 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "api/json/json_values.h"
+#include "model/quantized_spec.h"
+#include "plan/disk_time.h"
 #include "plan/quality.h"
 
 namespace plimsoll {
@@ -46,13 +48,13 @@ Json parts_json(const MemoryPlan& memory) {
           {"peak_bytes", memory.peak_bytes}};
 }
 
-Json memory_json(const PlanReport& plan) {
+Json memory_json(const Plan& plan) {
   Json devices = Json::array();
   for (const DeviceMemory& device : plan.devices) {
     devices.push_back({{"name", device.name}, {"budget_bytes", device.budget_bytes}});
     devices.back().update(parts_json(device.memory));
   }
-  Json memory = parts_json(plan.memory);
+  Json memory = parts_json(plan.memory());
   memory["devices"] = std::move(devices);
   return memory;
 }
@@ -66,14 +68,16 @@ Json identity_json(const ModelIdentity& model) {
           {"fingerprint", text_or_null(model.fingerprint)}};
 }
 
-Json streaming_json(const std::optional<PlanReport::Streamed>& streamed) {
-  if (!streamed) return {};
-  return {{"room_bytes", streamed->config.room_bytes},
-          {"read_depth", streamed->config.read_depth},
-          {"ring_bytes", streamed->ring_bytes},
-          {"pool_bytes", streamed->pool_bytes},
-          {"read_bytes_per_token", streamed->read_bytes_per_token},
-          {"disk_read_gbs", or_null(streamed->disk_read_gbs)}};
+Json streaming_json(const Plan& plan) {
+  if (!plan.is_streamed()) return {};
+  const Streaming& streaming = plan.program().config.streaming;
+  const WeightPlacement& placed = plan.program().host_layout().placement;
+  return {{"room_bytes", streaming.room_bytes},
+          {"read_depth", streaming.read_depth},
+          {"ring_bytes", placed.stream_ring.bytes() + placed.expert_ring.bytes()},
+          {"pool_bytes", placed.pool_bytes},
+          {"read_bytes_per_token", disk_bytes_per_token(plan.program())},
+          {"disk_read_gbs", or_null(plan.own->disk_read_gbs)}};
 }
 
 Json environment_json(const EngineCommand& command) {
@@ -82,34 +86,34 @@ Json environment_json(const EngineCommand& command) {
   return environment;
 }
 
-Json divergence_json(const std::string& weights, bool is_quantized_at_load) {
-  const std::optional<Divergence> cost = is_quantized_at_load ? weights_divergence(weights) : std::nullopt;
+Json divergence_json(const std::string& weights, bool is_made_at_load) {
+  const std::optional<Divergence> cost = is_made_at_load ? weights_divergence(weights) : std::nullopt;
   return cost ? Json{{"low", cost->low}, {"high", cost->high}} : Json();
 }
 
-Json candidate_json(const Candidate& candidate) {
-  const Variant& variant = candidate.variant;
-  const std::optional<PlanReport>& plan = candidate.report;
-  return {{"label", variant.identity.precision},
-          {"model", variant.basis == Variant::Basis::kRecipe ? Json() : Json(variant.identity.name)},
-          {"bytes", variant.bytes},
-          {"bits_per_weight", variant.identity.bits},
-          {"kl_divergence", divergence_json(variant.weights, variant.quantized_spec != nullptr)},
+Json candidate_json(const CandidatePlan& candidate) {
+  const WeightOption& option = candidate.option;
+  const std::optional<Plan>& plan = candidate.plan;
+  return {{"label", option.identity.precision},
+          {"model", option.basis == WeightOption::Basis::kRecipe ? Json() : Json(option.identity.name)},
+          {"bytes", option.bytes},
+          {"bits_per_weight", option.identity.bits},
+          {"kl_divergence", divergence_json(option.weights, option.quantized_spec != nullptr)},
           {"estimated", plan ? plan->estimated : true},
           {"fits", plan && plan->fits},
           {"recommended", candidate.rejection.empty()},
           {"rejected_because", text_or_null(candidate.rejection)},
-          {"mode", plan ? Json(plan->mode) : Json()},
+          {"mode", plan ? Json(plan->mode()) : Json()},
           {"context", plan ? Json(plan->context) : Json()},
-          {"largest_context", plan ? or_null(plan->largest_context) : Json()},
-          {"peak_bytes", plan ? Json(plan->memory.peak_bytes) : Json()},
+          {"largest_context", plan ? Json(plan->largest_context) : Json()},
+          {"peak_bytes", plan ? Json(plan->memory().peak_bytes) : Json()},
           {"predicted", plan ? prediction_json(plan->predicted) : Json()}};
 }
 
-Json survey_json(const Survey& survey) {
-  Json json = plan_json(survey.plan);
+Json search_json(const PlanSearchResult& result) {
+  Json json = plan_json(result.plan);
   Json& quantizations = json["quantizations"] = Json::array();
-  for (const Candidate& candidate : survey.candidates) quantizations.push_back(candidate_json(candidate));
+  for (const CandidatePlan& candidate : result.candidates) quantizations.push_back(candidate_json(candidate));
   return json;
 }
 
@@ -119,28 +123,28 @@ Json estimate_json(const std::optional<Estimate>& estimate) {
   return estimate ? Json{{"value", estimate->value}, {"low", estimate->low}, {"high", estimate->high}} : Json();
 }
 
-Json plan_json(const PlanReport& plan) {
+Json plan_json(const Plan& plan) {
   Json json = {{"schema_version", Plan::kSchemaVersion},
                {"fits", plan.fits},
                {"estimated", plan.estimated},
                {"model", identity_json(plan.model)},
-               {"engine", plan.engine},
-               {"mode", plan.mode},
-               {"budget_bytes", plan.budget_bytes},
+               {"engine", plan.engine()},
+               {"mode", plan.mode()},
+               {"budget_bytes", plan.budget_bytes()},
                {"context", plan.context},
-               {"largest_context", or_null(plan.largest_context)},
+               {"largest_context", plan.largest_context},
                {"parallel", plan.parallel},
                {"threads", plan.threads},
                {"weights", plan.weights},
-               {"kv", plan.kv}};
+               {"kv", name_of(plan.kv)}};
   if (plan.own) {
     json.update({{"most_sequences", plan.own->most_sequences},
-                 {"quantized_at_load", plan.is_quantized_at_load},
-                 {"chunk", plan.own->chunk},
-                 {"snapshots", plan.own->snapshots},
+                 {"quantized_at_load", is_quantized_at_load(*plan.program().spec)},
+                 {"chunk", plan.program().config.chunk},
+                 {"snapshots", plan.program().config.snapshots / plan.parallel},
                  {"draft", plan.own->draft.source},
                  {"draft_tokens", or_null(plan.own->draft.tokens)},
-                 {"streaming", streaming_json(plan.own->streamed)},
+                 {"streaming", streaming_json(plan)},
                  {"isa", plan.own->isa}});
   }
   json["memory"] = memory_json(plan);
@@ -151,20 +155,21 @@ Json plan_json(const PlanReport& plan) {
   json["predicted"] = prediction_json(plan.predicted);
   json["explanation"] = findings_json(plan.explanation);
   json["alternatives"] = Json::array();
-  for (const ExternalAlternative& other : plan.alternatives) {
+  for (const Alternative& other : plan.alternatives) {
     json["alternatives"].push_back({{"context", other.context},
-                                    {"kv", other.kv},
+                                    {"kv", name_of(other.kv)},
                                     {"mode", other.mode},
                                     {"peak_bytes", other.peak_bytes},
                                     {"fits", other.fits},
                                     {"decode_tps", or_null(other.decode_tps)},
                                     {"first_token_s", or_null(other.first_token_s)}});
   }
-  if (!plan.own) json["flags"] = plan.flags;
-  json["command"] = plan.command.argv;
-  json["environment"] = environment_json(plan.command);
+  const ExternalRun external = plan.external.value_or(ExternalRun());
+  if (plan.external) json["flags"] = external.flags;
+  json["command"] = external.command.argv;
+  json["environment"] = environment_json(external.command);
   json["remote_commands"] = Json::array();
-  for (const EngineCommand& remote : plan.remote_commands) {
+  for (const EngineCommand& remote : external.remote_commands) {
     json["remote_commands"].push_back(
         {{"machine", remote.machine}, {"command", remote.argv}, {"environment", environment_json(remote)}});
   }
@@ -189,16 +194,16 @@ Json advice_json(std::span<const Advice> advice) {
 Json plan_result_json(const PlanResult& result) {
   const Comparison& comparison = result.comparison;
   if (result.ranking.empty()) {
-    Json json = survey_json(result.best());
-    json["advice"] = advice_json(result.best().plan.advice);
+    Json json = search_json(result.best());
+    json["advice"] = advice_json(result.best().advice);
     return json;
   }
   Json plans = Json::array();
-  for (const Survey& survey : comparison.surveys) plans.push_back(survey_json(survey));
+  for (const PlanSearchResult& each : comparison.results) plans.push_back(search_json(each));
   Json left_out = Json::array();
   for (const auto& [model, reason] : comparison.left_out)
     left_out.push_back({{"model", model}, {"code", reason.code()}, {"detail", reason.what()}});
-  const PlanReport& first = comparison.surveys.front().plan;
+  const Plan& first = comparison.results.front().plan;
   return {{"schema_version", Plan::kSchemaVersion},
           {"fits", first.fits},
           {"recommended", first.fits ? Json(first.model.name) : Json()},

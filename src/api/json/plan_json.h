@@ -10,7 +10,7 @@
 namespace plimsoll {
 
 Json estimate_json(const std::optional<Estimate>& estimate);
-Json plan_json(const PlanReport& plan);
+Json plan_json(const Plan& plan);
 
 Json advice_json(std::span<const Advice> advice);
 /// One model's plan with its other precisions, or a comparison.

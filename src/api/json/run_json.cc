@@ -10,7 +10,7 @@ namespace plimsoll {
 namespace {
 
 Json with_run(Json json, const PlannedRun& run, const GenerateProfile& profile, const Measured& measured) {
-  json["plan"] = plan_json(report_of(run));
+  json["plan"] = plan_json(run.plan);
   json["profile"] = profile;
   json["measured"] = {{"load_ms", measured.load_ms},
                       {"prefill_tps", or_null(measured.prefill_tps)},
@@ -81,7 +81,7 @@ Json score_json(const Score& score, const std::vector<Token>& tokens, const Plan
                   score.profile, measured);
 }
 
-Json engine_answer_json(const EngineAnswer& answer, const PlanReport& plan) {
+Json engine_answer_json(const EngineAnswer& answer, const Plan& plan) {
   return {{"text", answer.text},
           {"prompt_tokens", nullptr},
           {"tokens", nullptr},

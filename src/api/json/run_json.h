@@ -4,7 +4,7 @@
 
 #include "api/launch/engine_answer.h"
 #include "api/measured.h"
-#include "api/planning/plan_report.h"
+#include "api/planning/planned_run.h"
 #include "generate/bench.h"
 #include "generate/generation.h"
 #include "generate/score.h"
@@ -22,7 +22,7 @@ Json generation_json(const Generation& generation, const chat::Job& job, const P
                      const Measured& measured);
 Json bench_json(const BenchResult& result, const PlannedRun& run, const Measured& measured);
 Json score_json(const Score& score, const std::vector<Token>& tokens, const PlannedRun& run, const Measured& measured);
-Json engine_answer_json(const EngineAnswer& answer, const PlanReport& plan);
+Json engine_answer_json(const EngineAnswer& answer, const Plan& plan);
 Json error_json(const Error& error);
 
 }  // namespace plimsoll

@@ -4,12 +4,12 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "api/launch/completion_output.h"
 #include "api/text_files.h"
 #include "base/arithmetic.h"
-#include "external/completion_output.h"
-#include "external/llama_cpp_command.h"
 #include "os/private_file.h"
 #include "os/process.h"
+#include "plan/external/llama_cpp_command.h"
 
 namespace plimsoll {
 namespace {
@@ -168,8 +168,7 @@ EngineAnswer answer_with_llama_cpp(const EngineCommand& command, const RunOption
   answer.prefill_tps = logged_figure(log, "prompt eval time =", " tokens per second");
   answer.decode_tps = logged_figure(log, kDecodeLabel, " tokens per second");
   const auto logged_count = [&](const char* label, const char* unit) {
-    return static_cast<int>(
-        std::min<double>(logged_figure(log, label, unit).value_or(0), PlanRequest::kLargestContext));
+    return static_cast<int>(std::min<double>(logged_figure(log, label, unit).value_or(0), kLargestContext));
   };
   answer.prefill_tokens = logged_count("prompt eval time =", " tokens (");
   answer.decode_tokens = logged_count(kDecodeLabel, " runs ");

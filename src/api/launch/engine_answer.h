@@ -3,8 +3,8 @@
 // Gives a prompt to llama.cpp or vLLM, and reads the answer.
 
 #include "api/options/run_options.h"
-#include "external/external_plan.h"
 #include "os/private_file.h"
+#include "plan/plan.h"
 
 namespace plimsoll {
 

@@ -7,6 +7,7 @@
 #include "api/planning/plan_to_run.h"
 #include "api/run_recorder.h"
 #include "api/weights/weight_names.h"
+#include "plan/external/external_rules.h"
 
 namespace plimsoll {
 namespace {
@@ -80,16 +81,17 @@ EnginePlan plan_for_engine(const RunOptions& options, ExternalEngine engine, Eng
   if (engine == ExternalEngine::kVllm && use == EngineUse::kServe) describe_chat_template(checkpoint, request.model);
   if (prompt) make_room_for_prompt(request, checkpoint, options, *prompt);
 
-  ExternalPlan plan = plan_external(model_sizes, request);
-  PlanReport report = report_of(plan, name, model_sizes);
-  report.model = identity;
-  report.flags = replay_flags(options, report);
-  if (saved != nullptr) saved->explain(report.explanation, report.memory.peak_bytes, report.budget_bytes);
-  return {std::move(request), std::move(plan), std::move(report)};
+  Plan plan = plan_external(model_sizes, request);
+  plan.model = identity;
+  plan.estimated = model_sizes.estimated;
+  plan.external->flags = replay_flags(options, plan);
+  if (saved != nullptr) saved->explain(plan);
+  return {std::move(request), std::move(plan)};
 }
 
-void check_launch(const RunOptions& options, const ExternalPlan& plan) {
-  if (!plan.obstacle.empty() && !options.engine.emit) fail(ErrorKind::kUsage, "cannot_launch", "{}", plan.obstacle);
+void check_launch(const RunOptions& options, const Plan& plan) {
+  if (!plan.external->obstacle.empty() && !options.engine.emit)
+    fail(ErrorKind::kUsage, "cannot_launch", "{}", plan.external->obstacle);
 }
 
 void keep_engine_run(const EngineAnswer& answer, const EnginePlan& planned, ModelLocation& location,
@@ -99,8 +101,7 @@ void keep_engine_run(const EngineAnswer& answer, const EnginePlan& planned, Mode
   if (ran.prefill_tokens + ran.decode_tokens == 0) return;
   RunRecord record;
   try {
-    record = record_of(planned.report.model, sizes_of(location.open_headers()), detect_device(), planned.request,
-                       planned.plan, ran);
+    record = record_of(sizes_of(location.open_headers()), detect_device(), planned.request, planned.plan, ran);
   } catch (const Error& error) {
     return progress.note(fmt::format("warning: the run is not recorded: {}\n", cause_of(error)));
   }
@@ -109,7 +110,7 @@ void keep_engine_run(const EngineAnswer& answer, const EnginePlan& planned, Mode
   if (ran.decode_tokens > 0) record.decode.measured_tps = answer.decode_tps;
   record.load_ms = answer.load_ms;
   record.peak_rss_bytes = answer.peak_rss_bytes;
-  std::vector<Finding> warned = planned.report.explanation;
+  std::vector<Finding> warned = planned.plan.explanation;
   keep_run(std::move(record), warned, progress);
 }
 

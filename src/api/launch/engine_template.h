@@ -2,8 +2,8 @@
 
 // What another engine's command must know of a model's chat template.
 
-#include "external/request.h"
 #include "formats/checkpoint.h"
+#include "plan/external/request.h"
 
 namespace plimsoll {
 

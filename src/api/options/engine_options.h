@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "external/request.h"
+#include "plan/external/request.h"
 
 namespace plimsoll {
 

@@ -93,7 +93,7 @@ void add_probe_option(OptionList& list, RunOptions& to) {
 }
 
 void add_workload_options(OptionList& list, RunOptions& to) {
-  constexpr int kMost = PlanRequest::kLargestContext;
+  constexpr int kMost = kLargestContext;
   list.count("-p", to.prefill_tokens, 0, kMost, "Tokens of prefill; 0 skips it (default 512)")
       .count("-n", to.decode_tokens, 0, kMost, "Tokens of decode; 0 skips it (default 128)")
       .count("-d", to.depth, 0, kMost, "Tokens of context before each (default 0)");
@@ -104,7 +104,7 @@ void add_planning_options(OptionList& list, RunOptions& to) {
   list.group("Planning")
       .text("--memory", "SIZE", to.memory,
             "The whole process's budget: 4G, 800M, 80% (default: what is available, less a reserve)")
-      .count("--ctx,-c", to.request.context, 1, PlanRequest::kLargestContext,
+      .count("--ctx,-c", to.request.context, 1, kLargestContext,
              "Tokens of context for each sequence, such as 4096 or 32k")
       .add("--parallel", "N", "Sequences to keep room for (default 1)",
            [&to](const std::string& value) {
@@ -119,8 +119,8 @@ void add_planning_options(OptionList& list, RunOptions& to) {
            [&to](const std::string& value) { to.weights_name = weights_named(value); })
       .word("--weights-cache", "auto|on|off", to.weights_cache,
             "Keep weights that were quantized at load on disk (default: only to stream them)")
-      .word("--kv", "auto|f16|f32|q8_0|q4_0|fp8", to.kv_name,
-            "The attention cache's precision; fp8 needs --engine vllm")
+      .choice("--kv", "auto|f16|f32|q8_0|q4_0|fp8", "The attention cache's precision; fp8 needs --engine vllm",
+              [&to](const std::string& name) { to.request.kv = kv_type_named(name); })
       .choice("--mode", "auto|resident|streamed|expert_cache",
               "Whether weights may be read from the disk as they are needed (default: only if they do not fit)",
               [&to](const std::string& name) {
@@ -168,7 +168,7 @@ void add_unsupported_option(OptionList& list, RunOptions& to) {
 }
 
 void add_generation_options(OptionList& list, RunOptions& to) {
-  constexpr int kMost = PlanRequest::kLargestContext;
+  constexpr int kMost = kLargestContext;
   list.flag("--raw", to.raw, "Continue the text, with no chat template")
       .on_off("--think", to.thinking, "For templates that have a thinking switch")
       .group("Generation (defaults are the model's own, else as shown)")
@@ -197,7 +197,7 @@ void add_generation_options(OptionList& list, RunOptions& to) {
 }
 
 void add_inspect_options(OptionList& list, RunOptions& to) {
-  list.count("--ctx,-c", to.request.context, 1, PlanRequest::kLargestContext,
+  list.count("--ctx,-c", to.request.context, 1, kLargestContext,
              "Tokens of context to size the cache for (default: all that the model was trained on)")
       .text("--weights", "NAME", to.weights_name, "Estimate for another precision: q8_0, q4_k_m, iq2_m, fp8, awq, ...");
 }

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "api/options/option_table.h"
-#include "api/planning/plan_report.h"
 #include "api/planning/saved_plan.h"
 #include "api/text_files.h"
 
@@ -26,7 +25,7 @@ std::vector<std::string> choice_flags(const RunOptions& options) {
   for (const std::string& host : engine.rpc_hosts) flags.push_back("--rpc=" + host);
   add_flag_if_set(flags, "ctx", options.request.context);
   if (options.parallel_is_set) flags.push_back(fmt::format("--parallel={}", options.request.parallel));
-  if (options.kv_name != "auto") flags.push_back("--kv=" + options.kv_name);
+  if (options.request.kv) flags.push_back(fmt::format("--kv={}", name_of(*options.request.kv)));
   if (options.request.mode) flags.push_back(fmt::format("--mode={}", name_of(*options.request.mode)));
   add_flag_if_set(flags, "threads", options.request.threads);
   if (engine.gpu_layers == kAllLayers) {
@@ -92,7 +91,6 @@ void adopt_saved_flags(RunOptions& to, const SavedPlan& saved) {
   if (!to.memory) to.memory = parsed.memory;
   to.request = parsed.request;
   to.parallel_is_set = parsed.parallel_is_set;
-  to.kv_name = parsed.kv_name;
 }
 
 }  // namespace
@@ -122,17 +120,17 @@ void adopt_saved_plan(RunOptions& given, const CommandAbilities& command) {
   adopt_saved_flags(given, saved);
 }
 
-std::vector<std::string> replay_flags(RunOptions options, const PlanReport& plan) {
+std::vector<std::string> replay_flags(RunOptions options, const Plan& plan) {
   EngineOptions& engine = options.engine;
-  const PlacementChoices& placement = plan.placement_choices;
-  engine.engine = plan.engine;
+  const ExternalRun& placement = *plan.external;
+  engine.engine = plan.engine();
   options.request.context = plan.context;
   options.parallel_is_set = true;
-  options.kv_name = plan.kv;
-  if (plan.engine == engine_name(ExternalEngine::kVllm)) {
+  options.request.kv = plan.kv;
+  if (placement.engine == ExternalEngine::kVllm) {
     engine.tensor_parallel = placement.tensor_parallel;
   } else {
-    if (!engine.gpu_layers) engine.gpu_layers = placement.gpu_layers;
+    if (!engine.gpu_layers) engine.gpu_layers = placement.gpu_layers();
     if (!engine.all_experts_on_cpu && placement.cpu_expert_layers > 0)
       engine.cpu_expert_layers = placement.cpu_expert_layers;
   }

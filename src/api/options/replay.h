@@ -11,12 +11,10 @@
 
 namespace plimsoll {
 
-struct PlanReport;
-
 /// Reads the plan that --plan names into `given`. Throws kUsage if it cannot be replayed, or a flag contradicts it.
 void adopt_saved_plan(RunOptions& given, const CommandAbilities& command);
 
 /// The flags that fix the machines of `options` and every choice of `plan`, which is for another engine.
-std::vector<std::string> replay_flags(RunOptions options, const PlanReport& plan);
+std::vector<std::string> replay_flags(RunOptions options, const Plan& plan);
 
 }  // namespace plimsoll

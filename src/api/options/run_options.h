@@ -11,7 +11,7 @@
 #include "api/options/engine_options.h"
 #include "api/options/option_list.h"
 #include "hub/model_location.h"
-#include "plan/plan.h"
+#include "plan/own_rules.h"
 #include "text/generation_defaults.h"
 
 namespace plimsoll {
@@ -44,8 +44,7 @@ struct RunOptions {
   std::optional<std::string> memory;
   PlanRequest request;
   bool parallel_is_set = false;
-  std::string weights_name = "auto";  ///< These two are in lower case. What they may be depends on the engine.
-  std::string kv_name = "auto";
+  std::string weights_name = "auto";  ///< In lower case. What it may be depends on the engine.
   std::string weights_cache = "auto";
   std::optional<double> min_tps;
   std::optional<std::string> plan_file;

@@ -46,13 +46,15 @@ double share_of_parts(const Prediction& prediction, std::initializer_list<std::s
   return chosen / all;
 }
 
-void add_if_faster(std::vector<Advice>& list, Advice advice, const Prediction& before, uint64_t peak_before,
-                   const Prediction& after, uint64_t peak_after) {
+void add_if_faster(std::vector<Advice>& list, Advice advice, const Plan& present, const Plan& changed) {
+  if (!changed.fits || !changed.predicted) return;
+  const Prediction& before = *present.predicted;
+  const Prediction& after = *changed.predicted;
   advice.gain = workload_seconds(before) / workload_seconds(after);
   if (!(advice.gain >= kLeastAdvisedGain) || !std::isfinite(advice.gain)) return;
   if (before.prefill_tps) advice.prefill_gain = after.prefill_tps->value / before.prefill_tps->value;
   if (before.decode_tps) advice.decode_gain = after.decode_tps->value / before.decode_tps->value;
-  advice.memory_bytes = static_cast<int64_t>(peak_after - peak_before);
+  advice.memory_bytes = static_cast<int64_t>(changed.memory().peak_bytes - present.memory().peak_bytes);
   const auto rank = [](const Advice& each) { return std::pair(each.arguments.empty(), -each.gain); };
   list.insert(std::ranges::upper_bound(list, rank(advice), {}, rank), std::move(advice));
 }
@@ -106,7 +108,7 @@ class Adviser {
   }
 
  private:
-  const RunConfig& config() const { return present_.program.config; }
+  const RunConfig& config() const { return present_.program().config; }
   /// Probes take seconds, so a change is tried only if the work that it speeds up is enough to matter.
   bool matters(std::initializer_list<std::string_view> parts) const {
     return share_of_parts(*present_.predicted, parts) > 0.1;
@@ -119,10 +121,7 @@ class Adviser {
                                                 : std::max(probe_room(present_), inputs_.device.available_bytes / 2),
                   more_threads * (Probe::kThreadBytes + os::ThreadPool::kThreadBytes));
     if (room < Probe::kLeastBytes) return;
-    const Plan plan = replan(changed, workload_, room, &now_).plan;
-    if (!plan.predicted) return;
-    add_if_faster(list_, std::move(advice), *present_.predicted, present_.memory.peak_bytes, *plan.predicted,
-                  plan.memory.peak_bytes);
+    add_if_faster(list_, std::move(advice), present_, replan(changed, workload_, room, &now_).plan);
   }
 
   void try_memory() {
@@ -133,14 +132,14 @@ class Adviser {
     changed.request.mode.reset();
     const Plan roomy = make_tuned_plan(changed);
     if (!roomy.fits) return;
-    const bool is_resident = roomy.program.config.streaming.mode == WeightMode::kResident;
+    const bool is_resident = !roomy.is_streamed();
     // With a little to spare, since a chat or a long prompt needs more than this plan.
-    const uint64_t budget = std::min(most, roomy.memory.peak_bytes + 32 * kMiB) / kMiB * kMiB;
+    const uint64_t budget = std::min(most, roomy.memory().peak_bytes + 32 * kMiB) / kMiB * kMiB;
     Advice advice{is_resident ? "keep all the weights in memory" : "keep more of the weights in memory"};
-    if (budget > present_.budget_bytes) advice.arguments = {"--memory", fmt::format("{}M", budget / kMiB)};
+    if (budget > present_.budget_bytes()) advice.arguments = {"--memory", fmt::format("{}M", budget / kMiB)};
     if (inputs_.request.mode) advice.arguments.insert(advice.arguments.end(), {"--mode", "auto"});
     advice.quality = kSameQuality;
-    changed.request.budget_bytes = std::max(budget, present_.budget_bytes);
+    changed.request.budget_bytes = std::max(budget, present_.budget_bytes());
     if (!advice.arguments.empty()) consider(changed, std::move(advice));
   }
 
@@ -204,23 +203,22 @@ class Adviser {
 }  // namespace
 
 uint64_t probe_room(const Plan& plan) {
-  return std::max(plan.probe_working_set, (plan.memory.peak_bytes - plan.memory.runtime_bytes) / 8 * 7);
+  return std::max(plan.own->probe_working_set, (plan.memory().peak_bytes - plan.memory().runtime_bytes) / 8 * 7);
 }
 
 Replanned replan(const PlanInputs& inputs, const Workload& workload, uint64_t probe_bytes, const Replanned* earlier) {
   Replanned result{make_tuned_plan(inputs)};
   Plan& plan = result.plan;
   if (!plan.fits) return result;
-  plan.probe_working_set = std::min(plan.probe_working_set, std::bit_floor(probe_bytes));
-  const int threads = plan.program.config.threads;
-  const bool has_learned = earlier != nullptr && earlier->plan.program.config.threads == threads;
+  plan.own->probe_working_set = std::min(plan.own->probe_working_set, std::bit_floor(probe_bytes));
+  const int threads = plan.threads;
+  const bool has_learned = earlier != nullptr && earlier->plan.threads == threads;
   result.calibration = calibrate(
-      probes_for(plan.program, plan.probe_working_set), inputs.device, select_kernels(),
+      probes_for(plan.program(), plan.own->probe_working_set), inputs.device, select_kernels(),
       {.home = plimsoll_home(), .threads = threads, .learns = !has_learned, .finds_drift = false}, plan.explanation);
   if (has_learned) result.calibration.learned = earlier->calibration.learned;
-  if (plan.program.config.streaming.mode != WeightMode::kResident)
-    ModelDisks(false).add_rate(result.calibration, plan, inputs.weights_path);
-  plan.predicted = predict(plan.program, result.calibration, plan.probe_working_set, workload);
+  if (plan.is_streamed()) ModelDisks(false).add_rate(result.calibration, plan, inputs.weights_path);
+  plan.predicted = predict(plan.program(), result.calibration, plan.own->probe_working_set, workload);
   return result;
 }
 
@@ -229,24 +227,21 @@ std::vector<Advice> advise(const PlanInputs& inputs, int context, const Workload
 }
 
 std::vector<Advice> advise(const ModelSizes& model, ExternalRequest request) {
-  const ExternalPlan plan = plan_external(model, request);
+  const Plan plan = plan_external(model, request);
   std::vector<Advice> list;
   if (!plan.fits || !plan.predicted || workload_seconds(*plan.predicted) == 0) return list;
   request.context = plan.context;
   const auto consider = [&](const ModelSizes& weights, const ExternalRequest& changed, Advice advice) {
     try {
-      const ExternalPlan other = plan_external(weights, changed);
-      if (!other.fits || !other.predicted || workload_seconds(*other.predicted) == 0) return;
-      add_if_faster(list, std::move(advice), *plan.predicted, plan.memory.peak_bytes, *other.predicted,
-                    other.memory.peak_bytes);
+      add_if_faster(list, std::move(advice), plan, plan_external(weights, changed));
     } catch (const Error&) {  // The engine cannot do that with this model.
     }
   };
-  if (ExternalRequest changed = request; plan.kv == "f16" || plan.kv == "f32") {
-    changed.kv = request.engine == ExternalEngine::kVllm ? "fp8" : "q8_0";
+  if (ExternalRequest changed = request; !is_quantized(plan.kv)) {
+    changed.kv = request.engine == ExternalEngine::kVllm ? KvType::kFp8 : KvType::kQ8_0;
     consider(model, changed,
-             {.action = "cache keys and values as " + changed.kv,
-              .arguments = {"--kv", changed.kv},
+             {.action = fmt::format("cache keys and values as {}", name_of(*changed.kv)),
+              .arguments = {"--kv", name_of(*changed.kv)},
               .quality = "not measured"});
   }
   if (ExternalRequest changed = request; !request.flash_attention) {
@@ -254,7 +249,8 @@ std::vector<Advice> advise(const ModelSizes& model, ExternalRequest request) {
     consider(model, changed,
              {.action = "use flash attention", .arguments = {"--flash-attn", "on"}, .quality = kSameQuality});
   }
-  if (ExternalRequest changed = request; plan.mode == "offload" && plan.context / 2 >= request.workload.context()) {
+  if (ExternalRequest changed = request;
+      plan.offload == Offload::kToHost && plan.context / 2 >= request.workload.context()) {
     changed.context = plan.context / 2;
     consider(model, changed,
              {.action = "halve the context, to make room on the GPU",

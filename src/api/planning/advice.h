@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "external/external_plan.h"
+#include "plan/external/external_rules.h"
 #include "plan/plan.h"
 
 namespace plimsoll {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "api/launch/installed_engine.h"
 #include "api/planning/host_bandwidth.h"
 #include "base/arithmetic.h"
-#include "external/installed_engine.h"
 #include "hub/model_location.h"
 #include "plan/sizing.h"
 #include "tune/learning.h"
@@ -98,7 +98,7 @@ class RequestBuilder {
   void copy_choices() {
     request_.context = options_.request.context;
     request_.parallel = options_.request.parallel;
-    request_.kv = options_.kv_name;
+    request_.kv = options_.request.kv;
     request_.min_tps = options_.min_tps;
     request_.workload = options_.workload();
     request_.wanted_context = request_.workload.context();

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "api/planning/saved_plan.h"
-#include "api/planning/survey_request.h"
+#include "api/planning/search_request.h"
 #include "api/weights/weight_names.h"
 
 namespace plimsoll {
@@ -21,18 +21,18 @@ bool is_file_of(const std::string& planned, const std::string& repository) {
 }
 
 std::string recommended_model(const RunOptions& options, const std::string& model) {
-  Subject subject = open_subject(model, options.progress.on_download, true);
+  ModelInfo info = open_model_info(model, options.progress.on_download, true);
   // No file was the obvious one, so they may be of different models, between which the user must choose.
-  if (subject.identity.name != model || !subject.location) return model;
-  const std::vector<Quantization> files = subject.location->quantizations();
+  if (info.identity.name != model || !info.location) return model;
+  const std::vector<Quantization> files = info.location->quantizations();
   const auto begun = std::ranges::find_if(files, &Quantization::is_begun);
   if (begun != files.end() && std::ranges::none_of(files, &Quantization::is_cached)) {
     return begun->is_chosen ? model : begun->model;
   }
-  SurveyRequest request = survey_request(options);
+  PlanSearchRequest request = search_request(options);
   request.request.draft = {};
   request.probe_again = false;
-  const std::string file = recommended_file(subject, request);
+  const std::string file = recommended_file(info, request);
   return file.empty() ? model : file;
 }
 

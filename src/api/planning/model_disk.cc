@@ -36,21 +36,17 @@ std::string weights_path(const Checkpoint& checkpoint) {
 
 void ModelDisks::add_rate(Calibration& rates, Plan& plan, const std::string& stored_at) {
   rates.erase(kDiskRate);
-  const std::string path = is_quantized_at_load(*plan.program.spec) ? plimsoll_home().string() : stored_at;
+  const std::string path = is_quantized_at_load(*plan.program().spec) ? plimsoll_home().string() : stored_at;
   if (!speeds_.contains(path)) speeds_[path] = speed_of_disk_at(path, probe_again_);
   const Observed<double>& speed = speeds_[path];
   if (speed.has_value()) {
     rates[kDiskRate] = speed.value() * 1e9;
-    if (plan.program.config.streaming.mode == WeightMode::kResident) return;
-    plan.disk_read_gbs = speed.value();
-    add_note(plan.explanation, {Finding::Level::kInfo, "disk",
-                                fmt::format("the disk reads {:.2f} GB/s; --probe measures it again", speed.value())});
+    if (!plan.is_streamed()) return;
+    plan.own->disk_read_gbs = speed.value();
+    plan.note(Finding::Level::kInfo, "disk", "the disk reads {:.2f} GB/s; --probe measures it again", speed.value());
   } else {
-    add_note(
-        plan.explanation,
-        {plan.program.config.streaming.mode == WeightMode::kResident ? Finding::Level::kInfo : Finding::Level::kWarning,
-         "disk_unknown",
-         fmt::format("the speeds leave out any wait for the disk, which was not timed: {}", speed.reason())});
+    plan.add_note({!plan.is_streamed() ? Finding::Level::kInfo : Finding::Level::kWarning, "disk_unknown",
+                   fmt::format("the speeds leave out any wait for the disk, which was not timed: {}", speed.reason())});
   }
 }
 

@@ -40,7 +40,6 @@ PlannedRun plan_here(const RunOptions& options, const Model& model, PlanRequest 
                      TextUse text_use) {
   const Device device = detect_device();
   if (options.memory) request.budget_bytes = parse_size(*options.memory, device.available_bytes);
-  request.kv = own_kv_type(options.kv_name);
   const SavedPlan* saved = options.saved_plan.get();
   std::string weights = options.weights_name;
   if (saved != nullptr) {
@@ -52,11 +51,11 @@ PlannedRun plan_here(const RunOptions& options, const Model& model, PlanRequest 
   PlannedRun run = plan_weights(model, device, request, workload, {text_use, options.probe_again, options.min_tps},
                                 weights, weight_cache_options(options));
   run.draft_files = std::move(draft_files);
-  if (saved != nullptr) saved->explain(run.plan.explanation, run.plan.memory.peak_bytes, run.plan.budget_bytes);
-  if (saved != nullptr && saved->draft.is_on() && !run.plan.draft.is_on()) {
-    add_note(run.plan.explanation,
-             {Finding::Level::kWarning, "draft_unused",
-              "the saved plan's --draft is left out, since this command does not draft, or was not given that model"});
+  if (saved != nullptr) saved->explain(run.plan);
+  if (saved != nullptr && saved->draft.is_on() && !run.plan.own->draft.is_on()) {
+    run.plan.add_note(
+        {Finding::Level::kWarning, "draft_unused",
+         "the saved plan's --draft is left out, since this command does not draft, or was not given that model"});
   }
   return run;
 }

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "api/fingerprint.h"
 #include "api/planning/model_disk.h"
 #include "api/planning/quantizing.h"
+#include "backends/cpu/cpu_backend.h"
 #include "base/arithmetic.h"
 #include "base/hosting.h"
 #include "history/history.h"
@@ -33,37 +33,6 @@ uint64_t chat_bytes(int context) {
 }
 
 }  // namespace
-
-std::string main_precision(const std::map<std::string, uint64_t>& layer_parameters) {
-  const auto most = std::ranges::max_element(layer_parameters, {}, [](const auto& each) { return each.second; });
-  return most == layer_parameters.end() ? "" : most->first;
-}
-
-ModelIdentity identity_of(const Model& model) {
-  const ModelSpec& spec = *model.spec();
-  std::map<std::string, uint64_t> parameters;
-  uint64_t total = 0;
-  for (const Weight& weight : spec.weights) {
-    if (weight.layer != Weight::kOutsideLayers)
-      parameters[std::string(type_info(weight.shape.type).name)] += weight.parameters();
-    total += weight.parameter_bytes();
-  }
-  return {model.name(),
-          spec.family,
-          spec.parameter_count,
-          main_precision(parameters),
-          8 * static_cast<double>(total) / static_cast<double>(spec.parameter_count),
-          fingerprint_of(model.checkpoint())};
-}
-
-std::optional<KvType> own_kv_type(std::string_view name) {
-  if (name == "auto") return std::nullopt;
-  for (const KvType type : kKvTypes) {
-    if (name == name_of(type)) return type;
-  }
-  fail(ErrorKind::kUsage, "bad_value",
-       "--kv {}: Plimsoll's engine caches as f32, f16, q8_0 or q4_0; give one of them, or --engine vllm", name);
-}
 
 RuntimeNeeds runtime_needs(const ModelOverhead& overhead, int vocabulary, TextUse text_use) {
   RuntimeNeeds needs{.held_bytes = overhead.held_bytes + Sampler::resident_bytes(vocabulary) + History::kMemoryBytes,
@@ -101,29 +70,30 @@ uint64_t chat_text_limit(int context) { return 4 * kKiB + uint64_t{8} * context;
 uint64_t template_memory_limit(uint64_t text_bytes) { return 2 * kMiB + 8 * text_bytes; }
 
 void PlannedRun::predict_for(const Workload& workload) {
-  plan.predicted = predict(plan.program, calibration, plan.probe_working_set, workload);
+  plan.predicted = predict(plan.program(), calibration, plan.own->probe_working_set, workload);
 }
 
 PlannedRun plan_run(const Model& model, const Device& device, const PlanRequest& request, const Workload& workload,
                     const PlanningOptions& options) {
-  PlannedRun run{.model = identity_of(model), .kernels = &select_kernels()};
+  ModelIdentity identity = identity_of(model);
   const ModelOverhead overhead = following_this_process(model.overhead());
   RuntimeNeeds needs = runtime_needs(overhead, model.spec()->vocabulary, options.text_use);
   needs.held_bytes += request.extra_bytes;
   std::shared_ptr<const ModelSpec> spec = model.spec();
   if (options.precision != nullptr) {
-    QuantizedModel quantized = quantized_model(*spec, run.model, *options.precision);
+    QuantizedModel quantized = quantized_model(*spec, identity, *options.precision);
     spec = std::move(quantized.spec);
-    run.model = std::move(quantized.identity);
-    run.weights = options.precision->name;
+    identity = std::move(quantized.identity);
     needs.held_bytes += quantized.held_bytes;
   }
   PlanRequest for_model = request;
   for_model.stated_context = model.defaults().context;
-  run.plan = make_tuned_plan({spec, device, needs, std::move(for_model), weights_path(model.checkpoint())});
+  PlannedRun run{make_tuned_plan({spec, device, needs, std::move(for_model), weights_path(model.checkpoint())})};
+  run.plan.model = std::move(identity);
+  if (options.precision != nullptr) run.plan.weights = options.precision->name;
   if (!run.plan.fits || options.skips_speed) return run;  // Unless it fits, probes would go past the budget.
-  const Program& program = run.plan.program;
-  run.calibration = calibrate(probes_for(program, run.plan.probe_working_set), device, *run.kernels,
+  const Program& program = run.plan.program();
+  run.calibration = calibrate(probes_for(program, run.plan.own->probe_working_set), device, select_kernels(),
                               {plimsoll_home(), program.config.threads, options.probe_again}, run.plan.explanation);
   if (program.config.streaming.mode != WeightMode::kResident) {
     ModelDisks(options.probe_again).add_rate(run.calibration, run.plan, weights_path(model.checkpoint()));

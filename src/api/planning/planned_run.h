@@ -2,10 +2,9 @@
 
 #include <span>
 
-#include "api/model.h"
+#include "api/planning/model_identity.h"
 #include "api/weights/weight_cache.h"
-#include "backends/cpu/cpu_backend.h"
-#include "plan/plan.h"
+#include "plan/own_rules.h"
 
 namespace plimsoll {
 
@@ -26,22 +25,6 @@ struct PlanningOptions {
   bool skips_speed = false;
 };
 
-struct ModelIdentity {
-  std::string name;    ///< To pass as MODEL.
-  std::string family;  ///< Or the architecture, if we do not run it.
-  uint64_t parameters = 0;
-  std::string precision;    ///< "Q4_K_M", "BF16"
-  double bits = 0;          ///< For each weight.
-  std::string fingerprint;  ///< Empty unless the file's own headers were read.
-};
-
-/// The type of most of the layers' parameters. Recipes keep the embedding wider, and it can be most of a small model.
-std::string main_precision(const std::map<std::string, uint64_t>& layer_parameters);
-ModelIdentity identity_of(const Model& model);
-
-/// What --kv means to our engine: nothing for "auto". Throws kUsage for a cache that it does not have.
-std::optional<KvType> own_kv_type(std::string_view name);
-
 RuntimeNeeds runtime_needs(const ModelOverhead& overhead, int vocabulary, TextUse text_use);
 /// The bounds depend on the model alone, so a plan is the same from run to run. Where this process has already gone
 /// past them (other libraries, a very long prompt), they follow it.
@@ -49,10 +32,7 @@ ModelOverhead following_this_process(ModelOverhead overhead);
 
 /// A model's plan on this machine, and the measured rates behind its prediction.
 struct PlannedRun {
-  ModelIdentity model;
-  std::string weights = "stored";
   Plan plan;
-  const KernelSet* kernels = nullptr;
   Calibration calibration;
   WeightCacheOptions weight_cache;
   std::shared_ptr<DraftFiles> draft_files;  ///< From `open_draft`, if the plan names a draft model.

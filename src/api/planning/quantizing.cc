@@ -20,8 +20,6 @@ constexpr double kWorthwhileShare = 0.97;
 /// Three more copies of a Weight, and two of a catalogue entry, with the cache open.
 constexpr uint64_t kQuantizingBytesPerSource = 1280;
 
-bool is_resident(const PlanReport& plan) { return plan.mode == "resident"; }
-
 }  // namespace
 
 uint64_t parameter_bytes_of(const ModelSpec& spec) {
@@ -73,24 +71,24 @@ PrecisionRule::PrecisionRule(const PlanRequest& request, bool has_min_tps)
   if (request.context || request.only_needed_context) working_context_ = 0;
 }
 
-std::array<double, 4> PrecisionRule::merits(const PlanReport& plan) const {
-  const bool is_fast_enough = accepts_disk_ || is_resident(plan);
+std::array<double, 4> PrecisionRule::merits(const Plan& plan) const {
+  const bool is_fast_enough = accepts_disk_ || !plan.is_streamed();
   const int lacking_context = std::max(0, std::min(working_context_, plan.trained_context) - plan.context);
   const double lacking_tps = is_fast_enough ? 0 : std::max(0.0, kComfortableTps - plan.decode_tps().value_or(0));
   return {plan.fits ? 0.0 : -1.0, is_fast_enough ? 0.0 : -1.0, -static_cast<double>(lacking_context), -lacking_tps};
 }
 
-bool PrecisionRule::is_met_by(const PlanReport& plan) const { return merits(plan) == std::array<double, 4>{}; }
+bool PrecisionRule::is_met_by(const Plan& plan) const { return merits(plan) == std::array<double, 4>{}; }
 
-size_t PrecisionRule::choose(std::span<const PlanReport* const> plans) const {
-  const auto is_better = [&](const PlanReport* a, const PlanReport* b) {
+size_t PrecisionRule::choose(std::span<const Plan* const> plans) const {
+  const auto is_better = [&](const Plan* a, const Plan* b) {
     if (a->fits || b->fits) return merits(*a) > merits(*b);
-    return outranks(standing_of(*a, has_min_tps_), standing_of(*b, has_min_tps_));
+    return outranks(rank_key_of(*a, has_min_tps_), rank_key_of(*b, has_min_tps_));
   };
   return std::ranges::min_element(plans, is_better) - plans.begin();
 }
 
-std::string PrecisionRule::why_rejected(const PlanReport& other, const PlanReport& chosen) const {
+std::string PrecisionRule::why_rejected(const Plan& other, const Plan& chosen) const {
   if (!other.fits) return other.is_within_budget() ? "below --min-tps" : "over the budget";
   constexpr const char* kReasons[] = {"", "not all in memory", "too short a context", "too slow",
                                       "lower precision than needed"};
@@ -99,26 +97,26 @@ std::string PrecisionRule::why_rejected(const PlanReport& other, const PlanRepor
   return kReasons[std::ranges::mismatch(own, best).in1 - own.begin()];
 }
 
-void PrecisionRule::explain(const PlanReport& stored, const PlanReport& chosen,
-                            std::vector<Finding>& explanation) const {
+void PrecisionRule::explain(const Plan& stored, Plan& chosen) const {
   if (!chosen.fits) {
-    explanation.back().detail.insert(0, fmt::format("even quantized to {}, ", chosen.weights));
+    chosen.explanation.back().detail.insert(0, fmt::format("even quantized to {}, ", chosen.weights));
     return;
   }
   std::string fault = fmt::format("leave room for a context of only {}", stored.context);
   if (!stored.is_within_budget()) {
-    fault = fmt::format("need a budget of {}", format_bytes(stored.memory.peak_bytes));
+    fault = fmt::format("need a budget of {}", format_bytes(stored.memory().peak_bytes));
   } else if (!stored.fits) {
     fault = "decode below --min-tps";
-  } else if (!is_resident(stored) && !accepts_disk_) {
+  } else if (stored.is_streamed() && !accepts_disk_) {
     fault = "be read from disk for each token";
     if (stored.decode_tps()) fault += fmt::format(", at {:.2g} tokens/s", *stored.decode_tps());
   }
-  explanation.insert(explanation.begin(),
-                     {Finding::Level::kWarning, "weights_lowered",
-                      fmt::format("the precision was lowered to {}, since as {} the weights would {}; --weights stored "
-                                  "keeps them as they are",
-                                  chosen.weights, stored.model.precision, fault)});
+  chosen.explanation.insert(
+      chosen.explanation.begin(),
+      {Finding::Level::kWarning, "weights_lowered",
+       fmt::format("the precision was lowered to {}, since as {} the weights would {}; --weights stored "
+                   "keeps them as they are",
+                   chosen.weights, stored.model.precision, fault)});
 }
 
 const char* PrecisionRule::text() const {
@@ -141,8 +139,8 @@ Finding lower_precisions_note(const ModelSpec& stored, const ModelIdentity& iden
                       identity.precision, fmt::join(options, ", "))};
 }
 
-std::string cache_obstacle(const PlanReport& plan, WeightCacheOptions::Use use) {
-  const bool needs_cache = plan.fits && plan.is_quantized_at_load && !is_resident(plan);
+std::string cache_obstacle(const Plan& plan, WeightCacheOptions::Use use) {
+  const bool needs_cache = plan.fits && plan.is_streamed() && is_quantized_at_load(*plan.program().spec);
   return needs_cache && use == WeightCacheOptions::Use::kOff ? "needs the cache that --weights-cache turns off" : "";
 }
 
@@ -162,33 +160,32 @@ PlannedRun plan_lowest_needed(const Model& model, const Device& device, const Pl
     return plan_run(model, device, request, workload, chosen);
   };
 
-  std::vector<PlanReport> reports;
+  std::vector<Plan> results;
   std::vector<const LoadPrecision*> tried;
   const auto try_in_turn = [&](bool skips_speed) {
-    reports.clear();
+    results.clear();
     tried.clear();
     for (const LoadPrecision* precision : precisions) {
-      PlanReport report = report_of(plan_at(precision, skips_speed));
-      if (!cache_obstacle(report, use).empty()) continue;
-      reports.push_back(std::move(report));
+      Plan result = plan_at(precision, skips_speed).plan;
+      if (!cache_obstacle(result, use).empty()) continue;
+      result.own.emplace();  // The plan's bound on this process allows for only so many Programs.
+      results.push_back(std::move(result));
       tried.push_back(precision);
-      if (rule.is_met_by(reports.back())) return;
+      if (rule.is_met_by(results.back())) return;
     }
   };
-  const auto is_enough = [&](const PlanReport& plan) {
-    return plan.fits && (is_resident(plan) || rule.is_met_by(plan));
-  };
+  const auto is_enough = [&](const Plan& plan) { return plan.fits && (!plan.is_streamed() || rule.is_met_by(plan)); };
   if (!options.min_tps) try_in_turn(true);
-  if (std::ranges::none_of(reports, is_enough)) {
+  if (std::ranges::none_of(results, is_enough)) {
     try_in_turn(false);
     options.probe_again = false;
   }
 
-  std::vector<const PlanReport*> plans(reports.size());
-  std::ranges::transform(reports, plans.begin(), [](const PlanReport& report) { return &report; });
+  std::vector<const Plan*> plans(results.size());
+  std::ranges::transform(results, plans.begin(), [](const Plan& result) { return &result; });
   const size_t best = rule.choose(plans);
   PlannedRun run = plan_at(tried[best], false);
-  if (best > 0) rule.explain(reports.front(), report_of(run), run.plan.explanation);
+  if (best > 0) rule.explain(results.front(), run.plan);
   return run;
 }
 
@@ -199,18 +196,17 @@ PlannedRun plan_weights(const Model& model, const Device& device, const PlanRequ
   options.precision = asked_precision(*model.spec(), weights);
   PlannedRun run = weights == "auto" ? plan_lowest_needed(model, device, request, workload, options, cache.use)
                                      : plan_run(model, device, request, workload, options);
-  if (names_a_precision(weights)) run.weights = weights;
-  const ModelSpec& spec = *run.plan.program.spec;
+  if (names_a_precision(weights)) run.plan.weights = weights;
+  const ModelSpec& spec = *run.plan.program().spec;
   if (run.plan.fits && is_quantized_at_load(spec)) {
-    const PlanReport report = report_of(run);
-    if (!cache_obstacle(report, cache.use).empty()) fail_without_cache(run.weights);
-    const WeightCache file(model.checkpoint(), spec, run.weights);
-    add_note(run.plan.explanation, cache.use != WeightCacheOptions::Use::kOff && file.open()
-                                       ? file.note()
-                                       : missing_cache_note(spec, !is_resident(report), cache.use));
+    if (!cache_obstacle(run.plan, cache.use).empty()) fail_without_cache(run.plan.weights);
+    const WeightCache file(model.checkpoint(), spec, run.plan.weights);
+    run.plan.add_note(cache.use != WeightCacheOptions::Use::kOff && file.open()
+                          ? file.note()
+                          : missing_cache_note(spec, run.plan.is_streamed(), cache.use));
   } else if (run.plan.fits && cache.use == WeightCacheOptions::Use::kOn) {
-    add_note(run.plan.explanation, {Finding::Level::kWarning, "weights_cache_unused",
-                                    "these weights run as they are stored, so --weights-cache has nothing to keep"});
+    run.plan.add_note({Finding::Level::kWarning, "weights_cache_unused",
+                       "these weights run as they are stored, so --weights-cache has nothing to keep"});
   }
   run.weight_cache = std::move(cache);
   return run;

@@ -4,8 +4,9 @@
 
 #include <span>
 
-#include "api/planning/plan_report.h"
+#include "api/planning/planned_run.h"
 #include "model/quantized_spec.h"
+#include "plan/ranking.h"
 
 namespace plimsoll {
 
@@ -30,18 +31,18 @@ class PrecisionRule {
   PrecisionRule(const PlanRequest& request, bool has_min_tps);
 
   /// No lower precision could be preferred to this plan.
-  bool is_met_by(const PlanReport& plan) const;
+  bool is_met_by(const Plan& plan) const;
   /// Of plans in order of falling precision; if none fits, the nearest miss.
-  size_t choose(std::span<const PlanReport* const> plans) const;
+  size_t choose(std::span<const Plan* const> plans) const;
   /// A phrase on why `chosen` was preferred.
-  std::string why_rejected(const PlanReport& other, const PlanReport& chosen) const;
-  /// Says in `explanation` that `chosen` has been lowered, and why.
-  void explain(const PlanReport& stored, const PlanReport& chosen, std::vector<Finding>& explanation) const;
+  std::string why_rejected(const Plan& other, const Plan& chosen) const;
+  /// Says in its explanation that `chosen` has been lowered, and why.
+  void explain(const Plan& stored, Plan& chosen) const;
   /// The rule, in words.
   const char* text() const;
 
  private:
-  std::array<double, 4> merits(const PlanReport& plan) const;
+  std::array<double, 4> merits(const Plan& plan) const;
 
   int working_context_;
   bool has_min_tps_;
@@ -52,7 +53,7 @@ class PrecisionRule {
 Finding lower_precisions_note(const ModelSpec& stored, const ModelIdentity& identity);
 
 /// Why the plan cannot be run under --weights-cache `use`; empty if it can.
-std::string cache_obstacle(const PlanReport& plan, WeightCacheOptions::Use use);
+std::string cache_obstacle(const Plan& plan, WeightCacheOptions::Use use);
 
 /// plan_run() for what --weights says, which may be "auto".
 PlannedRun plan_weights(const Model& model, const Device& device, const PlanRequest& request, const Workload& workload,

@@ -114,13 +114,13 @@ SavedPlan parse_saved_plan(std::string_view text, const std::string& file) {
     saved.streaming = {*mode, streaming.bytes("room_bytes"),
                        streaming.count("read_depth", Streaming::kLeastReadDepth, Streaming::kMostReadDepth)};
   }
-  const std::string kv = plan.text("kv");
-  if (std::ranges::none_of(kKvTypes, [&](KvType type) { return kv == name_of(type); })) plan.refuse("kv");
-  saved.context = plan.count("context", 1, PlanRequest::kLargestContext);
+  const std::optional<KvType> kv = kv_type_named(plan.text("kv"));
+  if (!kv || kv == KvType::kFp8) plan.refuse("kv");
+  saved.context = plan.count("context", 1, kLargestContext);
   saved.parallel = plan.count("parallel", 1, PlanRequest::kMostSequences);
   saved.threads = plan.count("threads", 1, PlanRequest::kMostThreads);
   if (json.contains("weights")) saved.weights = plan.text("weights");
-  saved.kv = *own_kv_type(kv);
+  saved.kv = *kv;
   saved.chunk = plan.count("chunk", 1, PlanRequest::kLargestChunk);
   saved.snapshots = plan.count("snapshots", 0, PlanRequest::kMostSnapshots);
   if (json.contains("draft")) saved.draft.source = plan.model_name("draft");
@@ -168,15 +168,15 @@ PlanRequest SavedPlan::fix(PlanRequest request, const Device& device) const {
   return request;
 }
 
-void SavedPlan::explain(std::vector<Finding>& explanation, uint64_t new_peak_bytes, uint64_t new_budget_bytes) const {
-  add_note(explanation, {Finding::Level::kInfo, "replayed", "the choices are those of " + printable(file, 400)});
-  if (explanation.back().code == "does_not_fit" && new_budget_bytes < budget_bytes) {
-    std::string& shortfall = explanation.back().detail;
+void SavedPlan::explain(Plan& plan) const {
+  const uint64_t new_peak_bytes = plan.memory().peak_bytes;
+  plan.add_note({Finding::Level::kInfo, "replayed", "the choices are those of " + printable(file, 400)});
+  if (plan.explanation.back().code == "does_not_fit" && plan.budget_bytes() < budget_bytes) {
+    std::string& shortfall = plan.explanation.back().detail;
     shortfall.insert(0, fmt::format("the saved budget of {} no longer holds: ", format_bytes(budget_bytes)));
   } else if (new_peak_bytes > peak_bytes) {
-    add_note(explanation, {Finding::Level::kWarning, "peak_above_saved",
-                           fmt::format("this command needs {} more than the saved peak of {}",
-                                       format_bytes(new_peak_bytes - peak_bytes), format_bytes(peak_bytes))});
+    plan.note(Finding::Level::kWarning, "peak_above_saved", "this command needs {} more than the saved peak of {}",
+              format_bytes(new_peak_bytes - peak_bytes), format_bytes(peak_bytes));
   }
 }
 

@@ -37,7 +37,7 @@ struct SavedPlan {
   /// `request` with the saved choices. Unless it has its own budget, the saved one holds as far as it is available.
   PlanRequest fix(PlanRequest request, const Device& device) const;
   /// Adds to the explanation of the replayed plan.
-  void explain(std::vector<Finding>& explanation, uint64_t new_peak_bytes, uint64_t new_budget_bytes) const;
+  void explain(Plan& plan) const;
 };
 
 /// Also takes the JSON of a run, which has the plan inside. Throws kUsage for anything that cannot be replayed.

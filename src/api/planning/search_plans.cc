@@ -6,9 +6,10 @@
 #include "api/options/replay.h"
 #include "api/planning/model_choice.h"
 #include "api/planning/saved_plan.h"
+#include "api/planning/search_request.h"
 #include "api/planning/suggestions.h"
-#include "api/planning/survey_request.h"
 #include "api/weights/weight_names.h"
+#include "model/quantized_spec.h"
 
 namespace plimsoll {
 namespace {
@@ -21,17 +22,18 @@ bool has_idle_gpu(const RunOptions& options) {
 }
 
 /// The command line of our own engine that makes the same choices.
-EngineCommand own_run_command(const RunOptions& options, const PlanReport& plan) {
+EngineCommand own_run_command(const RunOptions& options, const Plan& plan) {
   const std::string& name = plan.model.name;
   EngineCommand command{{"plimsoll", "run", name.starts_with('-') ? "./" + name : name}};
   const bool keeps_floats = options.weights_name != "auto" && plan.model.bits >= 16;  // "auto" might not.
-  if (plan.is_quantized_at_load || keeps_floats || (names_a_precision(plan.weights) && leaves_file_open(name)))
+  if (is_quantized_at_load(*plan.program().spec) || keeps_floats ||
+      (names_a_precision(plan.weights) && leaves_file_open(name)))
     command.add("--weights", plan.weights);
   if (options.weights_cache != "auto") command.add("--weights-cache", options.weights_cache);
   command.add("--ctx", std::to_string(plan.context));
   if (plan.parallel > 1) command.add("--parallel", std::to_string(plan.parallel));
-  if (options.request.mode || plan.own->streamed) command.add("--mode", plan.mode);
-  if (plan.kv != "f16") command.add("--kv", plan.kv);
+  if (options.request.mode || plan.is_streamed()) command.add("--mode", std::string(plan.mode()));
+  if (plan.kv != KvType::kF16) command.add("--kv", name_of(plan.kv));
   if (plan.own->draft.is_on()) command.add("--draft", plan.own->draft.source);
   if (plan.own->draft.tokens) command.add("--draft-tokens", std::to_string(*plan.own->draft.tokens));
   if (options.request.threads || options.plan_file) command.add("--threads", std::to_string(plan.threads));
@@ -39,80 +41,77 @@ EngineCommand own_run_command(const RunOptions& options, const PlanReport& plan)
   return command;
 }
 
-std::string commands_of(const RunOptions& options, const PlanReport& plan, bool has_weights) {
+std::string commands_of(const RunOptions& options, const Plan& plan, bool has_weights) {
   if (!plan.fits) return "";
-  if (!plan.own)
-    return emitted_commands({.fits = true, .command = plan.command, .remote_commands = plan.remote_commands});
+  if (plan.external) return plan.external->shell_lines();
   return has_weights ? shell_line(own_run_command(options, plan)) + "\n" : "";
 }
 
 /// Adds what only the options tell.
-void complete_report(const RunOptions& options, PlanReport& plan) {
-  if (!plan.own) plan.flags = replay_flags(options, plan);
+void complete_report(const RunOptions& options, Plan& plan) {
+  if (!plan.own) plan.external->flags = replay_flags(options, plan);
   if (!plan.own || !options.engine.host_bandwidth_gbs) return;
-  add_note(plan.explanation, {Finding::Level::kWarning, "host_bandwidth",
-                              "--host-bandwidth is for other engines; Plimsoll's speeds are measured on this machine"});
+  plan.add_note({Finding::Level::kWarning, "host_bandwidth",
+                 "--host-bandwidth is for other engines; Plimsoll's speeds are measured on this machine"});
 }
 
-Comparison plan_one_model(const RunOptions& options, SurveyRequest request) {
+Comparison plan_one_model(const RunOptions& options, PlanSearchRequest request) {
   const SavedPlan* saved = options.saved_plan.get();
-  Subject subject = open_subject(named_model(options, options.models[0]), options.progress.on_download, true);
+  ModelInfo info = open_model_info(named_model(options, options.models[0]), options.progress.on_download, true);
   if (saved != nullptr) {
-    saved->check_model(subject.identity);
-    subject.has_fixed_file = true;
-    request.weights = saved->fixed_weights(request.weights, subject.spec.get());
-    if (saved->is_for_own_engine()) {
-      request.request = saved->fix(request.request, request.device);
-      request.kv = name_of(saved->kv);
-    }
+    saved->check_model(info.identity);
+    info.has_fixed_file = true;
+    request.weights = saved->fixed_weights(request.weights, info.spec.get());
+    if (saved->is_for_own_engine()) request.request = saved->fix(request.request, request.device);
   }
   if (request.request.draft.needs_weights()) {
-    const Model target(subject.identity.name, {.on_download = options.progress.on_download, .only_to_plan = true});
+    const Model target(info.identity.name, {.on_download = options.progress.on_download, .only_to_plan = true});
     open_draft(request.request, target, options.progress.on_download);
   }
-  Comparison comparison = survey({&subject, 1}, request);
-  PlanReport& plan = comparison.surveys.front().plan;
+  Comparison comparison = search_weights({&info, 1}, request);
+  Plan& plan = comparison.results.front().plan;
   if (saved != nullptr) {
-    saved->explain(plan.explanation, plan.memory.peak_bytes, plan.budget_bytes);
-  } else if (!plan.fits || (plan.own && plan.own->streamed && !options.request.mode)) {
-    suggest_smaller(subject, request, plan);
+    saved->explain(plan);
+  } else if (!plan.fits || (plan.is_streamed() && !options.request.mode)) {
+    suggest_smaller(info, request, plan);
   }
   complete_report(options, plan);
-  if (plan.inputs && plan.fits && plan.predicted && !options.engine.emit)
-    plan.advice = advise(*plan.inputs, plan.context, plan.predicted->workload, ProbeWithin::kAvailable);
+  if (plan.own && plan.fits && plan.predicted && !options.engine.emit)
+    comparison.results.front().advice =
+        advise(*plan.own->inputs, plan.context, plan.predicted->workload, ProbeWithin::kAvailable);
 
   return comparison;
 }
 
-std::vector<Subject> subjects_to_compare(const RunOptions& options, SurveyRequest& request) {
+std::vector<ModelInfo> models_to_compare(const RunOptions& options, PlanSearchRequest& request) {
   if (options.models.empty()) {
     const bool as_safetensors = request.engine == ExternalEngine::kVllm;
     if (!as_safetensors && request.weights == "auto") request.weights = "stored";  // Their usual GGUF files.
     return suggested_models(as_safetensors);
   }
-  std::vector<Subject> subjects;
-  subjects.reserve(options.models.size());
+  std::vector<ModelInfo> models;
+  models.reserve(options.models.size());
   for (const std::string& name : options.models) {
-    subjects.push_back(open_subject(model_with_weights(name, request.weights), options.progress.on_download, false));
+    models.push_back(open_model_info(model_with_weights(name, request.weights), options.progress.on_download, false));
   }
-  return subjects;
+  return models;
 }
 
-Standing standing_among_models(const RunOptions& options, const PlanReport& plan) {
-  Standing standing = standing_of(plan, options.min_tps.has_value());
+RankKey key_among_models(const RunOptions& options, const Plan& plan) {
+  RankKey key = rank_key_of(plan, options.min_tps.has_value());
   const int working = plan.trained_context > 0 ? std::min(plan.trained_context, kWorkingContext) : kWorkingContext;
-  standing.lacks_context = options.request.context ? plan.is_past_training() : plan.context < working;
-  return standing;
+  key.lacks_context = options.request.context ? plan.is_past_training() : plan.context < working;
+  return key;
 }
 
-PlanResult compare_models(const RunOptions& options, SurveyRequest request) {
-  std::vector<Subject> subjects = subjects_to_compare(options, request);
-  Comparison comparison = survey(subjects, request);
-  std::vector<Survey>& surveys = comparison.surveys;
-  for (Survey& each : surveys) complete_report(options, each.plan);
+PlanResult compare_models(const RunOptions& options, PlanSearchRequest request) {
+  std::vector<ModelInfo> models = models_to_compare(options, request);
+  Comparison comparison = search_weights(models, request);
+  std::vector<PlanSearchResult>& results = comparison.results;
+  for (PlanSearchResult& each : results) complete_report(options, each.plan);
   const double comfortable = options.min_tps.value_or(kComfortableTps);
-  std::ranges::stable_sort(surveys, [&](const Survey& a, const Survey& b) {
-    return outranks_model(standing_among_models(options, a.plan), standing_among_models(options, b.plan), comfortable);
+  std::ranges::stable_sort(results, [&](const PlanSearchResult& a, const PlanSearchResult& b) {
+    return outranks_model(key_among_models(options, a.plan), key_among_models(options, b.plan), comfortable);
   });
   std::string ranking = fmt::format(
       "models that fit are ranked by: all weights in memory; {}; speed, up to {:g} tokens/s; parameters, since size is "
@@ -133,7 +132,7 @@ PlanResult search_plans(const RunOptions& options) {
     fail(ErrorKind::kUsage, "usage", "--draft {} suits one model only; name just that one, or use --draft lookup",
          printable(options.request.draft.source, 400));
   }
-  SurveyRequest request = survey_request(options);
+  PlanSearchRequest request = search_request(options);
   request.has_idle_gpu = !request.engine && has_idle_gpu(options);
   PlanResult result =
       options.models.size() == 1 ? PlanResult{plan_one_model(options, request)} : compare_models(options, request);

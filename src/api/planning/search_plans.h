@@ -3,7 +3,7 @@
 // Plans one model, or compares several, without loading any weights.
 
 #include "api/options/run_options.h"
-#include "api/planning/survey.h"
+#include "api/planning/weight_search.h"
 
 namespace plimsoll {
 
@@ -13,7 +13,7 @@ struct PlanResult {
   /// Whole lines for a shell that run the best plan. Empty if it does not fit, or has no weights for our engine.
   std::string commands;
 
-  const Survey& best() const { return comparison.surveys.front(); }
+  const PlanSearchResult& best() const { return comparison.results.front(); }
 };
 
 /// Of `options.models`, or with none of some current models.

@@ -6,7 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/planning/plan_report.h"
+#include "api/planning/model_identity.h"
 
 namespace plimsoll {
 namespace {
@@ -70,8 +70,8 @@ std::string config_of(const KnownModel& model) {
 
 }  // namespace
 
-std::vector<Subject> suggested_models(bool as_safetensors) {
-  std::vector<Subject> subjects;
+std::vector<ModelInfo> suggested_models(bool as_safetensors) {
+  std::vector<ModelInfo> models;
   for (const KnownModel& model : kKnownModels) {
     const std::string name = as_safetensors ? model.repository : model.gguf_repository;
     const auto config = std::make_shared<const Json>(parse_json(config_of(model), name));
@@ -83,11 +83,11 @@ std::vector<Subject> suggested_models(bool as_safetensors) {
     const bool is_q4 = !as_safetensors && !model_sizes.bytes_by_type.contains("MXFP4");
     if (is_q4) model_sizes = with_weights(model_sizes, "q4_k_m");
     if (!as_safetensors) model_sizes.format = ArtifactFormat::kGguf;
-    subjects.push_back({.identity = identity_of(model_sizes, name), .is_config_only = true});
-    if (is_q4) subjects.back().identity.precision = "Q4_K_M";
-    subjects.back().model_sizes = std::move(model_sizes);
+    models.push_back({.identity = identity_of(model_sizes, name), .is_config_only = true});
+    if (is_q4) models.back().identity.precision = "Q4_K_M";
+    models.back().model_sizes = std::move(model_sizes);
   }
-  return subjects;
+  return models;
 }
 
 }  // namespace plimsoll

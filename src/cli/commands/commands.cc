@@ -37,13 +37,13 @@ int report_shortfall(std::string_view shortfall) {
   return kDoesNotFitStatus;
 }
 
-int refuse_plan(const Arguments& arguments, const PlanReport& plan, std::string_view shortfall) {
+int refuse_plan(const Arguments& arguments, const Plan& plan, std::string_view shortfall) {
   if (arguments.json) print_json(plan_json(plan));
   return report_shortfall(shortfall);
 }
 
 bool announce(const Arguments& arguments, const Model& model, const PlannedRun& run) {
-  const PlanReport plan = report_of(run);
+  const Plan& plan = run.plan;
   plan.fits ? print_note(plan_summary(plan)) : void(refuse_plan(arguments, plan, shortfall_of(model, run)));
   return plan.fits;
 }

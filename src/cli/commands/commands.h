@@ -3,7 +3,7 @@
 // The commands, each declared with its flags by its own file, and what they share.
 
 #include "api/options/option_table.h"
-#include "api/planning/plan_report.h"
+#include "api/planning/model_identity.h"
 #include "api/planning/plan_to_run.h"
 #include "cli/arguments.h"
 #include "cli/command_line.h"
@@ -28,7 +28,7 @@ constexpr int kDoesNotFitStatus = static_cast<int>(ErrorKind::kDoesNotFit);
 
 /// These say why a plan does not fit, and return the exit status. The second prints the plan too, under --json.
 int report_shortfall(std::string_view shortfall);
-int refuse_plan(const Arguments& arguments, const PlanReport& plan, std::string_view shortfall);
+int refuse_plan(const Arguments& arguments, const Plan& plan, std::string_view shortfall);
 /// Prints the plan's summary, or refuses it and returns false.
 bool announce(const Arguments& arguments, const Model& model, const PlannedRun& run);
 

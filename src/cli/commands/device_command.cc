@@ -30,9 +30,9 @@ Observed<double> measure_disk(const Arguments& arguments, const std::optional<st
   }
 }
 
-MachineSurvey survey_machine(const Arguments& arguments, const DeviceFlags& flags) {
+MachineReport measure_machine(const Arguments& arguments, const DeviceFlags& flags) {
   const KernelSet& kernels = select_kernels();
-  MachineSurvey machine{.cpu = detect_device(), .isa = std::string(kernels.name)};
+  MachineReport machine{.cpu = detect_device(), .isa = std::string(kernels.name)};
   machine.disk_read_gbs = measure_disk(arguments, flags.disk);
   machine.gpus = detect_accelerators(machine.findings);
   machine.bandwidth_gbs = measure_host_bandwidth(arguments, machine.cpu, machine.cpu.available_bytes, machine.findings);
@@ -50,7 +50,7 @@ int device_command(const Arguments& arguments, const DeviceFlags& flags) {
   } else if (flags.name) {
     print_catalogue_device(find_accelerator(*flags.name), arguments.json);
   } else {
-    print_machine(survey_machine(arguments, flags), arguments.json);
+    print_machine(measure_machine(arguments, flags), arguments.json);
   }
   return 0;
 }

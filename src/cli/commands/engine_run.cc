@@ -51,7 +51,7 @@ void add_modelfile(GenerationDefaults& given, const Checkpoint& checkpoint, bool
   given = with_users_settings(std::move(stated), given);
 }
 
-std::string engine_ending(const EngineAnswer& answer, const PlanReport& plan) {
+std::string engine_ending(const EngineAnswer& answer, const Plan& plan) {
   if (!answer.peak_rss_bytes) return "";
   const Prediction predicted = plan.predicted.value_or(Prediction{});
   const auto speeds = [](const char* phase, const std::optional<Estimate>& expected, std::optional<double> actual) {
@@ -68,16 +68,15 @@ std::string engine_ending(const EngineAnswer& answer, const PlanReport& plan) {
 }  // namespace
 
 bool prepare_launch(const Arguments& arguments, EnginePlan& planned, ModelLocation& location) {
-  const ExternalPlan& plan = planned.plan;
-  planned.report.command = plan.command;
-  print_note(plan_summary(planned.report));
+  const Plan& plan = planned.plan;
+  print_note(plan_summary(plan));
   if (arguments.engine.emit) {
-    arguments.json ? print_json(plan_json(planned.report)) : print_result(emitted_commands(plan));
+    arguments.json ? print_json(plan_json(plan)) : print_result(plan.external->shell_lines());
     return false;
   }
-  for (const EngineCommand& remote : plan.remote_commands)
+  for (const EngineCommand& remote : plan.external->remote_commands)
     print_note(fmt::format("this must be running on {}: {}\n", remote.machine, shell_line(remote)));
-  if (plan.engine == ExternalEngine::kLlamaCpp && location.bytes_to_download() > 0) location.open_whole();
+  if (plan.external->engine == ExternalEngine::kLlamaCpp && location.bytes_to_download() > 0) location.open_whole();
   return true;
 }
 
@@ -92,22 +91,22 @@ int run_on_engine(Arguments arguments, ExternalEngine engine) {
   ModelLocation location(name, arguments.progress.on_download);
   add_modelfile(arguments.generation, location.open_headers(), is_chat);
   EnginePlan planned = plan_for_engine(arguments, engine, EngineUse::kGenerate, name, location, prompt);
-  auto& [request, plan, report] = planned;
-  if (!plan.fits) return refuse_plan(arguments, report, report.explanation.back().detail);
+  auto& [request, plan] = planned;
+  if (!plan.fits) return refuse_plan(arguments, plan, plan.explanation.back().detail);
   check_launch(arguments, plan);
   std::vector<os::PrivateFile> texts;
   if (engine == ExternalEngine::kLlamaCpp)
-    texts = add_llama_cpp_generation(plan.command, arguments, request.installed, plan.context, prompt);
+    texts = add_llama_cpp_generation(plan.external->command, arguments, request.installed, plan.context, prompt);
   if (!prepare_launch(arguments, planned, location)) return 0;
 
   const OnEngineText on_text = arguments.json ? nullptr : print_generated;
-  const EngineAnswer answer = !prompt ? chat_with_llama_cpp(plan.command)
+  const EngineAnswer answer = !prompt ? chat_with_llama_cpp(plan.external->command)
                               : engine == ExternalEngine::kLlamaCpp
-                                  ? answer_with_llama_cpp(plan.command, arguments, on_text)
-                                  : answer_with_vllm(plan.command, arguments, *prompt, on_text);
+                                  ? answer_with_llama_cpp(plan.external->command, arguments, on_text)
+                                  : answer_with_vllm(plan.external->command, arguments, *prompt, on_text);
   keep_engine_run(answer, planned, location, arguments.progress);
-  if (arguments.json) print_json(engine_answer_json(answer, report));
-  print_note(engine_ending(answer, report));
+  if (arguments.json) print_json(engine_answer_json(answer, plan));
+  print_note(engine_ending(answer, plan));
   return 0;
 }
 

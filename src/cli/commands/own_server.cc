@@ -72,7 +72,7 @@ int serve_on_own_engine(const Arguments& arguments, const OwnServerFlags& flags)
 
   options.model_id = serve::served_name(model);
   options.log = print_note;
-  options.planned_peak_bytes = run.plan.memory.peak_bytes;
+  options.planned_peak_bytes = run.plan.memory().peak_bytes;
   options.plan_document = [&](const Workload& workload) {
     run.predict_for(workload);
     return serve::plan_for_clients(arguments, model, run);
@@ -82,7 +82,7 @@ int serve_on_own_engine(const Arguments& arguments, const OwnServerFlags& flags)
   running_server = &server;
   const os::StopSignals signals(stop_running_server);
   if (arguments.json) {
-    Json document = plan_json(report_of(run));
+    Json document = plan_json(run.plan);
     document["url"] = listener.url();
     print_json(document);
   }

@@ -10,7 +10,7 @@
 namespace plimsoll {
 namespace {
 
-void emit_commands(const PlanReport& plan, const std::string& commands) {
+void emit_commands(const Plan& plan, const std::string& commands) {
   if (!plan.fits) return;
   if (commands.empty()) {
     fail(ErrorKind::kUsage, "no_weights", "--emit: {} has no such weights to run; name them, or add --engine llama.cpp",
@@ -22,7 +22,7 @@ void emit_commands(const PlanReport& plan, const std::string& commands) {
 
 int plan_command(const Arguments& arguments) {
   const PlanResult result = search_plans(arguments);
-  const PlanReport& best = result.best().plan;
+  const Plan& best = result.best().plan;
   const bool is_comparison = !result.ranking.empty();
   for (const auto& [model, reason] : result.comparison.left_out)
     print_note(labelled("warning", fmt::format("{} is left out: {}", printable(model, 400), reason.what())));
@@ -31,8 +31,8 @@ int plan_command(const Arguments& arguments) {
   } else if (arguments.engine.emit) {
     emit_commands(best, result.commands);
   } else {
-    print_result((is_comparison ? comparison_report(result.comparison.surveys, result.ranking)
-                                : survey_report(result.best(), results_may_have_colour())) +
+    print_result((is_comparison ? comparison_report(result.comparison.results, result.ranking)
+                                : search_report(result.best(), results_may_have_colour())) +
                  (result.commands.empty() ? "" : "\n" + result.commands));
   }
   if (best.fits) return 0;

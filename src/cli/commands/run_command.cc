@@ -40,8 +40,7 @@ Generation answer(const Arguments& arguments, Session& session, const Model& mod
 
 void print_ending(const Generation& generation, const PlannedRun& run, const Measured& measured) {
   if (generation.ending == chat::Ending::kContextFull) {
-    print_note(
-        fmt::format("the answer stopped at the end of the context of {} tokens\n", run.plan.program.config.context));
+    print_note(fmt::format("the answer stopped at the end of the context of {} tokens\n", run.plan.context));
   }
   const TaskUsage& usage = generation.usage;
   if (usage.draft) print_note(draft_summary(*usage.draft, usage.decode.tokens));
@@ -80,7 +79,7 @@ int run_chat(Arguments arguments) {
 
   RunRecorder recorder("run", model, run, arguments.progress);
   Session session(model, run, arguments.progress.of_stage("loading"));
-  const int context = run.plan.program.config.context;
+  const int context = run.plan.context;
   chat::Conversation conversation(chat_text_limit(context));
   if (arguments.system) conversation.add(chat::Role::kSystem, *arguments.system);
   const auto take_turn = [&] {

@@ -79,15 +79,15 @@ int become_other_server(const Arguments& arguments, ExternalEngine engine) {
   const std::string name = model_to_load(arguments);
   ModelLocation location(name, arguments.progress.on_download);
   EnginePlan planned = plan_for_engine(arguments, engine, EngineUse::kServe, name, location, std::nullopt);
-  if (!planned.plan.fits) return refuse_plan(arguments, planned.report, planned.report.explanation.back().detail);
+  if (!planned.plan.fits) return refuse_plan(arguments, planned.plan, planned.plan.explanation.back().detail);
   check_launch(arguments, planned.plan);
   const char* variable = arguments.api_key ? key_variable(planned.request) : nullptr;
 
-  EngineCommand& command = planned.plan.command;
+  EngineCommand& command = planned.plan.external->command;
   set_flag(command, "--host", arguments.host);
   set_flag(command, "--port", std::to_string(arguments.port));
   if (!prepare_launch(arguments, planned, location)) return 0;
-  if (arguments.json) print_json(plan_json(planned.report));
+  if (arguments.json) print_json(plan_json(planned.plan));
 
   if (arguments.api_key) {
     command.environment.emplace_back(variable, *arguments.api_key);

@@ -83,7 +83,7 @@ Measured record_tuning(const Model& model, PlannedRun run, const TuningRun& tune
   run.predict_for({.prefill_tokens = static_cast<int>(profile.prefill.tokens),
                    .decode_tokens = static_cast<int>(profile.decode.tokens),
                    .decode_depth = 1});
-  run.plan.memory.peak_bytes = tuned.planned_peak_bytes;
+  run.plan.devices.back().memory.peak_bytes = tuned.planned_peak_bytes;
   RunRecorder("tune", model, run, progress).keep(run, profile, measured);
   return measured;
 }
@@ -102,7 +102,7 @@ int tune_command(const Arguments& arguments, double seconds) {
   if (!announce(arguments, model, run)) return kDoesNotFitStatus;
 
   // The advice may have to probe other kernels, so it is given once first, while the time can still be made up.
-  advise(*run.plan.inputs, run.plan.program.config.context, workload);
+  advise(*run.plan.own->inputs, run.plan.context, workload);
   const TuningRun tuned = tune(model, run, workload, 0.97 * seconds, stopwatch.seconds(),
                                arguments.progress.of_stage("loading"), [&](std::string_view stage) {
                                  std::string words(stage);
@@ -111,8 +111,8 @@ int tune_command(const Arguments& arguments, double seconds) {
                                });
   if (!run.plan.fits) return announce(arguments, model, run), kDoesNotFitStatus;
   const Measured measured = record_tuning(model, run, tuned, arguments.progress);
-  PlanReport plan = report_of(run);
-  plan.advice = advise(*run.plan.inputs, plan.context, workload);
+  const Plan& plan = run.plan;
+  const std::vector<Advice> advice = advise(*run.plan.own->inputs, plan.context, workload);
   for (const Finding& finding : tuned.findings) print_note(labelled("warning", finding.detail));
 
   const Tuning& found = tuned.found.tuning;
@@ -129,7 +129,7 @@ int tune_command(const Arguments& arguments, double seconds) {
                   {"decode_tps", or_null(measured.decode_tps)},
                   {"peak_rss_bytes", measured.peak_rss_bytes}}},
                 {"bottleneck", plan.predicted->bottleneck},
-                {"advice", advice_json(plan.advice)},
+                {"advice", advice_json(advice)},
                 {"plan", plan_json(plan)}});
     return 0;
   }
@@ -138,7 +138,7 @@ int tune_command(const Arguments& arguments, double seconds) {
                labelled("tuned", !has_winners    ? "the defaults stay"
                                  : tuned.is_kept ? "later runs of this model here use what was kept"
                                                  : "nothing was saved") +
-               speed_rows(plan) + labelled("bottleneck", plan.predicted->bottleneck) + advice_rows(plan.advice));
+               speed_rows(plan) + labelled("bottleneck", plan.predicted->bottleneck) + advice_rows(advice));
   return 0;
 }
 

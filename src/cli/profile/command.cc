@@ -5,6 +5,7 @@
 
 #include "api/json/run_json.h"
 #include "api/run_recorder.h"
+#include "backends/cpu/cpu_backend.h"
 #include "base/fail.h"
 #include "cli/chat_input.h"
 #include "cli/commands/answering.h"
@@ -61,7 +62,7 @@ class Profiling {
   /// Loads the model for `work`, which returns its GenerateProfile, and unloads it to make room for the reports.
   template <class Work>
   ProfileReport measure(const Work& work) {
-    ProfileReport report{run_, detect_device().name, measure_limits(run_.plan, *run_.kernels)};
+    ProfileReport report{run_, detect_device().name, measure_limits(run_.plan, select_kernels())};
     Session session(model_, run_, arguments_.progress.of_stage("loading"));
     ProfileRecorder recorder(session.engine(), flags_.trace_file.has_value());
     profile_ = work(session, recorder);
@@ -79,7 +80,7 @@ class Profiling {
   /// `json` is the document of `run` or `bench`, to which the profile adds.
   void publish(ProfileReport report, Json json, const std::function<void(const Json&)>& print_as_json) const {
     if (const Plan& plan = run_.plan; plan.predicted)
-      report.advice = advise(*plan.inputs, plan.program.config.context, plan.predicted->workload);
+      report.advice = advise(*plan.own->inputs, plan.context, plan.predicted->workload);
     // The text comes first, so that a full disk does not lose it. JSON comes last, since a failure is a document too.
     if (!arguments_.json) print_result(profile_text(report));
     if (flags_.html_file) {
@@ -89,7 +90,7 @@ class Profiling {
     }
     if (flags_.trace_file) {
       OutputFile file(*flags_.trace_file);
-      write_trace(recording_, run_.model.name, file);
+      write_trace(recording_, run_.plan.model.name, file);
     }
     json.update(profile_json(report));
     if (arguments_.json) print_as_json(json);
@@ -188,7 +189,7 @@ void declare_profile_command(CommandLine& line, Arguments& to) {
   add_template_option(profile, to);
   add_generation_options(profile, to);
   add_draft_options(profile, to);
-  constexpr int kMost = PlanRequest::kLargestContext;
+  constexpr int kMost = kLargestContext;
   profile.group("With no prompt: bench's tests, where -n is the tokens of decode (default 128)")
       .count("--prefill", flags->prefill_tokens, 0, kMost, "Tokens of prefill; 0 skips it (default 512)")
       .count("-d", flags->depth, 0, kMost, "Tokens of context before each test (default 0)");

@@ -53,7 +53,7 @@ Json profile_json(const ProfileReport& report) {
   return {{"limits",
            {{"read_gbs", report.limits.read_rate / 1e9},
             {"working_set_bytes", report.limits.working_set},
-            {"disk_gbs", or_null(report.run.plan.disk_read_gbs)},
+            {"disk_gbs", or_null(report.run.plan.own->disk_read_gbs)},
             {"rates", report.limits.rates}}},
           {"phases", std::move(phases)},
           {"advice", advice_json(report.advice)}};

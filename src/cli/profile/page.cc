@@ -117,21 +117,21 @@ std::string memory_section(const ProfileReport& report) {
   const Plan& plan = report.run.plan;
   std::string key;
   int colour = 0;
-  for (const auto& [what, bytes] : plan.memory.parts()) {
+  for (const auto& [what, bytes] : plan.memory().parts()) {
     if (bytes > 0) key += fmt::format("<span>{}{} {}</span> ", swatch(colour), what, format_bytes(bytes));
     ++colour;
   }
   return fmt::format(
       "<h2>Memory</h2>\n<p>A planned peak of {} in a budget of {}, with a context of {} tokens.</p>\n{}"
       "<p class=\"key\">{}</p>\n",
-      format_bytes(plan.memory.peak_bytes), format_bytes(plan.budget_bytes), plan.program.config.context,
-      scrolling(memory_chart(plan.memory, report.measured.peak_rss_bytes)), key);
+      format_bytes(plan.memory().peak_bytes), format_bytes(plan.budget_bytes()), plan.context,
+      scrolling(memory_chart(plan.memory(), report.measured.peak_rss_bytes)), key);
 }
 
 }  // namespace
 
 void write_profile_page(const ProfileReport& report, OutputFile& file) {
-  const ModelIdentity& model = report.run.model;
+  const ModelIdentity& model = report.run.plan.model;
   file.write(kPageHead);
   file.write(fmt::format(
       "<title>Profile of {0}</title>\n<h1>{0}</h1>\n<p>{1}, {2} parameters, {3}</p>\n<p class=\"note\">{4}</p>\n",

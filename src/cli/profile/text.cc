@@ -75,7 +75,7 @@ std::string limits_sentence(const ProfileReport& report) {
   return fmt::format(
       "{}, {} thread{}, {}. Best read: {:.1f} GB/s over {}. Matrix kernels in the cache: {} Gop/s. Instruction peak: "
       "{} Gop/s.{}",
-      printable(report.processor), limits.threads, limits.threads == 1 ? "" : "s", report.run.kernels->name,
+      printable(report.processor), limits.threads, limits.threads == 1 ? "" : "s", report.run.plan.own->isa,
       limits.read_rate / 1e9, format_bytes(limits.working_set), rates_under(limits.rates, "matmul_tiled/"),
       rates_under(limits.rates, "peak/"),
       limits.disk_rate ? fmt::format(" Disk: {:.2f} GB/s.", *limits.disk_rate / 1e9) : "");

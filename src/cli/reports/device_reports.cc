@@ -65,7 +65,7 @@ std::string accelerator_rows(const Accelerator& device) {
          device_row("L2 cache", figure_or_reason(device.l2_bytes, format_bytes)) + precision_row(device.precision);
 }
 
-std::string machine_rows(const MachineSurvey& machine) {
+std::string machine_rows(const MachineReport& machine) {
   const Device& cpu = machine.cpu;
   std::string text =
       device_row("cpu", cpu.name) + device_row("kernels", machine.isa) +
@@ -88,7 +88,7 @@ Json accelerators_json(const std::vector<Accelerator>& devices) {
   return list;
 }
 
-Json machine_json(const MachineSurvey& machine) {
+Json machine_json(const MachineReport& machine) {
   const Device& cpu = machine.cpu;
   return {{"name", cpu.name},
           {"kind", "cpu"},
@@ -132,7 +132,7 @@ Json accelerator_json(const Accelerator& device) {
           {"source", device.source}};
 }
 
-void print_machine(const MachineSurvey& machine, bool as_json) {
+void print_machine(const MachineReport& machine, bool as_json) {
   for (const Finding& finding : machine.findings) print_note("warning: " + finding.detail + "\n");
   as_json ? print_json(machine_json(machine)) : print_result(machine_rows(machine));
 }

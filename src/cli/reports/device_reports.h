@@ -10,7 +10,7 @@
 
 namespace plimsoll {
 
-struct MachineSurvey {
+struct MachineReport {
   Device cpu;
   std::string isa;
   Observed<double> bandwidth_gbs;
@@ -21,7 +21,7 @@ struct MachineSurvey {
 
 Json accelerator_json(const Accelerator& device);
 
-void print_machine(const MachineSurvey& machine, bool as_json);
+void print_machine(const MachineReport& machine, bool as_json);
 void print_catalogue_device(const AcceleratorChoice& choice, bool as_json);
 void print_catalogue(const std::vector<Accelerator>& catalogue, bool as_json);
 

@@ -33,23 +33,23 @@ std::string manner_of(std::string_view mode) {
 
 std::string fits_with(std::string_view mode) { return manner_of(mode).empty() ? "fits" : "fits, " + manner_of(mode); }
 
-std::string heading_rows(const PlanReport& plan) {
+std::string heading_rows(const Plan& plan) {
   const ModelIdentity& model = plan.model;
-  std::string config = plan.own ? "all weights resident" : plan.engine + ", " + plan.mode;
-  if (plan.own && plan.own->streamed)
-    config = plan.mode == "streamed" ? "weights streamed from the disk" : "experts read into a cache";
-  config += fmt::format(", context {}", plan.context);
-  if (plan.parallel > 1) config += fmt::format(" x {} sequences", plan.parallel);
-  config += fmt::format(", {} cache", plan.kv);
-  if (plan.engine != engine_name(ExternalEngine::kVllm))
-    config += fmt::format(", {} thread{}", plan.threads, plan.threads == 1 ? "" : "s");
-  if (plan.own) config += ", " + plan.own->isa;
-  if (plan.own && plan.own->draft.is_on()) config += ", draft " + printable(plan.own->draft.source, 400);
-  if (plan.estimated) config += " (estimated)";
+  std::string choices = plan.own ? "all weights resident" : fmt::format("{}, {}", plan.engine(), plan.mode());
+  if (plan.is_streamed())
+    choices = plan.mode() == "streamed" ? "weights streamed from the disk" : "experts read into a cache";
+  choices += fmt::format(", context {}", plan.context);
+  if (plan.parallel > 1) choices += fmt::format(" x {} sequences", plan.parallel);
+  choices += fmt::format(", {} cache", name_of(plan.kv));
+  if (plan.engine() != engine_name(ExternalEngine::kVllm))
+    choices += fmt::format(", {} thread{}", plan.threads, plan.threads == 1 ? "" : "s");
+  if (plan.own) choices += fmt::format(", {}", plan.own->isa);
+  if (plan.own && plan.own->draft.is_on()) choices += ", draft " + printable(plan.own->draft.source, 400);
+  if (plan.estimated) choices += " (estimated)";
   return labelled("model",
                   fmt::format("{} ({}, {} parameters, {})", printable(model.name, 400), printable(model.family),
                               format_count(model.parameters), printable(model.precision))) +
-         labelled("plan", config);
+         labelled("plan", choices);
 }
 
 std::string note_row(const Finding& finding, bool wraps) {
@@ -64,7 +64,7 @@ struct AlikeDevices {
   std::string prefix;  ///< Empty for a plan on one device.
 };
 
-std::vector<AlikeDevices> alike_devices(const PlanReport& plan) {
+std::vector<AlikeDevices> alike_devices(const Plan& plan) {
   const auto kind = [](const DeviceMemory& device) {
     const std::string name = device.name.substr(0, device.name.rfind(" #"));
     return std::tuple(name, device.budget_bytes, device.memory.peak_bytes, device.memory.weights_bytes);
@@ -90,7 +90,7 @@ std::string budget_text(const DeviceMemory& device) {
   return device.is_checked ? format_bytes(device.budget_bytes) : "an unknown size";
 }
 
-std::string memory_rows(const PlanReport& plan, bool in_colour) {
+std::string memory_rows(const Plan& plan, bool in_colour) {
   std::string text;
   for (const AlikeDevices& group : alike_devices(plan)) {
     const DeviceMemory& device = *group.first;
@@ -108,56 +108,56 @@ std::string memory_rows(const PlanReport& plan, bool in_colour) {
   return text;
 }
 
-std::string room_row(const PlanReport& plan) {
-  if (plan.largest_context.value_or(0) == 0) return "";
-  std::string room = fmt::format("for a context of {}", *plan.largest_context);
+std::string room_row(const Plan& plan) {
+  if (plan.largest_context == 0) return "";
+  std::string room = fmt::format("for a context of {}", plan.largest_context);
   if (plan.own && plan.own->most_sequences > plan.parallel) {
     room += fmt::format(", or {} sequences of {}", plan.own->most_sequences, plan.context);
   }
-  const auto is_longer_with_offload = [&](const ExternalAlternative& other) {
-    return other.fits && other.mode == "offload" && other.context > *plan.largest_context;
+  const auto is_longer_with_offload = [&](const Alternative& other) {
+    return other.fits && other.mode == "offload" && other.context > plan.largest_context;
   };
   if (std::ranges::any_of(plan.alternatives, is_longer_with_offload)) room += ", and more with offload";
   return labelled("room", room);
 }
 
-std::string context_table(const PlanReport& plan) {
+std::string context_table(const Plan& plan) {
   if (plan.alternatives.empty()) return "";
   TextTable table(
       {">context", plan.own ? "" : "cache", ">memory", ">tokens/s when full", ">first token when full", ""});
-  for (const ExternalAlternative& other : plan.alternatives) {
+  for (const Alternative& other : plan.alternatives) {
     std::string verdict = other.fits ? fits_with(other.mode) : "does not fit";
     if (plan.fits && other.context == plan.context && other.kv == plan.kv) verdict += "  <- planned";
-    table.add({std::to_string(other.context), plan.own ? "" : other.kv, format_bytes(other.peak_bytes),
+    table.add({std::to_string(other.context), plan.own ? "" : name_of(other.kv), format_bytes(other.peak_bytes),
                speed_cell(other.decode_tps), other.first_token_s ? seconds_text(*other.first_token_s) : "-", verdict});
   }
   return "\n" + table.text();
 }
 
-std::string largest_context_cell(const PlanReport& plan) {
-  return plan.largest_context.value_or(0) == 0 ? "-" : std::to_string(*plan.largest_context);
+std::string largest_context_cell(const Plan& plan) {
+  return plan.largest_context == 0 ? "-" : std::to_string(plan.largest_context);
 }
 
-std::string fit_cell(const std::optional<PlanReport>& plan) {
+std::string fit_cell(const std::optional<Plan>& plan) {
   if (!plan || !plan->fits) return "no";
-  return manner_of(plan->mode).empty() ? "yes" : manner_of(plan->mode);
+  return manner_of(plan->mode()).empty() ? "yes" : manner_of(plan->mode());
 }
 
-std::string remark_cell(const Candidate& candidate) {
-  const Variant& variant = candidate.variant;
-  const std::optional<Divergence> cost = variant.quantized_spec ? weights_divergence(variant.weights) : std::nullopt;
+std::string remark_cell(const CandidatePlan& candidate) {
+  const WeightOption& option = candidate.option;
+  const std::optional<Divergence> cost = option.quantized_spec ? weights_divergence(option.weights) : std::nullopt;
   if (cost) return "KL " + cost->text();
-  return candidate.report && candidate.report->estimated ? "estimated" : "";
+  return candidate.plan && candidate.plan->estimated ? "estimated" : "";
 }
 
-std::string precision_table(const Survey& survey) {
-  if (survey.candidates.size() < 2) return "";
+std::string precision_table(const PlanSearchResult& result) {
+  if (result.candidates.size() < 2) return "";
   TextTable table({"weights", ">size", ">bits", ">memory", "fits", ">largest context", ">tokens/s", "", ""});
-  for (const Candidate& candidate : survey.candidates) {
-    const Variant& variant = candidate.variant;
-    const std::optional<PlanReport>& plan = candidate.report;
-    table.add({printable(variant.identity.precision), format_bytes(variant.bytes),
-               fmt::format("{:.1f}", variant.identity.bits), plan ? format_bytes(plan->memory.peak_bytes) : "-",
+  for (const CandidatePlan& candidate : result.candidates) {
+    const WeightOption& option = candidate.option;
+    const std::optional<Plan>& plan = candidate.plan;
+    table.add({printable(option.identity.precision), format_bytes(option.bytes),
+               fmt::format("{:.1f}", option.identity.bits), plan ? format_bytes(plan->memory().peak_bytes) : "-",
                fit_cell(plan), plan ? largest_context_cell(*plan) : "-",
                speed_cell(plan ? plan->decode_tps() : std::nullopt), remark_cell(candidate),
                candidate.rejection.empty() ? "<- recommended" : candidate.rejection});
@@ -167,7 +167,7 @@ std::string precision_table(const Survey& survey) {
 
 }  // namespace
 
-std::string speed_rows(const PlanReport& plan) {
+std::string speed_rows(const Plan& plan) {
   if (!plan.predicted) return "";
   const auto range = [](const Estimate& speed) {
     return fmt::format("{} tokens/s ({} to {})", format_speed(speed.value), format_speed(speed.low),
@@ -189,7 +189,7 @@ std::string speed_rows(const PlanReport& plan) {
   return text;
 }
 
-std::string plan_summary(const PlanReport& plan) {
+std::string plan_summary(const Plan& plan) {
   std::string text = heading_rows(plan);
   for (const AlikeDevices& group : alike_devices(plan)) {
     const DeviceMemory& device = *group.first;
@@ -208,14 +208,14 @@ std::string plan_summary(const PlanReport& plan) {
   return text + "\n";
 }
 
-std::string survey_report(const Survey& survey, bool in_colour) {
-  const PlanReport& plan = survey.plan;
+std::string search_report(const PlanSearchResult& result, bool in_colour) {
+  const Plan& plan = result.plan;
   std::string text = heading_rows(plan) + memory_rows(plan, in_colour) + room_row(plan) + speed_rows(plan);
   if (plan.predicted) {
     text += learned_rows(*plan.predicted, plan.own.has_value()) + labelled("bottleneck", plan.predicted->bottleneck) +
-            advice_rows(plan.advice);
+            advice_rows(result.advice);
   }
-  text += precision_table(survey) + context_table(plan) + "\n";
+  text += precision_table(result) + context_table(plan) + "\n";
   for (const Finding& finding : plan.explanation) {
     // The table has the rejections, and the closing error goes to standard error.
     if (finding.level != Finding::Level::kError && finding.code != "rejected") text += note_row(finding, true);
@@ -223,28 +223,30 @@ std::string survey_report(const Survey& survey, bool in_colour) {
   return text;
 }
 
-std::string comparison_report(std::span<const Survey> surveys, std::string_view ranking) {
+std::string comparison_report(std::span<const PlanSearchResult> results, std::string_view ranking) {
   TextTable table({"model", ">parameters", "weights", "engine", ">memory", ">context", ">largest", ">prefill/s",
                    ">decode/s", "", ""});
-  for (const Survey& survey : surveys) {
-    const PlanReport& plan = survey.plan;
+  for (const PlanSearchResult& result : results) {
+    const Plan& plan = result.plan;
     const bool has_prefill = plan.predicted && plan.predicted->prefill_tps;
-    std::string verdict = plan.fits                 ? fits_with(plan.mode)
+    std::string verdict = plan.fits                 ? fits_with(plan.mode())
                           : plan.is_within_budget() ? "below --min-tps"
                                                     : "does not fit";
     if (plan.fits && plan.is_past_training()) verdict += fmt::format(", but trained on {}", plan.trained_context);
     table.add({printable(plan.model.name, 400), format_count(plan.model.parameters), printable(plan.model.precision),
-               plan.engine, format_bytes(plan.memory.peak_bytes), std::to_string(plan.context),
+               std::string(plan.engine()), format_bytes(plan.memory().peak_bytes), std::to_string(plan.context),
                largest_context_cell(plan), has_prefill ? format_speed(plan.predicted->prefill_tps->value) : "-",
                speed_cell(plan.decode_tps()), plan.estimated ? "estimated" : "", verdict});
   }
   std::vector<std::string> budgets;
-  const PlanReport& first = surveys.front().plan;
+  const Plan& first = results.front().plan;
   for (const AlikeDevices& group : alike_devices(first)) budgets.push_back(group.prefix + budget_text(*group.first));
   std::string text = table.text() + "\n" + labelled("budget", fmt::format("{}", fmt::join(budgets, "; ")), true) +
                      labelled("ranking", ranking, true);
-  const auto has_idle_speed = [](const Survey& each) { return !each.plan.is_within_budget() && each.plan.predicted; };
-  if (std::ranges::any_of(surveys, has_idle_speed)) {
+  const auto has_idle_speed = [](const PlanSearchResult& each) {
+    return !each.plan.is_within_budget() && each.plan.predicted;
+  };
+  if (std::ranges::any_of(results, has_idle_speed)) {
     text += labelled("note", "a model that does not fit has the speeds that it would have with enough memory");
   }
   for (const Finding& finding : first.explanation) {

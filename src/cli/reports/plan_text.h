@@ -5,16 +5,16 @@
 #include <span>
 #include <string>
 
-#include "api/planning/survey.h"
+#include "api/planning/weight_search.h"
 
 namespace plimsoll {
 
 /// The predicted speeds with their intervals.
-std::string speed_rows(const PlanReport& plan);
+std::string speed_rows(const Plan& plan);
 /// The few lines before a run.
-std::string plan_summary(const PlanReport& plan);
-std::string survey_report(const Survey& survey, bool in_colour);
-/// `surveys` are in the order of `ranking`.
-std::string comparison_report(std::span<const Survey> surveys, std::string_view ranking);
+std::string plan_summary(const Plan& plan);
+std::string search_report(const PlanSearchResult& result, bool in_colour);
+/// `results` are in the order of `ranking`.
+std::string comparison_report(std::span<const PlanSearchResult> results, std::string_view ranking);
 
 }  // namespace plimsoll

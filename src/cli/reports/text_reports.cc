@@ -20,7 +20,7 @@ std::string predicted_beside_measured(const Plan& plan, const Measured& measured
   };
   return fmt::format("predicted / measured: prefill {}, decode {}, peak memory {} / {}\n",
                      speeds(plan.predicted->prefill_tps, measured.prefill_tps),
-                     speeds(plan.predicted->decode_tps, measured.decode_tps), format_bytes(plan.memory.peak_bytes),
+                     speeds(plan.predicted->decode_tps, measured.decode_tps), format_bytes(plan.memory().peak_bytes),
                      format_bytes(measured.peak_rss_bytes));
 }
 

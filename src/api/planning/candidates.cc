@@ -1,0 +1,159 @@
+#include "api/planning/candidates.h"
+
+#include <algorithm>
+
+#include "api/launch/engine_template.h"
+#include "api/planning/model_disk.h"
+#include "backends/cpu/cpu_backend.h"
+#include "base/units.h"
+#include "hub/model_reference.h"
+#include "model/sized_spec.h"
+#include "plan/external/external_rules.h"
+#include "plan/sizing.h"
+#include "plan/speed.h"
+#include "tune/calibration_store.h"
+#include "tune/tuned_plan.h"
+
+namespace plimsoll {
+namespace {
+
+bool is_estimate(const ModelInfo& info, const WeightOption& option) {
+  return info.is_config_only || (option.basis != WeightOption::Basis::kHeader && !option.quantized_spec);
+}
+
+/// `run` without a prompt chats, and holds its messages beside what the plan counts.
+void warn_if_a_chat_would_not_fit(Plan& plan, const ModelOverhead& overhead, const Device& device,
+                                  PlanRequest request) {
+  const std::shared_ptr<const ModelSpec>& spec = plan.program().spec;
+  const RuntimeNeeds needs = runtime_needs(overhead, spec->vocabulary, TextUse::kChat);
+  if (!plan.fits || size_plan(plan.program(), device, needs).memory().peak_bytes <= plan.budget_bytes()) return;
+  request.context = plan.context;
+  if (const Plan chat = make_plan(spec, device, cpu_traits(), needs, request); !chat.fits) {
+    plan.add_note({Finding::Level::kWarning, "no_room_for_chat",
+                   "this fits one prompt (-p), but in a chat " + chat.explanation.back().detail});
+  } else if (chat.offload != plan.offload) {
+    plan.add_note({Finding::Level::kWarning, "chat_streams",
+                   "this fits one prompt (-p), but a chat needs more, and would read weights from the disk"});
+  }
+}
+
+Plan own_plan(const ModelInfo& info, const WeightOption& option, const PlanSearchRequest& asked) {
+  auto spec = option.quantized_spec ? option.quantized_spec : info.spec;
+  if (is_estimate(info, option)) spec = std::make_shared<const ModelSpec>(approximate_spec(*option.model_sizes));
+  PlanRequest request = asked.request;
+  request.stated_context = info.stated_context;
+  ModelOverhead overhead = info.overhead ? *info.overhead : bounded_overhead(*spec);
+  overhead.held_bytes += request.extra_bytes + option.quantizing_bytes;
+  Plan plan = make_tuned_plan(
+      {spec, asked.device, runtime_needs(overhead, spec->vocabulary, TextUse::kOnePrompt), request, info.weights_path});
+  warn_if_a_chat_would_not_fit(plan, overhead, asked.device, request);
+  plan.model = option.identity;
+  plan.weights = option.weights;
+  plan.estimated = is_estimate(info, option);
+  return plan;
+}
+
+/// A plan within its budget has room for its probes. For another, they must be harmless to this machine.
+bool can_probe(const Plan& plan, const Device& device) {
+  return plan.own->probe_working_set <= device.available_bytes / 2 ||
+         plan.memory().peak_bytes <= device.available_bytes || plan.own->probe_working_set == Probe::kLeastBytes;
+}
+
+ModelAddress address_for_a_file_to_make(const WeightOption& option, ExternalEngine engine) {
+  const bool is_gguf = engine == ExternalEngine::kLlamaCpp;
+  return {.format = is_gguf ? ArtifactFormat::kGguf : ArtifactFormat::kSafeTensors,
+          .path = fmt::format("MODEL-{}{}", option.identity.precision, is_gguf ? ".gguf" : ""),
+          .is_on_disk = true};
+}
+
+Plan external_plan(const WeightOption& option, const ExternalRequest& request) {
+  Plan plan = plan_external(*option.model_sizes, request);
+  plan.model = option.identity;
+  plan.weights = option.weights;
+  plan.estimated = option.model_sizes->estimated;
+  return plan;
+}
+
+}  // namespace
+
+CandidatePlan plan_candidate(const ModelInfo& info, WeightOption option, EngineChoice engine,
+                             const PlanSearchRequest& request) {
+  CandidatePlan candidate{.rejection = option.obstacle};
+  if (option.obstacle.empty()) {
+    candidate.plan = engine
+                         ? external_plan(option, request.external(*engine, address_for_a_file_to_make(option, *engine)))
+                         : own_plan(info, option, request);
+  }
+  candidate.option = std::move(option);
+  return candidate;
+}
+
+void add_own_speeds(std::span<Plan* const> plans, const PlanSearchRequest& request) {
+  std::map<std::string, Probe> wanted;
+  for (const Plan* plan : plans) {
+    if (!can_probe(*plan, request.device)) continue;
+    for (const Probe& probe : probes_with_alternatives(*plan)) wanted.emplace(probe.key(), probe);
+  }
+  std::vector<Probe> probes;
+  probes.reserve(wanted.size());
+  for (const auto& [key, probe] : wanted) probes.push_back(probe);
+  const KernelSet& kernels = select_kernels();
+  const int threads = request.request.threads.value_or(request.device.threads);
+  std::vector<Finding> findings;
+  const Calibration usual_rates =
+      calibrate(probes, request.device, kernels, {plimsoll_home(), threads, request.probe_again}, findings);
+
+  ModelDisks disks(request.probe_again);
+  for (Plan* each : plans) {
+    Plan& plan = *each;
+    for (const Finding& finding : findings) plan.add_note(finding);
+    if (can_probe(plan, request.device)) {
+      Calibration rates = plan.threads == threads
+                              ? usual_rates  // Unless `tune` has added some.
+                              : calibrate(probes_with_alternatives(plan), request.device, kernels,
+                                          {plimsoll_home(), plan.threads, request.probe_again}, plan.explanation);
+      if (reads_from_disk_at_any_context(plan)) disks.add_rate(rates, plan, plan.own->inputs->weights_path);
+      add_speed(plan, rates, request.workload, request.min_tps);
+      add_alternative_speeds(plan, rates);
+    } else {
+      plan.note(Finding::Level::kWarning, "speed_unknown",
+                "the speed is unknown, since measuring this machine takes {} of memory",
+                format_bytes(plan.own->probe_working_set));
+    }
+    if (plan.predicted && !plan.is_within_budget()) {
+      plan.add_note({Finding::Level::kInfo, "speed_if_it_fit",
+                     "the speeds are this machine's if it had the memory; with swap it would be far slower"});
+    }
+  }
+}
+
+PlanSearchResult plan_with_address(ModelInfo& info, const WeightOption& option, ExternalEngine engine,
+                                   const PlanSearchRequest& request) {
+  ModelAddress address = address_for_a_file_to_make(option, engine);
+  bool exists = !is_estimate(info, option) &&
+                (engine == ExternalEngine::kVllm || option.model_sizes->format == ArtifactFormat::kGguf);
+  if (exists) address = info.location->address();
+  if (option.basis == WeightOption::Basis::kListing) {
+    address = ModelLocation(option.identity.name).address();
+    exists = true;
+  }
+  const bool is_as_published = option.basis == WeightOption::Basis::kHeader;
+  if (!info.location && (is_as_published || engine == ExternalEngine::kLlamaCpp)) {
+    address = {.format = address.format,
+               .repository = option.identity.name + (is_as_published ? "" : ":" + option.identity.precision),
+               .revision = HubReference().revision};
+    exists = true;
+  }
+  ExternalRequest addressed = request.external(engine, address);
+  if (engine == ExternalEngine::kVllm && info.location)
+    describe_chat_template(info.location->open_headers(Weights::kOptional), addressed.model);
+  Plan plan = external_plan(option, addressed);
+  if (!exists && std::ranges::count(plan.external->command.argv, address.path) > 0) {
+    plan.note(Finding::Level::kWarning, "no_such_file",
+              "{} in the command stands for the model as {} in that precision", address.path,
+              engine == ExternalEngine::kVllm ? "safetensors" : "a GGUF file");
+  }
+  return {std::move(plan), advise(*option.model_sizes, addressed)};
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,34 @@
+#include "api/planning/search_request.h"
+
+#include "api/planning/engine_request.h"
+#include "api/planning/plan_to_run.h"
+#include "base/units.h"
+
+namespace plimsoll {
+
+PlanSearchRequest search_request(const RunOptions& options) {
+  PlanSearchRequest asked{.device = detect_device(),
+                          .request = options.request,
+                          .workload = options.workload(),
+                          .weights = options.weights_name,
+                          .weight_cache = weight_cache_options(options).use,
+                          .min_tps = options.min_tps,
+                          .probe_again = options.probe_again,
+                          .engine = chosen_engine(options.engine),
+                          .insists_on_own_engine = options.engine.engine == "plimsoll" ||
+                                                   options.request.draft.is_on() || options.request.mode};
+  if (options.memory) asked.request.budget_bytes = parse_size(*options.memory, asked.device.available_bytes);
+  // The default workload is only an example, so it shrinks to the context; a depth that was asked for must fit.
+  asked.request.needed_context = options.depth > 0 ? asked.workload.context() : 0;
+  asked.request.wanted_context = asked.workload.context();
+  // A survey has one other engine at most, and finding its machines and its program takes a while.
+  asked.external = [&options, found = std::optional<ExternalRequest>()](ExternalEngine engine,
+                                                                        const ModelAddress& address) mutable {
+    if (!found) found = external_request(options, engine);
+    found->model = engine_model(address);
+    return *found;
+  };
+  return asked;
+}
+
+}  // namespace plimsoll

@@ -1,0 +1,272 @@
+#include "api/planning/weight_search.h"
+
+#include <algorithm>
+
+#include "api/planning/candidates.h"
+#include "api/planning/quantizing.h"
+#include "base/fail.h"
+#include "base/units.h"
+#include "hub/gguf_choice.h"
+
+namespace plimsoll {
+namespace {
+
+/// Another engine is worth a mention from this many times our speed.
+constexpr double kMuchFaster = 2;
+
+struct WeightSearch {
+  ModelInfo* info;
+  EngineChoice engine;
+  std::vector<CandidatePlan> candidates;
+  std::vector<Finding> findings;
+};
+
+bool can_be_had(const WeightOption& option) { return option.obstacle.empty(); }
+
+void add_candidates(WeightSearch& search, const ModelInfo& info, std::vector<WeightOption> options,
+                    const PlanSearchRequest& request) {
+  for (WeightOption& option : options) {
+    search.candidates.push_back(plan_candidate(info, std::move(option), search.engine, request));
+  }
+}
+
+PrecisionRule rule_for(const PlanSearchRequest& request) { return {request.request, request.min_tps.has_value()}; }
+
+bool weighs_quantizing(const WeightSearch& search) {
+  return search.candidates.size() > 1 && search.candidates.back().option.quantized_spec;
+}
+
+/// Follows the plan of the weights as they are stored with those that could be made at load, if any might be needed.
+void try_quantizing(WeightSearch& search, const PlanSearchRequest& request) {
+  const ModelInfo& info = *search.info;
+  std::vector<WeightOption> options = quantized_options(info);
+  std::optional<Plan>& stored = search.candidates.front().plan;
+  if (options.empty() || !stored) return;
+  if (!request.min_tps && rule_for(request).is_met_by(*stored)) {
+    stored->add_note(lower_precisions_note(*info.spec, info.identity));
+  } else {
+    add_candidates(search, info, std::move(options), request);
+  }
+}
+
+WeightSearch start_search(ModelInfo& info, const PlanSearchRequest& request) {
+  WeightSearch search{.info = &info, .engine = request.engine, .findings = info.findings};
+  if (search.engine && !info.model_sizes) {
+    fail(ErrorKind::kBadModel, "unsupported_architecture", "{} can be sized only for Plimsoll's engine; drop --engine",
+         info.identity.name);
+  }
+  std::vector<WeightOption> options = allowed_weights(info, search.engine, request.weights);
+  if (std::ranges::none_of(options, can_be_had)) {
+    const std::string reason = options.front().obstacle;
+    if (request.insists_on_own_engine) {
+      fail(ErrorKind::kBadModel, info.refusal ? info.refusal->code() : "unsupported_model",
+           "{}; plan it with --engine llama.cpp", reason);
+    }
+    search.engine = ExternalEngine::kLlamaCpp;
+    search.findings.push_back({Finding::Level::kWarning, "other_engine",
+                               reason + ", so this plan is for llama.cpp, which must support it in turn"});
+    options = allowed_weights(info, search.engine, request.weights);
+  }
+  add_candidates(search, info, std::move(options), request);
+  if (!search.engine && request.weights == "auto" && search.candidates.size() == 1) try_quantizing(search, request);
+  return search;
+}
+
+void finish_searches(std::span<WeightSearch> searches, const PlanSearchRequest& request) {
+  std::vector<Plan*> plans;
+  for (WeightSearch& search : searches) {
+    for (CandidatePlan& candidate : search.candidates) {
+      if (candidate.plan && candidate.plan->own) plans.push_back(&*candidate.plan);
+    }
+  }
+  add_own_speeds(plans, request);
+}
+
+/// Speeds matter only to plans within the budget, and the probes of the others would go past it.
+void drop_own_misses(WeightSearch& search) {
+  std::erase_if(search.candidates,
+                [](const CandidatePlan& each) { return each.plan && each.plan->own && !each.plan->fits; });
+}
+
+CandidatePlan* choose_lowest_needed(WeightSearch& search, const PlanSearchRequest& request) {
+  std::vector<CandidatePlan*> usable;
+  std::vector<const Plan*> plans;
+  for (CandidatePlan& candidate : search.candidates) {
+    if (candidate.plan) candidate.rejection = cache_obstacle(*candidate.plan, request.weight_cache);
+    if (!candidate.plan || !candidate.rejection.empty()) continue;
+    usable.push_back(&candidate);
+    plans.push_back(&*candidate.plan);
+  }
+  if (usable.empty()) return nullptr;
+  const PrecisionRule rule = rule_for(request);
+  const size_t best = rule.choose(plans);
+  for (size_t i = 0; i < usable.size(); ++i) {
+    if (i != best || !plans[i]->fits) usable[i]->rejection = rule.why_rejected(*plans[i], *plans[best]);
+  }
+  return usable[best];
+}
+
+/// By its label, since a model whose experts are always MXFP4 has few bits in its BF16 file too.
+bool is_float_file(const WeightOption& option) { return named_bits(option.identity.precision) >= 16; }
+
+/// Marks the others as rejected. Null if every candidate has an obstacle.
+CandidatePlan* choose(WeightSearch& search, const PlanSearchRequest& request) {
+  if (weighs_quantizing(search)) return choose_lowest_needed(search, request);
+  const bool has_quantized_file = std::ranges::any_of(search.candidates, [](const CandidatePlan& each) {
+    const int bits = named_bits(each.option.identity.precision);
+    return each.plan && each.plan->fits && bits >= 4 && !is_float_file(each.option);
+  });
+  std::vector<CandidatePlan*> planned;
+  std::vector<RankKey> keys;
+  for (CandidatePlan& candidate : search.candidates) {
+    if (!candidate.plan) continue;
+    const WeightOption& option = candidate.option;
+    if (has_quantized_file && option.is_listed && is_float_file(option) && !option.is_at_hand) {
+      const bool fits = candidate.plan->is_within_budget();
+      candidate.rejection = fits ? "too large a download for its gain" : "over the budget";
+      continue;
+    }
+    planned.push_back(&candidate);
+    RankKey& key = keys.emplace_back(rank_key_of(*candidate.plan, request.min_tps.has_value()));
+    key.is_at_hand = candidate.option.is_at_hand;
+  }
+  if (planned.empty()) return nullptr;
+  const size_t best = best_of(keys);
+  for (size_t i = 0; i < planned.size(); ++i) {
+    if (i != best || !keys[i].fits) planned[i]->rejection = why_rejected(keys[i], keys[best]);
+  }
+  return planned[best];
+}
+
+void explain_precision(const WeightSearch& search, const CandidatePlan& chosen, const PlanSearchRequest& request,
+                       Plan& plan) {
+  if (search.candidates.size() < 2) return;
+  const std::optional<Plan>& stored = search.candidates.front().plan;
+  const bool is_lowering = weighs_quantizing(search);
+  if (is_lowering && stored && chosen.option.quantized_spec) rule_for(request).explain(*stored, plan);
+  plan.add_note({Finding::Level::kInfo, "weights_ranking",
+                 is_lowering ? rule_for(request).text() : precision_ranking(request.min_tps.has_value())});
+  if (!is_lowering && plan.fits && rank_key_of(plan, request.min_tps.has_value()).is_slow) {
+    plan.note(Finding::Level::kWarning, "slow",
+              "this decodes at under {0:g} tokens/s; --min-tps {0:g} looks for a faster "
+              "precision, and --min-tps 0 for the best at any speed",
+              kComfortableTps);
+  }
+  for (const CandidatePlan& other : search.candidates) {
+    if (&other == &chosen) continue;
+    plan.note(Finding::Level::kInfo, "rejected", "{}: {}", printable(other.option.identity.precision), other.rejection);
+  }
+}
+
+void explain_estimate(const WeightOption& option, Plan& plan) {
+  if (!plan.estimated) return;
+  const std::string name = printable(option.identity.name, 400);
+  std::string detail = "this is estimated from the model's settings alone; plan its weights for an exact figure";
+  if (option.basis == WeightOption::Basis::kListing) {
+    detail = fmt::format(
+        "this is estimated from another file's header and the listed size; `plimsoll plan {}` is exact", name);
+  } else if (option.basis == WeightOption::Basis::kRecipe) {
+    detail = fmt::format(
+        "this is estimated for a file in {}, which you must fetch or make; plan that file for an exact figure",
+        option.identity.precision);
+  }
+  plan.add_note({Finding::Level::kInfo, "estimated", std::move(detail)});
+}
+
+void mention_idle_gpu(const ModelInfo& info, const WeightOption& option, const PlanSearchRequest& request, Plan& plan) {
+  if (!option.model_sizes) return;
+  std::optional<Plan> other;
+  try {
+    other = plan_candidate(info, option, ExternalEngine::kLlamaCpp, request).plan;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kUsage) throw;  // Our own engine's choices need not suit another.
+  }
+  if (!other || !other->fits || !other->decode_tps()) return;
+  const double speed = *other->decode_tps();
+  if (plan.fits && speed < kMuchFaster * plan.decode_tps().value_or(speed)) return;
+  plan.note(Finding::Level::kWarning, "idle_gpu",
+            "this machine has an idle GPU ({}), with which llama.cpp would decode at about {:.0f} tokens/s; "
+            "--engine llama.cpp plans that",
+            printable(other->devices.front().name), speed);
+}
+
+PlanSearchResult conclude(WeightSearch& search, const PlanSearchRequest& request) {
+  ModelInfo& info = *search.info;
+  const CandidatePlan* chosen = choose(search, request);
+  if (chosen == nullptr) {
+    fail(ErrorKind::kBadModel, "unsupported_model", "no file of {} can be planned; name one with :QUANT",
+         info.identity.name);
+  }
+  PlanSearchResult result = search.engine ? plan_with_address(info, chosen->option, *search.engine, request)
+                                          : PlanSearchResult{*chosen->plan};
+  // A built-in model's repository has them.
+  result.has_weights = !info.location || (!info.is_config_only && chosen->option.basis != WeightOption::Basis::kRecipe);
+  Plan& plan = result.plan;
+  plan.explanation.insert(plan.explanation.begin(), search.findings.begin(), search.findings.end());
+  explain_estimate(chosen->option, plan);
+  if (const auto& spec = chosen->option.quantized_spec; spec && plan.fits) {
+    if (!cache_obstacle(plan, request.weight_cache).empty()) fail_without_cache(plan.weights);
+    plan.add_note(missing_cache_note(*spec, plan.is_streamed(), request.weight_cache));
+  }
+  explain_precision(search, *chosen, request, plan);
+  if (!search.engine && request.has_idle_gpu) mention_idle_gpu(info, chosen->option, request, plan);
+  result.candidates = std::move(search.candidates);
+  return result;
+}
+
+}  // namespace
+
+Comparison search_weights(std::span<ModelInfo> models, const PlanSearchRequest& request) {
+  Comparison comparison;
+  const auto unless_refused = [&](const ModelInfo& info, const auto& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kFailed) throw;
+      comparison.left_out.push_back({info.identity.name, error});
+    }
+  };
+  std::vector<WeightSearch> searches;
+  for (ModelInfo& info : models) unless_refused(info, [&] { searches.push_back(start_search(info, request)); });
+  if (!searches.empty()) finish_searches(searches, request);
+  for (WeightSearch& search : searches)
+    unless_refused(*search.info, [&] { comparison.results.push_back(conclude(search, request)); });
+  if (comparison.results.empty()) throw Error(comparison.left_out.front().reason);
+  return comparison;
+}
+
+std::string recommended_file(ModelInfo& info, const PlanSearchRequest& request) {
+  std::vector<WeightOption> options = allowed_weights(info, request.engine, request.weights);
+  const auto is_cached = [&](const WeightOption& option) {
+    return option.basis == WeightOption::Basis::kHeader ? !info.weights_path.empty() : option.is_at_hand;
+  };
+  if (std::ranges::any_of(options, is_cached)) std::erase_if(options, std::not_fn(is_cached));
+  WeightSearch search{.info = &info, .engine = request.engine};
+  add_candidates(search, info, std::move(options), request);
+  drop_own_misses(search);
+  if (search.candidates.empty()) return "";
+  finish_searches({&search, 1}, request);
+  const CandidatePlan* best = choose(search, request);
+  return best != nullptr && best->option.basis == WeightOption::Basis::kListing ? best->option.identity.name : "";
+}
+
+void suggest_smaller(ModelInfo& info, PlanSearchRequest request, Plan& plan) {
+  if (plan.fits) request.request.mode = WeightMode::kResident;
+  WeightSearch search{.info = &info, .engine = request.engine};
+  if (!plan.own && !search.engine) search.engine = ExternalEngine::kLlamaCpp;
+  add_candidates(search, info, smaller_weights(info, search.engine, plan.model.bits), request);
+  drop_own_misses(search);
+  finish_searches({&search, 1}, request);
+  const CandidatePlan* best = choose(search, request);
+  if (best == nullptr || !best->plan->fits) return;
+  const ModelIdentity& model = best->option.identity;
+  std::string name = printable(model.name, 400);
+  if (best->option.basis == WeightOption::Basis::kRecipe) name = "the model as " + model.precision;
+  if (best->option.quantized_spec) name = "--weights " + best->option.weights;
+  Finding& note = plan.fits ? *std::ranges::find(plan.explanation, "mode", &Finding::code) : plan.explanation.back();
+  note.detail += fmt::format("; {} would fit{}, in about {} with a context of {}", name,
+                             best->plan->is_streamed() ? " if read from the disk" : "",
+                             format_bytes(best->plan->memory().peak_bytes), best->plan->context);
+}
+
+}  // namespace plimsoll

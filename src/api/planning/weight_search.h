@@ -1,0 +1,66 @@
+#pragma once
+
+// Chooses the weights for `plan`: it plans each model at each precision that it could be had at, on our engine or
+// another.
+
+#include <functional>
+#include <span>
+
+#include "api/planning/advice.h"
+#include "api/planning/weight_options.h"
+
+namespace plimsoll {
+
+struct PlanSearchRequest {
+  Device device;
+  PlanRequest request;
+  Workload workload;
+  std::string weights = "auto";
+  WeightCacheOptions::Use weight_cache = WeightCacheOptions::Use::kAuto;
+  std::optional<double> min_tps;
+  bool probe_again = false;
+
+  EngineChoice engine;
+  bool insists_on_own_engine = false;  ///< Otherwise a model that it cannot run is planned for llama.cpp.
+  bool has_idle_gpu = false;
+  /// Gives the machines and choices for another engine, with the model at that address.
+  std::function<ExternalRequest(ExternalEngine, const ModelAddress&)> external;
+};
+
+/// One precision of a model, and what became of it.
+struct CandidatePlan {
+  WeightOption option;
+  std::optional<Plan> plan;  ///< Empty if the variant has an obstacle.
+  std::string rejection;     ///< Empty for the one that was chosen.
+};
+
+struct PlanSearchResult {
+  Plan plan;                              ///< The best, or else the nearest miss.
+  std::vector<Advice> advice;             ///< Only where a command asks for it.
+  std::vector<CandidatePlan> candidates;  ///< Largest first.
+  bool has_weights = false;               ///< The plan's weights exist, here or on the hub.
+};
+
+/// A model that cannot meet the request, in a comparison with some that can.
+struct LeftOut {
+  std::string model;
+  Error reason;
+};
+
+struct Comparison {
+  std::vector<PlanSearchResult> results;
+  std::vector<LeftOut> left_out;
+};
+
+/// Rates that are not known yet are probed, all in one go. If every subject would be left out, throws the first's
+/// reason.
+Comparison search_weights(std::span<ModelInfo> models, const PlanSearchRequest& request);
+
+/// The MODEL of the file that search_weights() would choose in a repository, or among those of its files that are in
+/// the cache if there are any. Empty if that is the file that the subject's name gives anyway.
+std::string recommended_file(ModelInfo& info, const PlanSearchRequest& request);
+
+/// If a smaller precision than the plan's would fit, adds that to the plan's closing error.
+void suggest_smaller(ModelInfo& info, PlanSearchRequest request, Plan& plan);
+
+}  // namespace plimsoll

@@ -1,0 +1,344 @@
+#include "plan/own_rules.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "base/arithmetic.h"
+#include "base/units.h"
+#include "plan/draft_notes.h"
+#include "plan/largest_that.h"
+#include "plan/quality.h"
+#include "plan/sizing.h"
+#include "plan/streaming_plan.h"
+#include "plan/system_limits.h"
+#include "program/tuning.h"
+
+namespace plimsoll {
+namespace {
+
+constexpr int kLeastChosenContext = 256;
+/// Past this a longer chunk saves no unpacking worth having, and its activations leave the CPU's cache.
+constexpr int kBestChunk = 256;
+/// Each expert sees only a few of a chunk's tokens, so it takes more to pay for reading them all.
+constexpr int kBestChunkWithExperts = 512;
+constexpr int kLeastChunk = 32;
+
+using Level = Finding::Level;
+
+int power_of_two_for(int count) { return static_cast<int>(std::bit_ceil(static_cast<unsigned>(count))); }
+
+int best_chunk_for(const ModelSpec& spec) {
+  for (const Layer& layer : spec.layers) {
+    for (const Block& block : layer.blocks) {
+      if (std::holds_alternative<Experts>(block.operation)) return kBestChunkWithExperts;
+    }
+  }
+  return kBestChunk;
+}
+
+/// LongRoPE's long factors change the answers to short prompts too, so they are used only when needed.
+int useful_context_for(const ModelSpec& spec) {
+  const int short_context = spec.ropes.empty() ? 0 : spec.ropes[0].short_context;
+  return short_context > 0 ? std::min(short_context, kUsefulContext) : kUsefulContext;
+}
+
+bool may_be_resident(const PlanRequest& request) {
+  return request.mode.value_or(WeightMode::kResident) == WeightMode::kResident;
+}
+
+void list_parts(Plan& plan) {
+  const auto place = [&](const std::string& device, const char* what, uint64_t bytes) {
+    if (bytes > 0) plan.placement.push_back({device, what, bytes});
+  };
+  for (const DeviceMemory& device : plan.devices) {
+    for (const auto& [what, bytes] : device.memory.parts()) place(device.name, what, bytes);
+  }
+  if (!plan.is_streamed()) return;
+  const WeightPlacement& placed = plan.program().host_layout().placement;
+  place("disk", "streamed_weights", placed.streamed_bytes);
+  place("disk", "experts", placed.expert_bytes - placed.pool_bytes);
+  place("disk", "tables", placed.table_bytes);
+}
+
+/// A placement is the smallest Program that has it. What the budget leaves is spent once one is taken.
+class OwnRules final : public EngineRules {
+ public:
+  OwnRules(const std::shared_ptr<const ModelSpec>& spec, const Device& device, const BackendTraits& backend,
+           const RuntimeNeeds& runtime, const PlanRequest& request)
+      : spec_(spec),
+        device_(device),
+        backend_(backend),
+        runtime_(runtime),
+        request_(request),
+        best_chunk_(request.tuning && request.tuning->chunk > 0 ? request.tuning->chunk : best_chunk_for(*spec)),
+        mappable_(mappable_bytes(device, runtime, request)) {
+    check_mode(*spec_, request_.mode);
+    budget_ = choose_budget();
+  }
+
+  SearchSpace space() const override {
+    const int needed = request_.needed_context;
+    int first =
+        power_of_two_for(std::max({useful_context_for(*spec_), request_.wanted_context, needed, kLeastChosenContext}));
+    if (request_.stated_context >= std::max(1, needed)) first = std::min(*request_.stated_context, kLargestContext);
+    return {.context = request_.context,
+            .needed_context = needed,
+            .wanted_context = request_.wanted_context,
+            .trained_context = spec_->trained_context,
+            .has_position_table = spec_->position_embedding != kNoWeight,
+            .first_context = request_.only_needed_context ? needed : first,
+            .least_context = kLeastChosenContext,
+            .context_step = kLeastChosenContext,
+            .kv_types = {request_.kv.value_or(KvType::kF16)},
+            .notes = opening_notes_};
+  }
+
+  /// Speed is not known before the machine is probed, which is done within the plan's memory: see `add_speed`.
+  std::optional<Plan> place(int context, KvType /*the request's*/, bool /*at_any_speed*/) const override {
+    Plan plan = smallest(request_, context);
+    return plan.fits ? std::optional(std::move(plan)) : std::nullopt;
+  }
+
+  Plan nearest_miss(int context, KvType /*the request's*/) const override { return smallest(request_, context); }
+
+  bool is_context_costly(const Plan& plan) const override {
+    return plan.is_streamed() && !leaves_room_for_weights(plan);
+  }
+
+  void complete(Plan& plan) const override {
+    const int context = plan.context;
+    const bool is_replayed = request_.chunk && context == request_.context;
+    if (!plan.fits && !is_replayed) return;
+    const bool is_streamed = plan.is_streamed();
+    plan = {};  // The plan's bound on this process allows for only so many Programs.
+    if (is_replayed) {
+      plan = is_streamed ? streaming_search().filled(context, *request_.chunk, request_.snapshots)
+                         : evaluate(request_, context, *request_.chunk, request_.snapshots);
+    } else {
+      plan = is_streamed ? streaming_search().best(context) : best_resident(context);
+    }
+  }
+
+  void describe_alternative(const Plan& plan, Alternative& alternative) const override {
+    alternative.config = plan.program().config;
+  }
+
+  void explain(Plan& plan, const PlanSearch& search) const override {
+    list_parts(plan);
+    PlanRequest wider = request_;
+    if (plan.fits) wider.mode = plan.program().config.streaming.mode;
+    plan.own->most_sequences = largest_that(PlanRequest::kMostSequences, [&](int sequences) {
+      wider.parallel = sequences;
+      return can_fit(wider, plan.context);
+    });
+    plan.fits ? explain_choices(plan, search.longest_context()) : explain_shortfall(plan);
+    if (const auto lack = plan.fits ? exceeded_limit(plan.program(), device_, runtime_, request_) : std::nullopt) {
+      plan.fits = false;
+      plan.add_note(*lack);
+    }
+    plan.own->draft = request_.draft;
+    explain_drafting(plan);
+  }
+
+ private:
+  template <class... Args>
+  void add_opening_note(Level level, const char* code, fmt::format_string<Args...> format, Args&&... args) {
+    opening_notes_.push_back({level, code, fmt::format(format, std::forward<Args>(args)...)});
+  }
+
+  uint64_t choose_budget() {
+    const uint64_t available = device_.available_bytes;
+    const uint64_t reserve = excess_of(reserve_of(available + device_.beyond_limit_bytes), device_.beyond_limit_bytes);
+    if (request_.budget_bytes.value_or(available - reserve) > mappable_) {
+      add_opening_note(request_.budget_bytes ? Level::kWarning : Level::kInfo, "budget_limited",
+                       "the budget is {}, which is all that {} leaves", format_bytes(mappable_),
+                       device_.room.bytes->limit);
+      return mappable_;
+    }
+    if (request_.budget_bytes) {
+      if (*request_.budget_bytes > available) {
+        add_opening_note(Level::kWarning, "budget_above_available",
+                         "--memory {} is more than the {} available now ({})", format_bytes(*request_.budget_bytes),
+                         format_bytes(available), device_.available_source);
+      }
+      return *request_.budget_bytes;
+    }
+    add_opening_note(Level::kInfo, "budget",
+                     "the budget is the {} available now ({}), less a reserve of {}; --memory sets it",
+                     format_bytes(available), device_.available_source, format_bytes(reserve));
+    return available - reserve;
+  }
+
+  Streaming least_streaming() const {
+    return {.mode = streaming_mode_of(*spec_),
+            .read_depth = request_.read_depth,
+            .keeps_vocabulary = request_.draft.model && request_.draft.model->hidden_input};
+  }
+
+  StreamingSearch streaming_search() const {
+    const auto size = [this](int context, int chunk, int snapshots, const Streaming& streaming) {
+      return evaluate(request_, context, chunk, snapshots, streaming);
+    };
+    return {request_, size, least_streaming(), kLeastChunk, best_chunk_for(*spec_)};
+  }
+
+  /// The disk is the last resort. If nothing fits, the one with the lower peak.
+  Plan smallest(const PlanRequest& request, int context) const {
+    const auto streamed = [&] { return evaluate(request, context, kLeastChunk, 0, least_streaming()); };
+    if (!may_be_resident(request)) return streamed();
+    Plan resident = evaluate(request, context);
+    if (resident.fits || request.mode) return resident;
+    Plan other = streamed();
+    return other.excess_bytes() < resident.excess_bytes() ? std::move(other) : std::move(resident);
+  }
+
+  bool can_fit(const PlanRequest& request, int context) const { return smallest(request, context).fits; }
+
+  /// What is given up first: a little prefill speed, and then resuming a chat.
+  Plan best_resident(int context) const {
+    for (int snapshots = request_.snapshots; snapshots >= 0; --snapshots) {
+      for (int chunk = best_chunk_; chunk >= kLeastChunk; chunk /= 2) {
+        if (Plan plan = evaluate(request_, context, chunk, snapshots); plan.fits) return plan;
+      }
+    }
+    return evaluate(request_, context);
+  }
+
+  Plan evaluate(const PlanRequest& request, int context, int chunk = kLeastChunk, int snapshots = 0,
+                const Streaming& streaming = {}) const {
+    RunConfig config{.context = context,
+                     .parallel = request.parallel,
+                     .threads = request.threads.value_or(device_.threads),
+                     .kv = request.kv.value_or(KvType::kF16),
+                     .chunk = static_cast<int>(std::min<int64_t>(chunk, int64_t{context} * request.parallel))};
+    config.draft_tokens = std::min(config.chunk - 1, request.draft.most_tokens());
+    config.logit_rows =
+        std::min(config.chunk, std::max({request.logit_rows, request.parallel, config.draft_tokens + 1}));
+    config.snapshots = snapshots * request.parallel;
+    config.streaming = streaming;
+    config.tuning = request.tuning;
+    config.devices = {&backend_};
+    RuntimeNeeds runtime = runtime_;
+    if (request.work_bytes) runtime.held_bytes += request.work_bytes(config);
+    Plan plan = size_plan(lower(spec_, config, request.draft.model), device_, runtime, request.needed_context);
+    plan.devices.back().budget_bytes = budget_;
+    plan.fits = plan.is_within_budget();
+    return plan;
+  }
+
+  void explain_choices(Plan& plan, int longest_context) const {
+    const RunConfig& config = plan.program().config;
+    const bool is_resident = !plan.is_streamed();
+    if (!is_resident) explain_streaming(plan, evaluate(request_, config.context).memory().peak_bytes);
+    if (!is_resident && config.streaming.room_bytes < request_.room_bytes.value_or(0)) {
+      plan.note(Level::kWarning, "less_room",
+                "this command's budget leaves {} less for weights than the saved plan had",
+                format_bytes(*request_.room_bytes - config.streaming.room_bytes));
+    }
+    if (config.context < longest_context && !is_resident) {
+      plan.note(config.context < kWorkingContext ? Level::kWarning : Level::kInfo, "context",
+                "a context of {} tokens was chosen, to leave memory for weights; --ctx sets it", config.context);
+    } else if (config.context < longest_context) {
+      plan.note(Level::kWarning, "context", "a context of {} tokens was chosen, since {} would need {}; --ctx sets it",
+                config.context, longest_context, format_bytes(evaluate(request_, longest_context).memory().peak_bytes));
+    } else if (!request_.context && !request_.only_needed_context) {
+      plan.note(Level::kInfo, "context", "a context of {} tokens was chosen, of the model's {}; --ctx sets it",
+                config.context, spec_->trained_context);
+    }
+    if (is_resident && !request_.chunk && config.chunk < std::min(best_chunk_, config.context)) {
+      plan.note(Level::kInfo, "chunk", "prompts are read {} tokens at a time rather than {}, to save memory",
+                config.chunk, best_chunk_);
+    }
+    if (plan.program().needs_snapshots() && request_.snapshots > 0) {
+      plan.note(config.snapshots == 0 ? Level::kWarning : Level::kInfo, "snapshots",
+                "this model's state cannot rewind, so a chat resumes from snapshots; the plan has room for {}",
+                config.snapshots);
+    }
+    if (!request_.threads) {
+      plan.note(Level::kInfo, "threads", "{} thread{}: {}; --threads sets it", config.threads,
+                config.threads == 1 ? "" : "s", device_.threads_reason);
+    } else if (config.threads > device_.logical_cpus) {
+      plan.note(Level::kWarning, "threads", "{} threads on {} CPUs will be no faster than {}", config.threads,
+                device_.logical_cpus, device_.threads);
+    }
+    if (std::optional<Finding> cost = kv_note(request_.kv)) plan.add_note(*std::move(cost));
+  }
+
+  /// Each flag that would be enough by itself; failing that, all of them together.
+  std::string smallest_changes(const Plan& plan) const {
+    if (request_.chunk) return "plan again without --plan";
+    const int context = plan.context;
+    const auto is_enough = [&](int shorter) { return shorter >= std::max(1, request_.needed_context); };
+    PlanRequest lean = request_;
+    const bool is_f32 = request_.kv == KvType::kF32;
+
+    std::vector<std::string> flags;
+    for (const KvType kv : {KvType::kF16, KvType::kQ8_0, KvType::kQ4_0}) {
+      lean.kv = kv;
+      if (flags.empty() && can_fit(lean, context)) flags.push_back(fmt::format("--kv {}", name_of(kv)));
+    }
+    PlanRequest any_mode = request_;
+    any_mode.mode.reset();
+    if (request_.mode && can_fit(any_mode, context)) {
+      flags.push_back(fmt::format(
+          "--mode {}", name_of(may_be_resident(request_) ? streaming_mode_of(*spec_) : WeightMode::kResident)));
+    }
+    if (is_enough(plan.largest_context)) flags.push_back(fmt::format("--ctx {}", plan.largest_context));
+    if (plan.own->most_sequences > 0) flags.push_back(fmt::format("--parallel {}", plan.own->most_sequences));
+    if (!flags.empty()) return fmt::format("use {}", fmt::join(flags, " or "));
+
+    lean.parallel = 1;
+    lean.kv = is_f32 ? KvType::kF16 : request_.kv;
+    const int shorter =
+        largest_multiple_that(kLeastChosenContext, context, [&](int each) { return can_fit(lean, each); });
+    if (!is_enough(shorter)) return "use a smaller model or quantization";
+    return fmt::format("use --ctx {}{}{}", shorter, is_f32 ? " --kv f16" : "",
+                       request_.parallel > 1 ? " --parallel 1" : "");
+  }
+
+  void explain_shortfall(Plan& plan) const {
+    const uint64_t peak = plan.memory().peak_bytes;
+    const std::string more_memory =
+        peak > mappable_ ? fmt::format("raise {} by {}{}", device_.room.bytes->limit,
+                                       mappable_ == 0 ? "more than " : "", format_bytes(peak - mappable_))
+                         : fmt::format("allow --memory {}M{}", ceil_div(peak, kMiB),
+                                       peak > device_.available_bytes ? " (more than is available now)" : "");
+    plan.note(Level::kError, "does_not_fit",
+              "{}the model needs {} with a context of {}, which is {} over the budget of {}; {}, or {}",
+              !plan.is_streamed() ? "" : "even with its weights left on the disk, ", format_bytes(peak), plan.context,
+              format_bytes(peak - budget_), format_bytes(budget_), more_memory, smallest_changes(plan));
+  }
+
+  const std::shared_ptr<const ModelSpec>& spec_;
+  const Device& device_;
+  const BackendTraits& backend_;
+  const RuntimeNeeds& runtime_;
+  const PlanRequest& request_;
+  int best_chunk_;
+  uint64_t mappable_;
+  uint64_t budget_ = 0;
+  std::vector<Finding> opening_notes_ = spec_->findings;
+};
+
+void check_range(const char* flag, int value, int most) {
+  if (value < 1 || value > most) fail(ErrorKind::kUsage, "bad_value", "{} is {}; give 1 to {}", flag, value, most);
+}
+
+}  // namespace
+
+Plan make_plan(const std::shared_ptr<const ModelSpec>& spec, const Device& device, const BackendTraits& backend,
+               const RuntimeNeeds& runtime, const PlanRequest& request) {
+  check_range("--ctx", request.context.value_or(1), kLargestContext);
+  check_range("--threads", request.threads.value_or(1), PlanRequest::kMostThreads);
+  check_range("--parallel", request.parallel, PlanRequest::kMostSequences);
+  if (request.kv == KvType::kFp8) {
+    fail(ErrorKind::kUsage, "bad_value",
+         "--kv fp8: Plimsoll's engine caches as f32, f16, q8_0 or q4_0; give one of them, or --engine vllm");
+  }
+  const OwnRules rules(spec, device, backend, runtime, request);
+  return PlanSearch(rules).plan();
+}
+
+}  // namespace plimsoll
