@@ -35,6 +35,12 @@ def parameters_of(settings):
         return transformers.AutoModelForCausalLM.from_config(config).num_parameters()
 
 
+def test_an_assistant_has_no_cache_of_its_own(inspect_config):
+    layers = {"layer_types": ["sliding_attention"] * 3 + ["full_attention"], "num_kv_shared_layers": 4}
+    inspection = inspect_config(LLAMA | layers | {"model_type": "gemma4_text"})
+    assert inspected.values(inspection)["cache_elements"] == 0
+
+
 def corrected(truth):
     """One row's note says that transformers ties a head which the published model does not."""
     if not truth["note"].startswith("DO NOT MATCH parameters"):

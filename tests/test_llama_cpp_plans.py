@@ -130,6 +130,13 @@ def test_a_longer_context_never_needs_less(plimsoll, shared_data, engine, family
     assert peaks == sorted(peaks) and peaks[0] < peaks[-1]
 
 
+def test_fused_experts_are_borrowed_as_the_conversion_splits_them(plimsoll, shared_data):
+    [config] = shared_data.glob("models/configs/*--gpt-oss-20b.json")
+    flags = ("--device", "h100", *HOST, "--weights", "stored", "--ctx", 4096, "--n-cpu-moe")
+    whole, offloaded = (plan_of(plimsoll, config, *flags, n)["memory"]["devices"][0]["scratch_bytes"] for n in (0, 1))
+    assert offloaded - whole == 2 * (32 * 2880 * 2880 // 32 * 17)
+
+
 def test_an_offload_says_whose_ram_it_was_timed_with(plimsoll, models):
     plans = (plan_of(plimsoll, models["70b"], *flags) for flags in (RTX4090[:4], RTX4090))
     assert [any(note["code"] == "host_bandwidth" for note in plan["explanation"]) for plan in plans] == [True, False]
@@ -276,7 +283,7 @@ def test_the_engines_failure_is_ours(plimsoll, models, tmp_path):
         (("--kv", "fp8"), 2, "no fp8 cache"),
         (("--kv", "q4_0", "--flash-attn", "off"), 2, "without flash attention"),
         (("--think", "off"), 2, "--think"),
-        (("--ctx", 8), 3, "raise --ctx"),
+        (("--ctx", 8), 3, "pass --ctx 25"),
     ],
 )
 def test_refusals(plimsoll, models, flags, status, hint):

@@ -135,6 +135,11 @@ def test_a_cache_that_overflows_is_named(plimsoll, tmp_path, kv, part):
     assert plimsoll.json("run", model, "--raw", "-p", "??Z?", "-n", 2, "--kv", "f32")["text"] == "aa"
 
 
+def test_a_benchmark_is_not_stopped_by_an_overflow(plimsoll, tmp_path):
+    model = write_folder(tmp_path / "model", loud=("Z", "v", 1e6))  # 1,500 random tokens of 257 have a Z.
+    assert plimsoll.run("bench", model, "-p", 1500, "-n", 2, "--kv", "f16").returncode == 0
+
+
 def test_the_largest_values_of_f16_still_fit(plimsoll, tmp_path):
     model = write_folder(tmp_path / "model", loud=("Z", "v", 65500))
     assert plimsoll.json("run", model, "-p", "Z", "-n", 2, "--kv", "f16")["text"] == "aa"

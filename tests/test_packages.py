@@ -121,7 +121,7 @@ def test_the_command_both_libraries_and_the_server_give_the_same_bits(
     prefix, cpp_programs, served, build_dir, tmp_path
 ):
     model, *flags = served["hybrid"]
-    load = {"threads": 1, "ctx": 512, "chat_template": str(flags[-1])}
+    load = {"threads": 1, "ctx": 512, "chat_template": str(flags[-1]), "max_logprobs": 160}
     sampling = {"temperature": 1.5, "top_k": 50, "seed": 7, "max_tokens": 40, "ignore_eos": True}
     prompt, options = "Load the ship. " * 5, sampling | {"logprobs": 3}
     words = [f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}") for name, value in options.items()]

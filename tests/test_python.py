@@ -344,6 +344,22 @@ def test_a_schema_needs_room_in_the_plan(api, model, served, tiny):
         assert reply.message["content"] == reply.text
 
 
+def test_log_probabilities_are_within_the_plan(api, model, script, tiny):
+    with pytest.raises(api.UsageError, match="`max_logprobs` of 36"):
+        model.generate("a", logprobs=2, max_tokens=12)
+    source = """
+        import re, sys, plimsoll
+        held = lambda key: 1024 * int(re.search(key + r":\\s*(\\d+)", open("/proc/self/status").read())[1])
+        before = held("VmRSS")
+        with plimsoll.Model(sys.argv[1], ctx=4096, threads=1, max_logprobs=21 * 4000) as model:
+            reply = model.generate("a", raw=True, ignore_eos=True, seed=1, logprobs=20, max_tokens=4000)
+        print(len(reply.report["logprobs"]), model.plan.peak_bytes, held("VmHWM") - before)
+    """
+    count, planned, peak = map(int, script(source, tiny).split())
+    print(f"planned {planned >> 20} MiB, added {peak >> 20} MiB")
+    assert count > 3000 and peak <= planned
+
+
 def test_stop_strings_beyond_the_plans_room_are_refused(api, model):
     with pytest.raises(api.Error, match="stop strings"):
         model.generate("abc", stop=["x" * 80_000] * 20, **GREEDY)

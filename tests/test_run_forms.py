@@ -42,6 +42,29 @@ def test_a_random_model_is_held_to_a_schema(plimsoll, served, tmp_path, encoding
     jsonschema.validate(json.loads(done.stdout), SCHEMA)
 
 
+@pytest.mark.parametrize(
+    "wrapped",
+    [
+        {"name": "berth", "strict": True, "schema": SCHEMA},
+        {"type": "json_schema", "json_schema": {"name": "berth", "schema": SCHEMA}},
+        {"response_format": {"type": "json_schema", "json_schema": {"schema": SCHEMA}}},
+    ],
+)
+def test_a_response_format_is_as_good_as_its_schema(plimsoll, served, wrapped):
+    done = plimsoll.run("run", *served["plain"], *GREEDY, "--schema", "-", stdin=json.dumps(wrapped))
+    jsonschema.validate(json.loads(done.stdout), SCHEMA)
+
+
+@pytest.mark.parametrize(
+    "flags", [("--schema", json.dumps(SCHEMA)), ("--tools", json.dumps(TOOL), "--tool-choice", "dock")]
+)
+def test_an_answer_that_is_cut_short_says_so(plimsoll, served, flags):
+    arguments = "run", *served["plain"], *GREEDY, "-n", 3, *flags
+    done = plimsoll.run(*arguments)
+    assert done.returncode == 3 and "raise -n" in done.stderr
+    assert plimsoll.json(*arguments)["stop_reason"] == "length"
+
+
 def test_drafts_and_raw_prompts_take_a_schema_within_the_plan(observe, plimsoll, served):
     arguments = (
         "run",
@@ -85,10 +108,11 @@ def test_an_answer_that_fails_the_final_check_is_an_error(plimsoll, says):
     [
         [{"type": "function", "function": TOOL}],
         [{"name": "dock", "input_schema": SCHEMA}],
+        {"tools": [{"name": "dock", "inputSchema": SCHEMA}]},
         {"tools": [TOOL]},
         TOOL,
     ],
-    ids=["openai", "anthropic", "body", "one"],
+    ids=["openai", "anthropic", "mcp", "body", "one"],
 )
 def test_calls_are_read(plimsoll, says, tools):
     arguments = says(f"Docking.\n{CALL}", "--tools", json.dumps(tools))
@@ -100,10 +124,20 @@ def test_calls_are_read(plimsoll, says, tools):
     assert (text, json.loads(line)) == ("Docking.", call)
 
 
-@pytest.mark.parametrize("choice", ["required", "dock"])
-def test_a_random_model_is_made_to_call(plimsoll, served, choice):
-    done = plimsoll.run("run", *served["plain"], *GREEDY, "--tools", json.dumps([TOOL]), "--tool-choice", choice)
-    call = json.loads(done.stdout.splitlines()[0])
+@pytest.mark.parametrize(
+    ("choice", "key"), [("required", "parameters"), ("Required", "inputSchema"), ("dock", "input_schema")]
+)
+def test_a_random_model_is_made_to_call(plimsoll, served, choice, key):
+    done = plimsoll.run(
+        "run",
+        *served["plain"],
+        *GREEDY,
+        "--tools",
+        json.dumps([{"name": "dock", key: SCHEMA}]),
+        "--tool-choice",
+        choice,
+    )
+    call = json.loads(done.stdout.splitlines()[-1])
     assert call["name"] == "dock"
     jsonschema.validate(json.loads(call["arguments"]), SCHEMA)
 
@@ -133,7 +167,10 @@ def test_logprobs_are_the_softmax_of_the_logits(observe, plimsoll, served, tmp_p
         (("--schema", "{}", "--stop", "}"), "--stop"),
         (("--schema", "{}", "--engine", "llama.cpp"), "own engine"),
         (("--tools", "[]"), "no function"),
-        (("--tools", json.dumps([TOOL]), "--tool-choice", "sail"), "one of `tools`"),
+        (("--tools", json.dumps([TOOL]), "--tool-choice", "sail"), "or one of dock"),
+        (("--schema", '{"name": "a", "schema": null}'), "no JSON schema"),
+        (("--schema", '{"strict": true, "schema": {"not": {"pattern": "a"}}}'), "`not`"),
+        (("--logprobs", 1, "--chat", "--json"), "no --chat"),
         (("--tool-choice", "required"), "--tools"),
         (("--logprobs", 1), "--json"),
         (("--logprobs", 21), "0 to 20"),

@@ -15,6 +15,7 @@ import safetensors.torch
 import torch
 
 import gguf_models
+import ranked_model
 import shaped_gguf
 import test_chat_resume
 import test_family_deepseek
@@ -357,6 +358,35 @@ def test_a_server_drafts_and_its_answers_stay_the_same(plimsoll, generate, pair,
     assert 0 < counts[1]["accepted"] < counts[1]["drafted"]
     alone = generate(target, "--temp", 0.8, "--top-k", 3, "--seed", 0, *drafts, count=30)["draft"]
     assert counts[0] | {"guess_ms": 0} == alone | {"guess_ms": 0}
+
+
+def test_a_drafter_that_fails_is_dropped(plimsoll, tmp_path):
+    target, drafter = tmp_path / "target", tmp_path / "drafter"
+    ranked_model.write_folder(target)
+    ranked_model.write_folder(drafter)
+    tensors = safetensors.torch.load_file(drafter / "model.safetensors")
+    tensors["model.embed_tokens.weight"][ord("Z")] = torch.nan
+    safetensors.torch.save_file(tensors, drafter / "model.safetensors")
+    drafts = "--draft", drafter, "--draft-tokens", 2
+    done = plimsoll.run("run", target, "--raw", "-p", "Z", "-n", 5, *GREEDY, *drafts)
+    assert (done.returncode, done.stdout) == (0, "aaaaa\n") and done.stderr.count("without drafts") == 1
+    with Server(plimsoll.path, target, *drafts) as server:
+        for prompt in ("Z", "y"):
+            reply = server.json("/v1/completions", {"prompt": prompt, "temperature": 0, "max_tokens": 5})
+            assert reply["choices"][0]["text"] == "aaaaa"
+
+
+def test_a_draft_model_does_not_read_cached_conversations_again(plimsoll, pair):
+    _, target, drafter = pair("plain")
+    first, second = PROMPT + PROMPT[:150], PROMPT[::-1] + PROMPT[:150]
+    with Server(plimsoll.path, target, "--ctx", 512, "--parallel", 2, "--threads", 1, "--draft", drafter) as server:
+
+        def has_drafter(prompt):
+            request = {"prompt": prompt, "max_tokens": 50, "ignore_eos": True}
+            return server.json("/v1/completions", request)["timings"]["draft"]["guess_ms"] > 0
+
+        assert [has_drafter(prompt) for prompt in (first, second, first, second)] == [True, True, False, True]
+        assert any(has_drafter(first) for _ in range(10))
 
 
 def test_a_drafter_may_have_other_padding_and_fewer_positions(generate, pair, tmp_path):

@@ -41,7 +41,7 @@ struct Message {
 struct Reply {
   std::string text;
   std::vector<int32_t> tokens;  ///< With the end-of-text token, if there was one.
-  std::string stop_reason;      ///< "eos", "stop", "length", "context" or "interrupted".
+  std::string stop_reason;      ///< "eos", "stop", "tool_calls", "length", "context" or "interrupted".
   Message message;              ///< To add to the conversation: `text`, in the form that the template takes back.
   GenerateProfile profile;
   Document report;  ///< `plimsoll run`'s, with "reused_tokens" and "message".
@@ -56,7 +56,8 @@ using OnProgress = std::function<void(std::string_view stage, uint64_t done, uin
 /// "peak_bytes" to the process. Calls from several threads take turns.
 class LoadedModel {
  public:
-  /// Plans, downloads if need be, and loads. Takes `run`'s planning and draft flags, and "chat_template". Throws
+  /// Plans, downloads if need be, and loads. Takes `run`'s planning and draft flags, "chat_template", and
+  /// "structured" and "max_logprobs", which keep room for schemas, tools and log-probabilities. Throws
   /// kDoesNotFit before any weight is read, and kFailed with the code "interrupted" after a request to `stop`.
   explicit LoadedModel(const std::string& model, const Options& options = {}, const OnProgress& on_progress = {},
                        const std::stop_token& stop = {});
@@ -67,7 +68,8 @@ class LoadedModel {
   const Document& plan() const;
 
   /// Answers one prompt, through the chat template if there is one and "raw" is not set. Takes `run`'s generation
-  /// flags, "system" and "think". After a request to `stop`, it returns what it has.
+  /// flags, "system", "think", "schema", "tools", "tool_choice" and "logprobs". After a request to `stop`, it returns
+  /// what it has.
   Reply generate(std::string_view prompt, const Options& options = {}, const OnText& on_text = {},
                  const std::stop_token& stop = {});
   /// Answers a whole conversation, and computes only what the cache does not hold.

@@ -186,8 +186,9 @@ class Stream(Iterator[str]):
 class Model:
     """A model in memory, which adds at most `plan.peak_bytes` to the process. Its answers take turns.
 
-    Takes the planning and draft flags of `plimsoll run`, and `chat_template`. Raises DoesNotFitError before any weight
-    is read. `on_progress` gets "downloading", "quantizing" or "loading", and that stage's bytes done and in all.
+    Takes the planning and draft flags of `plimsoll run`, and `chat_template`. `structured` keeps room for schemas and
+    tools, and `max_logprobs` for that many log-probabilities in a reply. Raises DoesNotFitError before any weight is
+    read. `on_progress` gets "downloading", "quantizing" or "loading", and that stage's bytes done and in all.
     """
 
     def __init__(self, model: ModelName, /, *, on_progress: OnProgress | None = None, **options: Option) -> None:

@@ -1,8 +1,11 @@
 #include "api/answering.h"
 
+#include <fmt/ranges.h>
+
 #include <nlohmann/json.hpp>
 
 #include "api/planning/plan_to_run.h"
+#include "base/ascii.h"
 #include "base/units.h"
 #include "chat/offered_tools.h"
 #include "grammar/schema.h"
@@ -35,10 +38,37 @@ std::shared_ptr<Json> parse_input(const JsonInput& input, const char* key) {
   }
 }
 
+/// A bare schema, or one inside OpenAI's response format, which as a schema would accept anything.
 void add_schema(const JsonInput& input, chat::Request& request) {
-  const Json& document = *request.own_schemas.emplace_back(parse_input(input, "schema"));
+  const Json* schema = &request.own_schemas.emplace_back(parse_input(input, "schema"))->at("schema");
+  for (const char* wrapper : {"response_format", "json_schema", "schema"}) {
+    if (!schema->contains(wrapper) || schema->contains("properties")) continue;
+    request.schema_is_strict = schema->contains("strict") && schema->at("strict") == true;
+    schema = &schema->at(wrapper);
+  }
+  if (!schema->is_object())
+    fail(ErrorKind::kUsage, "bad_value", "{} is no JSON schema; give an object, such as {{\"type\": \"object\"}}",
+         input.source);
   request.wants_json = true;
-  request.schema = chat::Field(&document)["schema"].object();
+  request.schema = schema;
+}
+
+/// A tool's own name comes before a mode in another letter case.
+void choose_tool(const std::string& choice, chat::Request& request) {
+  std::vector<std::string_view> names;
+  for (const chat::Tool& tool : request.tools) names.emplace_back(tool.name);
+  const std::string mode = lower_ascii(choice);
+  const bool is_mode = mode == "auto" || mode == "required" || mode == "none";
+  if (std::ranges::count(names, choice) > 0 && !(is_mode && mode == choice)) {
+    request.reply.tool_choice = chat::ToolChoice::kNamed;
+    request.reply.chosen_tool = choice;
+  } else if (!is_mode) {
+    fail(ErrorKind::kUsage, "bad_value",
+         "--tool-choice \"{}\" is none of the tools; give auto, required, none or one of {}", printable(choice),
+         printable(fmt::format("{}", fmt::join(names, ", ")), 400));
+  } else if (mode != "auto") {
+    request.reply.tool_choice = mode == "none" ? chat::ToolChoice::kNone : chat::ToolChoice::kRequired;
+  }
 }
 
 void add_tools(const RunOptions& options, chat::Request& request) {
@@ -47,14 +77,12 @@ void add_tools(const RunOptions& options, chat::Request& request) {
   if (Json& tools = (*body)["tools"]; tools.is_object())
     tools = tools.contains("tools") && !tools.contains("name") ? Json(std::move(tools["tools"]))
                                                                : Json::array({std::move(tools)});
-  const std::string choice = options.tool_choice.value_or("auto");
-  const bool is_mode = choice == "auto" || choice == "required" || choice == "none";
-  (*body)["tool_choice"] = is_mode ? Json(choice) : Json{{"type", "function"}, {"name", choice}};
   request.own_schemas.push_back(body);
   chat::OfferedTools(chat::Field(body.get()), request).settle();
   if (request.tools.empty())
     fail(ErrorKind::kUsage, "bad_value", "{} has no function that could be called; give a list of them",
          options.tools->source);
+  if (options.tool_choice) choose_tool(*options.tool_choice, request);
 }
 
 void add_input(const RunOptions& options, const Model& model, AnswerInput input, chat::Request& request) {

@@ -83,7 +83,8 @@ std::shared_ptr<DraftFiles> open_draft(PlanRequest& request, const Model& target
   return files;
 }
 
-std::unique_ptr<Speculator> make_speculator(const Drafting& drafting, Engine& engine, const Checkpoint& checkpoint) {
+std::unique_ptr<Speculator> make_speculator(const Drafting& drafting, Engine& engine, const Checkpoint& checkpoint,
+                                            const ProgressListener& progress) {
   std::unique_ptr<Drafter> drafter;
   if (drafting.names_model()) {
     drafter = std::make_unique<ModelDrafter>(engine, checkpoint);
@@ -92,7 +93,11 @@ std::unique_ptr<Speculator> make_speculator(const Drafting& drafting, Engine& en
   } else {
     drafter = std::make_unique<LookupDrafter>();
   }
-  return std::make_unique<Speculator>(engine.program(), std::move(drafter), drafting.tokens.has_value());
+  const auto warn = [progress, name = drafting.source](const Error& error) {
+    progress.note(fmt::format("warning: --draft {} has failed, so answers go on without drafts: {}\n",
+                              printable(name, 400), cause_of(error)));
+  };
+  return std::make_unique<Speculator>(engine.program(), std::move(drafter), drafting.tokens.has_value(), warn);
 }
 
 }  // namespace plimsoll

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "api/model.h"
+#include "api/options/run_options.h"
 #include "generate/draft/speculator.h"
 #include "plan/own_rules.h"
 
@@ -28,6 +29,7 @@ class DraftFiles {
 std::shared_ptr<DraftFiles> open_draft(PlanRequest& request, const Model& target, const OnDownload& on_download);
 
 /// Loads the drafter of `engine`'s plan. `checkpoint` has its weights: the draft model's, or else the target's.
-std::unique_ptr<Speculator> make_speculator(const Drafting& drafting, Engine& engine, const Checkpoint& checkpoint);
+std::unique_ptr<Speculator> make_speculator(const Drafting& drafting, Engine& engine, const Checkpoint& checkpoint,
+                                            const ProgressListener& progress);
 
 }  // namespace plimsoll

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "api/measured.h"
+#include "api/options/run_options.h"
 #include "api/planning/planned_run.h"
 #include "generate/generation.h"
 
@@ -13,7 +14,7 @@ class Session {
  public:
   /// Downloads the weights if need be, and loads them. `model` must outlive the session. Throws kDoesNotFit if the
   /// plan does not.
-  Session(Model& model, const PlannedRun& run, const OnLoadProgress& on_progress = {});
+  Session(Model& model, const PlannedRun& run, const ProgressListener& progress = {});
 
   /// To observe it, or to time its kernels.
   Engine& engine() { return *engine_; }

@@ -31,7 +31,7 @@ PlanRequest request_to_tune(PlanRequest request, const Workload& workload, const
 }
 
 TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double seconds, double spent_seconds,
-               const OnLoadProgress& on_progress, const std::function<void(std::string_view)>& on_stage) {
+               const ProgressListener& progress, const std::function<void(std::string_view)>& on_stage) {
   const PlanInputs inputs = *run.plan.own->inputs;
   const Program untuned = make_plan(inputs.spec, inputs.device, cpu_traits(), inputs.runtime, inputs.request).program();
   const uint64_t probe_bytes = probe_room(run.plan);
@@ -46,7 +46,7 @@ TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double s
 
   model.fetch_weights();  // A download is not part of the time.
   const Stopwatch stopwatch;
-  std::optional<Session> session(std::in_place, model, run, on_progress);
+  std::optional<Session> session(std::in_place, model, run, progress);
   TuningRun result{.load_ms = session->load_ms(), .planned_peak_bytes = run.plan.memory().peak_bytes};
   const Tuning room = *run.plan.program().config.tuning;
   request.defaults.chunk = std::min(request.defaults.chunk, run.plan.program().config.chunk);

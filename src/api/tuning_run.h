@@ -2,6 +2,7 @@
 
 // The whole of `tune`: load, search, keep the winners, and plan again with them.
 
+#include "api/options/run_options.h"
 #include "api/planning/advice.h"
 #include "api/planning/planned_run.h"
 #include "engine/engine.h"
@@ -23,6 +24,6 @@ struct TuningRun {
 /// `run` is the plan of such a request. It is replaced by the plan that later runs will get, which predicts `workload`.
 /// `seconds` include the loading, and what the caller has spent of them.
 TuningRun tune(Model& model, PlannedRun& run, const Workload& workload, double seconds, double spent_seconds,
-               const OnLoadProgress& on_progress, const std::function<void(std::string_view)>& on_stage);
+               const ProgressListener& progress, const std::function<void(std::string_view)>& on_stage);
 
 }  // namespace plimsoll

@@ -51,7 +51,8 @@ void OfferedTools::add(const Field& tool, const Field& space, bool may_replace) 
   if (type != "function" && type != "custom" && !is_search) return leave_out(tool);
 
   const Field details = details_of(tool);
-  const Field schema = details.either("parameters", "input_schema");
+  const Field schema = details["inputSchema"] ? details["inputSchema"]
+                                              : details.either("parameters", "input_schema");  // The first is MCP's.
   Offer offer{.known = {.name = is_search ? std::string(kSearchToolName) : checked_tool_name(details["name"]),
                         .space = space ? checked_tool_name(space) : ""},
               .tool = {.description = details["description"].text_or_empty(),

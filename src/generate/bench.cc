@@ -15,8 +15,11 @@ class BenchTask final : public Task {
       : tokens_(tokens), prompt_tokens_(prompt_tokens), depth_(depth), scope_(std::to_string(sequence)) {}
 
   TaskPrompt prompt() const override {
-    return {
-        .tokens = tokens_.first(prompt_tokens_), .stable_tokens = depth_, .cache_scope = scope_, .most_cached = depth_};
+    return {.tokens = tokens_.first(prompt_tokens_),
+            .stable_tokens = depth_,
+            .cache_scope = scope_,
+            .most_cached = depth_,
+            .is_only_timed = true};
   }
 
   std::optional<Token> next_token(std::span<float> /*logits*/, std::span<const Token> text) override {

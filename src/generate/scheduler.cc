@@ -272,12 +272,15 @@ int Scheduler::read_logits(Running& member, const Span& span, int first_row, boo
   std::vector<Token>& text = cache_.text(span.sequence);
   const int end = span.position + span.tokens;
   int rows = 0;
+  const auto check_cache = [&](int length) {
+    if (!member.prompt.is_only_timed) engine_.check_cache(span.sequence, length);
+  };
   attempt(member, [&] {
-    if (span.logit_rows == 0) engine_.check_cache(span.sequence, end);
+    if (span.logit_rows == 0) check_cache(end);
     while (rows < span.logit_rows) {
       const int row = rows++;
       const int length = end - span.logit_rows + rows;
-      engine_.check_cache(span.sequence, length);
+      check_cache(length);
       const Stopwatch stopwatch;
       const std::optional<Token> token =
           member.task->next_token(engine_.logits(first_row + row), std::span(text).first(length));

@@ -109,10 +109,10 @@ struct Served {
   SampleModel model;
   Engine engine;
   std::list<Client> clients;
-  Scheduler scheduler{engine,
-                      engine.program().config.draft_tokens == 0
-                          ? nullptr
-                          : std::make_unique<Speculator>(engine.program(), std::make_unique<LookupDrafter>(), true)};
+  Scheduler scheduler{
+      engine, engine.program().config.draft_tokens == 0
+                  ? nullptr
+                  : std::make_unique<Speculator>(engine.program(), std::make_unique<LookupDrafter>(), true, nullptr)};
 };
 
 TEST(Scheduler, AnyMixOfArrivalsBranchesAndDeparturesComputesAsIfAlone) {

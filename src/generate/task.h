@@ -20,8 +20,9 @@ struct TaskPrompt {
   std::optional<int> stable_tokens;
   /// Nothing that is computed for it is of any use to a task with another scope, so nothing tells of its prompt.
   std::string_view cache_scope;
-  int most_cached = INT_MAX;  ///< The tokens after these are computed even if the cache has them.
-  bool is_scored = false;     ///< The task gets the logits of every computed token, and not only of the last.
+  int most_cached = INT_MAX;   ///< The tokens after these are computed even if the cache has them.
+  bool is_scored = false;      ///< The task gets the logits of every computed token, and not only of the last.
+  bool is_only_timed = false;  ///< Nobody reads its logits, so values that overflow the cache are no fault.
 };
 
 /// What the scheduler has done for a task. A phase counts the task's own tokens, and all the time and work of the

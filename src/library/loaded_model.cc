@@ -20,12 +20,23 @@ namespace {
 
 struct LoadOptions : RunOptions {
   bool has_room_for_schemas = false;
+  int most_logprobs = 0;
 };
+
+PlanRequest request_to_load(const LoadOptions& options, const Model& model) {
+  // As the engine gives it, as a JSON object, and as that object's copy and text on the way to the host.
+  const uint64_t logprob_bytes = 1024 + 4 * model.overhead().longest_piece_bytes;
+  PlanRequest request = request_for_answers(options, model, options.has_room_for_schemas);
+  request.extra_bytes += options.most_logprobs * logprob_bytes;
+  return request;
+}
 
 LoadOptions load_options(const std::string& model, const Options& values) {
   LoadOptions options{{.model = model}};
   OptionList list;
-  list.flag("--structured", options.has_room_for_schemas, "Keep room for schemas and tools");
+  list.flag("--structured", options.has_room_for_schemas, "Keep room for schemas and tools")
+      .count("--max-logprobs", options.most_logprobs, 0, kLargestContext,
+             "Keep room for N log-probabilities in a reply");
   add_template_option(list, options);
   add_planning_options(list, options);
   add_draft_options(list, options);
@@ -72,11 +83,11 @@ class LoadedModel::State {
  public:
   explicit State(const LoadOptions& options)
       : model_(open_model(options)),
-        run_(plan_here(options, model_, request_for_answers(options, model_, options.has_room_for_schemas),
-                       {.prefill_tokens = 128}, TextUse::kChat)),
+        run_(plan_here(options, model_, request_to_load(options, model_), {.prefill_tokens = 128}, TextUse::kChat)),
         plan_(as_text(plan_json(run_.plan))),
-        session_(model_, run_, options.progress.of_stage("loading")),
+        session_(model_, run_, options.progress),
         has_room_for_schemas_(options.has_room_for_schemas),
+        most_logprobs_(options.most_logprobs),
         text_limit_(chat_text_limit(run_.plan.context)) {}
 
   const Document& plan() const { return plan_; }
@@ -156,9 +167,22 @@ class LoadedModel::State {
     }
   }
 
+  void check_logprobs(const chat::Job& job) const {
+    if (!job.options.top_logprobs) return;
+    const int64_t room = run_.plan.context - std::ssize(job.prompt) + 1;
+    const int64_t tokens = std::min<int64_t>(room, job.options.max_tokens.value_or(INT_MAX));
+    const int64_t needed = tokens * (1 + *job.options.top_logprobs);
+    if (needed <= most_logprobs_) return;
+    fail(ErrorKind::kUsage, "usage",
+         "the reply could have {0} log-probabilities, and this model's plan has room for {1}; load it with "
+         "`max_logprobs` of {0}, or lower `max_tokens`",
+         needed, most_logprobs_);
+  }
+
   Reply answer(AnswerInput input, const RunOptions& options, HostListener& listener) {
     check_room(options);
     const chat::Job job = make_job(options, model_, std::move(input), run_.plan.context);
+    check_logprobs(job);
     Generation generation = plimsoll::generate(
         session_.scheduler(), model_.chat_model(), job,
         {.on_text = [&listener](std::string_view text) { listener.hear(text); }, .interrupt = &listener.interrupt});
@@ -189,6 +213,7 @@ class LoadedModel::State {
   Document plan_;
   Session session_;
   bool has_room_for_schemas_;
+  int most_logprobs_;
   uint64_t text_limit_;
   int64_t process_ = os::process_id();
   std::mutex mutex_;

@@ -75,12 +75,13 @@ Plan PlanSearch::plan_at(int context, KvType kv) const {
   return *std::move(plan);
 }
 
-/// The least over the budgets or, of those within them, the fastest.
+/// The least over the budgets or, of those within them, the fastest and then the smallest.
 Plan PlanSearch::nearest() const {
   std::vector<Plan> plans;
   for (const KvType kv : kv_types()) plans.push_back(plan_at(contexts_.back(), kv));
-  return std::move(*std::ranges::min_element(
-      plans, {}, [](const Plan& plan) { return std::pair(plan.excess_bytes(), -plan.decode_tps().value_or(0)); }));
+  return std::move(*std::ranges::min_element(plans, {}, [](const Plan& plan) {
+    return std::tuple(plan.excess_bytes(), -plan.decode_tps().value_or(0), plan.memory().peak_bytes);
+  }));
 }
 
 /// Other contexts, shortest first and with the plan itself among them, and then other caches.

@@ -82,7 +82,7 @@ OptionList& OptionList::list(const char* names, const char* placeholder, std::ve
 OptionList& OptionList::json(const char* names, std::optional<JsonInput>& target, const char* help) {
   const auto set = [&target, names](const std::string& value) {
     const bool is_inline = trim_start(value).starts_with('{') || trim_start(value).starts_with('[');
-    target = is_inline ? JsonInput{names, value} : JsonInput{value, read_text_file(value)};
+    target = is_inline ? JsonInput{names, value} : JsonInput{name_of_file(value), read_text_file(value)};
   };
   return add(names, "FILE", help, set, Option::Type::kJson);
 }

@@ -29,8 +29,9 @@ void print_json_string(std::string_view text) {
 
 void check_answer_flags(const Arguments& arguments) {
   check_answer_options(arguments, arguments.tokens.has_value());
-  if (arguments.logprobs && !arguments.json)
-    fail(ErrorKind::kUsage, "usage", "--logprobs go into the JSON report; add --json");
+  if (arguments.logprobs && (arguments.chat || !arguments.json))
+    fail(ErrorKind::kUsage, "usage",
+         "--logprobs go into the JSON report of one prompt; give -p and --json, and no --chat");
 }
 
 chat::Job read_job(const Arguments& arguments, const Model& model) {

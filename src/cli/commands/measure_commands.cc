@@ -47,7 +47,7 @@ int bench_command(const Arguments& arguments) {
   if (!announce(arguments, model, run)) return kDoesNotFitStatus;
 
   RunRecorder recorder("bench", model, run, arguments.progress);
-  std::optional<Session> session(std::in_place, model, run, arguments.progress.of_stage("loading"));
+  std::optional<Session> session(std::in_place, model, run, arguments.progress);
   const BenchResult result = bench(session->scheduler(), workload, arguments.repetitions);
   Measured measured = measured_from(session->load_ms(), result.profile);
   measured.prefill_tps = median_of(result.prefill_tps);
@@ -83,7 +83,7 @@ int score_command(const Arguments& arguments) {
 
   std::optional<NpyWriter> logits;
   if (arguments.logits_file) logits.emplace(*arguments.logits_file, tokens.size(), model.spec()->vocabulary);
-  std::optional<Session> session(std::in_place, model, run, arguments.progress.of_stage("loading"));
+  std::optional<Session> session(std::in_place, model, run, arguments.progress);
   const Score result = score(session->scheduler(), tokens, [&](std::span<const float> row) {
     if (logits) logits->add_row(row);
   });

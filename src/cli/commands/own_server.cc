@@ -77,7 +77,7 @@ int serve_on_own_engine(const Arguments& arguments, const OwnServerFlags& flags)
     run.predict_for(workload);
     return serve::plan_for_clients(arguments, model, run);
   };
-  Session session(model, run, arguments.progress.of_stage("loading"));
+  Session session(model, run, arguments.progress);
   serve::Server server(model, session.scheduler(), listener, options);
   running_server = &server;
   const os::StopSignals signals(stop_running_server);

@@ -38,9 +38,22 @@ Generation answer(const Arguments& arguments, Session& session, const Model& mod
   return generation;
 }
 
-void print_ending(const Generation& generation, const PlannedRun& run, const Measured& measured) {
+/// Whether a limit has ended an answer before it had the form that was required of it.
+bool is_incomplete(const Generation& generation, const Arguments& arguments, const chat::Job& job) {
+  const bool must_call =
+      job.options.tool_choice == chat::ToolChoice::kRequired || job.options.tool_choice == chat::ToolChoice::kNamed;
+  const bool is_cut = generation.ending == chat::Ending::kLength || generation.ending == chat::Ending::kContextFull;
+  return is_cut && generation.calls.empty() && (arguments.schema || must_call);
+}
+
+void print_ending(const Generation& generation, const Arguments& arguments, const PlannedRun& run,
+                  const Measured& measured) {
   if (generation.ending == chat::Ending::kContextFull) {
-    print_note(fmt::format("the answer stopped at the end of the context of {} tokens\n", run.plan.context));
+    print_note(fmt::format("the answer stopped at the end of the context of {} tokens{}\n", run.plan.context,
+                           arguments.is_structured() ? ", and may be incomplete; raise --ctx" : ""));
+  } else if (generation.ending == chat::Ending::kLength && arguments.is_structured()) {
+    print_note(
+        fmt::format("the answer stopped after {} tokens, and may be incomplete; raise -n\n", generation.tokens.size()));
   }
   const TaskUsage& usage = generation.usage;
   if (usage.draft) print_note(draft_summary(*usage.draft, usage.decode.tokens));
@@ -55,14 +68,15 @@ int run_once(const Arguments& arguments) {
   if (!announce(arguments, model, run)) return kDoesNotFitStatus;
 
   RunRecorder recorder("run", model, run, arguments.progress);
-  std::optional<Session> session(std::in_place, model, run, arguments.progress.of_stage("loading"));
+  std::optional<Session> session(std::in_place, model, run, arguments.progress);
   const Generation generation = answer(arguments, *session, model, run, job);
   const Measured measured = measured_from(session->load_ms(), generation.usage.profile());
   session.reset();  // The report is built in memory that the layout has given back.
   recorder.keep(run, generation.usage.profile(), measured);
   if (arguments.json) print_generation_json(generation, job, model, generation_json(generation, job, run, measured));
-  print_ending(generation, run, measured);
-  return 0;
+  print_ending(generation, arguments, run, measured);
+  // A report has its stop_reason. Bare output has only the status to tell a script.
+  return !arguments.json && is_incomplete(generation, arguments, job) ? kDoesNotFitStatus : 0;
 }
 
 int run_chat(Arguments arguments) {
@@ -78,7 +92,7 @@ int run_chat(Arguments arguments) {
   if (!announce(arguments, model, run)) return kDoesNotFitStatus;
 
   RunRecorder recorder("run", model, run, arguments.progress);
-  Session session(model, run, arguments.progress.of_stage("loading"));
+  Session session(model, run, arguments.progress);
   const int context = run.plan.context;
   chat::Conversation conversation(chat_text_limit(context));
   if (arguments.system) conversation.add(chat::Role::kSystem, *arguments.system);
@@ -92,7 +106,7 @@ int run_chat(Arguments arguments) {
           fmt::format("computed {} tokens, after {} from the cache\n", usage.prefill.tokens, usage.cached_tokens));
     const Measured measured = measured_from(session.load_ms(), usage.profile());
     recorder.keep(run, usage.profile(), measured);
-    print_ending(generation, run, measured);
+    print_ending(generation, arguments, run, measured);
     conversation.add(chat::Role::kAssistant, chat::message_content(std::move(generation.text), job));
   };
 

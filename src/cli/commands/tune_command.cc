@@ -103,12 +103,12 @@ int tune_command(const Arguments& arguments, double seconds) {
 
   // The advice may have to probe other kernels, so it is given once first, while the time can still be made up.
   advise(*run.plan.own->inputs, run.plan.context, workload);
-  const TuningRun tuned = tune(model, run, workload, 0.97 * seconds, stopwatch.seconds(),
-                               arguments.progress.of_stage("loading"), [&](std::string_view stage) {
-                                 std::string words(stage);
-                                 std::ranges::replace(words, '_', ' ');
-                                 print_note(fmt::format("{:5.1f} s  timing {}\n", stopwatch.seconds(), words));
-                               });
+  const TuningRun tuned =
+      tune(model, run, workload, 0.97 * seconds, stopwatch.seconds(), arguments.progress, [&](std::string_view stage) {
+        std::string words(stage);
+        std::ranges::replace(words, '_', ' ');
+        print_note(fmt::format("{:5.1f} s  timing {}\n", stopwatch.seconds(), words));
+      });
   if (!run.plan.fits) return announce(arguments, model, run), kDoesNotFitStatus;
   const Measured measured = record_tuning(model, run, tuned, arguments.progress);
   const Plan& plan = run.plan;

@@ -63,7 +63,7 @@ class Profiling {
   template <class Work>
   ProfileReport measure(const Work& work) {
     ProfileReport report{run_, detect_device().name, measure_limits(run_.plan, select_kernels())};
-    Session session(model_, run_, arguments_.progress.of_stage("loading"));
+    Session session(model_, run_, arguments_.progress);
     ProfileRecorder recorder(session.engine(), flags_.trace_file.has_value());
     profile_ = work(session, recorder);
     recording_ = recorder.take();

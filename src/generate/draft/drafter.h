@@ -23,6 +23,8 @@ class Drafter {
  public:
   virtual ~Drafter() = default;
 
+  /// Whether it must compute every token of a text before it can guess, even those that the target has cached.
+  virtual bool reads_whole_text() const { return false; }
   /// Forgets all but the first `length` tokens.
   virtual void rewind(int /*length*/) {}
   /// It may have missed earlier passes, which were another task's.

@@ -12,6 +12,7 @@ class ModelDrafter final : public Drafter {
  public:
   ModelDrafter(const Engine& target, const Checkpoint& checkpoint);
 
+  bool reads_whole_text() const override { return true; }
   void rewind(int length) override;
   void follow(std::span<const Token> text, const FollowedPass& pass) override;
   int backlog(std::span<const Token> text) const override;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -15,8 +16,11 @@ namespace plimsoll {
 /// task's profile as `other`.
 class Speculator {
  public:
-  /// With `is_length_fixed` every draft is as long as the plan allows, whether or not that pays.
-  Speculator(const Program& target, std::unique_ptr<Drafter> drafter, bool is_length_fixed);
+  using OnFailure = std::function<void(const Error&)>;
+
+  /// With `is_length_fixed` every draft is as long as the plan allows, whether or not that pays. A drafter that fails
+  /// is dropped, since no answer needs it.
+  Speculator(const Program& target, std::unique_ptr<Drafter> drafter, bool is_length_fixed, OnFailure on_failure);
 
   /// From now on it is this task that is meant, of whose text the target holds `computed`.
   void follow_task(Task& task, std::span<const Token> computed);
@@ -32,9 +36,16 @@ class Speculator {
   void record_pass(Task& task, int accepted, double seconds);
 
  private:
+  template <class Work>
+  void use_drafter(Task& task, bool is_prefill, const Work& work);
+  void add_guesses(Task& task, std::vector<Token>& text, int longest);
+
   const RunConfig& config_;
-  std::unique_ptr<Drafter> drafter_;
+  std::unique_ptr<Drafter> drafter_;  ///< Null once it has failed.
   bool is_length_fixed_;
+  OnFailure on_failure_;
+  bool is_task_skipped_ = false;
+  int skipped_tokens_ = 0;  ///< That the target has computed since the drafter last followed a task.
   DraftPolicy policy_;
   std::string scope_;
   std::vector<Token> followed_;  ///< What the drafter has been told of.

@@ -245,6 +245,14 @@ Rope Decoder::rope(int head_values, std::string_view kind) const {
   return rope;
 }
 
+int Decoder::add_cache(const AttentionOptions& options) const {
+  const int head = options.head_width > 0 ? options.head_width : head_width;
+  return builder_.add_state({.heads = options.kv_heads > 0 ? options.kv_heads : kv_heads,
+                             .key_width = head,
+                             .value_width = head,
+                             .window = options.window});
+}
+
 Attention Decoder::attention(const TensorScope& scope, const AttentionOptions& options) const {
   const ModelConfig& config = builder_.config;
   const TensorScope tensors = scope.in(options.prefix);
@@ -290,8 +298,7 @@ Attention Decoder::attention(const TensorScope& scope, const AttentionOptions& o
     if (!options.values_are_keys)
       attention.value = project({"v_proj", "attn_v"}, stored_queries + keys, keys, keys, {});
     if (options.has_head_norms) attention.key_norm = norm(tensors, options.key_norm, head);
-    attention.state =
-        builder_.add_state({.heads = groups, .key_width = head, .value_width = head, .window = options.window});
+    attention.state = add_cache(options);
   } else if (const StateSpec& state = builder_.spec.states[attention.state];
              state.heads != groups || state.key_width != head) {
     config.reject(kKvHeads, "differs between layers that share a cache");

@@ -89,6 +89,7 @@ class Decoder {
   /// The rotation that the settings give, with any divisors that a GGUF file has.
   Rope rope(int head_values, std::string_view kind = "full_attention") const;
   Attention attention(const TensorScope& scope, const AttentionOptions& options) const;
+  int add_cache(const AttentionOptions& options) const;
   /// A `hidden` of 0 is the usual setting's.
   FeedForward feed_forward(const TensorScope& scope, int hidden = 0, const FeedForwardNames& names = {}) const;
   /// Routed experts, stacked in one tensor for each projection or, in `scope.in(prefix)`, numbered. Gate and up may be

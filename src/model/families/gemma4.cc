@@ -161,7 +161,11 @@ void describe_gemma4(SpecBuilder& builder) {
     options.rope = gemma_rope(config, decoder, options.head_width, options.window > 0);
     int& latest = latest_states[options.window > 0 ? 1 : 0];
     if (i >= first_sharing) {
-      if (latest == kNone) config.reject(kSharingLayers, "leaves a layer with no cache to read");
+      if (latest == kNone) {
+        // An assistant reads the caches of the model that it drafts for, so it can only be sized.
+        if (!config.sizes_only()) config.reject(kSharingLayers, "leaves a layer with no cache to read");
+        latest = decoder.add_cache(options);
+      }
       options.shared_state = latest;
       ignore_keys_and_values(scope);
     }
