@@ -1,5 +1,7 @@
 #pragma once
 
+// Error is the one exception that Plimsoll throws.
+
 #include <stdexcept>
 #include <string>
 #include <utility>

@@ -1,5 +1,7 @@
 #pragma once
 
+// A GenerateProfile says where the time of a generation went.
+
 #include <cstdint>
 
 namespace plimsoll {

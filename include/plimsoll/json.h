@@ -1,5 +1,7 @@
 #pragma once
 
+// Converts the public value types to and from JSON.
+
 #include <concepts>
 #include <nlohmann/json.hpp>
 #include <optional>

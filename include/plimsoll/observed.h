@@ -1,5 +1,7 @@
 #pragma once
 
+// An Observed is a value together with how far it can be trusted.
+
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <stdexcept>

@@ -1,5 +1,7 @@
 #pragma once
 
+// PrecisionCapabilities say which number formats a device computes in.
+
 #include <cstdint>
 #include <optional>
 #include <string_view>

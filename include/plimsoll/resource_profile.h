@@ -1,5 +1,7 @@
 #pragma once
 
+// A ModelResourceProfile holds a model's sizes.
+
 #include <cstdint>
 #include <optional>
 #include <string>

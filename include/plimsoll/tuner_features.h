@@ -1,5 +1,7 @@
 #pragma once
 
+// TunerFeatures describe a model and a machine for the speed model.
+
 #include <array>
 #include <cstddef>
 #include <optional>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Opens the model or layer that --draft names, and makes the Speculator for it.
+
 #include <memory>
 
 #include "api/model.h"

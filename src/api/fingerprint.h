@@ -1,5 +1,7 @@
 #pragma once
 
+// A fingerprint identifies a model by its headers.
+
 #include <string>
 
 #include "formats/checkpoint.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// Measured holds the speed and memory that a run really had.
+
 #include <cstdint>
 #include <optional>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// A Model is a named model's headers, tokenizer and chat template, before any weight is loaded.
+
 #include <exception>
 #include <memory>
 #include <optional>

@@ -1,6 +1,6 @@
 #pragma once
 
-// From a plan and its measurements to a run of the history.
+// Makes a run of the history from a plan and its measurements.
 
 #include "api/planning/planned_run.h"
 #include "history/run_record.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// A Session is a loaded model: its Engine, and the Scheduler that all its work goes through.
+
 #include <optional>
 
 #include "api/measured.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-// The whole of `tune`: load, search, keep the winners, and plan again with them.
+// Carries out `tune`: it loads, searches, keeps the winners, and plans again with them.
 
 #include "api/options/run_options.h"
 #include "api/planning/advice.h"

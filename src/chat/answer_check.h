@@ -1,6 +1,6 @@
 #pragma once
 
-// The check of a finished answer against the whole schema, part of which sampling may have left open.
+// Checks a finished answer against the whole schema, part of which sampling may have left open.
 
 #include <cstdint>
 #include <optional>

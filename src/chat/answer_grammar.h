@@ -1,5 +1,7 @@
 #pragma once
 
+// Builds the grammar that constrains a reply.
+
 #include <optional>
 
 #include "chat/output/splitter.h"

@@ -1,4 +1,5 @@
 #include "chat/call_syntax.h"
+#include "base/strings.h"
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// How each family writes its thoughts and its calls of tools. One table serves the parser, the grammar and the prompt.
+// CallSyntax describes how each family writes its reasoning and its tool calls. One table serves the parser, the
+// grammar and the prompt.
 
 #include <span>
 #include <string>

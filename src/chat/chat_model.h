@@ -1,5 +1,7 @@
 #pragma once
 
+// A ChatModel is the part of a model that deals in text.
+
 #include <mutex>
 #include <optional>
 

@@ -19,7 +19,7 @@ bool has_any_word(std::string_view marker, std::initializer_list<std::string_vie
   return std::ranges::any_of(words, [&](std::string_view word) { return contains(lower, word); });
 }
 
-/// Families name these alike, so the name also serves for one whose syntax we cannot read. gpt-oss's channels are
+/// Families name these alike, so the name also serves for one whose syntax we cannot read. Harmony's channels are
 /// messages of their own, and so are not among them.
 bool is_own_marker(std::string_view marker) {
   constexpr std::string_view kOthers[] = {"<|channel>", "<channel|>",     "<|\"|>",

@@ -1,4 +1,5 @@
 #include "chat/conversation.h"
+#include "base/strings.h"
 
 #include <algorithm>
 

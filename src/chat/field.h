@@ -1,5 +1,7 @@
 #pragma once
 
+// A Field reads one member of a request's JSON, and names its path in errors.
+
 #include <cstdint>
 #include <functional>
 #include <memory>

@@ -1,6 +1,6 @@
 #pragma once
 
-// Replies are put together as text, since a tree would take many times their size.
+// Writes JSON as text, since a reply's tree would take many times its size.
 
 #include <initializer_list>
 #include <string>

@@ -1,6 +1,7 @@
 #pragma once
 
-// What one request may hold. docs/serving.md and docs/tools.md state these, and the memory bounds follow.
+// These limits bound what one request may hold. docs/serving.md and docs/tools.md state these, and the memory bounds
+// follow.
 
 #include <cstdint>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Log-probabilities from a row of logits.
+// Computes log-probabilities from a row of logits.
 
 #include <span>
 #include <vector>

@@ -1,6 +1,6 @@
 #pragma once
 
-// The tools that a request offers, in any API's form, as the plain functions that a model can call.
+// Reads the tools that a request offers, in any API's form, as the plain functions that a model can call.
 
 #include <string>
 #include <string_view>

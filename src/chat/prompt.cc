@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fnv_hash.h"
+#include "base/strings.h"
 #include "chat/control_tokens.h"
 #include "chat/field.h"
 #include "chat/limits.h"
@@ -48,7 +49,7 @@ class MessageWriter {
       message.reasoning = with_own_markers_trusted(message.reasoning);
     }
     if (!message.calls.empty() && !traits_.writes_calls) write_into_content(message);
-    // gpt-oss's template takes the content beside a call for its reasoning, and refuses to have both.
+    // Harmony's template takes the content beside a call for its reasoning, and refuses to have both.
     if (traits_.has_channels() && !message.calls.empty() && !message.content.empty()) message.reasoning.clear();
     const bool is_null = traits_.wants_null_content && !message.calls.empty();
     json["content"] = is_null ? Json() : Json(std::move(message.content));

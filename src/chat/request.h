@@ -1,6 +1,6 @@
 #pragma once
 
-// The one request that the command, the libraries and every HTTP API make of a model.
+// A Request is what the command, the libraries and every HTTP API ask of a model.
 
 #include <cstdint>
 #include <memory>

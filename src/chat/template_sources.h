@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds a model's chat templates and special tokens in its files.
+
 #include <functional>
 #include <map>
 #include <optional>

@@ -1,7 +1,7 @@
 #pragma once
 
-// A request's tools in the form that chat templates take. Sampling is held to the request's own schemas, never to
-// these.
+// Puts a request's tools into the form that chat templates take. Sampling is held to the request's own schemas, never
+// to these.
 
 #include "base/json.h"
 #include "chat/chat_template.h"

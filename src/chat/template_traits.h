@@ -1,5 +1,7 @@
 #pragma once
 
+// TemplateTraits record what a chat template can render.
+
 #include "chat/call_syntax.h"
 #include "chat/chat_template.h"
 #include "text/tokenizer.h"

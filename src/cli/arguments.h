@@ -1,5 +1,7 @@
 #pragma once
 
+// Arguments hold a parsed command line.
+
 #include "api/options/run_options.h"
 
 namespace plimsoll {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the user's messages in a terminal chat.
+
 #include <optional>
 #include <string>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Completion scripts, made from the declared commands so that they cannot fall behind.
+// Makes shell completion scripts from the declared commands, so that they cannot fall behind.
 
 #include <span>
 #include <string>

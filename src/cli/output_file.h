@@ -1,6 +1,6 @@
 #pragma once
 
-// The files that commands write for the user.
+// Writes the files that the user asks a command for.
 
 #include <optional>
 #include <string>

@@ -1,5 +1,7 @@
 #pragma once
 
+// The PrefixCache gives each task the sequence whose KV cache holds most of its prompt.
+
 #include <cstdint>
 #include <span>
 #include <string>
@@ -17,7 +19,7 @@ int shared_length(std::span<const Token> first, std::span<const Token> second);
 /// Those that may come from a cache. The last is always computed, for its logits.
 std::span<const Token> cacheable_tokens(const TaskPrompt& prompt);
 
-/// Knows which tokens each of the engine's sequences holds, and deals the sequences out so that as little as possible
+/// Knows which tokens each of the engine's sequences holds, and assigns the sequences so that as little as possible
 /// is computed twice. A sequence that is given back keeps its tokens until another prompt needs its place.
 class PrefixCache {
  public:

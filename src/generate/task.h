@@ -1,5 +1,7 @@
 #pragma once
 
+// A Task is what the Scheduler runs: an answer, a text to score or a benchmark.
+
 #include <climits>
 #include <optional>
 #include <span>

@@ -1,6 +1,6 @@
 #pragma once
 
-// What every public call of the library does on its way in and out.
+// Wraps every public call of the library, on its way in and out.
 
 #include <nlohmann/json.hpp>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// A Calibration holds the measured rates of a machine, from which speed is predicted.
+
 #include <cstdint>
 #include <map>
 #include <memory>

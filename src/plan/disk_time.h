@@ -1,5 +1,7 @@
 #pragma once
 
+// Predicts the time that a pass waits for weights from the disk.
+
 #include <functional>
 #include <span>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Explains speculative decoding in a plan.
+
 #include "plan/plan.h"
 
 namespace plimsoll {

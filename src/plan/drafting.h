@@ -1,5 +1,7 @@
 #pragma once
 
+// Drafting holds the user's choices for speculative decoding.
+
 #include <memory>
 #include <optional>
 #include <string>

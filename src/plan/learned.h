@@ -1,6 +1,6 @@
 #pragma once
 
-// The learned correction to a cost model, for any engine.
+// Applies a learned correction to a cost model, for any engine.
 
 #include "plan/prediction.h"
 #include "plan/regression.h"

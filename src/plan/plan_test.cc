@@ -153,12 +153,12 @@ TEST_F(RandomPlans, ALargerBudgetNeverGivesALowerRankedPrecision) {
     for (uint64_t budget = 30 * kMiB; budget < 400 * kMiB; budget += budget / 2) {
       std::vector<RankKey> keys;
       for (const char* recipe : {"q2_k", "q4_k_m", "q8_0", "bf16"}) {
-        const ModelSizes variant = with_weights(model, recipe);
-        Plan plan = plan_of(spec_of(variant), {.budget_bytes = budget});
+        const ModelSizes weights = with_weights(model, recipe);
+        Plan plan = plan_of(spec_of(weights), {.budget_bytes = budget});
         add_speed(plan, steady_rates(plan), {}, min_tps);
         keys.push_back(
             {plan.fits, plan.is_within_budget(), plan.memory().peak_bytes, plan.context,
-             8 * static_cast<double>(variant.text().bytes) / static_cast<double>(variant.text().parameters)});
+             8 * static_cast<double>(weights.text().bytes) / static_cast<double>(weights.text().parameters)});
         keys.back().is_streamed = plan.is_streamed();
         if (plan.fits) {
           EXPECT_GE(plan.predicted->decode_tps->value, min_tps.value_or(0));

@@ -1,5 +1,7 @@
 #pragma once
 
+// Predicts a Program's speed for a Workload, from a Calibration.
+
 #include <algorithm>
 #include <array>
 #include <map>

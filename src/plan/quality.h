@@ -1,6 +1,6 @@
 #pragma once
 
-// What a lower precision costs in quality. docs/performance.md has the measurements.
+// Estimates what a lower precision costs in quality. docs/performance.md has the measurements.
 
 #include <optional>
 #include <string>

@@ -1,6 +1,7 @@
 #pragma once
 
-// The search for a plan's context, cache type and placement. It is the same for every engine: only their rules differ.
+// PlanSearch chooses a plan's context, cache type and placement. It is the same for every engine: only their rules
+// differ.
 
 #include "plan/plan.h"
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Adds up the memory of the process that runs a Program.
+
 #include "plan/own_rules.h"
 
 namespace plimsoll {

@@ -1,5 +1,7 @@
 #pragma once
 
+// Adds the predicted speed to a plan for Plimsoll's own engine.
+
 #include "plan/plan.h"
 
 namespace plimsoll {

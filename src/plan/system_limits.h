@@ -1,6 +1,6 @@
 #pragma once
 
-// A plan against the system's limits on mappings, threads and files.
+// Checks a plan against the system's limits on mappings, threads and files.
 
 #include "plan/own_rules.h"
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// BackendTraits tell lowering, as plain data, what a back end can run and how it lays out its memory.
+
 #include <bitset>
 #include <string>
 #include <vector>

@@ -1,6 +1,6 @@
 #pragma once
 
-// The HTTP APIs that are spoken, and how each words a failure.
+// Names the HTTP APIs that are spoken, and words a failure in each.
 
 #include <cstdint>
 #include <optional>

@@ -1,6 +1,6 @@
 #pragma once
 
-// The names of `chat` that every API's reader and writer uses.
+// Brings in the names of `chat` that every API's reader and writer uses.
 
 #include "chat/field.h"
 #include "chat/json_text.h"

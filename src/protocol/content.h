@@ -1,6 +1,6 @@
 #pragma once
 
-// The content of messages and of tools' results, in any API's parts, as text. All throw kUsage.
+// Reads the content of messages and of tools' results, in any API's parts, as text. All throw kUsage.
 
 #include <string>
 #include <string_view>

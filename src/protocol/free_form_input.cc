@@ -4,6 +4,7 @@
 
 #include "base/ascii.h"
 #include "base/fail.h"
+#include "base/strings.h"
 #include "protocol/chat_names.h"
 
 namespace plimsoll::protocol {

@@ -1,6 +1,6 @@
 #pragma once
 
-// A free-form tool's text, taken out of the JSON arguments that the model wrote it in, as they come.
+// Takes a free-form tool's text out of the JSON arguments that the model wrote it in, as they come.
 
 #include <cstdint>
 #include <string>

@@ -1,6 +1,6 @@
 #pragma once
 
-// From each API's body to a Request. All throw kUsage.
+// Reads each API's body into a Request. All throw kUsage.
 
 #include "protocol/chat_names.h"
 #include "protocol/content.h"

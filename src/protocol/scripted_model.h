@@ -1,6 +1,7 @@
 #pragma once
 
-// A stand-in for a model, for tests and the fuzzer: its tokens are bytes and a few words, and it says what it is told.
+// This model stands in for a real one in tests and the fuzzer: its tokens are bytes and a few words, and it says what
+// it is told.
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,7 @@
 #pragma once
 
-// A request's settings. Every API takes them under the names of all four, and of llama.cpp, vLLM and Ollama. One that
-// would change the answer is honoured or refused. All throw kUsage.
+// Reads a request's settings. Every API takes them under the names of all four, and of llama.cpp, vLLM and Ollama. One
+// that would change the answer is honoured or refused. All throw kUsage.
 
 #include <initializer_list>
 

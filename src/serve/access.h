@@ -1,7 +1,8 @@
 #pragma once
 
-// Who may call the server. Any web page can make a browser send requests to a local port, directly or under a name of
-// its own that it has pointed at 127.0.0.1. The Origin header gives away the first, and the Host header the second.
+// Decides who may call the server. Any web page can make a browser send requests to a local port, directly or under a
+// name of its own that it has pointed at 127.0.0.1. The Origin header gives away the first, and the Host header the
+// second.
 
 #include <optional>
 #include <string>

@@ -1,5 +1,7 @@
 #pragma once
 
+// A ByteQueue buffers a connection's bytes in blocks from a fixed pool.
+
 #include <cstddef>
 #include <memory>
 #include <mutex>

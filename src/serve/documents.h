@@ -1,6 +1,6 @@
 #pragma once
 
-// The JSON that the server writes itself. Clients depend on these fields: add to them, but never rename one.
+// Builds the JSON that the server writes itself. Clients depend on these fields: add to them, but never rename one.
 
 #include <cstdint>
 #include <string>

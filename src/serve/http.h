@@ -1,6 +1,6 @@
 #pragma once
 
-// An HTTP/1.1 server on one thread, within fixed memory.
+// This is an HTTP/1.1 server on one thread, within fixed memory.
 
 #include <chrono>
 #include <memory>

@@ -1,6 +1,6 @@
 #pragma once
 
-// One client's connection: it reads a request, has it answered, and sends the response, without ever waiting.
+// A connection reads one client's request, has it answered, and sends the response, without ever waiting.
 
 #include <optional>
 #include <string>

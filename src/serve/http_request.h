@@ -1,7 +1,6 @@
 #pragma once
 
-// An HTTP request's line and headers, and the parser that reads them and its body. Boost.Beast stays behind this
-// header.
+// Parses an HTTP request's line, headers and body. Boost.Beast stays behind this header.
 
 #include <cstdint>
 #include <functional>

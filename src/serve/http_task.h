@@ -1,5 +1,7 @@
 #pragma once
 
+// Makes the Task that answers one HTTP request.
+
 #include <memory>
 
 #include "generate/task.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// Limits bound a server's memory, whatever its clients send.
+
 #include <cstddef>
 #include <cstdint>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Metrics count a server's requests and tokens, for /metrics.
+
 #include <array>
 #include <cstdint>
 #include <map>

@@ -1,5 +1,7 @@
 #pragma once
 
+// ServerOptions hold the flags of `serve` that are not about the plan.
+
 #include <chrono>
 #include <functional>
 #include <optional>

@@ -1,5 +1,7 @@
 #pragma once
 
+// An Outbox carries a reply from the scheduler's thread to the socket's.
+
 #include <atomic>
 #include <functional>
 #include <mutex>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Routes map each HTTP path to its handler.
+
 #include <functional>
 #include <set>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// A Server joins the HTTP loop, the routes and the Scheduler.
+
 #include <memory>
 
 #include "os/socket.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// A Sampler chooses the next token from a row of logits.
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>

@@ -1,6 +1,6 @@
 #pragma once
 
-// The pieces that several JSON reports share.
+// Writes the values that several JSON reports share.
 
 #include <nlohmann/json.hpp>
 #include <optional>

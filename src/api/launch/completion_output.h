@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads the answer out of the output of llama.cpp's llama-completion.
+
 #include <optional>
 #include <string>
 #include <string_view>

@@ -1,6 +1,6 @@
 #pragma once
 
-// What another engine's command must know of a model's chat template.
+// Tells another engine's command what it must know of a model's chat template.
 
 #include "formats/checkpoint.h"
 #include "plan/external/request.h"

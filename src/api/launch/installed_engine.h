@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the installed llama.cpp or vLLM, and asks it what it supports.
+
 #include <optional>
 #include <string>
 #include <vector>

@@ -1,6 +1,6 @@
 #pragma once
 
-// The options that describe other machines and other engines.
+// EngineOptions describe other machines and other engines.
 
 #include <optional>
 #include <string>

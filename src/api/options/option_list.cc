@@ -8,6 +8,7 @@
 
 #include "api/text_files.h"
 #include "base/ascii.h"
+#include "base/strings.h"
 #include "base/units.h"
 
 namespace plimsoll {

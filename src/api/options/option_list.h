@@ -1,6 +1,7 @@
 #pragma once
 
-// A typed list of options, from which come a command's flags, its help and completions, and a library call's options.
+// An OptionList is a typed list of options, from which come a command's flags, its help and completions, and a library
+// call's options.
 
 #include <functional>
 #include <optional>

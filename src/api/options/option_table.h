@@ -1,6 +1,6 @@
 #pragma once
 
-// Every option that the commands and the libraries share, in groups that each adds to its list.
+// Declares every option that the commands and the libraries share, in groups that each adds to its list.
 
 #include "api/options/option_list.h"
 #include "api/options/run_options.h"

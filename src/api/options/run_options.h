@@ -1,6 +1,6 @@
 #pragma once
 
-// What a user asks of a plan or a run, whether by flags or through a library.
+// RunOptions hold what a user asks of a plan or a run, whether by flags or through a library.
 
 #include <functional>
 #include <memory>

@@ -1,6 +1,6 @@
 #pragma once
 
-// What to change for more speed. Each piece of advice is the same plan made again with one flag changed.
+// Finds what to change for more speed. Each piece of advice is the same plan made again with one flag changed.
 
 #include <string>
 #include <vector>

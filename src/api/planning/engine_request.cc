@@ -6,6 +6,7 @@
 #include "api/launch/installed_engine.h"
 #include "api/planning/host_bandwidth.h"
 #include "base/arithmetic.h"
+#include "base/strings.h"
 #include "hub/model_location.h"
 #include "plan/sizing.h"
 #include "tune/learning.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// Measures this machine's RAM bandwidth for the plans of other engines.
+
 #include <vector>
 
 #include "api/options/run_options.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which file a command takes of a repository that is named without :QUANT.
+// Chooses the file of a repository that is named without :QUANT.
 
 #include <string>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// Finds the disks that hold a model's weights, and their speeds.
+
 #include <map>
 #include <string>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// A model as `plan` sees it: any model whose sizes are understood, with or without its weights.
+// ModelInfo is a model as `plan` sees it: any whose sizes are understood, with or without its weights.
 
 #include <memory>
 #include <optional>

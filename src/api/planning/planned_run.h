@@ -1,5 +1,7 @@
 #pragma once
 
+// A PlannedRun is a plan for this machine, with what a Session needs to carry it out.
+
 #include <span>
 
 #include "api/planning/model_identity.h"

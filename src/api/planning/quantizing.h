@@ -1,6 +1,6 @@
 #pragma once
 
-// Planning with weights that are quantized at load, and deciding whether to.
+// Decides whether to quantize weights at load, and plans with them.
 
 #include <span>
 

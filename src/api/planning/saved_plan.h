@@ -1,6 +1,6 @@
 #pragma once
 
-// Replaying a saved `plan --json`. Only the choices are read back; the memory and the speed are worked out again.
+// Reads a saved `plan --json`. Only the choices are read back; the memory and the speed are worked out again.
 
 #include <string>
 #include <string_view>

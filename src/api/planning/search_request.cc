@@ -21,7 +21,7 @@ PlanSearchRequest search_request(const RunOptions& options) {
   // The default workload is only an example, so it shrinks to the context; a depth that was asked for must fit.
   asked.request.needed_context = options.depth > 0 ? asked.workload.context() : 0;
   asked.request.wanted_context = asked.workload.context();
-  // A survey has one other engine at most, and finding its machines and its program takes a while.
+  // A search has one other engine at most, and finding its machines and its program takes a while.
   asked.external = [&options, found = std::optional<ExternalRequest>()](ExternalEngine engine,
                                                                         const ModelAddress& address) mutable {
     if (!found) found = external_request(options, engine);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The command line's flags as a request for a survey.
+// Turns the options of `plan` into a request for the weight search.
 
 #include "api/options/run_options.h"
 #include "api/planning/weight_search.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+// Lists the models that `plan` compares when it is given none.
+
 #include <vector>
 
 #include "api/planning/model_info.h"

@@ -79,7 +79,7 @@ WeightOption listed_option(const ModelInfo& info, const Quantization& file, uint
   return option;
 }
 
-/// The subject with its repository's other files; empty if there is no other.
+/// The model with its repository's other files; empty if there is no other.
 std::vector<WeightOption> listed_options(ModelInfo& info, EngineChoice engine) {
   if (!info.location || !info.model_sizes || engine == ExternalEngine::kVllm) return {};
   const std::vector<Quantization> files = listed_quantizations(*info.location);
@@ -108,7 +108,7 @@ std::vector<WeightOption> recipes_below(const ModelInfo& info, EngineChoice engi
   using Recipes = std::span<const std::string_view>;
   for (const auto recipe : engine == ExternalEngine::kVllm ? Recipes(kUsualVllmRecipes) : Recipes(kUsualGgufRecipes)) {
     WeightOption option = recipe_option(info, recipe);
-    // Recipes come out alike where most weights must keep their type, as gpt-oss's experts do.
+    // Recipes come out alike where most weights must keep their type, as MXFP4 experts do.
     if (option.identity.bits >= kSmallerShare * bits) continue;
     bits = option.identity.bits;
     options.push_back(std::move(option));
@@ -183,7 +183,7 @@ std::vector<WeightOption> smaller_weights(ModelInfo& info, EngineChoice engine, 
   std::vector<WeightOption> options = listed_options(info, engine);
   if (options.empty() && !engine) options = quantized_options(info);
   std::erase_if(options, [&](const WeightOption& each) { return each.identity.bits >= kSmallerShare * bits; });
-  // Another engine's own remedies already name a precision that could be made.
+  // Another engine's own suggestions already name a precision that could be made.
   if (options.empty() && !engine) options = recipes_below(info, engine, bits);
   return with_obstacles(std::move(options), info, engine);
 }

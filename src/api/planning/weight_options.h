@@ -1,6 +1,6 @@
 #pragma once
 
-// The precisions at which a model could be had.
+// Lists the precisions at which a model could be had.
 
 #include "api/planning/model_info.h"
 #include "plan/external/request.h"
@@ -9,10 +9,10 @@ namespace plimsoll {
 
 struct WeightOption {
   enum class Basis {
-    kHeader,     ///< The subject's own weights.
+    kHeader,     ///< The model's own weights.
     kListing,    ///< Another file of its repository, of which the size is known.
     kRecipe,     ///< A file that could be made.
-    kQuantized,  ///< The subject's own weights, quantized as our engine loads them.
+    kQuantized,  ///< The model's own weights, quantized as our engine loads them.
   };
 
   Basis basis = Basis::kHeader;
@@ -24,7 +24,7 @@ struct WeightOption {
   bool is_listed = false;  ///< It is one of a repository's GGUF files.
   std::string obstacle;    ///< Why the engine cannot have it, if so.
   std::shared_ptr<const ModelSpec> quantized_spec;
-  uint64_t quantizing_bytes = 0;  ///< What that adds to the subject's overhead.
+  uint64_t quantizing_bytes = 0;  ///< What that adds to the model's overhead.
 };
 
 /// No engine means our own.
@@ -32,7 +32,7 @@ using EngineChoice = std::optional<ExternalEngine>;
 
 /// What the planner may choose from under --weights; never empty. Throws kUsage for a precision that cannot be had.
 std::vector<WeightOption> allowed_weights(ModelInfo& info, EngineChoice engine, const std::string& weights);
-/// What "auto" may make of the subject's own weights at load, the most precise first.
+/// What "auto" may make of the model's own weights at load, the most precise first.
 std::vector<WeightOption> quantized_options(const ModelInfo& info);
 /// The smaller ones that the user's choice ruled out, to suggest when nothing fits.
 std::vector<WeightOption> smaller_weights(ModelInfo& info, EngineChoice engine, double bits);

@@ -30,7 +30,7 @@ struct PlanSearchRequest {
 /// One precision of a model, and what became of it.
 struct CandidatePlan {
   WeightOption option;
-  std::optional<Plan> plan;  ///< Empty if the variant has an obstacle.
+  std::optional<Plan> plan;  ///< Empty if the weight option has an obstacle.
   std::string rejection;     ///< Empty for the one that was chosen.
 };
 
@@ -52,12 +52,12 @@ struct Comparison {
   std::vector<LeftOut> left_out;
 };
 
-/// Rates that are not known yet are probed, all in one go. If every subject would be left out, throws the first's
+/// Rates that are not known yet are probed, all in one go. If every model would be left out, throws the first's
 /// reason.
 Comparison search_weights(std::span<ModelInfo> models, const PlanSearchRequest& request);
 
 /// The MODEL of the file that search_weights() would choose in a repository, or among those of its files that are in
-/// the cache if there are any. Empty if that is the file that the subject's name gives anyway.
+/// the cache if there are any. Empty if that is the file that the model's name gives anyway.
 std::string recommended_file(ModelInfo& info, const PlanSearchRequest& request);
 
 /// If a smaller precision than the plan's would fit, adds that to the plan's closing error.

@@ -1,6 +1,6 @@
 #pragma once
 
-// Weights that were quantized at load, kept on disk for the next start and for streaming.
+// Keeps weights that were quantized at load on disk, for the next start and for streaming.
 
 #include <filesystem>
 #include <functional>

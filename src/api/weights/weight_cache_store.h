@@ -1,6 +1,6 @@
 #pragma once
 
-// The folder of weight caches: who may write in it, what it holds, and removing from it.
+// Manages the folder of weight caches: who may write in it, what it holds, and removing from it.
 
 #include <filesystem>
 #include <string>

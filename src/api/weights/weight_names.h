@@ -1,6 +1,6 @@
 #pragma once
 
-// What --weights and the labels of a repository's files mean.
+// Says what --weights and the labels of a repository's files mean.
 
 #include <optional>
 #include <string>

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/strings.h"
 #include "chat/limits.h"
 #include "chat/output/tag_reader.h"
 #include "chat/output/value_reader.h"

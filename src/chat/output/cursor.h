@@ -1,6 +1,6 @@
 #pragma once
 
-// A place in a model's output, of which more may still come.
+// A Cursor is a place in a model's output, of which more may still come.
 //
 // Readers are written as if they had the whole text. The first time one looks past its end the input is starved, and
 // from then on nothing that the reader finds counts. So what is read of a prefix never has to be taken back.

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reads the header of one of gpt-oss's messages. Its parts come in several orders, and the model repeats or skips some.
+// Reads the header of a harmony message. Its parts come in several orders, and the model repeats or skips some.
 
 #include <optional>
 #include <string_view>

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/strings.h"
 #include "chat/limits.h"
 #include "chat/output/harmony_header.h"
 

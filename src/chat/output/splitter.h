@@ -17,7 +17,7 @@ struct AnswerStart {
     kPlain,     ///< Within the answer: no thought can come.
     kMayThink,  ///< A thought may open the answer.
     kThinking,  ///< Within a thought.
-    kChannels,  ///< Before the header of one of gpt-oss's messages.
+    kChannels,  ///< Before the header of a harmony message.
   };
 
   Kind kind = Kind::kPlain;

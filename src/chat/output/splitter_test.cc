@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "base/strings.h"
 #include "base/test_support.h"
 #include "base/utf8.h"
 

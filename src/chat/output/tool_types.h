@@ -1,6 +1,6 @@
 #pragma once
 
-// What the reader of calls knows of a request's tools: their names, and their parameters' names and types.
+// ToolTypes tell the call parser the names of a request's tools, and their parameters' names and types.
 
 #include <span>
 #include <string>

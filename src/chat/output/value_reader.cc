@@ -4,6 +4,7 @@
 #include <cctype>
 #include <charconv>
 
+#include "base/strings.h"
 #include "base/utf8.h"
 
 namespace plimsoll::chat {

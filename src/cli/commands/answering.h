@@ -1,6 +1,6 @@
 #pragma once
 
-// What `run` and `profile` share to answer a prompt.
+// Reads a prompt and prints its answer, for `run` and `profile`.
 
 #include "api/answering.h"
 #include "api/session.h"

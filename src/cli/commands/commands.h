@@ -1,6 +1,6 @@
 #pragma once
 
-// The commands, each declared with its flags by its own file, and what they share.
+// Declares the commands, each of which has its flags in its own file, and what they share.
 
 #include "api/options/option_table.h"
 #include "api/planning/model_identity.h"

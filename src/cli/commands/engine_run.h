@@ -1,6 +1,6 @@
 #pragma once
 
-// What `run` and `serve` print and do to start another engine.
+// Starts another engine for `run` and `serve`, and prints what it does.
 
 #include "api/launch/engine_plan.h"
 #include "cli/arguments.h"

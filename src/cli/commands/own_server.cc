@@ -8,6 +8,7 @@
 #include "api/json/plan_json.h"
 #include "api/session.h"
 #include "base/ascii.h"
+#include "base/strings.h"
 #include "cli/commands/commands.h"
 #include "cli/console.h"
 #include "os/memory.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-// `serve` on Plimsoll's own engine.
+// Runs `serve` on Plimsoll's own engine.
 
 #include "cli/arguments.h"
 

@@ -8,6 +8,7 @@
 #include "api/planning/model_choice.h"
 #include "api/weights/weight_names.h"
 #include "base/ascii.h"
+#include "base/strings.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/engine_run.h"
 #include "cli/commands/own_server.h"

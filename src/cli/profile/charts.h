@@ -1,6 +1,7 @@
 #pragma once
 
-// The page's figures, as inline SVG. A mark's colour comes from its class: c0, c1 and so on, in the order of the parts.
+// Draws the profile page's charts as inline SVG. A mark's colour comes from its class: c0, c1 and so on, in the order
+// of the parts.
 
 #include <string>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What `profile` found, and the forms that it is written in.
+// A ProfileReport holds what `profile` found, and is written as text, JSON, a page or a trace.
 
 #include <optional>
 #include <string>

@@ -1,6 +1,6 @@
 #pragma once
 
-// What `plan`, `profile` and `tune` say of a speed: what limits it, what it rests on, and what would raise it.
+// Writes what `plan`, `profile` and `tune` say of a speed: what limits it, what it rests on, and what would raise it.
 
 #include <span>
 

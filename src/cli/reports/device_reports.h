@@ -1,6 +1,6 @@
 #pragma once
 
-// What `device` prints, as text or as JSON.
+// Writes what `device` prints, as text or as JSON.
 
 #include <vector>
 

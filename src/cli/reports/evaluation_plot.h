@@ -1,6 +1,7 @@
 #pragma once
 
-// Predicted against measured speed, both on one logarithmic scale, so that a perfect prediction is on the diagonal.
+// Plots predicted against measured speed, both on one logarithmic scale, so that a perfect prediction is on the
+// diagonal.
 
 #include "tune/evaluation.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The shapes that plans are drawn in. Each is whole lines.
+// Draws the bars, tables and labelled lines of a plan. Each is whole lines.
 
 #include <string>
 #include <string_view>

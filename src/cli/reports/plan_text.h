@@ -1,6 +1,6 @@
 #pragma once
 
-// Plans as people read them.
+// Writes plans for people to read.
 
 #include <span>
 #include <string>

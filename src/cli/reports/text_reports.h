@@ -1,6 +1,6 @@
 #pragma once
 
-// What people read. Each report is whole lines.
+// Writes the results of runs for people to read. Each report is whole lines.
 
 #include <string>
 

@@ -161,7 +161,7 @@ void WeightReader::gather_panel(int panel, std::byte* staging) const {
   std::memset(staging + rows * row_bytes, 0, (kPanelRows - rows) * row_bytes);
 }
 
-/// A float panel is [column][row], so a stored row of a transposed matrix is dealt out among the panels as it is.
+/// A float panel is [column][row], so a stored row of a transposed matrix is spread over the panels as it is.
 void WeightReader::read_column(int column, std::byte* staging, std::byte* out) const {
   const MatrixShape& shape = weight_.shape;
   const uint64_t element = type_info(shape.type).block_bytes;

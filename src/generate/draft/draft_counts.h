@@ -1,5 +1,7 @@
 #pragma once
 
+// DraftCounts record what speculative decoding did in one answer.
+
 #include <array>
 
 #include "plan/drafting.h"

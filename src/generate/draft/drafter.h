@@ -1,5 +1,7 @@
 #pragma once
 
+// A Drafter guesses the next tokens, for speculative decoding.
+
 #include <optional>
 #include <span>
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// An EmbeddedDrafter guesses with a checkpoint's multi-token-prediction (MTP) layer.
+
 #include "generate/draft/drafter.h"
 
 namespace plimsoll {

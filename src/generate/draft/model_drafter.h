@@ -1,5 +1,7 @@
 #pragma once
 
+// A ModelDrafter guesses with a second, smaller model.
+
 #include <vector>
 
 #include "generate/draft/drafter.h"
