@@ -17,7 +17,7 @@ struct PlanInputs {
 };
 
 /// make_plan with the winners of `tune` for this model and machine, or with the request's own Tuning if it has one.
-/// What the user has set stays, and a winner never costs context or residence. Sets OwnPlan::inputs.
+/// What the user has set stays, and a winner never costs context or residence. Sets OwnRun::inputs.
 Plan make_tuned_plan(PlanInputs inputs);
 
 /// `untuned` is what make_plan gives. The kernels' timings join those of other models, and a setting that was not
