@@ -16,8 +16,8 @@ struct Program;
 /// Activations for quantized weights are rounded to 8 bits in blocks of this many values.
 constexpr int kActivationBlockValues = 32;
 
-/// BackendTraits tell lowering what a back end can run and how it wants its memory, so that a plan needs no device.
-/// Packed sizes are not among them, since every back end reads the panels of formats/packed_matrix.h.
+/// With these a plan needs no device. Packed sizes are not among them, since every back end reads the panels of
+/// formats/packed_matrix.h.
 struct BackendTraits {
   std::string name;
   std::bitset<kStepKinds> steps;  ///< By index in Step::operation. A CopyStep needs no support.
