@@ -1,4 +1,4 @@
-#include "cli/commands/answering.h"
+#include "cli/commands/one_prompt.h"
 
 #include <nlohmann/json.hpp>
 
