@@ -130,6 +130,11 @@ def test_a_longer_context_never_needs_less(plimsoll, shared_data, engine, family
     assert peaks == sorted(peaks) and peaks[0] < peaks[-1]
 
 
+def test_a_plan_that_is_too_slow_is_the_fastest_even_without_a_decode_phase(plimsoll, models):
+    flags = ("--engine", "llama.cpp", "--device", "cpu", "--memory", "64G", "--host-bandwidth", 80, "--min-tps", 500)
+    assert plan_of(plimsoll, models["8b"], *flags, "-n", 0, "-d", 2048)["kv"] == "q4_0"  # It reads the fewest bytes.
+
+
 def test_fused_experts_are_borrowed_as_the_conversion_splits_them(plimsoll, shared_data):
     [config] = shared_data.glob("models/configs/*--gpt-oss-20b.json")
     flags = ("--device", "h100", *HOST, "--weights", "stored", "--ctx", 4096, "--n-cpu-moe")

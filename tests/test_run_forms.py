@@ -48,6 +48,7 @@ def test_a_random_model_is_held_to_a_schema(plimsoll, served, tmp_path, encoding
         {"name": "berth", "strict": True, "schema": SCHEMA},
         {"type": "json_schema", "json_schema": {"name": "berth", "schema": SCHEMA}},
         {"response_format": {"type": "json_schema", "json_schema": {"schema": SCHEMA}}},
+        {"text": {"format": {"type": "json_schema", "name": "berth", "schema": SCHEMA}}},
     ],
 )
 def test_a_response_format_is_as_good_as_its_schema(plimsoll, served, wrapped):
@@ -88,6 +89,10 @@ def test_each_answer_of_a_chat_has_the_schema(plimsoll, served):
     first, end = json.JSONDecoder().raw_decode(done.stdout.lstrip())
     for answer in (first, json.loads(done.stdout.lstrip()[end:])):
         jsonschema.validate(answer, SCHEMA)
+
+
+def test_json_object_is_any_object(plimsoll, says):
+    assert plimsoll.run(*says('{"any": [1]}', "--schema", '{"type": "json_object"}')).stdout == '{"any": [1]}\n'
 
 
 def test_reasoning_stays_out_of_the_json(plimsoll, says):

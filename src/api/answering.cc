@@ -41,16 +41,19 @@ std::shared_ptr<Json> parse_input(const JsonInput& input, const char* key) {
 /// A bare schema, or one inside OpenAI's response format, which as a schema would accept anything.
 void add_schema(const JsonInput& input, chat::Request& request) {
   const Json* schema = &request.own_schemas.emplace_back(parse_input(input, "schema"))->at("schema");
-  for (const char* wrapper : {"response_format", "json_schema", "schema"}) {
-    if (!schema->contains(wrapper) || schema->contains("properties")) continue;
+  for (const std::string_view wrapper : {"response_format", "text", "format", "json_schema", "schema"}) {
+    const auto inner = schema->find(std::string(wrapper));
+    // `format` is also a keyword, whose value is a name.
+    if (inner == schema->end() || schema->contains("properties") || (wrapper == "format" && inner->is_string()))
+      continue;
     request.schema_is_strict = schema->contains("strict") && schema->at("strict") == true;
-    schema = &schema->at(wrapper);
+    schema = &*inner;
   }
   if (!schema->is_object())
     fail(ErrorKind::kUsage, "bad_value", "{} is no JSON schema; give an object, such as {{\"type\": \"object\"}}",
          input.source);
   request.wants_json = true;
-  request.schema = schema;
+  if (*schema != Json{{"type", "json_object"}}) request.schema = schema;
 }
 
 /// A tool's own name comes before a mode in another letter case.

@@ -75,12 +75,12 @@ Plan PlanSearch::plan_at(int context, KvType kv) const {
   return *std::move(plan);
 }
 
-/// The least over the budgets or, of those within them, the fastest and then the smallest.
+/// The least over the budgets or, of those within them, the fastest.
 Plan PlanSearch::nearest() const {
   std::vector<Plan> plans;
   for (const KvType kv : kv_types()) plans.push_back(plan_at(contexts_.back(), kv));
-  return std::move(*std::ranges::min_element(plans, {}, [](const Plan& plan) {
-    return std::tuple(plan.excess_bytes(), -plan.decode_tps().value_or(0), plan.memory().peak_bytes);
+  return std::move(*std::ranges::min_element(plans, {}, [&](const Plan& plan) {
+    return std::pair(plan.excess_bytes(), -rules_.decode_tps(plan).value_or(0));
   }));
 }
 

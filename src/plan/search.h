@@ -41,6 +41,8 @@ class EngineRules {
   virtual Plan nearest_miss(int context, KvType kv) const = 0;
   /// Whether a shorter context would leave memory that is better spent.
   virtual bool is_context_costly(const Plan& /*plan*/) const { return false; }
+  /// What --min-tps is compared with, even for a plan that does not fit. Empty if the rates are not known.
+  virtual std::optional<double> decode_tps(const Plan& /*plan*/) const { return std::nullopt; }
 
   /// Settles what is left once a placement is taken.
   virtual void complete(Plan& plan) const = 0;

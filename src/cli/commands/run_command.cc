@@ -38,7 +38,7 @@ Generation answer(const Arguments& arguments, Session& session, const Model& mod
   return generation;
 }
 
-/// Whether a limit has ended an answer before it had the form that was required of it.
+/// Whether a limit has ended an answer of which a form was required. Such an answer has had no final check.
 bool is_incomplete(const Generation& generation, const Arguments& arguments, const chat::Job& job) {
   const bool must_call =
       job.options.tool_choice == chat::ToolChoice::kRequired || job.options.tool_choice == chat::ToolChoice::kNamed;
