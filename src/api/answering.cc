@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "api/planning/plan_to_run.h"
@@ -58,8 +59,8 @@ void add_schema(const JsonInput& input, chat::Request& request) {
 
 /// A tool's own name comes before a mode in another letter case.
 void choose_tool(const std::string& choice, chat::Request& request) {
-  std::vector<std::string_view> names;
-  for (const chat::Tool& tool : request.tools) names.emplace_back(tool.name);
+  std::vector<std::string_view> names(request.tools.size());
+  std::ranges::transform(request.tools, names.begin(), &chat::Tool::name);
   const std::string mode = lower_ascii(choice);
   const bool is_mode = mode == "auto" || mode == "required" || mode == "none";
   if (std::ranges::count(names, choice) > 0 && !(is_mode && mode == choice)) {

@@ -47,6 +47,7 @@ std::vector<const Command*> subcommands_of(const Command& parent, const std::deq
 
 std::string every_command_quoted(const std::deque<Command>& commands, const char* between) {
   std::vector<std::string> paths;
+  paths.reserve(commands.size());
   for (const Command& command : commands) paths.push_back("'" + joined_words(command.path, " ") + "'");
   return joined_words(paths, between);
 }
