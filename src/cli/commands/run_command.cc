@@ -43,7 +43,7 @@ bool is_incomplete(const Generation& generation, const Arguments& arguments, con
   const bool must_call =
       job.options.tool_choice == chat::ToolChoice::kRequired || job.options.tool_choice == chat::ToolChoice::kNamed;
   const bool is_cut = generation.ending == chat::Ending::kLength || generation.ending == chat::Ending::kContextFull;
-  return is_cut && generation.calls.empty() && (arguments.schema || must_call);
+  return is_cut && (arguments.schema || must_call);
 }
 
 void print_ending(const Generation& generation, const Arguments& arguments, const PlannedRun& run,
