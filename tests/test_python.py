@@ -333,6 +333,17 @@ def test_what_fits_under_a_limit_on_address_space_runs_in_a_host(script, tiny):
     assert script(source, tiny) == "3\n"
 
 
+def test_a_thread_that_cannot_start_is_an_error_that_leaves_the_model_working(api, model, monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse)
+        with pytest.raises(api.DoesNotFitError, match="ulimit -v"):
+            model.generate("a", **GREEDY)
+    assert len(model.generate("a", **GREEDY).tokens) == 12
+
+
 def test_a_schema_needs_room_in_the_plan(api, model, served, tiny):
     schema = {"type": "array", "items": {"enum": ["ebb", "flood"]}, "minItems": 2, "maxItems": 2}
     with pytest.raises(api.UsageError, match="structured"):

@@ -15,7 +15,7 @@ from typing import TypedDict
 
 from . import _native
 from ._documents import Plan, plan_of
-from ._errors import UsageError
+from ._errors import DoesNotFitError, UsageError
 from ._native import Json, ModelName, Option, library
 from ._profiles import GenerateProfile
 
@@ -80,7 +80,11 @@ class _Loaded:
             # A daemon, or the interpreter would wait for the whole answer before `close` could stop it.
             thread = threading.Thread(target=work, name="plimsoll", daemon=True)
             self.calls[stop] = thread
-            thread.start()
+            try:
+                thread.start()
+            except RuntimeError as error:
+                del self.calls[stop]
+                raise DoesNotFitError("no_thread", "cannot start a thread; raise ulimit -v or ulimit -u") from error
 
     def close(self) -> None:
         if os.getpid() != self.process:
